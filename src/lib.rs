@@ -1,0 +1,1 @@
+//! The core of Entente: protocols, their run-time monitor, and the checker.
