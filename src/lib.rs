@@ -1,1 +1,10 @@
 //! The core of Entente: protocols, their run-time monitor, and the checker.
+
+#![deny(unsafe_code)]
+
+mod error;
+#[allow(unsafe_code)]
+pub mod ffi;
+pub mod json;
+
+pub use error::{Error, Result};

@@ -1,0 +1,16 @@
+(defproject entente "0.1.0"
+  :description "Gradual multiparty session typing for Clojure and core.async"
+  :dependencies [[org.clojure/clojure "1.12.7"]
+                 [org.clojure/core.async "1.9.865"]
+                 [org.clojure/data.json "2.5.2"]
+                 [org.clojure/tools.analyzer.jvm "1.3.3"]]
+  :source-paths ["clj"]
+  :test-paths ["test/clj" "examples"]
+  :resource-paths ["resources" "target/java" "target/native/release"]
+  :target-path "target/lein"
+  :jar-exclusions [#"\.java$"]
+  ;; The task is in script/tasks. It builds the Rust library and the Java classes.
+  :prep-tasks ["build-native"]
+  :profiles {:dev {:dependencies [[org.clojure/test.check "1.1.3"]]}
+             :oldest {:dependencies [[org.clojure/clojure "1.11.1"]
+                                     [org.clojure/core.async "1.6.673"]]}})
