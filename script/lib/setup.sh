@@ -1,10 +1,13 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by every script: moves to the project's root, and finds or installs tools.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 root=$PWD
 tools=$root/target/tools
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin${JAVA_HOME:+:$JAVA_HOME/bin}:$tools/bin
+
+oldest_jdk=11 newest_jdk=25
 
 # For short runs, where start-up time matters more than peak speed.
 quick_jvm=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
@@ -76,4 +79,27 @@ jars() {
     rm "$cache.$$"
   fi
   cat "$cache"
+}
+
+# conda_prefix PACKAGE=VERSION...: installs from conda-forge into target/tools, and prints where.
+conda_prefix() {
+  local prefix=$tools/${1/=/-}
+  if ! [ -f "$prefix/installed" ]; then
+    have micromamba || return 1
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2 || return 1
+    touch "$prefix/installed"
+  fi
+  echo "$prefix"
+}
+
+# Prints the java command of a JDK of this major version, if there is one or it can be installed.
+java_of_version() {
+  local release prefix
+  for release in /usr/lib/jvm/*/release; do
+    if grep -qs "^JAVA_VERSION=\"$1[.\"]" "$release"; then
+      echo "${release%/release}/bin/java"
+      return
+    fi
+  done
+  prefix=$(conda_prefix "openjdk=$1") && echo "$prefix/bin/java"
 }
