@@ -6,5 +6,7 @@ mod error;
 #[allow(unsafe_code)]
 pub mod ffi;
 pub mod json;
+pub mod lint;
+pub mod lts;
 
 pub use error::{Error, Result};

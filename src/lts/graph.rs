@@ -1,0 +1,230 @@
+//! A state machine in a few flat arrays: eight bytes for a transition, five for a state.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::Label;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Edge {
+    /// A position in [`Graph::labels`].
+    pub label: u32,
+    pub to: u32,
+}
+
+/// Every state is reachable from the start, and a state's edges are sorted and distinct.
+///
+/// Two labels may read the same: a sort's label is its source, which may stand for several values.
+#[derive(Clone, Debug)]
+pub struct Graph {
+    labels: Vec<Label>,
+    first_edge: Vec<u32>,
+    edges: Vec<Edge>,
+    accepting: Vec<bool>,
+    start: u32,
+}
+
+impl Graph {
+    pub fn start(&self) -> u32 {
+        self.start
+    }
+
+    /// How many states there are. They are numbered from 0.
+    pub fn states(&self) -> u32 {
+        self.accepting.len() as u32
+    }
+
+    pub fn accepting(&self, state: u32) -> bool {
+        self.accepting[state as usize]
+    }
+
+    pub fn edges(&self, state: u32) -> &[Edge] {
+        &self.edges[self.edge_range(state)]
+    }
+
+    /// The state's edges with this label.
+    pub fn edges_with(&self, state: u32, label: u32) -> impl Iterator<Item = &Edge> {
+        let edges = self.edges(state);
+        let first = edges.partition_point(|edge| edge.label < label);
+        edges[first..].iter().take_while(move |e| e.label == label)
+    }
+
+    /// Where the state's edges stand in [`Graph::all_edges`].
+    pub fn edge_range(&self, state: u32) -> Range<usize> {
+        let state = state as usize;
+        self.first_edge[state] as usize..self.first_edge[state + 1] as usize
+    }
+
+    pub fn all_edges(&self) -> &[Edge] {
+        &self.edges
+    }
+
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    pub fn label(&self, label: u32) -> &Label {
+        &self.labels[label as usize]
+    }
+
+    /// Every pair of sender and receiver, sorted.
+    pub fn channels(&self) -> BTreeSet<(&str, &str)> {
+        self.labels.iter().filter_map(Label::channel).collect()
+    }
+
+    /// The part that `start` reaches in a list of transitions whose states have any numbers.
+    /// States keep their order, so a machine with no gaps keeps its numbers.
+    pub fn from_transitions(
+        start: u32,
+        labels: &[Label],
+        mut transitions: Vec<(u32, Edge)>,
+        accepting: impl Fn(u32, &[Edge]) -> bool,
+    ) -> Result<Self> {
+        transitions.sort_unstable();
+        let leaving = |state: u32| {
+            let first = transitions.partition_point(|(from, _)| *from < state);
+            let rest = transitions[first..].iter();
+            rest.take_while(move |t| t.0 == state).map(|t| t.1)
+        };
+        let mut reached = vec![start];
+        let mut numbers = FxHashMap::from_iter([(start, 0)]);
+        let mut next = 0;
+        while let Some(&state) = reached.get(next) {
+            next += 1;
+            let targets = leaving(state).map(|edge| edge.to);
+            reached.extend(targets.filter(|&to| numbers.insert(to, 0).is_none()));
+        }
+        reached.sort_unstable();
+        numbers.extend(reached.iter().copied().zip(0..));
+
+        let mut draft = Draft::new(Limits::MOST);
+        let mut renamed = vec![None; labels.len()];
+        for &state in &reached {
+            let mut edges: Vec<Edge> = leaving(state).collect();
+            for edge in &mut edges {
+                let label = edge.label as usize;
+                edge.label = *renamed[label].get_or_insert_with(|| draft.label(&labels[label]));
+                edge.to = numbers[&edge.to];
+            }
+            draft.push(accepting(state, &edges), &mut edges)?;
+        }
+        let start = numbers[&start];
+        Ok(Self {
+            start,
+            ..draft.finish()
+        })
+    }
+}
+
+/// How large a graph may grow.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    states: usize,
+}
+
+impl Limits {
+    pub const DEFAULT: Self = Self { states: 2_000_000 };
+    /// The most that a user may ask for. It keeps every edge's number within 32 bits.
+    pub const MOST: Self = Self {
+        states: 100_000_000,
+    };
+    const EDGES_PER_STATE: usize = 25;
+
+    pub fn new(max_states: Option<usize>) -> Result<Self> {
+        match max_states {
+            None => Ok(Self::DEFAULT),
+            Some(states) if (1..=Self::MOST.states).contains(&states) => Ok(Self { states }),
+            Some(states) => Err(Error::invalid(format!(
+                "max-states is {states}, and must be from 1 to {}.",
+                Self::MOST.states
+            ))),
+        }
+    }
+
+    /// Refuses a machine that is known to have at least so many states and transitions.
+    pub fn admit(self, states: usize, transitions: usize) -> Result<()> {
+        let max_transitions = self.states.max(Self::DEFAULT.states) * Self::EDGES_PER_STATE;
+        if states > self.states {
+            Err(Self::exceeded(self.states, "states"))
+        } else if transitions > max_transitions {
+            Err(Self::exceeded(max_transitions, "transitions"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn exceeded(limit: usize, what: &str) -> Error {
+        Error::limit(format!(
+            "The state machine has more than {limit} {what}, and may be unbounded. Give the \
+             protocol a bound or smaller parameters, or raise max-states."
+        ))
+    }
+}
+
+/// A graph being written, one state after another. The first is the start.
+pub struct Draft {
+    graph: Graph,
+    by_text: FxHashMap<Label, u32>,
+    limits: Limits,
+}
+
+impl Draft {
+    pub fn new(limits: Limits) -> Self {
+        let graph = Graph {
+            labels: Vec::new(),
+            first_edge: vec![0],
+            edges: Vec::new(),
+            accepting: Vec::new(),
+            start: 0,
+        };
+        Self {
+            graph,
+            by_text: FxHashMap::default(),
+            limits,
+        }
+    }
+
+    /// The one id of the labels that read like this.
+    pub fn label(&mut self, label: &Label) -> u32 {
+        if let Some(&id) = self.by_text.get(label) {
+            return id;
+        }
+        let id = self.distinct_label(label.clone());
+        self.by_text.insert(label.clone(), id);
+        id
+    }
+
+    /// A new id, whatever the other labels read like.
+    pub fn distinct_label(&mut self, label: Label) -> u32 {
+        self.graph.labels.push(label);
+        self.graph.labels.len() as u32 - 1
+    }
+
+    /// How many states have been written, which is also the next one's number.
+    pub fn states(&self) -> usize {
+        self.graph.accepting.len()
+    }
+
+    /// Writes the next state, and leaves `edges` empty for the one after.
+    pub fn push(&mut self, accepting: bool, edges: &mut Vec<Edge>) -> Result<()> {
+        edges.sort_unstable();
+        edges.dedup();
+        let highest = edges.iter().map(|edge| edge.to as usize).max();
+        let states = highest.unwrap_or(0).max(self.states()) + 1;
+        let graph = &mut self.graph;
+        self.limits.admit(states, graph.edges.len() + edges.len())?;
+        graph.edges.append(edges);
+        graph.first_edge.push(graph.edges.len() as u32);
+        graph.accepting.push(accepting);
+        Ok(())
+    }
+
+    /// The graph, once every state that an edge leads to has been written.
+    pub fn finish(mut self) -> Graph {
+        self.graph.edges.shrink_to_fit();
+        self.graph
+    }
+}

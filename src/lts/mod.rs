@@ -1,0 +1,19 @@
+//! A protocol's whole state machine, written out, and what can be done with one.
+//!
+//! Monitors never come here: they build states on demand. Everything in this module needs all of
+//! them, so each way of making a [`Graph`] stops at a limit instead of giving a partial one.
+
+pub mod aldebaran;
+mod bisimulation;
+mod graph;
+mod inclusion;
+mod label;
+mod subsets;
+mod table;
+
+pub use bisimulation::{bisimilar, minimise, twin};
+pub use graph::{Draft, Edge, Graph, Limits};
+pub use inclusion::{Difference, difference};
+pub use label::{Kind, Label};
+pub use subsets::{determinise, view};
+pub(crate) use table::Table;

@@ -1,0 +1,7 @@
+//! Whole state machines: files, equivalences and CTL, against naive references.
+
+mod aldebaran;
+mod ctl;
+mod equivalence;
+mod machines;
+mod naive_ctl;
