@@ -1,0 +1,8 @@
+(ns consumer
+  (:require
+   [relay])
+  (:gen-class))
+
+(defn -main []
+  (relay/-main)
+  (shutdown-agents))
