@@ -8,5 +8,7 @@ pub mod ffi;
 pub mod json;
 pub mod lint;
 pub mod lts;
+pub mod monitor;
+pub mod protocol;
 
 pub use error::{Error, Result};

@@ -1,0 +1,217 @@
+//! A protocol's state, taken apart where one term would have too many values to cache.
+//!
+//! Most states are a single term, and a step is one lookup. A wide `par` or a long `causal` at the
+//! front of the term is kept as mutable parts instead, each of which has few states.
+
+use smallvec::SmallVec;
+
+use super::holdings::Holder;
+use super::queue::Queue;
+use super::wide::Wide;
+use super::{Step, Verdicts};
+use crate::protocol::{Action, Edge, Flags, Lazy, Mode, Move, Node, Store, Term};
+
+/// How deep runs nest. It also bounds the recursion here.
+const MAX_LEVELS: usize = 4;
+const IN_TERM: u32 = u32::MAX;
+
+/// Where a transition starts: for each level, a part of the front or the term itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Path {
+    parts: [u32; MAX_LEVELS + 1],
+    length: u8,
+}
+
+impl Default for Path {
+    fn default() -> Self {
+        Self {
+            parts: [IN_TERM; MAX_LEVELS + 1],
+            length: 0,
+        }
+    }
+}
+
+impl Path {
+    #[inline]
+    pub fn into_part(mut self, part: u32) -> Self {
+        self.parts[self.length as usize] = part;
+        self.length += 1;
+        self
+    }
+
+    pub fn at(&self, level: usize) -> u32 {
+        self.parts[level]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Choice {
+    pub path: Path,
+    pub edge: Edge,
+}
+
+pub type Choices = SmallVec<[Choice; 2]>;
+
+pub struct Run {
+    front: Front,
+    /// What follows the front.
+    term: Term,
+}
+
+enum Front {
+    None,
+    Wide(Box<Wide>),
+    Queue(Box<Queue>),
+}
+
+impl Run {
+    pub fn new(holder: &mut Holder<'_>, term: Term, level: usize) -> Self {
+        let (mut front, mut rest) = (Front::None, term);
+        if level < MAX_LEVELS && holder.store.has(term, Flags::SPLITS) {
+            let (head, tail) = holder.store.uncons(term);
+            rest = tail;
+            front = match *holder.store.node(head) {
+                Node::Causal(body) => Front::Queue(Box::new(Queue::new(holder, body))),
+                _ => Front::Wide(Box::new(Wide::new(holder, head, level))),
+            };
+        }
+        holder.hold(rest);
+        Self { front, term: rest }
+    }
+
+    /// The whole state, if it is a single term.
+    #[inline]
+    pub fn plain(&self) -> Option<Term> {
+        matches!(self.front, Front::None).then_some(self.term)
+    }
+
+    pub fn release(&mut self, holder: &mut Holder<'_>) {
+        match std::mem::replace(&mut self.front, Front::None) {
+            Front::None => {}
+            Front::Wide(wide) => wide.release(holder),
+            Front::Queue(queue) => queue.release(holder),
+        }
+        holder.release(self.term);
+    }
+
+    #[inline]
+    pub fn restart(&mut self, holder: &mut Holder<'_>, term: Term, level: usize) {
+        if self.plain().is_some() && !holder.store.has(term, Flags::SPLITS) {
+            return holder.replace(&mut self.term, term);
+        }
+        let next = Self::new(holder, term, level);
+        std::mem::replace(self, next).release(holder);
+    }
+
+    pub fn fold(&self, store: &mut Store) -> Term {
+        let front = match &self.front {
+            Front::None => Term::END,
+            Front::Wide(wide) => wide.fold(store),
+            Front::Queue(queue) => queue.fold(store),
+        };
+        store.cat(front, self.term)
+    }
+
+    /// Puts the state back together as one term.
+    pub fn collapse(&mut self, holder: &mut Holder<'_>) {
+        let whole = self.fold(holder.store);
+        self.restart(holder, whole, MAX_LEVELS);
+    }
+
+    /// The usual step, from one term to another with nothing to ask or bind, or else `None`.
+    #[inline]
+    pub fn try_plain(
+        &mut self,
+        store: &mut Store,
+        action: Action,
+        verdicts: Verdicts,
+    ) -> Lazy<Option<Step>> {
+        const SPECIAL: Flags = Flags(Flags::SPLITS.0 | Flags::FRESH.0 | Flags::HOLDS.0);
+        let Some(term) = self.plain() else {
+            return Ok(None);
+        };
+        let derived = store.derive(term, action, Mode::Strict)?;
+        let &[Edge { guard, to }] = store.edges(derived) else {
+            return Ok(None);
+        };
+        if verdicts.on_guard(guard) != Some(true)
+            || store.has(to, SPECIAL)
+            || store.has(term, SPECIAL)
+        {
+            return Ok(None);
+        }
+        store.pin(to);
+        store.unpin(term);
+        self.term = to;
+        store.tidy();
+        Ok(Some(Step::Allowed))
+    }
+
+    #[inline]
+    pub fn gather(
+        &mut self,
+        store: &mut Store,
+        action: Action,
+        path: Path,
+        choices: &mut Choices,
+    ) -> Lazy<()> {
+        match &mut self.front {
+            Front::None => {}
+            Front::Wide(wide) => wide.gather(store, action, path, choices)?,
+            Front::Queue(queue) => queue.gather(store, action, path, choices)?,
+        }
+        // What follows is not expanded before it can start.
+        if self.term != Term::END && self.front_stops(store)? {
+            let derived = store.derive(self.term, action, Mode::Strict)?;
+            let edges = store.edges(derived).iter();
+            choices.extend(edges.map(|&edge| Choice { path, edge }));
+        }
+        Ok(())
+    }
+
+    /// Takes a choice from the last [`Run::gather`].
+    pub fn commit(&mut self, holder: &mut Holder<'_>, path: Path, level: usize, to: Term) {
+        let part = path.at(level);
+        let finished = match &mut self.front {
+            Front::Wide(wide) if part != IN_TERM => {
+                wide.commit(holder, path, to);
+                wide.is_empty()
+            }
+            Front::Queue(queue) if part != IN_TERM => {
+                queue.commit(holder, part, to);
+                queue.is_empty()
+            }
+            _ => return self.restart(holder, to, level),
+        };
+        if finished {
+            self.restart(holder, self.term, level);
+        }
+    }
+
+    #[inline]
+    fn front_stops(&mut self, store: &mut Store) -> Lazy<bool> {
+        match &mut self.front {
+            Front::None => Ok(true),
+            Front::Wide(wide) => wide.stops(store),
+            Front::Queue(queue) => queue.stops(store),
+        }
+    }
+
+    pub fn stops(&mut self, store: &mut Store) -> Lazy<bool> {
+        Ok(self.front_stops(store)? && store.stops(self.term)?)
+    }
+
+    pub fn expected(&mut self, store: &mut Store) -> Lazy<Vec<Move>> {
+        let Front::Wide(wide) = &mut self.front else {
+            let whole = self.fold(store);
+            return store.expected(whole);
+        };
+        let mut moves = wide.expected(store)?;
+        if wide.stops(store)? {
+            moves.extend(store.expected(self.term)?);
+        }
+        moves.sort_unstable();
+        moves.dedup();
+        Ok(moves)
+    }
+}

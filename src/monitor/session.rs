@@ -1,0 +1,207 @@
+//! The phases of a step, and what is kept between them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::holdings::Holdings;
+use super::run::{Choice, Choices, Path, Run};
+use super::{ResidualGraph, Step, Verdicts};
+use crate::protocol::limits::{self, MAX_ALTERNATIVES};
+use crate::protocol::{Action, Flags, Guard, Lazy, SortId, Store, Term};
+use crate::{Error, Result};
+
+pub enum Position {
+    Protocol(Run),
+    Residual(Arc<ResidualGraph>, u32),
+}
+
+/// Everything but the protocol, so that both can be borrowed at once.
+pub struct Session {
+    pub position: Position,
+    pub holdings: Holdings,
+    /// The step that waits for answers.
+    pub pending: Option<(Action, Verdicts)>,
+    /// Sorted and pinned.
+    pub questions: SmallVec<[Guard; 2]>,
+    pub answers: SmallVec<[bool; 8]>,
+    /// For each question in turn, how many slots it reads and then those slots.
+    reads: SmallVec<[u32; 6]>,
+    pub reads_at: usize,
+    choices: Choices,
+    /// The store's epoch when `choices` were gathered.
+    epoch: u64,
+}
+
+impl Session {
+    pub fn new(position: Position, holdings: Holdings) -> Self {
+        Self {
+            position,
+            holdings,
+            pending: None,
+            questions: SmallVec::new(),
+            answers: SmallVec::new(),
+            reads: SmallVec::new(),
+            reads_at: 0,
+            choices: Choices::new(),
+            epoch: 0,
+        }
+    }
+
+    pub fn reads(&self) -> &[u32] {
+        match self.reads.get(self.reads_at..) {
+            Some([count, slots @ ..]) => &slots[..*count as usize],
+            _ => &[],
+        }
+    }
+
+    pub fn question(&self) -> Step {
+        let sort = self.questions[self.answers.len()].sort;
+        sort.map_or(Step::Refused, Step::NeedsSort)
+    }
+
+    fn verdict(&self, guard: Guard, verdicts: Verdicts) -> bool {
+        verdicts.on_guard(guard).unwrap_or_else(|| {
+            let asked = self.questions.binary_search(&Guard { note: 0, ..guard });
+            asked.is_ok_and(|index| self.answers[index])
+        })
+    }
+
+    #[inline]
+    pub fn forget_questions(&mut self, store: &mut Store) {
+        if !self.questions.is_empty() {
+            self.questions
+                .drain(..)
+                .for_each(|it| store.unpin_guard(it));
+            self.answers.clear();
+            self.reads.clear();
+            (self.reads_at, self.pending) = (0, None);
+        }
+    }
+
+    #[inline]
+    pub fn start(&mut self, store: &mut Store, action: Action, verdicts: Verdicts) -> Lazy<Step> {
+        self.forget_questions(store);
+        self.holdings.begin_step();
+        if let Position::Protocol(run) = &mut self.position {
+            if let Some(step) = run.try_plain(store, action, verdicts)? {
+                return Ok(step);
+            }
+        }
+        store.check_size()?;
+        self.gather(store, action)?;
+        let unknown = |choice: &Choice| verdicts.on_guard(choice.edge.guard).is_none();
+        if !self.choices.iter().any(unknown) {
+            return self.finish(store, action, verdicts);
+        }
+        self.prepare_questions(store, verdicts)?;
+        self.pending = Some((action, verdicts));
+        Ok(self.question())
+    }
+
+    fn gather(&mut self, store: &mut Store, action: Action) -> Lazy<()> {
+        self.choices.clear();
+        self.epoch = store.epoch;
+        match &mut self.position {
+            Position::Protocol(run) => {
+                run.gather(store, action, Path::default(), &mut self.choices)
+            }
+            Position::Residual(..) => Ok(()),
+        }
+    }
+
+    fn prepare_questions(&mut self, store: &mut Store, verdicts: Verdicts) -> Result<()> {
+        let guards = self.choices.iter().map(|choice| choice.edge.guard);
+        if guards.clone().any(|it| store.has(it.env, Flags::OPEN)) {
+            return Err(Error::invalid(
+                "A sort reads a name that no bind has given a payload. \
+                 List the name in the reads of each call on the way.",
+            ));
+        }
+        let unknown = guards.filter(|&guard| verdicts.on_guard(guard).is_none());
+        self.questions
+            .extend(unknown.map(|it| Guard { note: 0, ..it }));
+        self.questions.sort_unstable();
+        self.questions.dedup();
+        for &guard in &self.questions {
+            store.pin_guard(guard);
+            let bindings = store.bindings(guard.env);
+            self.reads.push(bindings.len() as u32);
+            self.reads.extend(bindings.iter().map(|binding| binding.1));
+        }
+        Ok(())
+    }
+
+    fn keep_matching(&mut self, verdicts: Verdicts) {
+        let mut choices = std::mem::take(&mut self.choices);
+        choices.retain(|choice| self.verdict(choice.edge.guard, verdicts));
+        self.choices = choices;
+    }
+
+    pub fn finish(&mut self, store: &mut Store, action: Action, verdicts: Verdicts) -> Lazy<Step> {
+        if self.epoch != store.epoch {
+            self.gather(store, action)?;
+        }
+        self.keep_matching(verdicts);
+        if self
+            .choices
+            .windows(2)
+            .any(|two| two[0].path != two[1].path)
+        {
+            // The action fits several parts, and only a whole term can hold that doubt.
+            if let Position::Protocol(run) = &mut self.position {
+                run.collapse(&mut self.holdings.with(store));
+            }
+            self.gather(store, action)?;
+            self.keep_matching(verdicts);
+        }
+        let (Position::Protocol(run), [first, others @ ..]) =
+            (&mut self.position, &self.choices[..])
+        else {
+            return Ok(Step::Refused);
+        };
+        let mut target = first.edge.to;
+        if others.len() >= MAX_ALTERNATIVES {
+            return Err(limits::alternatives().into());
+        } else if !others.is_empty() {
+            let all: SmallVec<[Term; 8]> = self.choices.iter().map(|it| it.edge.to).collect();
+            target = store.alt(&all);
+        }
+        let mut holder = self.holdings.with(store);
+        let target = holder.bind_payload(target)?;
+        run.commit(&mut holder, first.path, 0, target);
+        self.holdings.end_step();
+        store.tidy();
+        Ok(Step::Allowed)
+    }
+
+    pub fn start_residual(&mut self, action: Action, verdicts: Verdicts) -> Step {
+        self.questions.clear();
+        self.answers.clear();
+        if let Position::Residual(graph, state) = &self.position {
+            let unknown = |sort: &&SortId| verdicts.on(**sort).is_none();
+            let asks = graph.asks(*state, action).iter().filter(unknown);
+            self.questions.extend(asks.map(|&sort| Guard::of(sort)));
+        }
+        self.pending = (!self.questions.is_empty()).then_some((action, verdicts));
+        match self.pending {
+            Some(_) => self.question(),
+            None => self.finish_residual(action, verdicts),
+        }
+    }
+
+    pub fn finish_residual(&mut self, action: Action, verdicts: Verdicts) -> Step {
+        let matches = |sort| self.verdict(Guard::of(sort), verdicts);
+        let next = match &self.position {
+            Position::Residual(graph, state) => graph.next(*state, action, matches),
+            Position::Protocol(_) => None,
+        };
+        match (next, &mut self.position) {
+            (Some(next), Position::Residual(_, state)) => {
+                *state = next;
+                Step::Allowed
+            }
+            _ => Step::Refused,
+        }
+    }
+}

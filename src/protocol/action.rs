@@ -1,0 +1,144 @@
+//! Actions, and how they are named for hosts and people.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RoleId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SortId(pub u32);
+
+impl SortId {
+    /// Above these bits a [`super::Space`] numbers the live instances of a sort under `bind`.
+    pub(super) const BITS: u32 = 20;
+
+    /// The sort itself, whichever instance this is.
+    pub fn base(self) -> Self {
+        Self(self.0 & ((1 << Self::BITS) - 1))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Sync,
+    Send,
+    Receive,
+    Close,
+}
+
+impl Kind {
+    pub const ALL: [Self; 4] = [Self::Sync, Self::Send, Self::Receive, Self::Close];
+
+    pub fn has_payload(self) -> bool {
+        matches!(self, Self::Sync | Self::Send)
+    }
+
+    pub fn name(self) -> &'static str {
+        ["sync", "send", "receive", "close"][self as usize]
+    }
+}
+
+/// A commit on the channel from one role to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Action {
+    pub kind: Kind,
+    pub from: RoleId,
+    pub to: RoleId,
+}
+
+impl Action {
+    /// An action that only the wildcard allows.
+    pub(super) const UNNAMED: Self = Self {
+        kind: Kind::Sync,
+        from: RoleId(u32::MAX),
+        to: RoleId(u32::MAX),
+    };
+
+    fn actors(self) -> [RoleId; 2] {
+        match self.kind {
+            Kind::Sync => [self.from, self.to],
+            Kind::Send | Kind::Close => [self.from; 2],
+            Kind::Receive => [self.to; 2],
+        }
+    }
+
+    /// Whether, under `causal`, this may happen before an action written ahead of it.
+    pub(super) fn may_overtake(self, earlier: Self) -> bool {
+        let awaits_it = (self.kind, earlier.kind) == (Kind::Receive, Kind::Send)
+            && (self.from, self.to) == (earlier.from, earlier.to);
+        let theirs = earlier.actors();
+        !awaits_it && !self.actors().iter().any(|role| theirs.contains(role))
+    }
+
+    /// The lanes of the acting roles. Roles share 64 lanes, so a set of roles fits in a word.
+    pub(crate) fn lanes(self) -> u64 {
+        let [first, second] = self.actors();
+        lane(first) | lane(second)
+    }
+
+    /// The lanes whose actions this one may hold up.
+    pub(super) fn blocked_lanes(self) -> u64 {
+        match self.kind {
+            Kind::Send => lane(self.from) | lane(self.to),
+            _ => self.lanes(),
+        }
+    }
+
+    /// The action in 62 bits, as a key.
+    #[inline]
+    pub(crate) fn packed(self) -> u64 {
+        const ROLE: u32 = (1 << 30) - 1;
+        u64::from(self.from.0 & ROLE) << 32 | u64::from(self.to.0 & ROLE) << 2 | self.kind as u64
+    }
+}
+
+fn lane(role: RoleId) -> u64 {
+    1 << (role.0 % 64)
+}
+
+/// The label of a transition. An action has a sort if it has a payload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Move {
+    Act(Action, Option<SortId>),
+    Wildcard,
+}
+
+/// An action by name. A payload's sort defaults to `Object`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Label {
+    pub kind: Kind,
+    pub from: String,
+    pub to: String,
+    pub sort: Option<String>,
+}
+
+/// A move by name. The wildcard has the type `any` and no roles.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Expected {
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    pub sender: Option<String>,
+    pub receiver: Option<String>,
+    pub sort: Option<String>,
+}
+
+impl fmt::Display for Expected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Some(from), Some(to)) = (&self.sender, &self.receiver) else {
+            return f.write_str("★");
+        };
+        let sort = self.sort.as_deref().unwrap_or("Object");
+        match self.kind {
+            "sync" => write!(f, "‽({sort},{from},{to})"),
+            "send" => write!(f, "!({sort},{from},{to})"),
+            "receive" => write!(f, "?({from},{to})"),
+            _ => write!(f, "C({from},{to})"),
+        }
+    }
+}

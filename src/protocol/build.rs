@@ -1,0 +1,160 @@
+//! Constructors that keep terms in normal form, so that equal states get one id.
+
+use smallvec::SmallVec;
+
+use super::{Action, Guard, Node, Store, Term};
+use crate::{Error, Result};
+
+pub type Terms = SmallVec<[Term; 8]>;
+
+impl Store {
+    pub(super) fn act(&mut self, action: Action, guard: Guard) -> Term {
+        self.intern(Node::Act(action, guard))
+    }
+
+    /// The first part of a sequence and the others. Any other term is a sequence of one.
+    #[inline]
+    pub fn uncons(&self, term: Term) -> (Term, Term) {
+        match *self.node(term) {
+            Node::Cat(head, tail) => (head, tail),
+            _ => (term, Term::END),
+        }
+    }
+
+    pub fn sequence(&self, mut term: Term) -> Terms {
+        let mut parts = Terms::new();
+        while term != Term::END {
+            let (head, tail) = self.uncons(term);
+            parts.push(head);
+            term = tail;
+        }
+        parts
+    }
+
+    /// Takes time in proportion to the length of `first`.
+    pub fn cat(&mut self, first: Term, mut rest: Term) -> Term {
+        if rest == Term::END {
+            return first;
+        }
+        for &part in self.sequence(first).iter().rev() {
+            rest = match part {
+                Term::STUCK => part,
+                _ => self.intern(Node::Cat(part, rest)),
+            };
+        }
+        rest
+    }
+
+    pub fn cat_all(&mut self, parts: &[Term], rest: Term) -> Term {
+        let prepend = |rest, &part| self.cat(part, rest);
+        parts.iter().rev().fold(rest, prepend)
+    }
+
+    pub fn alt(&mut self, branches: &[Term]) -> Term {
+        if let [only] = branches {
+            return *only;
+        }
+        let mut flat = Vec::with_capacity(branches.len());
+        for &branch in branches {
+            match self.node(branch) {
+                Node::Alt(inner) => flat.extend_from_slice(inner),
+                _ if branch == Term::STUCK => {}
+                _ => flat.push(branch),
+            }
+        }
+        flat.sort_unstable();
+        flat.dedup();
+        match flat[..] {
+            [] => Term::STUCK,
+            [only] => only,
+            _ => self.intern(Node::Alt(flat.into())),
+        }
+    }
+
+    pub fn par(&mut self, parts: &[Term]) -> Term {
+        let mut flat = Vec::with_capacity(parts.len());
+        for &part in parts {
+            match self.node(part) {
+                Node::Par(inner) => flat.extend_from_slice(inner),
+                _ if part == Term::END => {}
+                _ => flat.push(part),
+            }
+        }
+        flat.sort_unstable();
+        match flat[..] {
+            [] => Term::END,
+            [only] => only,
+            _ => self.intern(Node::Par(flat.into())),
+        }
+    }
+
+    /// `parts` side by side, with the one at `index` replaced.
+    pub(super) fn par_with(&mut self, parts: &mut [Term], index: usize, part: Term) -> Term {
+        let before = std::mem::replace(&mut parts[index], part);
+        let result = self.par(parts);
+        parts[index] = before;
+        result
+    }
+
+    pub(super) fn star(&mut self, body: Term) -> Term {
+        let repeats = |term: &Term| matches!(self.node(*term), Node::Star(_));
+        match self.node(body) {
+            _ if matches!(body, Term::END | Term::STUCK) => Term::END,
+            Node::Star(_) => body,
+            // Two rounds of loops side by side are also one round.
+            Node::Par(parts) if parts.iter().all(repeats) => body,
+            _ => self.intern(Node::Star(body)),
+        }
+    }
+
+    pub(super) fn plus(&mut self, body: Term) -> Term {
+        let more = self.star(body);
+        if more == body {
+            body
+        } else {
+            self.cat(body, more)
+        }
+    }
+
+    pub fn causal(&mut self, body: Term) -> Term {
+        self.causal_within(body, 2)
+    }
+
+    /// Moves `causal` inside the outer `levels` of `alt` and `par`, so that their parts stay apart.
+    fn causal_within(&mut self, body: Term, levels: usize) -> Term {
+        let inside = |store: &mut Self, parts: Box<[Term]>| -> Terms {
+            let wrap = |&part| store.causal_within(part, levels - 1);
+            parts.iter().map(wrap).collect()
+        };
+        match self.node(body).clone() {
+            Node::Constant | Node::Act(..) | Node::Causal(_) => body,
+            Node::Alt(parts) if levels > 0 => {
+                let parts = inside(self, parts);
+                self.alt(&parts)
+            }
+            Node::Par(parts) if levels > 0 => {
+                let parts = inside(self, parts);
+                self.par(&parts)
+            }
+            _ => self.intern(Node::Causal(body)),
+        }
+    }
+
+    pub(super) fn call(&mut self, id: u32, env: Term, past: Term) -> Term {
+        self.intern(Node::Call { id, env, past })
+    }
+
+    /// `message` is a handshake or an enqueue, with whatever belongs to it.
+    pub(super) fn bind(&mut self, variable: u32, message: Term, body: Term) -> Result<Term> {
+        let (action, rest) = self.uncons(message);
+        if !matches!(self.node(action), Node::Act(action, _) if action.kind.has_payload()) {
+            return Err(Error::invalid("bind needs an action that has a payload."));
+        }
+        let body = self.cat(rest, body);
+        Ok(self.intern(Node::Bind {
+            variable,
+            action,
+            body,
+        }))
+    }
+}

@@ -1,0 +1,196 @@
+//! Eviction: dropping the caches, and every term that no monitor or space can reach.
+//!
+//! The body of a call can be asked for again, so it stays only while it is in use. That is what
+//! lets a protocol with an unbounded counter run in flat memory, here and in the host's tables.
+
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+use super::limits::{self, MAX_LIVE_BYTES};
+use super::names::FIXED_SORTS;
+use super::store::{Caches, Entry, Tenure};
+use super::term::Summary;
+use super::{Guard, Move, Node, Protocol, SortId, Store, Term};
+use crate::Result;
+
+/// Ids that the core no longer knows. The host may forget them and use them again.
+#[derive(Debug, Default)]
+pub struct Released {
+    pub calls: Vec<u32>,
+    pub sorts: Vec<u32>,
+}
+
+impl Protocol {
+    /// The host must not be between choosing ids for a body and defining it.
+    pub fn take_released(&self) -> Released {
+        let mut store = self.lock();
+        Released {
+            calls: store.unused_calls.drain().collect(),
+            sorts: store.unused_sorts.drain().collect(),
+        }
+    }
+}
+
+impl Store {
+    pub(super) fn set_budget(&mut self, bytes: usize) {
+        self.budget = bytes;
+        self.evict_at = self.bytes.saturating_add(bytes);
+    }
+
+    /// Keeps a guard's ids meaningful while the host answers a question about it.
+    pub fn pin_guard(&mut self, guard: Guard) {
+        self.pin(guard.env);
+        if let Some(sort) = guard.sort {
+            *self.sort_pins.entry(sort.0).or_default() += 1;
+        }
+    }
+
+    pub fn unpin_guard(&mut self, guard: Guard) {
+        self.unpin(guard.env);
+        if let Some(pins) = guard.sort.and_then(|sort| self.sort_pins.get_mut(&sort.0)) {
+            *pins -= 1;
+        }
+    }
+
+    /// Keeps a sort's id from ever being released.
+    pub(super) fn keep_sort(&mut self, sort: SortId) {
+        const KEPT: u32 = 1 << 31;
+        if sort.0 >= FIXED_SORTS {
+            *self.sort_pins.entry(sort.0).or_default() |= KEPT;
+        }
+    }
+
+    pub fn keep_sort_of(&mut self, step: Move) {
+        if let Move::Act(_, Some(sort)) = step {
+            self.keep_sort(sort);
+        }
+    }
+
+    pub(super) fn revive_ids(&mut self, node: &Node) {
+        match *node {
+            Node::Call { id, .. } => self.unused_calls.remove(&id),
+            Node::Act(_, guard) => guard.sort.is_some_and(|it| self.unused_sorts.remove(&it.0)),
+            _ => false,
+        };
+    }
+
+    /// Evicts if the budget is spent. Call it only after an operation has succeeded and pinned its
+    /// results, so that one which waits for the host finds the earlier answers still there.
+    #[inline]
+    pub fn tidy(&mut self) {
+        if self.bytes > self.evict_at {
+            self.evict();
+        }
+    }
+
+    /// Gives back the memory that a large space has stopped using.
+    pub(super) fn shrink(&mut self) {
+        if self.live_bytes > self.budget {
+            self.evict();
+        }
+    }
+
+    /// Refuses to go on if evicting has not been enough.
+    pub fn check_size(&mut self) -> Result<()> {
+        if self.live_bytes > MAX_LIVE_BYTES {
+            // Whoever held that much may have gone since.
+            self.evict();
+        }
+        if self.live_bytes > MAX_LIVE_BYTES {
+            return Err(limits::memory());
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn evict(&mut self) {
+        let mut live = self.mark();
+        self.caches = Caches::default();
+        self.sort_pins.retain(|_, pins| *pins > 0);
+        self.index = HashTable::new();
+        self.free.clear();
+        self.bytes = 0;
+        for id in (Term::CONSTANTS..live.len() as u32).rev() {
+            if !live[id as usize] {
+                self.discard(Term(id));
+            }
+        }
+        let used = live.iter().rposition(|&live| live).unwrap_or(0) + 1;
+        live.truncate(used.max(Term::CONSTANTS as usize));
+        self.entries.truncate(live.len());
+        self.entries
+            .shrink_to(2 * live.len().max(self.budget / size_of::<Entry>()));
+        self.free.retain(|term| (term.0 as usize) < live.len());
+        for id in (Term::CONSTANTS..live.len() as u32).filter(|&id| live[id as usize]) {
+            self.reinstate(Term(id));
+        }
+        self.epoch += 1;
+        self.live_bytes = self.bytes;
+        self.evict_at = self.bytes.saturating_add(self.budget.max(self.bytes / 2));
+    }
+
+    fn mark(&mut self) -> Vec<bool> {
+        let mut live = vec![false; self.entries.len()];
+        let is_root = |entry: &Entry| entry.pins > 0 || entry.tenure == Tenure::Fixed;
+        let roots = (0..).zip(&self.entries).filter(|(_, entry)| is_root(entry));
+        let mut todo: Vec<Term> = roots.map(|(id, _)| Term(id)).collect();
+        todo.push(self.root);
+        while let Some(term) = todo.pop() {
+            if std::mem::replace(&mut live[term.0 as usize], true) {
+                continue;
+            }
+            if let Node::Call { id, env, past } = *self.node(term) {
+                if env != Term::NONE {
+                    todo.extend(self.find(&Node::Call {
+                        id,
+                        env: Term::NONE,
+                        past,
+                    }));
+                }
+            }
+            let entry = self.entry(term);
+            match entry.tenure {
+                Tenure::Idle => entry.body = Term::NONE,
+                Tenure::Recent => entry.tenure = Tenure::Idle,
+                Tenure::Fixed => {}
+            }
+            todo.push(entry.body);
+            entry.node.each_child(|child| todo.push(child));
+        }
+        live
+    }
+
+    fn find(&self, node: &Node) -> Option<Term> {
+        let hash = FxBuildHasher.hash_one(node);
+        let found = self.index.find(hash, |&term| self.node(term) == node);
+        found.copied()
+    }
+
+    fn discard(&mut self, term: Term) {
+        let blank = Entry::new(Node::Constant, Summary::default());
+        match std::mem::replace(self.entry(term), blank).node {
+            Node::Call { id, .. } => {
+                self.unused_calls.insert(id);
+            }
+            Node::Act(_, Guard { sort: Some(id), .. })
+                if id.0 >= FIXED_SORTS && !self.sort_pins.contains_key(&id.0) =>
+            {
+                self.unused_sorts.insert(id.0);
+            }
+            _ => {}
+        }
+        self.free.push(term);
+    }
+
+    fn reinstate(&mut self, term: Term) {
+        let node = std::mem::replace(&mut self.entry(term).node, Node::Constant);
+        self.revive_ids(&node);
+        self.entry(term).node = node;
+        self.bytes += self.entry(term).bytes();
+        let entries = &self.entries;
+        let hash = |term: &Term| FxBuildHasher.hash_one(&entries[term.0 as usize].node);
+        self.index.insert_unique(hash(&term), term, hash);
+    }
+}

@@ -1,0 +1,234 @@
+//! A protocol's state space for exhaustive work, with ids that stay valid while it lives.
+//!
+//! States keep the protocol's nondeterminism. Sets of states are what a monitor tracks. Under
+//! `bind` a space forgets the payloads.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::build::Terms;
+use super::commute::Commutation;
+use super::limits::{self, MAX_ALTERNATIVES};
+use super::{Action, Flags, Lazy, Mode, Move, Protocol, SortId, Store, Term};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct StateId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SetId(pub u32);
+
+pub struct Space {
+    protocol: Arc<Protocol>,
+    states: Numbering,
+    sets: Numbering,
+    in_flight: Option<usize>,
+    commutation: Commutation,
+    forgot_bindings: bool,
+}
+
+/// Dense ids for pinned terms.
+#[derive(Default)]
+struct Numbering {
+    terms: Vec<Term>,
+    ids: FxHashMap<Term, u32>,
+}
+
+impl Numbering {
+    fn id(&mut self, store: &mut Store, term: Term) -> u32 {
+        *self.ids.entry(term).or_insert_with(|| {
+            store.pin(term);
+            self.terms.push(term);
+            self.terms.len() as u32 - 1
+        })
+    }
+
+    fn term(&self, id: u32) -> Result<Term> {
+        let term = self.terms.get(id as usize).copied();
+        term.ok_or_else(|| Error::invalid(format!("No state has the id {id}.")))
+    }
+
+    fn start(&mut self, store: &mut Store) -> Lazy<u32> {
+        if self.terms.is_empty() {
+            let root = store.root;
+            let root = store.walk(|walk| walk.unwrapped(root))?;
+            self.id(store, root);
+        }
+        Ok(0)
+    }
+}
+
+impl Space {
+    pub fn new(protocol: Arc<Protocol>) -> Self {
+        Self {
+            protocol,
+            states: Numbering::default(),
+            sets: Numbering::default(),
+            in_flight: None,
+            commutation: Commutation::default(),
+            forgot_bindings: false,
+        }
+    }
+
+    /// Leaves out of [`Space::moves`] each enqueue under `causal` that would put more than `bound`
+    /// messages on its channel.
+    #[must_use]
+    pub fn with_in_flight(mut self, bound: usize) -> Self {
+        self.in_flight = Some(bound);
+        self
+    }
+
+    pub fn protocol(&self) -> &Arc<Protocol> {
+        &self.protocol
+    }
+
+    /// How many states have an id.
+    pub fn len(&self) -> usize {
+        self.states.terms.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.states.terms.is_empty()
+    }
+
+    /// Whether a payload was bound. A monitor can then tell apart runs that this space cannot.
+    pub fn forgot_bindings(&self) -> bool {
+        self.forgot_bindings
+    }
+
+    pub fn start(&mut self) -> Lazy<StateId> {
+        self.states.start(&mut self.protocol.lock()).map(StateId)
+    }
+
+    pub fn accepting(&mut self, state: StateId) -> Lazy<bool> {
+        self.protocol.lock().stops(self.states.term(state.0)?)
+    }
+
+    /// Sorted, with no repeats.
+    pub fn moves(&mut self, state: StateId) -> Lazy<Vec<(Move, StateId)>> {
+        let (term, bound) = (self.states.term(state.0)?, self.in_flight);
+        let store = &mut *self.protocol.lock();
+        store.check_size()?;
+        let mut found = store.walk(|walk| walk.bounded_transitions(term, bound))?;
+        for (_, target) in &mut found {
+            *target = forget(store, *target, &mut self.forgot_bindings)?;
+        }
+        let number = |(step, target)| {
+            store.keep_sort_of(step);
+            (step, StateId(self.states.id(store, target)))
+        };
+        let mut moves: Vec<_> = found.into_iter().map(number).collect();
+        store.tidy();
+        moves.sort_unstable();
+        moves.dedup();
+        Ok(moves)
+    }
+
+    pub fn start_set(&mut self) -> Lazy<SetId> {
+        self.sets.start(&mut self.protocol.lock()).map(SetId)
+    }
+
+    pub fn set_of(&mut self, states: &[StateId]) -> Lazy<SetId> {
+        self.start_set()?;
+        let terms = states.iter().map(|state| self.states.term(state.0));
+        let terms = terms.collect::<Result<Terms>>()?;
+        let store = &mut *self.protocol.lock();
+        let set = store.alt(&terms);
+        Ok(SetId(self.sets.id(store, set)))
+    }
+
+    pub fn set_accepting(&mut self, set: SetId) -> Lazy<bool> {
+        self.protocol.lock().stops(self.sets.term(set.0)?)
+    }
+
+    /// The sorts that decide where an action leads, sorted. A sort that reads bound payloads is
+    /// listed under another id for each further instance, since each may answer differently.
+    pub fn sorts(&mut self, set: SetId, action: Action) -> Lazy<Vec<SortId>> {
+        let store = &mut *self.protocol.lock();
+        let edges = instances(store, self.sets.term(set.0)?, action)?;
+        let mut sorts: Vec<_> = edges.iter().filter_map(|&(sort, _)| sort).collect();
+        sorts.sort_unstable();
+        sorts.dedup();
+        sorts.iter().for_each(|sort| store.keep_sort(sort.base()));
+        Ok(sorts)
+    }
+
+    /// The set after an action whose payload is of just these sorts, or `None` if it is refused.
+    pub fn step(&mut self, set: SetId, action: Action, matching: &[SortId]) -> Lazy<Option<SetId>> {
+        let store = &mut *self.protocol.lock();
+        store.check_size()?;
+        let mut targets = Terms::new();
+        for (sort, target) in instances(store, self.sets.term(set.0)?, action)? {
+            if sort.is_none_or(|sort| matching.contains(&sort)) {
+                targets.push(forget(store, target, &mut self.forgot_bindings)?);
+            }
+        }
+        if targets.is_empty() {
+            return Ok(None);
+        }
+        if targets.len() > MAX_ALTERNATIVES {
+            return Err(limits::alternatives().into());
+        }
+        let next = store.alt(&targets);
+        let next = store.walk(|walk| walk.unwrapped(next))?;
+        let next = self.sets.id(store, next);
+        store.tidy();
+        Ok(Some(SetId(next)))
+    }
+
+    pub fn expected(&mut self, set: SetId) -> Lazy<Vec<Move>> {
+        let store = &mut *self.protocol.lock();
+        let moves = store.expected(self.sets.term(set.0)?)?;
+        moves.iter().for_each(|&step| store.keep_sort_of(step));
+        Ok(moves)
+    }
+
+    /// True only if, in every state, neither action enables or disables the other and both orders
+    /// lead to the same runs.
+    pub fn commute(&mut self, a: Action, b: Action) -> Lazy<bool> {
+        let commutation = &mut self.commutation;
+        let mut store = self.protocol.lock();
+        store.walk(|walk| commutation.holds(walk, a, b))
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        let store = &mut *self.protocol.lock();
+        for &term in self.states.terms.iter().chain(&self.sets.terms) {
+            store.unpin(term);
+        }
+        self.commutation.release(store);
+        store.shrink();
+    }
+}
+
+/// Puts every bound payload in the same slot.
+fn forget(store: &mut Store, term: Term, forgot: &mut bool) -> Lazy<Term> {
+    if !store.has(term, Flags::FRESH) {
+        return Ok(term);
+    }
+    *forgot = true;
+    store.settle(term, 0)
+}
+
+fn instances(store: &mut Store, set: Term, action: Action) -> Lazy<Vec<(Option<SortId>, Term)>> {
+    const MAX_INSTANCES: u32 = 1 << (31 - SortId::BITS);
+    let derived = store.derive(set, action, Mode::Strict)?;
+    let (mut found, mut previous, mut instance) = (Vec::new(), None, 0);
+    for edge in store.edges(derived) {
+        let again = edge.guard.env != Term::NONE && previous == Some(edge.guard.sort);
+        instance = if again { instance + 1 } else { 0 };
+        previous = Some(edge.guard.sort);
+        if instance == MAX_INSTANCES {
+            return Err(limits::instances(MAX_INSTANCES).into());
+        }
+        let numbered = |sort: SortId| SortId(sort.0 | instance << SortId::BITS);
+        found.push((edge.guard.sort.map(numbered), edge.to));
+    }
+    Ok(found)
+}
