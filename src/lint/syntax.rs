@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::formula::{FALSE, Formula, Formulas, Node, TRUE};
-use crate::lts::{Graph, Kind, Label};
+use crate::lts::{Graph, Label};
+use crate::protocol::Kind;
 use crate::{Error, Result};
 
 /// The names of the built-in checks. Each is also an operator.

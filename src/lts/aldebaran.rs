@@ -4,10 +4,12 @@
 //! in a file without any, the states with no transitions are.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Graph, Label, Limits};
+use crate::protocol::Protocol;
 use crate::{Error, Result};
 
 const TERMINATE: &str = "Terminate";
@@ -51,6 +53,11 @@ pub fn read(text: &str) -> Result<Graph> {
     Graph::from_transitions(header.start, &labels, transitions, |state, edges| {
         terminating.contains(&state) || (terminating.is_empty() && edges.is_empty())
     })
+}
+
+/// The protocol in a file's text. Every label must be an action or `★`.
+pub fn protocol(text: &str) -> Result<Arc<Protocol>> {
+    read(text)?.to_protocol()
 }
 
 /// The transitions alone, for people. It does not say which states accept.

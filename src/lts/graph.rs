@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Label;
+use crate::protocol::SortId;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -21,6 +22,7 @@ pub struct Edge {
 #[derive(Clone, Debug)]
 pub struct Graph {
     labels: Vec<Label>,
+    sorts: Vec<Option<SortId>>,
     first_edge: Vec<u32>,
     edges: Vec<Edge>,
     accepting: Vec<bool>,
@@ -68,6 +70,11 @@ impl Graph {
 
     pub fn label(&self, label: u32) -> &Label {
         &self.labels[label as usize]
+    }
+
+    /// The id of a label's sort, in a graph that came straight from a protocol.
+    pub fn sort(&self, label: u32) -> Option<SortId> {
+        self.sorts[label as usize]
     }
 
     /// Every pair of sender and receiver, sorted.
@@ -159,7 +166,8 @@ impl Limits {
     fn exceeded(limit: usize, what: &str) -> Error {
         Error::limit(format!(
             "The state machine has more than {limit} {what}, and may be unbounded. Give the \
-             protocol a bound or smaller parameters, or raise max-states."
+             protocol a bound or smaller parameters, set in-flight if it is causal, or raise \
+             max-states."
         ))
     }
 }
@@ -175,6 +183,7 @@ impl Draft {
     pub fn new(limits: Limits) -> Self {
         let graph = Graph {
             labels: Vec::new(),
+            sorts: Vec::new(),
             first_edge: vec![0],
             edges: Vec::new(),
             accepting: Vec::new(),
@@ -192,13 +201,14 @@ impl Draft {
         if let Some(&id) = self.by_text.get(label) {
             return id;
         }
-        let id = self.distinct_label(label.clone());
+        let id = self.distinct_label(label.clone(), None);
         self.by_text.insert(label.clone(), id);
         id
     }
 
     /// A new id, whatever the other labels read like.
-    pub fn distinct_label(&mut self, label: Label) -> u32 {
+    pub fn distinct_label(&mut self, label: Label, sort: Option<SortId>) -> u32 {
+        self.graph.sorts.push(sort);
         self.graph.labels.push(label);
         self.graph.labels.len() as u32 - 1
     }

@@ -7,7 +7,7 @@ use super::{Graph, Limits};
 use crate::{Error, Result};
 
 /// A run of the old machine that tells the two apart.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Difference {
     /// Labels of the old machine, each with the case of it that the run takes.
     pub run: Vec<(u32, usize)>,

@@ -4,14 +4,7 @@ use std::fmt::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Sync,
-    Send,
-    Receive,
-    Close,
-}
+use crate::protocol::{Kind, Move, Protocol, SortId};
 
 const SYMBOLS: [(Kind, char); 4] = [
     (Kind::Sync, '‽'),
@@ -36,6 +29,20 @@ pub enum Label {
 }
 
 impl Label {
+    /// A protocol's move by name, and the id of its sort.
+    pub fn of(protocol: &Protocol, step: Move) -> (Self, Option<SortId>) {
+        let Move::Act(action, sort) = step else {
+            return (Self::Any, None);
+        };
+        let label = Self::Action {
+            kind: action.kind,
+            sort: sort.map(|sort| protocol.sort_label(sort)),
+            from: protocol.role_name(action.from),
+            to: protocol.role_name(action.to),
+        };
+        (label, sort)
+    }
+
     /// Reads `‽(sort,p,q)`, `!(sort,p,q)`, `?(p,q)`, `C(p,q)` or `★`, with any spacing. A missing
     /// sort is `Object`, `w[0][1]` is `w[0 1]`, and `\u002c` is the character with that code.
     pub fn parse(text: &str) -> Self {
@@ -113,7 +120,7 @@ impl fmt::Display for Label {
 impl Serialize for Label {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("label", &self.to_string())?;
+        map.serialize_entry("label", &self.escaped())?;
         match self {
             Self::Action {
                 kind,

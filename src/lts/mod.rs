@@ -5,15 +5,18 @@
 
 pub mod aldebaran;
 mod bisimulation;
+mod builder;
 mod graph;
+pub mod host;
 mod inclusion;
 mod label;
 mod subsets;
 mod table;
 
 pub use bisimulation::{bisimilar, minimise, twin};
+pub use builder::{Bounds, Builder};
 pub use graph::{Draft, Edge, Graph, Limits};
 pub use inclusion::{Difference, difference};
-pub use label::{Kind, Label};
+pub use label::Label;
 pub use subsets::{determinise, view};
 pub(crate) use table::Table;

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Draft, Edge, Graph, Kind, Label, Limits, minimise};
+use super::{Draft, Edge, Graph, Label, Limits, minimise};
 use crate::Result;
+use crate::protocol::Kind;
 
 /// Sets of states, numbered in the order in which they were first seen.
 #[derive(Default)]

@@ -14,7 +14,7 @@ mod wide;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::protocol::{Action, Guard, Lazy, Move, Protocol, SortId, Term};
+use crate::protocol::{Action, Guard, Lazy, Move, Protocol, SortId, Space, Term};
 use holdings::Holdings;
 pub use residual::{Residual, ResidualGraph, ResidualState, ResidualStep};
 use run::Run;
@@ -140,6 +140,18 @@ impl Monitor {
             Position::Protocol(run) => run.stops(&mut self.protocol.lock()),
             Position::Residual(graph, state) => Ok(graph.state(*state).accepting),
         }
+    }
+
+    /// Makes a new space of this monitor's protocol start where the monitor is now.
+    pub(crate) fn start_space(&self, space: &mut Space) -> crate::Result<()> {
+        let Position::Protocol(run) = &self.session.position else {
+            return Err(Error::invalid(
+                "The monitor does not know its place in the protocol, because the proof let it skip \
+                 actions. Turn elide off.",
+            ));
+        };
+        space.start_at(|store| run.fold(store));
+        Ok(())
     }
 
     /// What is allowed next, sorted.

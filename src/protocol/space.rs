@@ -104,6 +104,13 @@ impl Space {
         self.states.start(&mut self.protocol.lock()).map(StateId)
     }
 
+    /// Makes a new space start somewhere else than where its protocol does.
+    pub(crate) fn start_at(&mut self, state: impl FnOnce(&mut Store) -> Term) {
+        let store = &mut *self.protocol.lock();
+        let term = state(store);
+        self.states.id(store, term);
+    }
+
     pub fn accepting(&mut self, state: StateId) -> Lazy<bool> {
         self.protocol.lock().stops(self.states.term(state.0)?)
     }

@@ -5,6 +5,7 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod graph;
 mod handle;
 
 use jni::objects::{JByteArray, JClass};

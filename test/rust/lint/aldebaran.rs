@@ -1,5 +1,6 @@
 use entente::lts::aldebaran::{outline, read, write};
-use entente::lts::{Edge, Graph, Kind, Label};
+use entente::lts::{Edge, Graph, Label};
+use entente::protocol::Kind;
 use fastrand::Rng;
 
 use crate::machines;

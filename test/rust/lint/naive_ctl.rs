@@ -1,6 +1,7 @@
 //! CTL with past straight from its definitions: explicit positions, and fixed points by iteration.
 
-use entente::lts::{Graph, Kind, Label};
+use entente::lts::{Graph, Label};
+use entente::protocol::Kind;
 use serde_json::Value;
 
 /// A state, and the label that entered it.

@@ -1,0 +1,255 @@
+//! Whole state machines and lint.
+
+use std::sync::Arc;
+
+use jni::EnvUnowned;
+use jni::objects::{JByteArray, JClass};
+use jni::sys::{jboolean, jint};
+use serde::Serialize;
+
+use super::{Handle, guard, guard_primitive, read_bytes, read_json, write_bytes, write_json};
+use crate::lts::{self, Bounds, Builder, Graph, Label, aldebaran, host};
+use crate::monitor::Monitor;
+use crate::protocol::{Halt, Lazy, Protocol, Request, Space};
+use crate::{Error, Result, json, lint};
+
+/// How many states are built between two chances to be interrupted.
+const STRIDE: usize = 4096;
+
+struct Building {
+    builder: Builder,
+    graph: Option<Graph>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Reply<T> {
+    Value(T),
+    Request(Request),
+}
+
+fn reply<T>(result: Lazy<T>) -> Result<Reply<T>> {
+    match result {
+        Ok(value) => Ok(Reply::Value(value)),
+        Err(Halt::Expand(request)) => Ok(Reply::Request(request)),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_builderNew<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    protocol: Handle<Arc<Protocol>>,
+    bounds: JByteArray<'local>,
+) -> Handle<Building> {
+    guard(env, |env| {
+        let builder = Builder::new(protocol.get()?.clone(), read_json(env, &bounds)?)?;
+        Ok(Handle::new(Building {
+            builder,
+            graph: None,
+        }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_builderOfMonitor<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut monitor: Handle<Monitor>,
+    bounds: JByteArray<'local>,
+) -> Handle<Building> {
+    guard(env, |env| {
+        // SAFETY: the caller holds the monitor's lock.
+        let builder = Builder::remainder(unsafe { monitor.get_mut() }?, read_json(env, &bounds)?)?;
+        Ok(Handle::new(Building {
+            builder,
+            graph: None,
+        }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_builderAdvance<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut building: Handle<Building>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        // SAFETY: a builder never leaves the thread that made it.
+        let building = unsafe { building.get_mut() }?;
+        let done = building.builder.advance(STRIDE).map(|graph| {
+            building.graph = graph;
+            building.graph.is_some()
+        });
+        write_json(env, &reply(done)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_builderGraph(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut building: Handle<Building>,
+) -> Handle<Graph> {
+    guard_primitive(env, || {
+        // SAFETY: a builder never leaves the thread that made it.
+        let graph = unsafe { building.get_mut() }?.graph.take();
+        let unfinished = || Error::Internal("The machine is not built yet.".into());
+        graph.map(Handle::new).ok_or_else(unfinished)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_spaceNew<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    protocol: Handle<Arc<Protocol>>,
+    bounds: JByteArray<'local>,
+) -> Handle<Space> {
+    guard(env, |env| {
+        let bounds: Bounds = read_json(env, &bounds)?;
+        Ok(Handle::new(bounds.space(protocol.get()?.clone())?))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_spaceState<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut space: Handle<Space>,
+    state: jint,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        // SAFETY: a space never leaves the thread that made it.
+        let space = unsafe { space.get_mut() }?;
+        write_json(env, &reply(host::State::of_space(space, state as u32))?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphState<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+    state: jint,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        write_json(env, &host::State::of_graph(graph.get()?, state as u32)?)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphSummary<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+) -> JByteArray<'local> {
+    guard(env, |env| write_json(env, &host::Summary::of(graph.get()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphRead<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    text: JByteArray<'local>,
+) -> Handle<Graph> {
+    guard(env, |env| {
+        aldebaran::read(json::text(&read_bytes(env, &text)?)?).map(Handle::new)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphWrite<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+    as_file: jboolean,
+) -> JByteArray<'local> {
+    let write = if as_file {
+        aldebaran::write
+    } else {
+        aldebaran::outline
+    };
+    guard(env, |env| write_bytes(env, write(graph.get()?).as_bytes()))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphMinimise<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+    bounds_and_role: JByteArray<'local>,
+) -> Handle<Graph> {
+    guard(env, |env| {
+        let (bounds, role): (Bounds, Option<String>) = read_json(env, &bounds_and_role)?;
+        Ok(Handle::new(match role {
+            Some(role) => lts::view(graph.get()?, &role, bounds.limits()?)?,
+            None => lts::minimise(graph.get()?, bounds.limits()?)?,
+        }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphBisimilar(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    a: Handle<Graph>,
+    b: Handle<Graph>,
+) -> jboolean {
+    guard_primitive(env, || Ok(lts::bisimilar(a.get()?, b.get()?)))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphTwin(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    whole: Handle<Graph>,
+    part: Handle<Graph>,
+) -> jint {
+    guard_primitive(env, || {
+        Ok(lts::twin(whole.get()?, part.get()?).map_or(-1, |state| state as jint))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphDifference<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    old: Handle<Graph>,
+    new: Handle<Graph>,
+    bounds_and_cover: JByteArray<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        let (bounds, cover): (Bounds, Vec<_>) = read_json(env, &bounds_and_cover)?;
+        write_json(
+            env,
+            &lts::difference(old.get()?, new.get()?, &cover, bounds.limits()?)?,
+        )
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_graphLint<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+    request: JByteArray<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        let report = lint::check(graph.get()?, &read_json(env, &request)?)?;
+        write_json(env, &report)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_labelParse<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    text: JByteArray<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        let label = Label::parse(json::text(&read_bytes(env, &text)?)?);
+        write_json(env, &label)
+    })
+}

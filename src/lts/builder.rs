@@ -1,0 +1,160 @@
+//! From a protocol to its whole state machine, and back.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::{Draft, Edge, Graph, Label, Limits};
+use crate::monitor::Monitor;
+use crate::protocol::{self, Lazy, Move, Protocol, Space, StateId};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+pub struct Bounds {
+    /// Past this many states, building fails.
+    pub max_states: Option<usize>,
+    /// Under `causal`, runs with more messages than this in a channel are left out.
+    pub in_flight: Option<usize>,
+}
+
+impl Bounds {
+    pub fn limits(self) -> Result<Limits> {
+        Limits::new(self.max_states)
+    }
+
+    pub fn space(self, protocol: Arc<Protocol>) -> Result<Space> {
+        match self.in_flight {
+            None => Ok(Space::new(protocol)),
+            Some(0) => Err(Error::invalid("in-flight must be at least 1.")),
+            Some(bound) => Ok(Space::new(protocol).with_in_flight(bound)),
+        }
+    }
+}
+
+const UNSEEN: u32 = u32::MAX;
+
+/// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
+pub struct Builder {
+    space: Space,
+    limits: Limits,
+    draft: Draft,
+    /// The space's state for each of ours, and the reverse.
+    states: Vec<StateId>,
+    numbers: Vec<u32>,
+    labels: FxHashMap<Move, u32>,
+}
+
+impl Builder {
+    pub fn new(protocol: Arc<Protocol>, bounds: Bounds) -> Result<Self> {
+        let limits = bounds.limits()?;
+        Ok(Self {
+            space: bounds.space(protocol)?,
+            limits,
+            draft: Draft::new(limits),
+            states: Vec::new(),
+            numbers: Vec::new(),
+            labels: FxHashMap::default(),
+        })
+    }
+
+    /// A builder for what a monitor still allows.
+    pub fn remainder(monitor: &Monitor, bounds: Bounds) -> Result<Self> {
+        let mut builder = Self::new(monitor.protocol().clone(), bounds)?;
+        monitor.start_space(&mut builder.space)?;
+        Ok(builder)
+    }
+
+    /// Builds on from where it stopped. After a request, answer it and call this again.
+    pub fn run(&mut self) -> Lazy<Graph> {
+        loop {
+            if let Some(graph) = self.advance(usize::MAX)? {
+                return Ok(graph);
+            }
+        }
+    }
+
+    /// [`Builder::run`], but it pauses after so many states, so that a host can be interrupted.
+    pub fn advance(&mut self, states: usize) -> Lazy<Option<Graph>> {
+        if self.states.is_empty() {
+            let start = self.space.start()?;
+            self.number(start);
+        }
+        let mut edges = Vec::new();
+        for _ in 0..states {
+            let Some(&state) = self.states.get(self.draft.states()) else {
+                return Ok(Some(self.finish()));
+            };
+            let accepting = self.space.accepting(state)?;
+            for (step, to) in self.space.moves(state)? {
+                let (label, to) = (self.label(step), self.number(to));
+                edges.push(Edge { label, to });
+            }
+            self.draft.push(accepting, &mut edges)?;
+        }
+        Ok(None)
+    }
+
+    fn finish(&mut self) -> Graph {
+        self.states.clear();
+        self.numbers.clear();
+        self.labels.clear();
+        std::mem::replace(&mut self.draft, Draft::new(self.limits)).finish()
+    }
+
+    fn number(&mut self, state: StateId) -> u32 {
+        let index = state.0 as usize;
+        if index >= self.numbers.len() {
+            self.numbers.resize(index + 1, UNSEEN);
+        }
+        if self.numbers[index] == UNSEEN {
+            self.numbers[index] = self.states.len() as u32;
+            self.states.push(state);
+        }
+        self.numbers[index]
+    }
+
+    fn label(&mut self, step: Move) -> u32 {
+        *self.labels.entry(step).or_insert_with(|| {
+            let (label, sort) = Label::of(self.space.protocol(), step);
+            self.draft.distinct_label(label, sort)
+        })
+    }
+}
+
+impl Graph {
+    /// A protocol with this machine, for monitoring. Every label must be an action or `★`.
+    pub fn to_protocol(&self) -> Result<Arc<Protocol>> {
+        let action = |label: &Label| match label.clone() {
+            Label::Action {
+                kind,
+                sort,
+                from,
+                to,
+            } => Ok(Some(protocol::Label {
+                kind,
+                from,
+                to,
+                sort,
+            })),
+            Label::Any => Ok(None),
+            Label::Other(text) => Err(Error::invalid(format!(
+                "The label \"{text:.80}\" is no action. Actions are ‽(sort,p,q), !(sort,p,q), \
+                 ?(p,q), C(p,q) and ★."
+            ))),
+        };
+        let mut edges = Vec::with_capacity(self.all_edges().len());
+        for from in 0..self.states() {
+            for edge in self.edges(from) {
+                edges.push((
+                    from as usize,
+                    action(self.label(edge.label))?,
+                    edge.to as usize,
+                ));
+            }
+        }
+        let accepting: Vec<bool> = (0..self.states()).map(|s| self.accepting(s)).collect();
+        Protocol::from_graph(self.start() as usize, &accepting, &edges)
+    }
+}
