@@ -1,0 +1,199 @@
+(ns entente.async
+  "All of clojure.core.async, on channels that can follow a protocol, plus
+  `monitor`, `link` and `finish!`.
+
+  An unlinked channel behaves as core.async's, and the two kinds mix freely. Once
+  a session or monitor has failed, an operation on one of its channels, or by one
+  of its processes, throws that failure; close! does not."
+  (:refer-clojure :exclude [into map merge partition partition-by reduce take transduce])
+  (:require
+   [clojure.core.async :as async]
+   [clojure.core.async.impl.buffers :as buffers]
+   [entente.impl.channel :as channel]
+   [entente.impl.deprecated]
+   [entente.impl.flow :as flow]
+   [entente.impl.go :as go]
+   [entente.impl.hub]
+   [entente.impl.operation :as operation]
+   [entente.impl.process :as process])
+  (:import
+   (entente.impl Operation$Style)))
+
+(set! *warn-on-reflection* true)
+
+;;; Channels
+
+(defn chan
+  "Makes a channel. A buffer is nil, a positive size or a core.async buffer. A
+  transducer needs a buffer; if it throws, (ex-handler exception), unless nil,
+  is put instead. With a sender, a receiver and a monitor the channel is linked,
+  as by `link`.
+
+  A channel that is made in a session fails with it."
+  ([] (channel/chan nil))
+  ([buffer] (channel/chan buffer))
+  ([buffer xform] (channel/chan buffer xform nil))
+  ([buffer xform ex-handler] (channel/chan buffer xform ex-handler)))
+
+(defn promise-chan
+  "Makes a channel that gives the first value put on it to every take, for ever,
+  or nil if it is closed first. xform and ex-handler are as for `chan`."
+  ([] (promise-chan nil nil))
+  ([xform] (promise-chan xform nil))
+  ([xform ex-handler] (channel/chan (buffers/promise-buffer) xform ex-handler)))
+
+(defn close!
+  "Closes a channel; later puts give false. What is buffered, and puts that wait
+  already, can still be taken. Closing again does nothing. Returns nil.
+
+  A close that the protocol refuses is a failure. It is thrown here, except in a
+  process of that session, so that a close! in `finally` hides no exception."
+  [ch]
+  (operation/close! ch))
+
+;;; Blocking
+
+(defn <!!
+  "Takes a value, and blocks until there is one. Gives nil if the port is closed
+  and drained. If the thread is interrupted, nothing is taken. Not for go blocks."
+  [port]
+  (operation/check-may-block)
+  (operation/block (operation/submit-take port Operation$Style/CHECKED nil)))
+
+(defn >!!
+  "Puts a value, which must not be nil, and blocks until it is accepted. Gives
+  true, or false if the port was closed already. If the thread is interrupted,
+  nothing is put. Not for go blocks."
+  [port value]
+  (operation/check-may-block)
+  (operation/block (operation/submit-put port value Operation$Style/CHECKED nil)))
+
+(defn alts!!
+  "Completes one of several operations, and blocks until it can. A port stands
+  for a take and [port value] for a put. Gives [result port].
+
+    :priority true  tries them in order, not at random
+    :default x      gives [x :default] if none is ready
+
+  The protocol has no say in the choice: a branch that it forbids fails if it is chosen."
+  [ports & {:as options}]
+  (operation/check-may-block)
+  (operation/block (operation/submit-alts ports options Operation$Style/CHECKED nil)))
+
+(defmacro alt!!
+  "Like `alt!`, but blocks."
+  [& clauses]
+  (async/do-alt `alts!! clauses))
+
+;;; Parking
+
+(defmacro <!
+  "Like `<!!`, but parks. Only in a go block, Entente's or core.async's."
+  [port]
+  `(go/unwrap (async/<! (go/taking ~port ~(go/place &form)))))
+
+(defmacro >!
+  "Like `>!!`, but parks. Only in a go block, Entente's or core.async's."
+  [port value]
+  `(go/unwrap (async/>! (go/putting ~port ~value ~(go/place &form)) true)))
+
+(defmacro alts!
+  "Like `alts!!`, but parks. Only in a go block, Entente's or core.async's."
+  [ports & options]
+  `(go/unwrap (async/<! (go/choosing ~(go/place &form) ~ports ~@options))))
+
+(defmacro alt!
+  "Chooses as `alts!` does, and evaluates the expression that goes with the
+  choice. Clauses are pairs: a port to take from, or a vector of operations, and
+  then an expression, or a list that starts with bindings for [result port].
+
+    (alt! [a b]     ([value port] (handle value))
+          [[out x]] :sent
+          :default  :nothing)"
+  [& clauses]
+  (async/do-alt (with-meta `alts! (meta &form)) clauses))
+
+;;; Without waiting
+
+(defn put!
+  "Puts a value, which must not be nil, without waiting. Returns false if the port
+  was closed already, else true. The callback gets the same once the put is done,
+  on this thread if that is at once and on-caller? is not false; it must not
+  block. A put that waits is a process, and if it fails the callback gets false."
+  ([port value] (put! port value nil true))
+  ([port value callback] (put! port value callback true))
+  ([port value callback on-caller?]
+   (process/put! port value callback on-caller? Operation$Style/CHECKED)))
+
+(defn take!
+  "Takes without waiting, and gives the value to the callback as `put!` does. If
+  the port closes, or fails meanwhile, the callback gets nil. Returns nil."
+  ([port callback] (process/take! port callback true))
+  ([port callback on-caller?] (process/take! port callback on-caller?)))
+
+(defn offer!
+  "Puts a value if that can be done at once. Gives true, false if the port is closed, or else nil."
+  [port value]
+  (operation/now-or-nil (operation/submit-put port value Operation$Style/IMMEDIATE nil)))
+
+(defn poll!
+  "Takes a value if there is one now, else gives nil."
+  [port]
+  (operation/now-or-nil (operation/submit-take port Operation$Style/IMMEDIATE nil)))
+
+;;; Processes
+
+(defmacro go
+  "Runs body as a process that parks, and holds no thread, in the `<!`, `>!`,
+  `alts!` and `alt!` that are written in it. It must not block. Returns a channel
+  that gets body's value, unless nil, and closes."
+  [& body]
+  (go/expand &form &env body))
+
+(defmacro go-loop
+  "(go (loop bindings body...))"
+  [bindings & body]
+  (with-meta `(go (loop ~bindings ~@body)) (meta &form)))
+
+(defn thread-call
+  "Calls f as `thread` runs its body. The workload, :mixed, :io or :compute, picks
+  the executor in versions of core.async that have several."
+  ([f] (thread-call f :mixed))
+  ([f workload] (process/thread :thread nil workload f)))
+
+(defmacro thread
+  "Runs body as a process on another thread. Returns a channel that gets body's
+  value, unless nil, and closes. An uncaught exception fails the session."
+  [& body]
+  `(process/thread :thread ~(go/place &form) :mixed (^:once fn* [] ~@body)))
+
+(defmacro io-thread
+  "Like `thread`, for blocking I/O. The thread is virtual where the JVM and core.async offer that."
+  [& body]
+  `(process/thread :thread ~(go/place &form) :io (^:once fn* [] ~@body)))
+
+;;; The rest of core.async
+
+(defn- export!
+  "Makes a var public here, with its documentation."
+  ([source] (export! source (:name (meta source)) nil))
+  ([source name more-meta]
+   (let [facts (select-keys (meta source) [:arglists :deprecated :doc :macro])]
+     ;; A protocol's method gets a new root whenever the protocol is extended.
+     (intern *ns* (with-meta name (conj facts more-meta)) (if (:protocol (meta source)) source @source)))))
+
+(doseq [source (concat (vals (ns-publics 'entente.impl.flow)) (vals (ns-publics 'entente.impl.hub)))]
+  (export! source))
+
+(doseq [source (vals (ns-publics 'entente.impl.deprecated))]
+  (export! source (:name (meta source)) {:deprecated "core.async"}))
+
+(export! #'flow/pipeline 'pipeline-blocking {:doc "Like `pipeline`, for a transducer that blocks."})
+(export! #'flow/onto-chan! 'onto-chan {:deprecated "core.async" :doc "Deprecated: use onto-chan!."})
+(export! #'flow/to-chan! 'to-chan {:deprecated "core.async" :doc "Deprecated: use to-chan!."})
+
+;; What is left neither makes an Entente channel nor starts a process: buffers,
+;; timeout, tap, sub, admix and the like.
+(doseq [[name source] (ns-publics 'clojure.core.async)
+        :when (not (some-> (.findInternedVar ^clojure.lang.Namespace *ns* name) bound?))]
+  (export! source))
