@@ -44,6 +44,8 @@ pub enum Node {
     Diamond,
     /// The last action has one of these labels.
     Labels(Vec<u32>),
+    /// Two actions can follow that share no role and cannot swap, and then the formula holds.
+    Uncaused(Formula),
     And(Vec<Formula>),
     Next(Formula),
     Until(Formula, Formula),
@@ -166,7 +168,11 @@ impl Formulas {
             };
         }
         Evidence {
-            future: !negated && matches!(node, Node::Next(_) | Node::Until(..) | Node::Forever(_)),
+            future: !negated
+                && matches!(
+                    node,
+                    Node::Next(_) | Node::Until(..) | Node::Forever(_) | Node::Uncaused(_)
+                ),
             past: !negated && matches!(node, Node::Previous(_) | Node::Since(..)),
         }
     }

@@ -7,6 +7,7 @@
 mod formula;
 mod model;
 mod operators;
+mod order;
 mod pattern;
 mod positions;
 mod syntax;

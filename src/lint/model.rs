@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::formula::{Formula, Formulas, Node, TRUE};
+use super::order::Order;
 use super::positions::{Positions, Set};
 
 /// How many bytes of answers are kept for later formulas.
@@ -70,7 +71,11 @@ impl<'a> Model<'a> {
             }
             Node::Fin => positions.with_state(|state| graph.accepting(state)),
             Node::Dead => positions.with_state(|state| graph.edges(state).is_empty()),
-            Node::Diamond => positions.commuting(),
+            Node::Diamond => Order::new(positions).commuting(),
+            &Node::Uncaused(later) => {
+                let (mut order, later) = (Order::new(positions), self.set(later));
+                positions.with_state(|state| order.uncaused(state, &later).is_some())
+            }
             Node::Labels(labels) => positions.with_labels(labels),
             Node::And(parts) => {
                 let mut set = Set::clone(&self.set(TRUE));

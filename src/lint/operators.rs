@@ -81,44 +81,6 @@ impl Positions<'_> {
         result
     }
 
-    /// Where the last action can change places with one before it and lead to the same state.
-    pub fn commuting(&self) -> Set {
-        let graph = self.graph;
-        let mut result = self.none();
-        // For each label, the last state that had it and the first of that state's edges with it.
-        let mut first_with = vec![(u32::MAX, 0); graph.labels().len()];
-        // What is still to be read of each successor's edges. Labels are asked for in order.
-        let mut unread = Vec::new();
-        for state in 0..graph.states() {
-            let edges = graph.edges(state);
-            for (index, edge) in edges.iter().enumerate().rev() {
-                first_with[edge.label as usize] = (state, index);
-            }
-            unread.clear();
-            unread.extend(edges.iter().map(|edge| graph.edges(edge.to)));
-            for earlier in edges {
-                for (later, position) in self.leaving(earlier.to) {
-                    let (owner, first) = first_with[later.label as usize];
-                    if owner != state || result[position] {
-                        continue;
-                    }
-                    let swapped =
-                        (first..edges.len()).take_while(|&i| edges[i].label == later.label);
-                    for index in swapped {
-                        let rest = &mut unread[index];
-                        *rest =
-                            &rest[rest.iter().take_while(|e| e.label < earlier.label).count()..];
-                        let mut alike = rest.iter().take_while(|e| e.label == earlier.label);
-                        if alike.any(|edge| edge.to == later.to) {
-                            result.insert(position);
-                        }
-                    }
-                }
-            }
-        }
-        result
-    }
-
     fn states_in(&self, set: &Set) -> impl Iterator<Item = u32> {
         (0..self.graph.states()).filter(|&state| set.contains_any_in_range(self.at(state)))
     }

@@ -20,6 +20,8 @@ pub enum Step {
     Act(usize),
     /// End with a cycle through these positions.
     Cycle(Rc<Set>),
+    /// End with two actions that are in order for no reason, and lead to one of these positions.
+    Uncaused(Rc<Set>),
 }
 
 pub struct Pattern {
@@ -89,6 +91,10 @@ impl Builder<'_, '_> {
             Node::Next(next) => {
                 let then = self.future(next);
                 self.add(Step::Act(then))
+            }
+            Node::Uncaused(later) => {
+                let within = self.model.set(later);
+                self.add(Step::Uncaused(within))
             }
             Node::Until(hold, goal) => {
                 let choice = self.add(Step::Done);

@@ -98,7 +98,7 @@ impl<'g> Positions<'g> {
         set
     }
 
-    pub fn with_state(&self, test: impl Fn(u32) -> bool) -> Set {
+    pub fn with_state(&self, mut test: impl FnMut(u32) -> bool) -> Set {
         let mut set = self.none();
         for state in (0..self.graph.states()).filter(|&state| test(state)) {
             set.insert_range(self.at(state));

@@ -74,7 +74,7 @@ impl<'g> Reader<'g> {
             _ => None,
         };
         match (kind, operator, arguments) {
-            (Some(kind), _, [from, to]) => Ok(self.actions(&[kind], (role(from)?, role(to)?))),
+            (Some(kind), _, [from, to]) => Ok(self.actions(kind, (role(from)?, role(to)?))),
             (Some(_), _, _) => Err(unknown(operator, arguments.len())),
             (_, "act", [actor]) => Ok(self.act(role(actor)?)),
             (
@@ -95,8 +95,8 @@ impl<'g> Reader<'g> {
         labels.filter(|&id| test(self.graph.label(id))).collect()
     }
 
-    fn actions(&mut self, kinds: &[Kind], channel: Channel) -> Formula {
-        let labels = self.matching(channel, |l| l.kind().is_some_and(|k| kinds.contains(&k)));
+    fn actions(&mut self, kind: Kind, channel: Channel) -> Formula {
+        let labels = self.matching(channel, |l| l.kind() == Some(kind));
         self.formulas.add(Node::Labels(labels))
     }
 
@@ -118,46 +118,48 @@ impl<'g> Reader<'g> {
             [other] => return Err(not_a("list of channels", other)),
             _ => return Err(unknown(check, arguments.len())),
         };
-        let parts: Vec<Formula> = channels
-            .iter()
-            .map(|&c| self.on_channel(check, c))
-            .collect();
-        Ok(self.formulas.and(parts))
-    }
-
-    fn on_channel(&mut self, check: &str, channel: Channel) -> Formula {
-        let put = self.actions(&[Kind::Sync, Kind::Send], channel);
-        let close = self.actions(&[Kind::Close], channel);
-        let f = &mut self.formulas;
-        let (premise, conclusion) = match check {
-            "close-after-send" => (put, !f.eg(!close)),
-            "send-before-close" => (close, f.all_since(TRUE, put)),
-            "no-act-after-close" => {
-                let either = f.or([put, close]);
-                let later = f.ef(either);
-                (close, !f.add(Node::Next(later)))
+        let mut parts = Vec::new();
+        // Channels that the check treats alike are taken together, in one pass.
+        let mut together = Vec::new();
+        for channel in channels {
+            let put = self.matching(channel, |l| {
+                matches!(l.kind(), Some(Kind::Sync | Kind::Send))
+            });
+            let close = self.matching(channel, |l| l.kind() == Some(Kind::Close));
+            match check {
+                "causality" => together.extend([put, close].concat()),
+                "close-after-send" if close.is_empty() => together.extend(put),
+                "send-before-close" if put.is_empty() => together.extend(close),
+                _ => parts.push(on_channel(&mut self.formulas, check, put, close)),
             }
-            _ => (TRUE, self.caused(channel)),
-        };
-        let holds = self.formulas.implies(premise, conclusion);
-        self.formulas.ag(holds)
-    }
-
-    fn caused(&mut self, channel: Channel) -> Formula {
-        let (sender, receiver) = (self.act(channel.0), self.act(channel.1));
-        let cases = [
-            (self.actions(&[Kind::Sync], channel), receiver),
-            (self.actions(&[Kind::Send, Kind::Close], channel), FALSE),
-        ];
+        }
         let f = &mut self.formulas;
-        let (init, commutes) = (f.add(Node::Init), f.add(Node::Diamond));
-        let cases = cases.map(|(action, other_actor)| {
-            let shared = f.or([init, sender, other_actor]);
-            let follows = f.ay(shared);
-            f.or([!action, commutes, follows])
+        parts.push(match check {
+            "causality" => {
+                let later = f.add(Node::Labels(together));
+                let uncaused = f.add(Node::Uncaused(later));
+                f.ag(!uncaused)
+            }
+            "close-after-send" => on_channel(f, check, together, Vec::new()),
+            _ => on_channel(f, check, Vec::new(), together),
         });
-        f.and(cases)
+        Ok(f.and(parts))
     }
+}
+
+fn on_channel(f: &mut Formulas, check: &str, put: Vec<u32>, close: Vec<u32>) -> Formula {
+    let (put, close) = (f.add(Node::Labels(put)), f.add(Node::Labels(close)));
+    let (premise, conclusion) = match check {
+        "close-after-send" => (put, !f.eg(!close)),
+        "send-before-close" => (close, f.all_since(TRUE, put)),
+        _ => {
+            let either = f.or([put, close]);
+            let later = f.ef(either);
+            (close, !f.add(Node::Next(later)))
+        }
+    };
+    let holds = f.implies(premise, conclusion);
+    f.ag(holds)
 }
 
 fn apply(f: &mut Formulas, operator: &str, parts: &[Formula]) -> Result<Formula> {

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::order::Order;
 use super::pattern::{Pattern, Step};
 use super::positions::{Positions, Set};
 use crate::lts::Edge;
@@ -88,7 +89,7 @@ impl<'a> Search<'a> {
                 continue;
             }
             match &arrival.pattern.steps[step] {
-                Step::Done => self.keep(from, Vec::new()),
+                Step::Done => self.keep(from, &[], false),
                 Step::Guard(set, then) => arrival.pending.extend(set[position].then_some(*then)),
                 Step::Either(options) => arrival.pending.extend(options.iter().rev()),
                 _ if !self.tried.insert((step, state)) => {}
@@ -100,19 +101,25 @@ impl<'a> Search<'a> {
                 }),
                 Step::Cycle(within) => {
                     if let Some(cycle) = self.cycle(step, state, within, self.bound() - length) {
-                        self.keep(from, cycle);
+                        self.keep(from, &cycle, true);
                     }
                 }
+                Step::Uncaused(within) if length + 2 < self.bound() => {
+                    if let Some(pair) = Order::new(self.positions).uncaused(state, within) {
+                        self.keep(from, &pair, false);
+                    }
+                }
+                Step::Uncaused(_) => {}
             }
         }
     }
 
-    fn keep(&mut self, from: Way, cycle: Vec<Edge>) {
+    fn keep(&mut self, from: Way, ending: &[Edge], loops: bool) {
         let back = std::iter::successors(from, |&(at, _)| self.visits[at].from);
         let mut edges: Vec<Edge> = back.map(|(_, edge)| edge).collect();
         edges.reverse();
-        let loop_from = (!cycle.is_empty()).then_some(edges.len());
-        edges.extend(cycle);
+        let loop_from = loops.then_some(edges.len());
+        edges.extend(ending);
         self.best = Some(Run { edges, loop_from });
     }
 

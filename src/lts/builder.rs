@@ -91,7 +91,12 @@ impl Builder {
                 let (label, to) = (self.label(step), self.number(to));
                 edges.push(Edge { label, to });
             }
+            for step in self.space.held_back().to_vec() {
+                let label = self.label(step);
+                self.draft.hold_back(label);
+            }
             self.draft.push(accepting, &mut edges)?;
+            self.limits.admit_work(self.space.work())?;
         }
         Ok(None)
     }

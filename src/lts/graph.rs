@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Label;
 use crate::protocol::SortId;
@@ -26,6 +26,7 @@ pub struct Graph {
     first_edge: Vec<u32>,
     edges: Vec<Edge>,
     accepting: Vec<bool>,
+    held_back: FxHashSet<(u32, u32)>,
     start: u32,
 }
 
@@ -52,6 +53,11 @@ impl Graph {
         let edges = self.edges(state);
         let first = edges.partition_point(|edge| edge.label < label);
         edges[first..].iter().take_while(move |e| e.label == label)
+    }
+
+    /// Whether the state lacks an edge with this label only because of a bound on messages in flight.
+    pub fn holds_back(&self, state: u32, label: u32) -> bool {
+        self.held_back.contains(&(state, label))
     }
 
     /// Where the state's edges stand in [`Graph::all_edges`].
@@ -139,6 +145,7 @@ impl Limits {
         states: 100_000_000,
     };
     const EDGES_PER_STATE: usize = 25;
+    const WORK_PER_STATE: usize = 50;
 
     pub fn new(max_states: Option<usize>) -> Result<Self> {
         match max_states {
@@ -155,17 +162,34 @@ impl Limits {
     pub fn admit(self, states: usize, transitions: usize) -> Result<()> {
         let max_transitions = self.states.max(Self::DEFAULT.states) * Self::EDGES_PER_STATE;
         if states > self.states {
-            Err(Self::exceeded(self.states, "states"))
+            Err(Self::exceeded(format!(
+                "has more than {} states",
+                self.states
+            )))
         } else if transitions > max_transitions {
-            Err(Self::exceeded(max_transitions, "transitions"))
+            Err(Self::exceeded(format!(
+                "has more than {max_transitions} transitions"
+            )))
         } else {
             Ok(())
         }
     }
 
-    fn exceeded(limit: usize, what: &str) -> Error {
+    /// Refuses a machine whose states are too costly to find. They may grow without end, as a
+    /// queue's do, and then the limit on their number would take days to reach.
+    pub fn admit_work(self, work: usize) -> Result<()> {
+        let max_work = self.states.max(Self::DEFAULT.states) * Self::WORK_PER_STATE;
+        if work > max_work {
+            return Err(Self::exceeded(format!(
+                "takes more than {max_work} steps to build"
+            )));
+        }
+        Ok(())
+    }
+
+    fn exceeded(how: String) -> Error {
         Error::limit(format!(
-            "The state machine has more than {limit} {what}, and may be unbounded. Give the \
+            "The state machine {how}, and may be unbounded. Give the \
              protocol a bound or smaller parameters, set in-flight if it is causal, or raise \
              max-states."
         ))
@@ -187,6 +211,7 @@ impl Draft {
             first_edge: vec![0],
             edges: Vec::new(),
             accepting: Vec::new(),
+            held_back: FxHashSet::default(),
             start: 0,
         };
         Self {
@@ -216,6 +241,11 @@ impl Draft {
     /// How many states have been written, which is also the next one's number.
     pub fn states(&self) -> usize {
         self.graph.accepting.len()
+    }
+
+    /// Notes that a bound has cost the next state an edge with this label.
+    pub fn hold_back(&mut self, label: u32) {
+        self.graph.held_back.insert((self.states() as u32, label));
     }
 
     /// Writes the next state, and leaves `edges` empty for the one after.

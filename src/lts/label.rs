@@ -87,17 +87,19 @@ impl Label {
         }
     }
 
+    /// The acting roles of an action. If there is one, it is given twice.
+    pub fn actors(&self) -> Option<[&str; 2]> {
+        let (from, to) = self.channel()?;
+        Some(match self.kind()? {
+            Kind::Sync => [from, to],
+            Kind::Send | Kind::Close => [from, from],
+            Kind::Receive => [to, to],
+        })
+    }
+
     /// Whether the role acts in this transition. Any role may act in a wildcard.
     pub fn has_actor(&self, role: &str) -> bool {
-        match self {
-            Self::Action { kind, from, to, .. } => match kind {
-                Kind::Sync => from == role || to == role,
-                Kind::Send | Kind::Close => from == role,
-                Kind::Receive => to == role,
-            },
-            Self::Any => true,
-            Self::Other(_) => false,
-        }
+        *self == Self::Any || self.actors().is_some_and(|actors| actors.contains(&role))
     }
 }
 

@@ -16,6 +16,7 @@ mod derive;
 mod json;
 pub mod limits;
 mod names;
+mod product;
 mod reach;
 mod recursion;
 mod space;

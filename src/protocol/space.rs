@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::build::Terms;
 use super::commute::Commutation;
 use super::limits::{self, MAX_ALTERNATIVES};
+use super::product::Products;
 use super::{Action, Flags, Lazy, Mode, Move, Protocol, SortId, Store, Term};
 use crate::{Error, Result};
 
@@ -28,6 +29,9 @@ pub struct Space {
     sets: Numbering,
     in_flight: Option<usize>,
     commutation: Commutation,
+    products: Products,
+    held_back: Vec<Move>,
+    work: usize,
     forgot_bindings: bool,
 }
 
@@ -52,10 +56,11 @@ impl Numbering {
         term.ok_or_else(|| Error::invalid(format!("No state has the id {id}.")))
     }
 
-    fn start(&mut self, store: &mut Store) -> Lazy<u32> {
+    fn start(&mut self, store: &mut Store, open: fn(&mut Store, Term) -> Lazy<Term>) -> Lazy<u32> {
         if self.terms.is_empty() {
             let root = store.root;
             let root = store.walk(|walk| walk.unwrapped(root))?;
+            let root = open(store, root)?;
             self.id(store, root);
         }
         Ok(0)
@@ -70,6 +75,9 @@ impl Space {
             sets: Numbering::default(),
             in_flight: None,
             commutation: Commutation::default(),
+            products: Products::default(),
+            held_back: Vec::new(),
+            work: 0,
             forgot_bindings: false,
         }
     }
@@ -95,13 +103,24 @@ impl Space {
         self.states.terms.is_empty()
     }
 
+    /// What the last call of [`Space::moves`] left out to stay within the bound.
+    pub fn held_back(&self) -> &[Move] {
+        &self.held_back
+    }
+
+    /// Roughly how many terms [`Space::moves`] has visited or built.
+    pub fn work(&self) -> usize {
+        self.work
+    }
+
     /// Whether a payload was bound. A monitor can then tell apart runs that this space cannot.
     pub fn forgot_bindings(&self) -> bool {
         self.forgot_bindings
     }
 
     pub fn start(&mut self) -> Lazy<StateId> {
-        self.states.start(&mut self.protocol.lock()).map(StateId)
+        let store = &mut *self.protocol.lock();
+        self.states.start(store, Products::opened).map(StateId)
     }
 
     /// Makes a new space start somewhere else than where its protocol does.
@@ -120,15 +139,48 @@ impl Space {
         let (term, bound) = (self.states.term(state.0)?, self.in_flight);
         let store = &mut *self.protocol.lock();
         store.check_size()?;
-        let mut found = store.walk(|walk| walk.bounded_transitions(term, bound))?;
-        for (_, target) in &mut found {
-            *target = forget(store, *target, &mut self.forgot_bindings)?;
-        }
-        let number = |(step, target)| {
-            store.keep_sort_of(step);
-            (step, StateId(self.states.id(store, target)))
+        let work_before = store.work;
+        let mut number = |store: &mut Store, target| {
+            let target = forget(store, target, &mut self.forgot_bindings)?;
+            Ok(StateId(self.states.id(store, target)))
         };
-        let mut moves: Vec<_> = found.into_iter().map(number).collect();
+        let mut moves = Vec::new();
+        let mut rest = term;
+        self.held_back.clear();
+        // A bound on messages in flight concerns the parts together.
+        let separable = bound.is_none() || !store.has(term, Flags::CAUSAL);
+        if let Some((mut parts, tail)) = Products::split(store, term).filter(|_| separable) {
+            let head = store.uncons(term).0;
+            rest = if tail != Term::END && store.stops(head)? {
+                tail
+            } else {
+                Term::END
+            };
+            moves = self
+                .products
+                .moves(store, (&mut parts, tail), |store, target| {
+                    let target = store.walk(|walk| walk.unwrapped(target))?;
+                    let target = Products::opened(store, target)?;
+                    number(store, target)
+                })?;
+        }
+        if rest != Term::END {
+            let mut found = store.walk(|walk| walk.successors(rest))?;
+            if let Some(bound) = bound {
+                let over;
+                (found, over) = store.walk(|walk| walk.split_by_bound(&found, bound))?;
+                self.held_back.extend(over.iter().map(|&(step, _)| step));
+                self.held_back
+                    .iter()
+                    .for_each(|&step| store.keep_sort_of(step));
+            }
+            for (step, target) in found {
+                store.keep_sort_of(step);
+                let target = Products::opened(store, target)?;
+                moves.push((step, number(store, target)?));
+            }
+        }
+        self.work += store.work - work_before;
         store.tidy();
         moves.sort_unstable();
         moves.dedup();
@@ -136,7 +188,8 @@ impl Space {
     }
 
     pub fn start_set(&mut self) -> Lazy<SetId> {
-        self.sets.start(&mut self.protocol.lock()).map(SetId)
+        let store = &mut *self.protocol.lock();
+        self.sets.start(store, |_, root| Ok(root)).map(SetId)
     }
 
     pub fn set_of(&mut self, states: &[StateId]) -> Lazy<SetId> {
@@ -210,6 +263,7 @@ impl Drop for Space {
             store.unpin(term);
         }
         self.commutation.release(store);
+        self.products.release(store);
         store.shrink();
     }
 }

@@ -94,6 +94,8 @@ pub struct Store {
     pub(super) evict_at: usize,
     /// How many evictions there have been.
     pub epoch: u64,
+    /// The work of all walks so far.
+    pub(super) work: usize,
 }
 
 impl Entry {
@@ -140,6 +142,7 @@ impl Store {
             budget: CACHE_BYTES,
             evict_at: CACHE_BYTES,
             epoch: 0,
+            work: 0,
         }
     }
 

@@ -5,6 +5,8 @@ use super::build::Terms;
 use super::walk::{Walk, Walked};
 use super::{Action, Flags, Kind, Move, Node, Term};
 
+type Successors = Vec<(Move, Term)>;
+
 impl Walk<'_> {
     /// A state with the call that it starts with opened, so that a call and its body are one state.
     pub fn unwrapped(&mut self, mut state: Term) -> Walked<Term> {
@@ -43,21 +45,23 @@ impl Walk<'_> {
         Ok(self.cycles != cycles)
     }
 
-    pub fn bounded_transitions(
-        &mut self,
-        state: Term,
-        bound: Option<usize>,
-    ) -> Walked<Vec<(Move, Term)>> {
+    pub fn successors(&mut self, state: Term) -> Walked<Successors> {
         let mut found = self.transitions(state)?;
         self.each(found.len(), |walk, index| {
             found[index].1 = walk.unwrapped(found[index].1)?;
             Ok(())
         })?;
-        let Some(bound) = bound else {
-            return Ok(found);
-        };
-        let mut kept = Vec::with_capacity(found.len());
-        for (step, target) in found {
+        Ok(found)
+    }
+
+    /// The successors that stay within a bound on messages in flight, and the others.
+    pub fn split_by_bound(
+        &mut self,
+        found: &Successors,
+        bound: usize,
+    ) -> Walked<(Successors, Successors)> {
+        let (mut kept, mut over) = (Vec::with_capacity(found.len()), Vec::new());
+        for &(step, target) in found {
             let queued = match step {
                 Move::Act(send, _) if send.kind == Kind::Send => {
                     self.queued(target, send, false)?
@@ -66,9 +70,11 @@ impl Walk<'_> {
             };
             if queued <= bound as isize {
                 kept.push((step, target));
+            } else {
+                over.push((step, target));
             }
         }
-        Ok(kept)
+        Ok((kept, over))
     }
 
     /// How many more dequeues than enqueues a state has, under `causal`, on an action's channel.

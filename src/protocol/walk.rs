@@ -116,7 +116,9 @@ impl<'a> Walk<'a> {
 
     /// `None` if the pass ran out of depth.
     fn run<T>(mut self, pass: &mut impl FnMut(&mut Self) -> Walked<T>) -> Option<Lazy<T>> {
-        Some(match pass(&mut self) {
+        let outcome = pass(&mut self);
+        self.store.work += self.work;
+        Some(match outcome {
             Ok(value) => Ok(value),
             Err(Stop::TooDeep) => return None,
             Err(Stop::Failed(error)) => Err(Halt::Failed(*error)),

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use entente::Error;
+use entente::lint::{self, Request};
 use entente::lts::aldebaran::{self, outline, write};
 use entente::lts::{Bounds, Builder, Graph, Limits, minimise};
 use entente::protocol::{Halt, Lazy, Protocol};
@@ -29,6 +30,8 @@ fn a_queue_is_refused_until_it_is_bounded() {
     );
     let bounded = build(queue, json!({"in-flight": 3})).unwrap();
     assert_eq!(minimise(&bounded, Limits::DEFAULT).unwrap().states(), 4);
+    // A put that waits for room comes after a take by another role, but only because of the bound.
+    assert!(lint::check(&bounded, &Request::default()).unwrap().results["causality"].verdict);
 }
 
 #[test]

@@ -93,6 +93,13 @@ fn breaks(check: &str, graph: &Graph, naive: &Naive, run: &[usize]) -> bool {
     let stuck = naive.next(last).is_empty() && !graph.accepting(state(last));
     match check {
         "cant-terminate" => graph.accepting(state(last)),
+        "causality" => match (before, naive.positions[last]) {
+            (&[.., from, middle], (end, Some(later))) if is(last, PUT) || is(last, CLOSE) => {
+                let earlier = naive.positions[middle].1.unwrap();
+                naive.relation(state(from), earlier, later, end) == (false, false)
+            }
+            _ => false,
+        },
         "may-terminate" => !naive.holds(&json!(["EF", ["fin"]]))[last],
         "must-terminate" => stuck || loops_from(0),
         "never-stuck" => stuck,
@@ -121,8 +128,8 @@ fn witnesses_are_shortest_runs_that_break_the_check() {
             runs.extend(onward.map(|p| [&run[..], &[p]].concat()));
             next += 1;
         }
-        for name in lint::CHECKS.into_iter().filter(|&name| name != "causality") {
-            let of_channel = name.contains("close");
+        for name in lint::CHECKS {
+            let of_channel = name.contains("close") || name == "causality";
             let formula = if of_channel {
                 json!([name, [["a", "b"]]])
             } else {

@@ -63,19 +63,35 @@ impl<'g> Naive<'g> {
         }
     }
 
+    /// Whether a state's two actions in a row can swap, and whether they share a role.
+    pub fn relation(&self, from: u32, earlier: u32, later: u32, end: u32) -> (bool, bool) {
+        let graph = self.graph;
+        let mut middles = graph.edges_with(from, later);
+        let swaps = middles.any(|m| graph.edges_with(m.to, earlier).any(|e| e.to == end));
+        let actors = graph.label(earlier).actors().unwrap();
+        (
+            swaps,
+            actors.iter().any(|role| graph.label(later).has_actor(role)),
+        )
+    }
+
     fn commutes(&self, p: usize) -> bool {
         let (end, Some(later)) = self.positions[p] else {
             return false;
         };
-        let graph = self.graph;
-        let path = |from, first, second| {
-            let mut middles = graph.edges_with(from, first);
-            middles.any(|m| graph.edges_with(m.to, second).any(|e| e.to == end))
-        };
-        (0..graph.states()).any(|from| {
-            let mut earlier = graph.edges(from).iter().map(|edge| edge.label);
-            earlier.any(|earlier| path(from, earlier, later) && path(from, later, earlier))
-        })
+        let mut relations = Vec::new();
+        for from in 0..self.graph.states() {
+            for earlier in self.graph.edges(from) {
+                if self
+                    .graph
+                    .edges_with(earlier.to, later)
+                    .any(|e| e.to == end)
+                {
+                    relations.push(self.relation(from, earlier.label, later, end));
+                }
+            }
+        }
+        relations.iter().any(|r| r.0) && relations.iter().all(|r| r.0 || r.1)
     }
 
     fn atom(&self, kind: Kind, from: &Value, to: &Value) -> Vec<bool> {
