@@ -1,0 +1,69 @@
+(ns bench.main
+  "Runs the benchmark. Each file bench/rows/TOPIC.clj defines `rows`, and a row is named TOPIC/NAME."
+  (:require
+   [bench.harness :as harness]
+   [clojure.java.io :as io]
+   [clojure.string :as str]))
+
+(set! *warn-on-reflection* true)
+
+(defn- topics []
+  (sort (for [file (.list (io/file (io/resource "bench/rows")))
+              :when (str/ends-with? file ".clj")]
+          (str/replace (subs file 0 (- (count file) 4)) "_" "-"))))
+
+(defn- rows-of [topic]
+  (for [row @(requiring-resolve (symbol (str "bench.rows." topic) "rows"))]
+    (update row :name #(str topic "/" %))))
+
+(defn- selected [prefixes all?]
+  (for [topic (topics)
+        :when (or (empty? prefixes) (some #(str/starts-with? topic (first (str/split % #"/"))) prefixes))
+        row (rows-of topic)
+        :when (if (empty? prefixes)
+                (or all? (not (:slow row)))
+                (some #(str/starts-with? (:name row) %) prefixes))]
+    row))
+
+(defn- judgement [{:keys [target at-least]} value]
+  (cond
+    target (str (if (<= value target) "ok     ≤ " "MISSED ≤ ") target)
+    at-least (str (if (>= value at-least) "ok     ≥ " "MISSED ≥ ") at-least)
+    :else ""))
+
+(defn- run-row
+  "Prints the row's line. False if it threw."
+  [row]
+  (try
+    (let [{:keys [value unit note]} (harness/measure row)]
+      (println (format "%-38s %9.2f %-3s %-14s %s" (:name row) (double value) unit (judgement row value) (or note "")))
+      true)
+    (catch Exception error
+      (println (format "%-38s FAILED %s" (:name row) error))
+      false)))
+
+(defn- machine []
+  (format "%s %s, %d cores, Java %s, Clojure %s"
+          (System/getProperty "os.name") (System/getProperty "os.arch") (.availableProcessors (Runtime/getRuntime))
+          (System/getProperty "java.version") (clojure-version)))
+
+(defn- quit [message]
+  (binding [*out* *err*]
+    (println message))
+  (System/exit 2))
+
+(defn -main [& arguments]
+  (let [{flags true prefixes false} (group-by #(str/starts-with? % "--") arguments)
+        flags (set flags)]
+    (when-let [unknown (first (remove #{"--list" "--all" "--quick"} flags))]
+      (quit (str "Unknown option " unknown ". The options are --list, --all and --quick.")))
+    (let [rows (selected prefixes (or (flags "--all") (flags "--list")))]
+      (when (empty? rows)
+        (quit "No benchmark has such a name. script/bench --list prints them."))
+      (if (flags "--list")
+        (run! #(println (str (:name %) (when (:slow %) "  (slow)"))) rows)
+        (binding [harness/*seconds* (if (flags "--quick") (/ harness/*seconds* 5) harness/*seconds*)]
+          (println (machine))
+          (when-not (every? true? (mapv run-row rows))
+            (System/exit 1))))
+      (System/exit 0))))
