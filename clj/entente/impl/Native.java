@@ -18,6 +18,39 @@ public final class Native {
 
   // Protocols and monitors
 
+  public static native long protocolNew();
+
+  public static native int protocolRole(long protocol, byte[] name);
+
+  public static native void protocolNameSort(long protocol, int sort, byte[] label);
+
+  public static native void protocolDefineRoot(long protocol, int[] code, boolean traced);
+
+  /** Whether there are released ids to collect. The history may be null. */
+  public static native boolean protocolDefine(long protocol, int call, int[] history, int[] code);
+
+  /** The number of released calls, their ids, and then the ids of released sorts. */
+  public static native int[] protocolReleased(long protocol);
+
+  public static native void protocolSetCacheBudget(long protocol, long bytes);
+
+  public static native long residualNew(long protocol, byte[] residual);
+
+  public static native long monitorNew(long protocol);
+
+  public static native long monitorOfResidual(long residual);
+
+  static native long monitorStep(long monitor, int kind, int from, int to, long known, long matching);
+
+  static native long monitorAnswer(long monitor, boolean matches);
+
+  static native long monitorAccepting(long monitor);
+
+  static native long monitorExpected(long monitor);
+
+  /** What did not fit into the last reply. */
+  static native int[] monitorDetails(long monitor);
+
   // The checker
 
   // Graphs and lint

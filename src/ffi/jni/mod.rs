@@ -7,6 +7,8 @@
 
 mod graph;
 mod handle;
+mod monitor;
+mod protocol;
 
 use jni::objects::{JByteArray, JClass};
 use jni::strings::JNIString;

@@ -1,0 +1,115 @@
+(ns entente.impl.spec.export
+  "Writes a protocol in the JSON format that other hosts load."
+  (:require
+   [entente.impl.native :as native]
+   [entente.impl.spec.encode :as encode]
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.survey :as survey]
+   [entente.impl.spec.tree :as tree])
+  (:import
+   (entente.impl.spec.node Node)
+   (java.util ArrayDeque ArrayList HashMap)))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private max-definitions 100000)
+(def ^:private max-forms 3000000)
+
+(def ^:private max-depth
+  "Each form nests two levels of JSON, of which the core reads 127. Deeper ones get a name."
+  40)
+
+(defn- variable-name [variable]
+  (str "x" variable))
+
+(defn- with-reads [form variables]
+  (cond-> form (seq variables) (assoc :reads (mapv variable-name variables))))
+
+(defn- labeller
+  "A function from a sort to a label that no other sort has."
+  []
+  (let [labels (HashMap.)
+        counts (HashMap.)]
+    (fn [{:keys [label] :as sort}]
+      (let [k (encode/sort-key sort)]
+        (or (.get labels k)
+            (let [n (inc (.getOrDefault counts label 0))
+                  unique (if (= 1 n) label (str label " #" n))]
+              (.put counts label n)
+              (.put labels k unique)
+              unique))))))
+
+(defn- too-large! []
+  (throw (error/limit (str "The protocol has more than " max-definitions " different calls or " max-forms
+                           " parts, so it cannot be written out. Bound its parameters.")
+                      nil)))
+
+(defn- body-form
+  "The form of a call's body. (refer! call variables) and (define! form) give names."
+  [scope call variables {:keys [label refer! define! tick!]}]
+  (let [stack (ArrayList.)
+        pop-parts! (fn [n]
+                     (let [top (.subList stack (- (.size stack) (int n)) (.size stack))
+                           parts (vec (.toArray top))]
+                       (.clear top)
+                       parts))
+        push! (fn [form parts reads]
+                (let [depth (inc (reduce max 0 (map (comp :depth meta) parts)))]
+                  (.add stack (if (< depth max-depth)
+                                (with-meta form {:depth depth :reads reads})
+                                (with-meta (with-reads {:op :call :name (define! form)} reads) {:depth 1 :reads reads})))))
+        reads-of (fn [parts] (into (sorted-set) (mapcat (comp :reads meta)) parts))]
+    (tree/visit-body
+      scope call variables nil
+      (fn [^Node item detail]
+        (tick!)
+        (let [op (.-op item)]
+          (case op
+            :any (push! {:op :any} nil nil)
+            (:receive :close) (push! {:op op :from (.-a item) :to (.-b item)} nil nil)
+            (:sync :send) (let [{:keys [reads] :as sort} (.-c item)]
+                            (push! (with-reads {:op op :from (.-a item) :to (.-b item) :sort (label sort)} reads) nil reads))
+            :call (push! (with-reads {:op :call :name (refer! item detail)} detail) nil detail)
+            :bind (let [[message body :as parts] (pop-parts! 2)
+                        action (if (= :cat (:op message)) (assoc (first (:parts message)) :op :async) message)]
+                    (push! {:op :bind :name (variable-name detail) :action action :parts [body]}
+                           parts
+                           (disj (reads-of parts) detail)))
+            (let [parts (pop-parts! detail)]
+              (push! {:op op :parts parts} parts (reads-of parts)))))))
+    (.get stack 0)))
+
+(defn json [source]
+  (let [value (node/coerce source)
+        scope (scope/create)
+        _ (survey/read-ahead! scope value)
+        names (HashMap.)
+        todo (ArrayDeque.)
+        definitions (java.util.LinkedHashMap.)
+        forms (volatile! 0)
+        define! (fn [form]
+                  (let [new-name (str "p" (.size definitions))]
+                    (when (<= max-definitions (.size definitions)) (too-large!))
+                    (.put definitions new-name form)
+                    new-name))
+        refer! (fn [^Node call variables]
+                 (when (.-c call)
+                   (throw (error/invalid "A protocol that reads &hist cannot be written as JSON." (.-place call))))
+                 (let [k (tree/call-key call)]
+                   (or (.get names k)
+                       (let [new-name (define! nil)]
+                         (.put names k new-name)
+                         (.add todo [new-name call variables])
+                         new-name))))
+        tools {:label (labeller)
+               :refer! refer!
+               :define! define!
+               :tick! #(when (< max-forms (vswap! forms inc)) (too-large!))}
+        root (body-form scope (tree/call-of value) [] tools)]
+    (loop []
+      (when-let [[call-name call variables] (.poll todo)]
+        (.put definitions call-name (body-form scope call variables tools))
+        (recur)))
+    (native/text (native/encode {:version 1 :protocol root :definitions definitions}))))

@@ -1,0 +1,78 @@
+(ns entente.impl.spec.graph
+  "Compiles s/graph: a state machine written out with Aldebaran's labels."
+  (:require
+   [clojure.edn :as edn]
+   [clojure.string :as str]
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.operand :as operand]
+   [entente.impl.spec.source :as source]))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private operators {"‽" :sync "!" :send "?" :receive "C" :close})
+
+(defn- role-name
+  "Indices may be written w[0 1] or w[0][1]."
+  [text]
+  (-> (str/trim text)
+      (str/replace #"\]\s*\[" " ")
+      (str/replace #"\s*\[\s*" "[")
+      (str/replace #"\s*\]" "]")
+      (str/replace #"\s{2,}" " ")))
+
+(defn- parse-label
+  "The operator, sort text, sender and receiver, or nil for the wildcard."
+  [label place]
+  (let [[_ mark sort from to] (re-matches #"(?s)\s*([‽!?C])\s*\((?:(.*),)?([^,]+),([^,]+)\)\s*" label)
+        op (operators mark)]
+    (cond
+      (= "★" (str/trim label)) nil
+      (and (#{:sync :send} op) (not (str/blank? (or sort "Object")))) [op (str/trim (or sort "Object")) (role-name from) (role-name to)]
+      (and op (nil? sort)) [op nil (role-name from) (role-name to)]
+      :else (throw (error/invalid (str "The label " (pr-str label) " is none of ‽(sort,p,q), !(sort,p,q), ?(p,q), C(p,q) and ★.")
+                                  place)))))
+
+(defn- read-sort [text place]
+  (let [forms (try
+                (binding [*read-eval* false] (read-string (str "[" text "\n]")))
+                (catch RuntimeException _ nil))]
+    (if (= 1 (count forms))
+      (first forms)
+      (throw (error/invalid (str "The sort " (pr-str text) " in a label is not one Clojure form.") place)))))
+
+(defn- parse-edge [edge place]
+  (let [[from label to] (when (sequential? edge) edge)]
+    (when-not (and (nat-int? from) (string? label) (nat-int? to) (= 3 (count edge)))
+      (throw (error/invalid (str "An edge of s/graph is (from \"label\" to), not " (error/brief edge) ".")
+                            (source/place edge place))))
+    [from (parse-label label (source/place edge place)) to]))
+
+(def ^:private parsed
+  "The edges of a graph's text by their source state. They are text because a
+  large literal does not fit in a method."
+  (memoize (fn [chunks] (group-by first (edn/read-string (str/join chunks))))))
+
+(defn edges-from [chunks state]
+  (get (parsed chunks) state))
+
+(defn code
+  "Code that gives the tree of the start state."
+  [{:keys [scope place] :as ctx} [_ header & edges]]
+  (when-not (and (sequential? header) (nat-int? (first header)))
+    (throw (error/invalid "s/graph starts with des and (start, edges, states)." place)))
+  (let [edges (mapv #(parse-edge % place) edges)
+        sorts (vec (distinct (keep (comp second second) edges)))
+        forms (mapv #(read-sort % place) sorts)]
+    (operand/note! ctx :forms forms)
+    `(entente.impl.spec.node/call
+       entente.impl.spec.node/graph-state
+       [(fn [~scope state#]
+          (let [sorts# ~(zipmap sorts (map #(operand/sort-of ctx %) forms))]
+            (mapv (fn [[_# [op# sort# from# to#] target#]]
+                    [(if op#
+                       (entente.impl.spec.node/action ~scope op# (sorts# sort#) from# to# ~place)
+                       entente.impl.spec.node/wildcard)
+                     target#])
+                  (edges-from ~(source/chunks (source/text edges)) state#))))
+        ~(first header)]
+       ~place)))

@@ -1,0 +1,117 @@
+(ns entente.impl.spec.operand
+  "Compiles what stands inside protocol forms: roles, sorts and plain expressions.
+
+  A context has :scope (code for the scope), :locals, :bound (the names that
+  s/bind has in scope), :place, and :found, an atom of what the site mentions."
+  (:require
+   [clojure.string :as str]
+   [entente.impl.role :as role]
+   [entente.impl.sort :as sort]
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.source :as source]))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private bound-suffix "__bound-by-entente")
+
+(defn bound-marker
+  "A local that tells macros within an expression that this name is bound."
+  [sym]
+  (symbol (str sym bound-suffix)))
+
+(defn context [env form scope]
+  (let [locals (set (filter symbol? (keys env)))]
+    {:scope scope
+     :locals locals
+     :bound (into #{}
+                  (keep #(when (str/ends-with? (name %) bound-suffix)
+                           (symbol (str/replace (name %) bound-suffix ""))))
+                  locals)
+     :place (source/place form nil)
+     :found (atom {})}))
+
+(defn note! [ctx kind item]
+  (swap! (:found ctx) update kind (fnil conj #{}) item))
+
+(defn with-locals [ctx binding-form]
+  (let [names (map #(symbol (name %)) (source/symbols binding-form))]
+    (-> ctx
+        (update :locals into names)
+        (update :bound #(apply disj % names)))))
+
+(defn expression
+  "An expression that is evaluated while the protocol is built."
+  [{:keys [locals bound place] :as ctx} form]
+  (let [own-site? #(:macro (meta (when (source/spec-operator locals %) (resolve (first %)))))
+        names (source/symbols form own-site?)]
+    (when-let [misused (first (filter #(and (names %) (not (source/rebinds? form %))) bound))]
+      (throw (error/bound-outside-predicate misused (source/place form place))))
+    (when (some names '[deref clojure.core/deref])
+      (note! ctx :derefs? true))
+    form))
+
+(defn- indexed-name? [form]
+  (and (seq? form) (or (keyword? (first form)) (string? (first form)))))
+
+(defn value
+  "An expression, in which (::w 0) is a role and (::k 3) a protocol, also inside literal collections."
+  [{:keys [scope place] :as ctx} form]
+  (let [inner #(value ctx %)]
+    (cond
+      (and (indexed-name? form) (not (simple-keyword? (first form))))
+      `(node/argument ~scope ~(first form) ~(mapv inner (rest form)) ~place)
+
+      (or (vector? form) (set? form)) (into (empty form) (map inner) form)
+      (and (map? form) (not (record? form))) (into (empty form) (map (fn [[k v]] [(inner k) (inner v)])) form)
+      :else (expression ctx form))))
+
+(defn role
+  "Code that gives a role designator."
+  [{:keys [scope locals] :as ctx} form]
+  (let [head (if (seq? form) (first form) form)
+        place (source/place form (:place ctx))
+        named (source/var-named locals head)]
+    (when (and (keyword? head) (or (not (seq? form)) (and (next form) (every? number? (rest form)))))
+      (note! ctx :roles [head place]))
+    (if (and (seq? form)
+             (or (indexed-name? form) (contains? locals head) (and named (not (:macro (meta named))))))
+      `(role/applied ~scope ~(expression ctx head) ~(mapv #(expression ctx %) (rest form)) ~place)
+      (expression ctx form))))
+
+(declare sort-of)
+
+(defn- shape
+  "Compiles the parts of a literal shape one by one, so that each has its own
+  label and only those that read a bound name are hidden from the checker."
+  [ctx form label]
+  (let [part #(if (or (map? %) (vector? %)) (shape ctx % (source/text %)) (sort-of ctx %))]
+    `(sort/like ~(if (map? form)
+                   (into {} (map (fn [[k v]] [(expression ctx k) (part v)])) form)
+                   (mapv part form))
+                ~label)))
+
+(defn- check-one-argument! [ctx form]
+  (when (not= 2 (count form))
+    (throw (error/wrong-arity (first form) (dec (count form)) [1] (source/place form (:place ctx))))))
+
+(defn sort-of
+  "Code that gives a sort."
+  [{:keys [scope locals bound] :as ctx} form]
+  (let [operator (source/spec-operator locals form)
+        argument (when (#{:predicate :like :valid} operator)
+                   (check-one-argument! ctx form)
+                   (second form))
+        label (let [text (source/text form)] (cond-> text (< 16000 (count text)) (subs 0 16000)))
+        reads (filterv (source/symbols form) (sort bound))
+        code (case operator
+               :like `(sort/like ~argument ~label)
+               :valid `(sort/valid ~argument ~label)
+               form)]
+    (cond
+      (= :predicate operator) (recur ctx argument)
+      (and (= :like operator) (or (map? argument) (vector? argument))) (shape ctx argument label)
+      (contains? bound form) `(sort/dependent ~reads sort/equal-to ~label)
+      (seq reads) `(sort/dependent ~reads (fn ~reads ~code) ~label)
+      (#{:like :valid} operator) code
+      :else `(sort/of ~scope ~form ~label ~(or (contains? locals form) (seq? form)) ~(str *ns*)))))

@@ -1,0 +1,49 @@
+(ns entente.impl.spec.scope
+  "What one automaton has read of the things that can be redefined.
+
+  Each is read once, so that bodies expanded later agree with earlier ones, and
+  the automaton can tell when it is out of date."
+  (:refer-clojure :exclude [read])
+  (:require
+   [entente.impl.spec.error :as error])
+  (:import
+   (entente.impl Likeness)))
+
+(set! *warn-on-reflection* true)
+
+(def max-parts
+  "The most parts that one body may have."
+  1000000)
+
+(deftype Scope [reads ^longs parts])
+
+(defn create []
+  (Scope. (atom {}) (long-array 1)))
+
+(defn read
+  "The value that a var or other reference had when this scope first read it.
+  With no scope, its value now."
+  [^Scope scope reference]
+  (if scope
+    (let [reads (.-reads scope)]
+      (val (or (find @reads reference)
+               (let [value @reference]
+                 (find (swap! reads #(if (contains? % reference) % (assoc % reference value)))
+                       reference)))))
+    @reference))
+
+(defn current? [^Scope scope]
+  (reduce-kv (fn [_ reference value]
+               (or (Likeness/alike value @reference) (reduced false)))
+             true
+             @(.-reads scope)))
+
+(defn begin-body! [^Scope scope]
+  (aset ^longs (.-parts scope) 0 0))
+
+(defn count-parts! [^Scope scope ^long more]
+  (let [^longs parts (.-parts scope)]
+    (when (< (long max-parts) (aset parts 0 (+ more (aget parts 0))))
+      (throw (error/limit (str "The protocol has more than " max-parts " parts in one body. "
+                               "Write the repeated part with s/loop or s/*.")
+                          nil)))))

@@ -1,0 +1,81 @@
+(ns entente.impl.spec.survey
+  "What can be learnt about a whole protocol before it runs."
+  (:require
+   [entente.impl.role :as role]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.registry :as registry]
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.tree :as tree])
+  (:import
+   (entente.impl.spec.node Node Protocol)
+   (java.util ArrayDeque HashMap HashSet)))
+
+(set! *warn-on-reflection* true)
+
+(defn read-ahead!
+  "Reads into a scope every var, role and definition that a protocol's source
+  names, at any depth, and throws for those that do not exist. Returns whether
+  any part reads &hist."
+  [scope protocol]
+  (let [sites (volatile! [])
+        references (volatile! [])
+        named (fn [{:keys [vars roles calls] :as site}]
+                (vswap! sites conj site)
+                (run! (fn [[k place]] (role/name-in scope k nil place)) roles)
+                (-> (mapv #(scope/read scope %) vars)
+                    (into (map (fn [[k arity place]] (registry/definition scope k arity place))) calls)))]
+    (tree/each-within protocol
+                      (fn [value]
+                        (cond
+                          (node/protocol? value) (named (.-site ^Protocol value))
+                          (node/definition? value) (conj (named (:site value)) (:body value))
+                          (var? value) [(scope/read scope value)]
+                          (keyword? value) (do (registry/look-up registry/roles scope value)
+                                               (vals (registry/look-up registry/sessions scope value)))
+                          (fn? value) (some-> (meta value) vals)
+                          (or (instance? clojure.lang.IRef value) (volatile? value)) (do (vswap! references conj value) nil))))
+    (when (some :derefs? @sites)
+      (run! #(scope/read scope %) @references))
+    (boolean (some :history? @sites))))
+
+(def ^:private max-calls 100000)
+
+(def ^:private max-quiet-calls
+  "A survey ends after this many calls in a row that show nothing new."
+  10000)
+
+(def ^:private max-nodes 3000000)
+
+(defn channel-uses
+  "A map from [from to] to the kinds of put on that channel, with calls unfolded
+  breadth first to a bound. A call that throws is skipped unless `strict?`: it
+  may never be reached."
+  [scope protocol strict?]
+  (let [uses (HashMap.)
+        seen (HashSet.)
+        todo (doto (ArrayDeque.) (.add [(tree/call-of protocol) []]))
+        quiet (volatile! 0)
+        nodes (volatile! 0)
+        visit (fn [^Node item detail]
+                (vswap! nodes inc)
+                (case (.-op item)
+                  (:sync :send) (let [pair [(.-a item) (.-b item)]
+                                      kinds (.getOrDefault uses pair #{})]
+                                  (when-not (kinds (.-op item))
+                                    (.put uses pair (conj kinds (.-op item)))
+                                    (vreset! quiet 0)))
+                  :call (when (.add seen (tree/call-key item))
+                          (.add todo [item detail]))
+                  nil))]
+    (loop [calls 0]
+      (when-let [[^Node call variables] (and (< calls (long max-calls))
+                                             (< (long @nodes) (long max-nodes))
+                                             (< (long (vswap! quiet inc)) (long max-quiet-calls))
+                                             (.poll todo))]
+        (try
+          (tree/visit-body scope call variables node/unknown-history visit)
+          (catch clojure.lang.ExceptionInfo thrown
+            (when (and strict? (not (.-c call)))
+              (throw thrown))))
+        (recur (inc calls))))
+    uses))

@@ -1,0 +1,246 @@
+(ns entente.impl.spec.syntax
+  "Compiles protocol forms to closures that build trees.
+
+  The outermost form becomes a protocol value, and the forms directly within it
+  are compiled along with it. Anything else is an ordinary expression."
+  (:require
+   [entente.impl.lazy :as lazy]
+   [entente.impl.sort :as sort]
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.operand :as operand]
+   [entente.impl.spec.source :as source]))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private graph-code (lazy/resolved 'entente.impl.spec.graph/code))
+
+(declare part)
+
+(defn- expect-arguments! [{:keys [place]} form allowed]
+  (when-not (allowed (dec (count form)))
+    (throw (error/wrong-arity (first form) (dec (count form)) allowed place))))
+
+(defn- pairs [{:keys [place]} form bindings]
+  (when-not (and (vector? bindings) (even? (count bindings)))
+    (throw (error/invalid (str (first form) " needs a vector of names and values, not " (error/brief bindings) ".")
+                          place)))
+  (partition 2 bindings))
+
+(defn- group [ctx op forms]
+  `(node/group ~op ~(mapv #(part ctx %) forms)))
+
+(defn- body [ctx forms]
+  (if (= 1 (count forms))
+    (part ctx (first forms))
+    (group ctx :cat forms)))
+
+(defn- reads-history? [{:keys [locals]} forms]
+  (and (not (contains? locals '&hist)) (contains? (source/symbols forms) '&hist)))
+
+(defn- when-reached
+  "Code whose expressions see &hist as it is when the protocol gets there."
+  [{:keys [scope place] :as ctx} expressions code]
+  (if (reads-history? ctx expressions)
+    `(node/with-history (fn [~scope ~'&hist] ~code) ~place)
+    code))
+
+(defn- action [{:keys [scope place] :as ctx} op form]
+  (expect-arguments! ctx form (if (= op :close) #{2} #{2 3}))
+  (let [[from to] (take-last 2 form)
+        sort (cond
+               (= op :close) nil
+               (= 4 (count form)) (operand/sort-of ctx (second form))
+               :else `sort/object)]
+    (when (reads-history? ctx (rest form))
+      (throw (error/invalid "&hist is for conditions and bindings, not for sorts or roles. Bind what you need with s/let."
+                            place)))
+    `(node/action ~scope ~op ~sort ~(operand/role ctx from) ~(operand/role ctx to) ~place)))
+
+(defn- every [{:keys [scope] :as ctx} op [_ bindings & forms :as form]]
+  (let [parts (with-meta (gensym "parts") {:tag 'java.util.ArrayList})
+        nest (fn nest [ctx [[target source] & more :as clauses]]
+               (cond
+                 (empty? clauses) `(.add ~parts ~(body ctx forms))
+                 (= :when target) `(when ~(operand/expression ctx source) ~(nest ctx more))
+                 (= :let target) `(let ~(operand/expression ctx source)
+                                    ~(nest (operand/with-locals ctx (take-nth 2 source)) more))
+                 :else `(node/each ~scope
+                                   ~(operand/value ctx source)
+                                   (fn [~target] ~(nest (operand/with-locals ctx target) more)))))
+        code (nest ctx (pairs ctx form bindings))]
+    (when-reached ctx bindings `(let [~parts (java.util.ArrayList.)]
+                                  ~code
+                                  (node/group ~op ~parts)))))
+
+(defn- sequential-bindings
+  "The context after the bindings, and for each a target, a name for its whole value, and code."
+  [ctx form bindings]
+  (reduce (fn [[ctx done] [target source]]
+            [(operand/with-locals ctx target) (conj done [target (gensym "value") (operand/value ctx source)])])
+          [ctx []]
+          (pairs ctx form bindings)))
+
+(defn- let-code [bindings code]
+  `(let [~@(mapcat (fn [[target whole source]] [whole source target whole]) bindings)]
+     ~code))
+
+(defn- let-form [ctx [_ bindings & forms :as form]]
+  (let [[inner compiled] (sequential-bindings ctx form bindings)]
+    (when-reached ctx bindings (let-code compiled (body inner forms)))))
+
+(defn- if-form [ctx [_ test then else :as form]]
+  (expect-arguments! ctx form #{2 3})
+  (let [test (operand/expression ctx test)
+        then (part ctx then)
+        else (if (= 4 (count form)) (part ctx else) `node/end)]
+    (when-reached ctx [test] (if (reads-history? ctx [test])
+                               `(node/by-history ~'&hist (fn [] ~test) (fn [] ~then) (fn [] ~else))
+                               `(if ~test ~then ~else)))))
+
+(defn- loop-local
+  "The local that holds a loop's body. A recur finds it also from within an expression."
+  [label arity]
+  (symbol (str (munge (str label)) "__loop-of-" arity)))
+
+(defn- loops-in-scope [{:keys [locals]}]
+  (keep #(when-let [[_ label arity] (re-matches #"(.*)__loop-of-(\d+)" (name %))]
+           [(symbol (clojure.lang.Compiler/demunge label)) (parse-long arity)])
+        locals))
+
+(defn- loop-form [{:keys [scope place] :as ctx} [_ label bindings & forms :as form]]
+  (when-not (ident? label)
+    (throw (error/invalid "s/loop needs a name before its bindings, as in (s/loop again [i 0] ...)." place)))
+  (let [[inner compiled] (sequential-bindings ctx form bindings)
+        local (loop-local label (count compiled))
+        shadowed (map #(loop-local label (second %)) (loops-in-scope ctx))
+        inner (update inner :locals #(conj (apply disj % shadowed) local))]
+    (when-reached ctx bindings
+                  (let-code compiled `(node/call (fn ~local [~scope ~@(map first compiled)] ~(body inner forms))
+                                                 ~(mapv second compiled)
+                                                 ~place)))))
+
+(defn- recur-form [{:keys [locals place] :as ctx} [_ label & args]]
+  (when-not (ident? label)
+    (throw (error/invalid "s/recur needs the name of its loop, as in (s/recur again (inc i))." place)))
+  (let [loops (loops-in-scope ctx)
+        arities (filter #(contains? locals (loop-local label %)) (map second loops))]
+    (cond
+      (empty? arities) (throw (error/unknown "enclosing s/loop named" label (map first loops) "An s/recur must be inside its s/loop." place))
+      (not-any? #{(count args)} arities) (throw (error/wrong-arity (str "The loop " label) (count args) (set arities) place))
+      :else (when-reached ctx args `(node/call ~(loop-local label (count args)) ~(mapv #(operand/value ctx %) args) ~place)))))
+
+(defn- bind-form [{:keys [locals place] :as ctx} [op bindings & forms :as form]]
+  (if-let [[[sym message] & more] (seq (pairs ctx form bindings))]
+    (let [inner (-> ctx (update :locals conj sym) (update :bound conj sym))]
+      (when-not (and (simple-symbol? sym) (#{:--> :-->>} (source/spec-operator locals message)))
+        (throw (error/invalid "s/bind names the payload of one s/--> or s/-->>, as in (s/bind [x (s/--> Long ::a ::b)] ...)."
+                              place)))
+      `(node/bind ~(part ctx message)
+                  '~sym
+                  (fn [~sym]
+                    (let [~(operand/bound-marker sym) nil]
+                      ~(bind-form inner (list* op (into [] cat more) forms))))
+                  ~place))
+    (body ctx forms)))
+
+(defn- call [{:keys [scope place] :as ctx} constructor k args]
+  (when (and (keyword? k) (vector? args) (or (namespace k) (not-any? (some-fn symbol? coll?) (take 1 args))))
+    (operand/note! ctx :calls [k (count args) place]))
+  (when-reached ctx [k args] `(~constructor ~scope ~(operand/expression ctx k) ~(operand/value ctx args) ~place)))
+
+(defn- operator-form
+  "Code for a form of the protocol language, or nil for any other."
+  [{:keys [scope place] :as ctx} operator [_ & args :as form]]
+  (let [around (fn [op] `(node/group ~op [~(body ctx args)]))]
+    (case operator
+      :--> (action ctx :sync form)
+      :-->> (action ctx :async form)
+      :close (action ctx :close form)
+      :end (do (expect-arguments! ctx form #{0}) `node/end)
+      :any (do (expect-arguments! ctx form #{0 1})
+               (if args `(node/any ~scope ~(operand/value ctx (first args)) ~place) `node/wildcard))
+      (:cat :do) (group ctx :cat args)
+      :alt (if args (group ctx :alt args) `node/end)
+      :par (group ctx :par args)
+      :* (around :star)
+      :+ (around :plus)
+      :causal (around :causal)
+      :? `(node/group :alt [~(body ctx args) node/end])
+      (:ω :omega) `(node/group :cat [~(around :star) node/stuck])
+      :cat-every (every ctx :cat form)
+      :alt-every (every ctx :alt form)
+      :par-every (every ctx :par form)
+      :if (if-form ctx form)
+      :let (let-form ctx form)
+      :loop (loop-form ctx form)
+      :recur (recur-form ctx form)
+      :bind (bind-form ctx form)
+      :session (do (expect-arguments! ctx form #{1 2})
+                   (call ctx `node/session (first args) (or (second args) [])))
+      :graph (@graph-code ctx args)
+      nil)))
+
+(defn- part [ctx form]
+  (let [{:keys [scope locals place] :as ctx} (update ctx :place #(source/place form %))]
+    (cond
+      (vector? form) (group ctx :cat form)
+      (keyword? form) (call ctx `node/session form [])
+      (and (seq? form) (keyword? (first form))) (call ctx `node/session-or-lookup (first form) (vec (rest form)))
+      :else (or (some-> (source/spec-operator locals form) (as-> operator (operator-form ctx operator form)))
+                `(node/part ~scope ~(operand/expression ctx form) ~place)))))
+
+(defn- called-name
+  "The keyword of the protocol that a form is a call of."
+  [{:keys [locals]} form]
+  (let [k (cond
+            (= :session (source/spec-operator locals form)) (second form)
+            (seq? form) (first form)
+            :else form)]
+    (when (keyword? k) k)))
+
+(defn- site-and-body
+  "Code for what is known of a body without running it, and for its function."
+  [env form params forms]
+  (let [scope (gensym "scope")
+        ctx (operand/with-locals (operand/context env form scope) params)
+        code (body ctx forms)
+        {:keys [roles calls derefs?] hidden :forms} @(:found ctx)
+        vars (source/read-vars (:locals ctx) [forms hidden])]
+    [`(quote ~{:source (source/chunks (source/text form))
+               :place (:place ctx)
+               :name (called-name ctx form)
+               :vars (vec (vals vars))
+               :roles (vec roles)
+               :calls (vec calls)
+               :history? (reads-history? ctx forms)
+               :derefs? (some? derefs?)})
+     `(fn [~scope ~@params] ~(source/with-snapshot scope vars code))]))
+
+(defn value-form
+  "Code that gives the protocol value of a form of the language."
+  [env form]
+  `(node/protocol ~@(site-and-body env form [] [form])))
+
+(defn protocol-form
+  "Code that gives a protocol value from ::k, (::k arg...), a vector or any expression."
+  [env form]
+  (if (or (keyword? form) (vector? form) (and (seq? form) (keyword? (first form))))
+    (value-form env form)
+    `(node/coerce ~form)))
+
+(defn definition-form [env [_ k params & forms :as form]]
+  (when-not (and (keyword? k) (vector? params) (not-any? #{'&} params))
+    (throw (error/invalid "s/defsession needs a keyword and a vector of parameters, without &."
+                          (source/place form nil))))
+  `(node/define! ~k ~(count params) ~@(site-and-body env form params forms)))
+
+(defn role-form
+  "Code that gives a role designator from ::w, (::w 0), (\"w\" 0) or any expression."
+  [env form]
+  (operand/role (operand/context env form nil) form))
+
+(defn sort-form
+  "Code that gives the sort of an s/predicate, s/like or s/valid form."
+  [env form]
+  (operand/sort-of (operand/context env form nil) form))

@@ -1,0 +1,219 @@
+//! Monitors. A reply is one `long`, which `entente.impl.Stepper` decodes: a tag and two fields.
+//! What does not fit is left in `details`, for another call to fetch.
+
+use std::sync::Arc;
+
+use jni::EnvUnowned;
+use jni::objects::{JByteArray, JClass, JIntArray};
+use jni::sys::{jboolean, jint, jlong};
+
+use super::protocol::write_ints;
+use super::{Handle, guard, guard_primitive, read_json};
+use crate::Result;
+use crate::monitor::{Monitor, ResidualGraph, Step, Verdicts};
+use crate::protocol::{Action, Halt, Kind, Lazy, Move, Protocol, Request, RoleId};
+
+const YES: jlong = 0;
+/// The fields are the slot to fill and the slot to empty.
+const YES_WITH_SLOTS: jlong = 1;
+const NO: jlong = 2;
+/// The fields are a sort and the slot that it reads.
+const ASKS: jlong = 3;
+/// The first field is a call.
+const EXPAND: jlong = 4;
+const NONE: u32 = (1 << 30) - 1;
+const SEVERAL: u32 = NONE - 1;
+
+pub struct Hosted {
+    pub monitor: Monitor,
+    details: Vec<jint>,
+}
+
+fn pack(tag: jlong, low: u32, high: u32) -> jlong {
+    tag | jlong::from(low) << 3 | jlong::from(high) << 33
+}
+
+fn slots_field(slots: &[u32], details: &mut Vec<jint>) -> u32 {
+    match slots {
+        [] => NONE,
+        [only] => *only,
+        _ => {
+            details.clear();
+            details.extend(slots.iter().map(|&slot| slot as jint));
+            SEVERAL
+        }
+    }
+}
+
+impl Hosted {
+    fn handle(monitor: Monitor) -> Handle<Self> {
+        let details = Vec::new();
+        Handle::new(Self { monitor, details })
+    }
+
+    #[inline]
+    fn stepped(&mut self, step: Lazy<Step>) -> Result<jlong> {
+        let Self { monitor, details } = self;
+        let reply = step.map(|step| match step {
+            Step::Allowed if monitor.stored().is_none() && monitor.freed().is_empty() => YES,
+            Step::Allowed => {
+                let freed = slots_field(monitor.freed(), details);
+                pack(YES_WITH_SLOTS, monitor.stored().unwrap_or(NONE), freed)
+            }
+            Step::Refused => NO,
+            Step::NeedsSort(sort) => pack(ASKS, sort.0, slots_field(monitor.reads(), details)),
+        });
+        self.replied(reply)
+    }
+
+    #[inline]
+    fn replied(&mut self, reply: Lazy<jlong>) -> Result<jlong> {
+        match reply {
+            Ok(reply) => Ok(reply),
+            Err(Halt::Failed(error)) => Err(error),
+            Err(Halt::Expand(request)) => Ok(self.request(request)),
+        }
+    }
+
+    fn request(&mut self, Request { calls }: Request) -> jlong {
+        if calls.len() == 1 && calls[0].history.is_none() {
+            return pack(EXPAND, calls[0].id, NONE);
+        }
+        self.details.clear();
+        for call in calls {
+            let length = call.history.as_ref().map_or(-1, |it| it.len() as jint);
+            self.details.extend([call.id as jint, length]);
+            let notes = call.history.into_iter().flatten();
+            self.details.extend(notes.map(|note| note as jint));
+        }
+        pack(EXPAND, SEVERAL, NONE)
+    }
+}
+
+fn numbers(step: Move) -> [jint; 4] {
+    match step {
+        Move::Act(Action { kind, from, to }, sort) => {
+            let sort = sort.map_or(-1, |sort| sort.0 as jint);
+            [kind as jint, from.0 as jint, to.0 as jint, sort]
+        }
+        Move::Wildcard => [-1; 4],
+    }
+}
+
+#[inline]
+fn exclusive(handle: &mut Handle<Hosted>) -> Result<&mut Hosted> {
+    // SAFETY: a `Stepper` is used by one thread at a time, and the core never calls back into it.
+    unsafe { handle.get_mut() }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_residualNew<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    protocol: Handle<Arc<Protocol>>,
+    residual: JByteArray<'local>,
+) -> Handle<Arc<ResidualGraph>> {
+    guard(env, |env| {
+        let protocol = Arc::clone(protocol.get()?);
+        ResidualGraph::new(protocol, read_json(env, &residual)?).map(Handle::new)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorNew(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    protocol: Handle<Arc<Protocol>>,
+) -> Handle<Hosted> {
+    guard_primitive(env, || {
+        Ok(Hosted::handle(Monitor::new(Arc::clone(protocol.get()?))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorOfResidual(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    graph: Handle<Arc<ResidualGraph>>,
+) -> Handle<Hosted> {
+    guard_primitive(env, || {
+        Ok(Hosted::handle(Monitor::residual(Arc::clone(graph.get()?))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorStep(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<Hosted>,
+    kind: jint,
+    from: jint,
+    to: jint,
+    known: jlong,
+    matching: jlong,
+) -> jlong {
+    guard_primitive(env, || {
+        let hosted = exclusive(&mut monitor)?;
+        let (from, to) = (RoleId(from as u32), RoleId(to as u32));
+        let (known, matching) = (known as u64, matching as u64);
+        let kind = Kind::ALL[kind as usize];
+        let step = hosted
+            .monitor
+            .step(Action { kind, from, to }, Verdicts { known, matching });
+        hosted.stepped(step)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorAnswer(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<Hosted>,
+    matches: jboolean,
+) -> jlong {
+    guard_primitive(env, || {
+        let hosted = exclusive(&mut monitor)?;
+        let step = hosted.monitor.answer(matches);
+        hosted.stepped(step)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorAccepting(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<Hosted>,
+) -> jlong {
+    guard_primitive(env, || {
+        let hosted = exclusive(&mut monitor)?;
+        let accepting = hosted.monitor.accepting();
+        hosted.replied(accepting.map(|accepting| if accepting { YES } else { NO }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorExpected(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<Hosted>,
+) -> jlong {
+    guard_primitive(env, || {
+        let hosted = exclusive(&mut monitor)?;
+        let reply = hosted.monitor.expected().map(|moves| {
+            hosted.details = moves.into_iter().flat_map(numbers).collect();
+            YES
+        });
+        hosted.replied(reply)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_monitorDetails<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut monitor: Handle<Hosted>,
+) -> JIntArray<'local> {
+    guard(env, |env| {
+        write_ints(env, &exclusive(&mut monitor)?.details)
+    })
+}
