@@ -14,12 +14,42 @@
    [entente.impl.flow :as flow]
    [entente.impl.go :as go]
    [entente.impl.hub]
+   [entente.impl.linking :as linking]
    [entente.impl.operation :as operation]
    [entente.impl.process :as process])
   (:import
    (entente.impl Operation$Style)))
 
 (set! *warn-on-reflection* true)
+
+;;; Monitors
+
+(defn monitor
+  "Starts a monitor for a protocol, or for the keyword of one without parameters.
+  `link` channels to it, or call it as (m sender receiver) for the pair's own channel.
+
+    :n n              n threads use its channels; it is a deadlock when all wait
+    :on-violation f   call f with the first violation, and go on unmonitored
+    :on-the-fly false build every state now, so that an error in the protocol shows now
+    :history true     provide &hist
+
+  It fails at a violation, and when a thread or go block that has used its channels throws."
+  [protocol & {:as options}]
+  (linking/monitor protocol options))
+
+(defn link
+  "Makes ch the channel from sender to receiver under a monitor or a session's k,
+  and returns it. It must come from `chan`, have no transducer and be unused;
+  linking it again replaces the link. There are no options: they are ignored."
+  ([ch sender receiver monitor] (linking/link ch sender receiver monitor))
+  ([ch sender receiver monitor _options] (linking/link ch sender receiver monitor)))
+
+(defn finish!
+  "Checks that the monitor's protocol may end now and that no message is left in
+  its buffers, and returns nil. Otherwise the monitor fails with
+  :entente/incomplete. Throws that failure, or an earlier one."
+  [monitor]
+  (linking/finish! monitor))
 
 ;;; Channels
 
@@ -33,7 +63,12 @@
   ([] (channel/chan nil))
   ([buffer] (channel/chan buffer))
   ([buffer xform] (channel/chan buffer xform nil))
-  ([buffer xform ex-handler] (channel/chan buffer xform ex-handler)))
+  ([buffer xform ex-handler] (channel/chan buffer xform ex-handler))
+  ([sender receiver monitor options] (chan nil sender receiver monitor options))
+  ([buffer sender receiver monitor options] (link (channel/chan buffer) sender receiver monitor options))
+  ([buffer xform sender receiver monitor options] (chan buffer xform nil sender receiver monitor options))
+  ([buffer xform ex-handler sender receiver monitor options]
+   (link (channel/chan buffer xform ex-handler) sender receiver monitor options)))
 
 (defn promise-chan
   "Makes a channel that gives the first value put on it to every take, for ever,

@@ -58,6 +58,10 @@ public final class Context {
     return previous;
   }
 
+  public Proc process() {
+    return process;
+  }
+
   /** The session of the current process, or null. */
   public Scope session() {
     return process == null ? null : process.session;

@@ -22,6 +22,9 @@ public final class Proc {
 
   volatile Operation waiting;
 
+  /** A session that it runs inside its own, and that must stop if its own does. */
+  volatile Scope nested;
+
   /** Its neighbours among the session's processes, under the session's lock. */
   Proc previous;
 
@@ -56,6 +59,14 @@ public final class Proc {
   /** The operation that it waits in, or null. */
   public Operation waitingIn() {
     return waiting;
+  }
+
+  /** Notes that it runs an inner session, or with null that it no longer does. */
+  public void runNested(Scope inner) {
+    nested = inner;
+    if (inner != null && session != null) {
+      session.throwIfStopped();
+    }
   }
 
   /** Fails its session and the bare monitors that it acted under. */

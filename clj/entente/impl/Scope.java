@@ -67,6 +67,10 @@ public final class Scope {
     this.owner = owner;
   }
 
+  public Owner owner() {
+    return owner;
+  }
+
   public boolean isStopped() {
     return stopped;
   }
@@ -218,13 +222,20 @@ public final class Scope {
 
   private void wakeEveryone() {
     over.countDown();
-    for (Proc process : processes()) {
+    List<Proc> processes = processes();
+    for (Proc process : processes) {
       Operation operation = process.waiting;
       if (operation != null) {
         operation.abort();
       }
     }
     roll.channels().forEach(Channel::releaseWaiters);
+    for (Proc process : processes) {
+      Scope nested = process.nested;
+      if (nested != null) {
+        nested.fail(failure());
+      }
+    }
     owner.release();
   }
 

@@ -1,0 +1,128 @@
+(ns entente.impl.linking
+  "Monitors as users hold them, a session's k included, and the channels that are linked to them."
+  (:require
+   [entente.impl.automaton :as automaton]
+   [entente.impl.channel :as channel]
+   [entente.impl.monitor :as monitor]
+   [entente.impl.options :as options]
+   [entente.impl.picture :as picture]
+   [entente.impl.role :as role]
+   [entente.impl.supervisor :as supervisor]
+   [entente.impl.wording :as wording])
+  (:import
+   (clojure.lang AFn IFn)
+   (entente.impl Link Port Referee Scope)
+   (java.io Writer)))
+
+(set! *warn-on-reflection* true)
+
+(defn- refuse [& text]
+  (throw (IllegalArgumentException. ^String (apply str text))))
+
+(defn buffer-spec
+  "The buffer of (k from to): nil, a size or a core.async buffer."
+  [automaton {:keys [buffer]} from to]
+  (if (or (nil? buffer) (number? buffer))
+    (when (automaton/buffered? automaton from to)
+      (or buffer 1))
+    (let [chosen (buffer from to)]
+      (when-not (contains? #{nil false 0} chosen)
+        chosen))))
+
+(defn- link-for
+  "A pair that the plan leaves out is linked, so that it is named and its buffer checked, but never stepped."
+  [^Referee referee plan from to]
+  (Link. referee from to (when (or (nil? plan) (not= :off (get plan [from to] :off)))
+                           (.withMonitor referee #(monitor/port % from to)))))
+
+(defn- new-channel [^Referee referee {:keys [plan private?]} options from to]
+  (let [scope (.scope referee)
+        hidden? (or (.enclosed scope) (and private? (private? from to)))
+        ^Port made (channel/chan-in scope hidden? (buffer-spec (.automaton referee) options from to) nil nil)]
+    (.linkTo (.channel made) (link-for referee plan from to) false)
+    made))
+
+(defn- lasting?
+  "False for a closure, of which a loop could make a new one for every message."
+  [designator]
+  (or (not (fn? designator)) (role/role-fn? designator)))
+
+(defn- find-channel
+  "Makes the pair's channel if need be, and files it under the names and under these designators."
+  [referee protocol options channels p q]
+  (let [from (role/role-name p)
+        to (role/role-name q)
+        file (fn [known p q ch] (assoc known p (assoc (get known p) q ch)))]
+    (locking channels
+      (let [ch (or (get (get @channels from) to) (new-channel referee protocol options from to))]
+        (vreset! channels (cond-> (file @channels from to ch)
+                            (and (lasting? p) (lasting? q)) (file p q ch)))
+        ch))))
+
+(deftype Monitor [^Referee referee protocol options channels]
+  IFn
+  (invoke [_ p q]
+    (or (get (get @channels p) q) (find-channel referee protocol options channels p q)))
+  (applyTo [this arguments] (AFn/applyToHelper this arguments))
+  (invoke [_] (refuse "A session's channel is (k sender receiver), but no role was given."))
+  (invoke [_ _] (refuse "A session's channel is (k sender receiver), but one role was given."))
+  (invoke [_ _ _ _] (refuse "A session's channel is (k sender receiver), but three arguments were given."))
+
+  Object
+  (toString [_] (automaton/label (.automaton referee))))
+
+(defmethod print-method Monitor [monitor ^Writer writer]
+  (.write writer (str "#<monitor " monitor ">")))
+
+(defn channel-source
+  "The k of one protocol in a session's config."
+  [referee protocol options]
+  (Monitor. referee protocol options (volatile! nil)))
+
+(defn monitor
+  "A monitor outside any session."
+  [protocol options]
+  (options/check-monitor options)
+  (let [automaton (automaton/automaton protocol options)
+        scope (supervisor/open nil false options [{:automaton automaton :monitor (monitor/start automaton)}])]
+    (channel-source (first (supervisor/referees scope)) nil nil)))
+
+(defn monitor? [x]
+  (instance? Monitor x))
+
+(defn- referee-of ^Referee [monitor]
+  (when-not (monitor? monitor)
+    (refuse "Expected a monitor or a session's k, not " (wording/payload monitor) "."))
+  (.referee ^Monitor monitor))
+
+(defn scope ^Scope [monitor]
+  (.scope (referee-of monitor)))
+
+(defn automaton [monitor]
+  (.automaton (referee-of monitor)))
+
+(defn with-monitor
+  "Calls f on the core's monitor under its lock. Gives nil if none is running."
+  [monitor f]
+  (.withMonitor (referee-of monitor) f))
+
+(defn link [ch sender receiver monitor]
+  (when-not (instance? Port ch)
+    (refuse "Only a channel from entente.async/chan can be linked, not " (wording/payload ch)
+            ". core.async's own cannot refuse a message."))
+  (let [referee (referee-of monitor)
+        channel (.channel ^Port ch)
+        link (link-for referee (:plan (.protocol ^Monitor monitor)) (role/role-name sender) (role/role-name receiver))]
+    (when (some-> (.store channel) .transduces)
+      (refuse "A channel with a transducer cannot be linked: what is taken from it is not what was put."))
+    (when-not (.linkTo channel link (boolean (:closed (.options ^Monitor monitor))))
+      (refuse "This channel has been used already. Link it before any put, take or close."))
+    ch))
+
+(defn finish! [monitor]
+  (let [scope (scope monitor)]
+    (.throwIfStopped scope)
+    (when-not (.isWaived scope)
+      (when-let [failure (supervisor/unfinished scope [(referee-of monitor)] picture/place-of-caller)]
+        (.breach scope failure)
+        (.throwIfStopped scope)))))

@@ -1,0 +1,89 @@
+(ns entente.impl.supervisor
+  "Sets up a scope for its protocols, and judges how it ends."
+  (:require
+   [clojure.core.async :as async]
+   [entente.impl.failure :as failure]
+   [entente.impl.monitor :as monitor]
+   [entente.impl.picture :as picture])
+  (:import
+   (entente.impl Referee Scope Scope$Owner)
+   (java.util.concurrent Future ScheduledThreadPoolExecutor ThreadFactory TimeUnit)))
+
+(set! *warn-on-reflection* true)
+
+(defn- session-place [^Scope scope]
+  (:place (.config scope)))
+
+(defn- picture-of [scope referees]
+  {:place (session-place scope)
+   :processes (picture/processes scope)
+   :protocols (mapv picture/protocol referees)})
+
+(defn- may-end? [^Referee referee]
+  (try
+    (not (false? (.withMonitor referee monitor/accepting?)))
+    ;; Its picture will meet the error again, and show it.
+    (catch Exception _ false)))
+
+(defn unfinished
+  "The failure if these protocols of the scope ended now, or nil. (place) says where they end."
+  [scope referees place]
+  (let [unread (picture/unread scope referees)]
+    (when (or (seq unread) (not-every? may-end? referees))
+      (failure/incomplete (place) (mapv picture/protocol referees) unread))))
+
+(deftype Supervisor [^Scope scope referees alarm]
+  Scope$Owner
+  (deadlocked [_] (failure/deadlock (picture-of scope referees)))
+  (crashed [_ process cause] (failure/crash (mapv picture/history referees) process cause (session-place scope)))
+  (unfinished [_] (unfinished scope referees #(session-place scope)))
+  (release [_]
+    (when-let [^Future pending @alarm]
+      (.cancel pending false))
+    ;; Where outsiders may still hold channels, they stay monitored, and the collector frees the monitor.
+    (when (or (.isStopped scope) (.enclosed scope))
+      (run! #(.retire ^Referee % monitor/release!) referees))))
+
+(defn open
+  "A scope for a session's config, or with nil for a bare monitor. Each protocol
+  is an :automaton and a :monitor, which is nil if nothing is left to check."
+  ^Scope [config enclosed? options protocols]
+  (let [scope (Scope. config (boolean enclosed?) (:n options) (:on-violation options))
+        referee #(Referee. scope (:automaton %) (:monitor %) monitor/step! failure/refusal)]
+    (.setOwner scope (Supervisor. scope (mapv referee protocols) (volatile! nil)))
+    scope))
+
+(defn referees [^Scope scope]
+  (.referees ^Supervisor (.owner scope)))
+
+(defn- live? [^Scope scope]
+  (not (or (.isStopped scope) (.hasSucceeded scope))))
+
+(defn cancel!
+  "Fails a scope that is still live with (describe picture)."
+  [^Scope scope describe]
+  (when (live? scope)
+    (.fail scope (describe (picture-of scope (referees scope))))))
+
+(defonce ^:private clock
+  (delay
+    (doto (ScheduledThreadPoolExecutor. 1 (reify ThreadFactory
+                                            (newThread [_ task]
+                                              (doto (Thread. task "entente-timeouts") (.setDaemon true)))))
+      (.setRemoveOnCancelPolicy true))))
+
+(defn fail-after!
+  "Fails a session that has not ended by then."
+  [^Scope scope milliseconds]
+  ;; On a thread of its own, since waking runs callbacks, and all sessions share the clock.
+  (let [ring (fn [] (async/thread-call (fn [] (cancel! scope #(failure/timeout % milliseconds)))))]
+    (vreset! (.alarm ^Supervisor (.owner scope))
+             (.schedule ^ScheduledThreadPoolExecutor @clock ^Runnable ring
+                        (.longValue (Double/valueOf (* 1000.0 (double milliseconds)))) TimeUnit/MICROSECONDS))))
+
+(defn status [^Scope scope]
+  (merge (dissoc (picture-of scope (referees scope)) :place)
+         (cond
+           (.hasSucceeded scope) {:state :done}
+           (.isStopped scope) {:state :failed :failure (.failure scope)}
+           :else {:state :running})))

@@ -1,0 +1,268 @@
+(ns entente.runtime.failure-test
+  "Each ordinary mistake ends the session with one clear error that every party sees."
+  (:require
+   [clojure.core.async :as async]
+   [clojure.string :as str]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async :as a]
+   [entente.impl.session :as session]
+   [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
+   [entente.spec :as s]))
+
+(set! *warn-on-reflection* true)
+
+(s/defroles ::a ::b ::c)
+
+(s/defsession ::ping []
+  (s/--> Long ::a ::b)
+  (s/--> Long ::b ::a))
+
+(s/defsession ::stream []
+  (s/* (s/--> Long ::a ::b))
+  (s/close ::a ::b))
+
+(s/defsession ::answer-then-close []
+  (s/--> Long ::a ::b)
+  (s/close ::a ::b))
+
+(s/defsession ::letter []
+  (s/-->> Long ::a ::b))
+
+(s/defsession ::anything []
+  (s/* (s/any)))
+
+(defmacro ^:private this-line []
+  (:line (meta &form)))
+
+(deftest a-wrong-order-is-one-failure-for-every-party
+  (in-threads-and-go-blocks
+    (let [seen (repeatedly 4 promise)
+          [putter taker bystander sleeper] seen
+          failure (thrown (session [k ::ping] nil
+                            (spawn (deliver bystander (thrown (put (a/chan) 1))))
+                            (spawn (deliver sleeper (thrown (take (a/timeout 1000000)))))
+                            (spawn (deliver taker (thrown (take (k ::b ::a)))))
+                            (support/await-waiters k 3)
+                            (spawn (deliver putter (thrown (put (k ::b ::a) 2))))))]
+      (is (= {:reason :entente/violation :type :sync :message 2 :sender "b" :receiver "a" :trace []
+              :expected [{:type :sync :sender "a" :receiver "b" :sort "Long"}]}
+             (select-keys (ex-data failure) [:reason :type :message :sender :receiver :trace :expected])))
+      (is (every? #(identical? failure @%) seen)))))
+
+(deftest a-violation-names-the-put-whichever-end-came-last
+  (let [text #(str "Protocol :entente.runtime.failure-test/ping does not allow b → a (2) here.  failure_test.clj:" %
+                   "\n  payload:  Integer, expected Long\n  so far:   a → b (1)\n  expected: b → a (Long)")
+        run (fn [reply]
+              (ex-message (thrown (session [k ::ping] nil
+                                    (a/put! (k ::a ::b) 1)
+                                    (a/<!! (k ::a ::b))
+                                    (reply (k ::b ::a))
+                                    (support/await-waiters k 1)
+                                    (a/<!! (k ::b ::a))))))]
+    (is (= (text (this-line)) (run #(a/thread (a/>!! % (Integer/valueOf 2))))))
+    (is (= (text (this-line)) (run #(a/go (a/>! % (Integer/valueOf 2))))))
+    (is (= (text (this-line)) (run #(a/go (a/alt! [[% (Integer/valueOf 2)]] :sent)))))))
+
+(deftest a-refused-message-is-never-delivered
+  (doseq [protocol [::ping ::letter]]
+    (let [taken (promise)
+          failure (thrown (session [k protocol] nil
+                            (async/take! (k ::a ::b) #(deliver taken [%]))
+                            (a/>!! (k ::a ::b) "one")))]
+      (is (= [:entente/violation [nil]] [(reason failure) @taken])))))
+
+(deftest a-channel-of-the-wrong-kind-gets-a-hint
+  (is (re-find #"hint: +the channel has a buffer"
+               (ex-message (thrown (session [k ::ping] {:buffer (constantly 1)} (a/>!! (k ::a ::b) 1)))))))
+
+(deftest payloads-print-bounded-and-are-not-realised
+  (let [realised (atom 0)]
+    (doseq [payload [(range) (repeat :x) (repeatedly #(swap! realised inc)) {:deep [[[[(cycle [1])]]]]}
+                     (vec (range 100000)) (str/join (repeat 10000 "line\n")) (atom (range)) (object-array [(range)])]]
+      (let [failure (thrown (session [k ::letter] nil (a/>!! (k ::a ::b) payload)))]
+        (is (identical? payload (:message (ex-data failure))))
+        (is (< (count (str failure)) 500))
+        (is (<= (count (str/split-lines (str failure))) 3))))
+    (is (zero? @realised))))
+
+(deftest a-forgotten-close-is-a-deadlock-that-expects-it
+  (in-threads-and-go-blocks
+    (let [failure (thrown (session [k ::stream] {:closed true}
+                            (spawn (put (k ::a ::b) 1))
+                            (spawn (while (take (k ::a ::b))))))]
+      (is (= :entente/deadlock (reason failure)))
+      (is (re-find #"waiting: +(thread|go block), to take from a → b  failure_test.clj:\d+" (ex-message failure)))
+      (is (str/includes? (ex-message failure) "close a → b")))))
+
+(deftest an-early-end-says-who-owes-what
+  (in-threads-and-go-blocks
+    (let [unclosed (thrown (session [k ::answer-then-close] nil
+                             (spawn (put (k ::a ::b) 1))
+                             (a/<!! (k ::a ::b))))
+          unread (thrown (session [k ::letter] nil (spawn (put (k ::a ::b) 1))))]
+      (is (= [:entente/incomplete :entente/incomplete] (map reason [unclosed unread])))
+      (is (str/includes? (ex-message unclosed) "a to close a → b"))
+      (is (str/includes? (ex-message unread) "b to take from a"))
+      (is (= [{:from "a" :to "b" :count 1}] (:unread (ex-data unread)))))))
+
+(deftest an-unread-message-is-incomplete-even-if-the-protocol-may-end
+  (let [failure (thrown (session [k ::anything] {:buffer (constantly 1)}
+                          (a/>!! (k ::a ::b) 1)
+                          (dotimes [i 500]
+                            (doto (a/chan 1 ::b ::c k {}) (a/>!! i) a/<!!))))]
+    (is (str/includes? (ex-message failure) "b has not taken 1 message from a"))))
+
+(deftest an-exception-in-a-worker-fails-the-session
+  (in-threads-and-go-blocks
+    (let [cause (ex-info "boom" {})
+          failure (thrown (session [k ::ping] nil
+                            (spawn (take (k ::a ::b)) (throw cause))
+                            (a/>!! (k ::a ::b) 1)
+                            (a/<!! (k ::b ::a))))]
+      (is (= [:entente/process-failed cause] [(reason failure) (ex-cause failure)]))
+      (is (re-find #"threw ExceptionInfo: boom  failure_test.clj:\d+" (ex-message failure))))))
+
+(deftest any-kind-of-process-can-fail-the-session
+  (let [cause (ex-info "boom" {})
+        fail (fn [& _] (throw cause))]
+    (doseq [run [fail
+                 #(a/take! (a/timeout 1) fail)
+                 #(a/take! (a/to-chan! []) fail false)
+                 #(a/reduce fail 0 (a/to-chan! [1]))
+                 #(a/pipeline 2 (a/chan) (map fail) (a/to-chan! [1]))
+                 #(a/pub (a/to-chan! [1]) fail)]]
+      (is (identical? cause (ex-cause (thrown (session [] nil (run) (a/<!! (a/chan))))))))))
+
+(deftest a-nil-put-fails-the-session
+  (in-threads-and-go-blocks
+    (let [failure (thrown (session [k ::ping] nil
+                            (spawn (put (k ::a ::b) (:missing {})))
+                            (a/<!! (k ::a ::b))))]
+      (is (= :entente/process-failed (reason failure)))
+      (is (re-find #"Can't put nil on channel  failure_test.clj:\d+" (ex-message failure))))))
+
+(deftest a-close-in-finally-does-not-hide-the-first-cause
+  (in-threads-and-go-blocks
+    (doseq [protocol [::answer-then-close ::stream]
+            _ (range 20)]
+      (let [cause (ex-info "first" {})
+            failure (thrown (session [k protocol] nil
+                              (spawn (try (throw cause) (finally (a/close! (k ::a ::b)))))
+                              (spawn (try (inc (take (k ::a ::b))) (finally (a/close! (k ::b ::c)))))
+                              (a/<!! (k ::b ::c))))]
+        (is (identical? cause (ex-cause failure)) (str protocol))))))
+
+(deftest a-refused-close-is-a-violation
+  (in-threads-and-go-blocks
+    (let [failure (thrown (session [k ::answer-then-close] nil
+                            (spawn (a/close! (k ::a ::b)))
+                            (a/<!! (k ::a ::b))))]
+      (is (= [:entente/violation :close] ((juxt :reason :type) (ex-data failure)))))))
+
+(deftest after-a-failure
+  (let [outside (a/chan 1)
+        inside (promise)
+        late (promise)
+        failure (thrown (session [k ::ping] nil
+                          (deliver inside (doto (a/chan 2) (a/>!! :buffered)))
+                          (a/thread (thrown (a/<!! (a/chan)))
+                                    (deliver late [(thrown (a/>!! outside 1)) (a/close! outside)]))
+                          (support/await-waiters k 1)
+                          (throw (ex-info "boom" {}))))
+        ch @inside]
+    (testing "Entente's operations throw it"
+      (doseq [operation [a/<!! a/poll! #(a/>!! % 1) #(a/offer! % 1) #(a/put! % 1) #(a/take! % identity) #(a/alts!! [%])
+                         #(throw (a/<!! (async/go (thrown (a/<! %)))))]]
+        (is (identical? failure (thrown (operation ch))))))
+    (testing "close! does nothing, and core.async's operations see a closed channel"
+      (is (= [nil nil false] [(a/close! ch) (async/<!! ch) (async/>!! ch 1)])))
+    (testing "its processes send nothing more, but can close what others wait on"
+      (is (= [[failure nil] nil] [@late (a/<!! outside)])))))
+
+(deftest outsiders-that-wait-are-woken
+  (let [waits (promise)
+        failure (thrown (session [k ::ping] nil
+                          (deliver waits [(future (thrown (a/<!! (k ::b ::a))))
+                                          (future (async/>!! (k ::a ::c) 1))])
+                          (support/await-waiters k 2)
+                          (throw (ex-info "boom" {}))))]
+    (is (= [failure false] (map deref @waits)))))
+
+(deftest the-session-does-not-wait-for-a-busy-process
+  (let [release (promise)]
+    (is (= :entente/violation (reason (thrown (session [k ::letter] nil
+                                                (a/thread @release)
+                                                (thrown (a/>!! (k ::a ::b) :wrong))
+                                                :ignored)))))
+    (deliver release true)))
+
+(deftest a-failure-leaves-no-process-and-prints-nothing
+  (is (= [] (support/uncaught
+              (fn [_]
+                (let [handle (start [k ::ping] nil
+                               (dotimes [_ 5]
+                                 (a/thread (a/<!! (k ::b ::a)))
+                                 (a/go (a/alts! [(async/chan) (k ::c ::a)])))
+                               (a/pipeline 2 (async/chan) (map inc) (async/chan))
+                               (a/mix (a/chan))
+                               (a/put! (async/chan) 1)
+                               (a/>!! (k ::b ::a) 1))]
+                  (is (= :entente/violation (reason (thrown @handle))))
+                  (support/await-exit handle)))))))
+
+(deftest a-failed-session-closes-the-pipes-that-lead-out
+  (let [out (async/chan)]
+    (thrown (session [k ::ping] nil
+              (a/pipe (k ::a ::b) out)
+              (throw (ex-info "boom" {}))))
+    (is (nil? (async/<!! out)))))
+
+(deftest a-hub-outlives-the-sessions-that-use-it
+  (let [source (a/chan)
+        topics (a/pub source identity)]
+    (thrown (session [] nil
+              (a/sub topics :news (a/chan))
+              (throw (ex-info "boom" {}))))
+    (is (= [:news :news] (session [] {:closed true}
+                           (let [news (a/sub topics :news (async/chan))]
+                             (a/onto-chan! source [:news :news] false)
+                             [(a/<!! news) (a/<!! news)]))))))
+
+(deftest a-timeout-shows-who-waits-where
+  (let [failure (thrown (session [k ::ping] {:timeout 50} (a/<!! (k ::a ::b))))]
+    (is (= :entente/timeout (reason failure)))
+    (is (re-find #"within 50 ms" (ex-message failure))))
+  (is (= :quick (session [] {:timeout 100000} :quick))))
+
+(deftest a-failure-reaches-into-a-nested-session
+  (let [failure (thrown (session [] {:timeout 20} (session [] nil (a/<!! (a/chan)))))]
+    (is (= :entente/timeout (reason failure)))))
+
+(deftest an-interrupt-ends-the-session-and-is-rethrown
+  (doseq [body [#(a/<!! (% ::a ::b)) #(a/go (a/<! (% ::a ::b)))]]
+    (let [k (promise)
+          outcome (promise)
+          thread (Thread. ^Runnable #(deliver outcome (thrown (session [own ::ping] nil (deliver k own) (body own)))))]
+      (.start thread)
+      (support/await-waiters @k 1)
+      (.interrupt thread)
+      (is (instance? InterruptedException @outcome))
+      (support/await-exit @k)
+      (is (= :failed (:state (session/status @k)))))))
+
+(deftest a-predicate-that-goes-wrong-is-the-cause
+  (doseq [[test cause] [[#(/ 1 %) ArithmeticException] [(fn [_] (a/poll! (a/chan))) IllegalStateException]]]
+    (let [failure (thrown (session [k (s/-->> test ::a ::b)] nil (a/>!! (k ::a ::b) 0)))]
+      (is (= :entente/violation (reason failure)))
+      (is (instance? cause (ex-cause failure))))))
+
+(s/defsession ::countdown [n]
+  (s/--> Long ::a ::b)
+  (s/let [_ (/ 1 n)]
+    (::countdown (dec n))))
+
+(deftest an-error-in-the-protocol-fails-the-session
+  (is (= :entente/invalid-protocol
+         (reason (thrown (session [k (countdown 2)] nil
+                           (a/onto-chan! (k ::a ::b) (range))
+                           (while (a/<!! (k ::a ::b)))))))))
