@@ -7,9 +7,9 @@ use jni::objects::{JByteArray, JClass};
 use jni::sys::{jboolean, jint};
 use serde::Serialize;
 
+use super::monitor::Hosted;
 use super::{Handle, guard, guard_primitive, read_bytes, read_json, write_bytes, write_json};
 use crate::lts::{self, Bounds, Builder, Graph, Label, aldebaran, host};
-use crate::monitor::Monitor;
 use crate::protocol::{Halt, Lazy, Protocol, Request, Space};
 use crate::{Error, Result, json, lint};
 
@@ -56,12 +56,13 @@ extern "system" fn Java_entente_impl_Native_builderNew<'local>(
 extern "system" fn Java_entente_impl_Native_builderOfMonitor<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
-    mut monitor: Handle<Monitor>,
+    mut monitor: Handle<Hosted>,
     bounds: JByteArray<'local>,
 ) -> Handle<Building> {
     guard(env, |env| {
         // SAFETY: the caller holds the monitor's lock.
-        let builder = Builder::remainder(unsafe { monitor.get_mut() }?, read_json(env, &bounds)?)?;
+        let monitor = &unsafe { monitor.get_mut() }?.monitor;
+        let builder = Builder::remainder(monitor, read_json(env, &bounds)?)?;
         Ok(Handle::new(Building {
             builder,
             graph: None,

@@ -1,0 +1,41 @@
+(ns entente.impl.lint.check
+  "Runs formulas in the core."
+  (:require
+   [clojure.string :as str]
+   [entente.impl.lint.formula :as formula]
+   [entente.impl.lts.arguments :as arguments]
+   [entente.impl.lts.machine :as machine]))
+
+(set! *warn-on-reflection* true)
+
+(def built-in
+  (sorted-set :cant-terminate :causality :close-after-send :may-terminate :must-terminate
+              :never-stuck :no-act-after-close :send-before-close))
+
+(defn chosen
+  "The formulas of some built-in checks, by name."
+  [include exclude]
+  (doseq [check (concat include exclude)
+          :when (not-any? #{check} built-in)]
+    (throw (arguments/invalid check (str "is not a check. They are " (str/join ", " built-in) "."))))
+  (into {} (comp (remove (set exclude)) (map (juxt identity vector))) include))
+
+(defn- result [check-name formula {:keys [witness then] :as outcome}]
+  (-> (cond-> outcome
+        witness (assoc :witness (mapv :label witness) :then (keyword then)))
+      (with-meta {:name check-name :formula (when (vector? formula) formula)})))
+
+(defn run [protocol formulas {:keys [engine witness] :as options}]
+  (arguments/check-options options (conj machine/options :engine :witness))
+  (when-not (= :dcj engine)
+    (throw (arguments/invalid engine (str "is not an engine. Entente has only its own, :dcj. For mCRL2,"
+                                          " write the machine with entente.spec.lts/write-aut."))))
+  (let [entries (vec formulas)
+        id #(keyword (str %))
+        request {:witness (boolean witness)
+                 :checks (into {} (map-indexed #(vector (id %1) (formula/checked (val %2)))) entries)}
+        outcomes (:results (machine/using protocol options #(machine/lint % request)))]
+    (into (sorted-map)
+          (map-indexed (fn [index [check-name formula]]
+                         [check-name (result check-name formula (outcomes (id index)))]))
+          entries)))
