@@ -53,6 +53,16 @@ public final class Native {
 
   // The checker
 
+  public static native long protocolListNew();
+
+  public static native void protocolListAdd(long list, long protocol);
+
+  public static native long checkerNew(long protocolList, byte[] program);
+
+  public static native byte[] checkerAdvance(long checker, byte[] answers);
+
+  public static native byte[] checkerProgram(long checker);
+
   // Graphs and lint
 
   public static native long builderNew(long protocol, byte[] bounds);

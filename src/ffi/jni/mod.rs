@@ -5,6 +5,7 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod check;
 mod graph;
 mod handle;
 mod monitor;

@@ -1,0 +1,207 @@
+//! The runs that never end: deadlocks, leaks, spins, and endless runs with nothing wrong.
+//!
+//! Such a run stays in one strongly connected component. A fault of this kind is certain only in
+//! a terminal one, since from any other the run can still move on.
+
+use rustc_hash::FxHashSet;
+
+use super::commit::{Commit, How};
+use super::fault::{Fate, Fault};
+use super::model::Model;
+use super::program::{Buffer, ChannelId, SiteId};
+use super::report::FindingKind;
+use super::search::{Bench, Search};
+use super::store::Node;
+use super::world::{Flags, Process};
+
+struct Judge<'a> {
+    search: &'a Search,
+    model: &'a mut Model,
+    bench: &'a mut Bench,
+    found: Vec<(Fault, Vec<Node>)>,
+    fate: Fate,
+}
+
+/// Adds the faults and fates of the endless runs to a search that has stopped. Returns whether
+/// a fair run round some cycle, which reduction may have left out, would change the fate.
+pub fn judge_endings(search: &mut Search, model: &mut Model, bench: &mut Bench) -> bool {
+    let mut judge = Judge {
+        search,
+        model,
+        bench,
+        found: Vec::new(),
+        fate: search.fate,
+    };
+    let mut open_cycles = Vec::new();
+    search.for_each_component(|members, terminal| {
+        let facts = |&member: &Node| search.facts[member as usize];
+        // What a search that was cut short left out might have been a way out.
+        let trusted = search.complete || members.iter().all(|member| facts(member).full);
+        if terminal && trusted && !members.iter().any(|member| facts(member).refuses) {
+            judge.terminal(members);
+        } else if search.complete && judge.fate < Fate::Clean && is_cycle(search, members) {
+            members.sort_unstable();
+            open_cycles.push(members.to_vec());
+        }
+    });
+    let is_finding = |fault: &Fault| matches!(fault, Fault::Finding(..));
+    if !judge.found.is_empty() || search.witnesses.keys().any(is_finding) {
+        for members in &open_cycles {
+            if judge.fate < Fate::Clean {
+                judge.open_cycle(members);
+            }
+        }
+    } else {
+        judge.fate = Fate::Clean;
+    }
+    let Judge { found, fate, .. } = judge;
+    search.fate = fate;
+    for (fault, nodes) in found {
+        search.witnesses.entry(fault).or_default().extend(nodes);
+    }
+    search.reduced && fate < Fate::Clean && !open_cycles.is_empty()
+}
+
+fn is_cycle(search: &Search, members: &[Node]) -> bool {
+    let mut targets = (0..).map_while(|i| search.edge(members[0], i));
+    members.len() > 1 || targets.any(|(target, _)| target == members[0])
+}
+
+impl Judge<'_> {
+    fn load(&mut self, node: Node) {
+        self.bench.load(self.model, &self.search.store, node);
+    }
+
+    fn reach(&mut self, fate: Fate) {
+        let fate = fate.after(&self.bench.world, &self.model.program);
+        self.fate = self.fate.max(fate);
+    }
+
+    fn any_dynamic(&self, sites: &[SiteId]) -> bool {
+        sites.iter().any(|&s| self.model.tables().is_dynamic(s))
+    }
+
+    fn terminal(&mut self, members: &[Node]) {
+        self.load(members[0]);
+        let world = &self.bench.world;
+        if world.processes.is_empty() || world.flags.has(Flags::ABORTING) {
+            return;
+        }
+        let fate = self.waits(members).min(self.spins(members));
+        self.reach(fate);
+    }
+
+    /// Finds the processes that never move.
+    fn waits(&mut self, members: &[Node]) -> Fate {
+        let mut stuck: FxHashSet<Process> = self.bench.world.processes.iter().copied().collect();
+        let at_rest = self.bench.commits.list.is_empty();
+        for &member in members {
+            self.load(member);
+            for commit in &self.bench.commits.list {
+                for mover in commit.movers(&self.bench.world) {
+                    stuck.remove(&mover);
+                }
+            }
+            if stuck.is_empty() {
+                return Fate::Clean;
+            }
+        }
+        let sites = stuck.iter().filter_map(|&p| self.model.op_of(p).site());
+        let sites: Vec<SiteId> = sites.collect();
+        let main_waits = stuck.iter().any(|process| process.is_main());
+        let session = self.model.program.session;
+        let kind = if main_waits || session {
+            FindingKind::Deadlock
+        } else {
+            FindingKind::Leak
+        };
+        // A session that keeps running beside an idle process does not fail.
+        let fails = main_waits || (session && at_rest);
+        let fate = Fate::excused_if(!fails || self.any_dynamic(&sites));
+        let fault = Fault::finding(kind, sites);
+        self.found.push((fault, members.to_vec()));
+        fate
+    }
+
+    /// Finds the operations that repeat on a channel which stays closed.
+    fn spins(&mut self, members: &[Node]) -> Fate {
+        let uses_closed = |&m: &Node| self.search.facts[m as usize].uses_closed_channel;
+        if !members.iter().any(uses_closed) {
+            return Fate::Clean;
+        }
+        let mut repeated = Vec::new();
+        // A channel that is closed within a cycle is a new one each time round.
+        let mut renewed = FxHashSet::default();
+        let mut does_work = false;
+        for &member in members {
+            self.load(member);
+            for commit in &self.bench.commits.list {
+                match commit.how {
+                    How::ClosedPut | How::ClosedTake => {
+                        let site = commit.site(self.model, &self.bench.world);
+                        repeated.push((commit.channel, site, member));
+                    }
+                    How::Close(_) => drop(renewed.insert(commit.channel)),
+                    How::Resume(_) | How::Default | How::CloseAgain(_) => {}
+                    _ => does_work = true,
+                }
+            }
+        }
+        repeated.retain(|(channel, ..)| !renewed.contains(channel));
+        if repeated.is_empty() {
+            return Fate::Clean;
+        }
+        let sites: Vec<SiteId> = repeated.iter().filter_map(|&(_, site, _)| site).collect();
+        // A loop that still does its work may use the closed channel as an open gate.
+        let fate = Fate::excused_if(does_work || self.any_dynamic(&sites));
+        let nodes = repeated.iter().map(|&(.., node)| node).collect();
+        let fault = Fault::finding(FindingKind::Spin, sites);
+        self.found.push((fault, nodes));
+        fate
+    }
+
+    /// The end of a buffer at which another process can get in first and disable this commit.
+    fn contest(&self, commit: &Commit) -> Option<(ChannelId, bool)> {
+        let channel = commit.channel?;
+        match (commit.how, self.model.tables().channel(channel).buffer) {
+            (How::Dequeue, Buffer::Promise) => None,
+            (How::Dequeue, _) => Some((channel, false)),
+            (How::Enqueue, Buffer::Fixed) => Some((channel, true)),
+            _ => None,
+        }
+    }
+
+    /// A run may stay for ever in a cycle that it could leave, unless that takes a scheduler
+    /// which never runs some process. A loop with no channel operation is taken to end.
+    fn open_cycle(&mut self, members: &[Node]) {
+        let mut moved = FxHashSet::default();
+        let mut contested = FxHashSet::default();
+        let mut communicates = false;
+        for &member in members {
+            self.load(member);
+            // A commit that the search left out may lack its edge, and is then no part of it.
+            let _ = self
+                .bench
+                .fire(self.model, 0, self.bench.commits.list.len());
+            let effects = &self.bench.effects;
+            for successor in &effects.successors {
+                let target = self.search.store.find(effects.state(successor));
+                if target.is_some_and(|target| members.binary_search(&target).is_ok()) {
+                    moved.extend(successor.commit.movers(&self.bench.world));
+                    contested.extend(self.contest(&successor.commit));
+                    communicates |= !matches!(successor.commit.how, How::Resume(_));
+                }
+            }
+        }
+        let starved = self.bench.commits.list.iter().any(|commit| {
+            let mut movers = commit.movers(&self.bench.world);
+            movers.all(|mover| !moved.contains(&mover))
+                && self
+                    .contest(commit)
+                    .is_none_or(|it| !contested.contains(&it))
+        });
+        if communicates && !starved {
+            self.reach(Fate::Clean);
+        }
+    }
+}

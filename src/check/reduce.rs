@@ -1,0 +1,233 @@
+//! Partial-order reduction by stubborn sets of processes.
+//!
+//! A set is stubborn if no process outside it, now or later, can enable, disable or be ordered
+//! against a commit inside it. It is then enough to fire the commits of the set.
+
+use rustc_hash::FxHashMap;
+
+use super::commit::Commit;
+use super::host::Flow;
+use super::model::Model;
+use super::program::{Buffer, ChannelId, LinkId, LocalId, Offer, Op, ProtocolId};
+use super::touch::{Resource, Touch, unite};
+use super::world::{Process, World};
+use crate::protocol::Kind;
+
+pub struct Reducer {
+    pub touch: Touch,
+    /// Takes all actions of a protocol as ordered, so that every order of them is seen.
+    orders_all_actions: bool,
+    /// Some set relied on two actions commuting.
+    pub commuted: bool,
+    /// The actions that conflict with one, when the monitor's state is exact and when it is not.
+    conflicts: FxHashMap<(LinkId, Kind, bool), Vec<u64>>,
+    nodes: Vec<Member>,
+    /// For each member, the resources whose users must be in any set with it.
+    needs: Vec<u64>,
+    /// For each process's position, its member.
+    member_at: Vec<u32>,
+    inside: Vec<u32>,
+    outside: Vec<u32>,
+}
+
+/// A run of equal processes.
+struct Member {
+    state: LocalId,
+    commits: usize,
+    tried: bool,
+    chosen: bool,
+}
+
+impl Reducer {
+    pub fn new(model: &Model, orders_all_actions: bool) -> Self {
+        Self {
+            touch: Touch::new(model.tables()),
+            orders_all_actions,
+            commuted: false,
+            conflicts: FxHashMap::default(),
+            nodes: Vec::new(),
+            needs: Vec::new(),
+            member_at: Vec::new(),
+            inside: Vec::new(),
+            outside: Vec::new(),
+        }
+    }
+
+    /// Moves the commits of a smallest stubborn set to the front, and returns their number.
+    ///
+    /// Among equals it stays with the process that moved last. Independent loops then go round
+    /// one at a time, and their states add up where they would multiply.
+    pub fn choose(
+        &mut self,
+        model: &mut Model,
+        world: &World,
+        commits: &mut [Commit],
+        last_mover: Process,
+    ) -> Flow<usize> {
+        self.gather(model, world, commits)?;
+        let favourite = world.processes.binary_search(&last_mover).ok();
+        let favourite = favourite.map(|at| self.member_at[at]);
+        let mut fewest = commits.len();
+        for seed in favourite.into_iter().chain(0..self.nodes.len() as u32) {
+            let member = &self.nodes[seed as usize];
+            if member.tried || member.commits == 0 || fewest == 1 {
+                continue;
+            }
+            if let Some(count) = self.close_over_needs(seed, fewest, &mut model.work) {
+                fewest = count;
+                self.nodes.iter_mut().for_each(|node| node.chosen = false);
+                for &member in &self.inside {
+                    self.nodes[member as usize].chosen = true;
+                }
+            }
+            self.nodes[seed as usize].tried = true;
+        }
+        if fewest < commits.len() {
+            let member = |commit: &Commit| self.member_at[commit.who as usize] as usize;
+            commits.sort_by_key(|commit| !self.nodes[member(commit)].chosen);
+        }
+        Ok(fewest)
+    }
+
+    /// Grows a set from `seed`. Returns its number of commits, if that is below `bound`.
+    fn close_over_needs(&mut self, seed: u32, bound: usize, work: &mut usize) -> Option<usize> {
+        let words = self.touch.words;
+        self.inside.clear();
+        self.inside.push(seed);
+        self.outside.clear();
+        let others = (0..self.nodes.len() as u32).filter(|&member| member != seed);
+        self.outside.extend(others);
+        let mut count = self.nodes[seed as usize].commits;
+        let mut next = 0;
+        while let Some(&member) = self.inside.get(next).filter(|_| count < bound) {
+            next += 1;
+            *work += 1 + self.outside.len() * words / 2;
+            let needs = &self.needs[member as usize * words..][..words];
+            let mut at = 0;
+            while let Some(&other) = self.outside.get(at) {
+                let node = &self.nodes[other as usize];
+                let touches = self.touch.row(node.state);
+                if needs.iter().zip(touches).all(|(a, b)| a & b == 0) {
+                    at += 1;
+                } else if node.tried {
+                    // Its set, which this one would contain, was no smaller than the best.
+                    return None;
+                } else {
+                    count += node.commits;
+                    self.inside.push(self.outside.swap_remove(at));
+                }
+            }
+        }
+        (count < bound).then_some(count)
+    }
+
+    fn gather(&mut self, model: &mut Model, world: &World, commits: &[Commit]) -> Flow<()> {
+        let words = self.touch.words;
+        self.nodes.clear();
+        self.member_at.clear();
+        self.needs.clear();
+        self.needs.resize(world.processes.len() * words, 0);
+        for twins in world.processes.chunk_by(|a, b| a == b) {
+            let member = self.nodes.len();
+            let state = model.state_of(twins[0]);
+            self.member_at.extend(twins.iter().map(|_| member as u32));
+            self.nodes.push(Member {
+                state,
+                commits: 0,
+                tried: false,
+                chosen: false,
+            });
+            let needs = &mut self.needs[member * words..][..words];
+            let op = model.tables().op(state);
+            if let Op::Close { channel, .. } = *op {
+                channel_needs(&self.touch, model, world, channel, None, needs);
+            }
+            for offer in op.branches().iter().map(|branch| branch.offer) {
+                if let Some(channel) = offer.channel() {
+                    channel_needs(&self.touch, model, world, channel, Some(offer), needs);
+                }
+            }
+        }
+        for commit in commits {
+            let member = self.member_at[commit.who as usize] as usize;
+            self.nodes[member].commits += 1;
+            if let Some((link, kind)) = commit.action() {
+                let protocol = model.tables().protocol_of(link);
+                let exact = model.watchers[protocol].is_exact(world.watches[protocol]);
+                let key = (link, kind, exact && !self.orders_all_actions);
+                if !self.conflicts.contains_key(&key) {
+                    let row = self.conflicts_of(model, key)?;
+                    self.conflicts.insert(key, row);
+                }
+                unite(&mut self.needs[member * words..], &self.conflicts[&key]);
+            }
+        }
+        Ok(())
+    }
+
+    fn conflicts_of(
+        &mut self,
+        model: &mut Model,
+        (link, kind, may_commute): (LinkId, Kind, bool),
+    ) -> Flow<Vec<u64>> {
+        let protocol = model.tables().protocol_of(link);
+        let mut row = vec![0; self.touch.words];
+        self.touch.set(&mut row, Resource::Action(link, kind));
+        for &(other_link, other_kind) in &self.touch.actions {
+            if model.tables().protocol_of(other_link) != protocol {
+                continue;
+            }
+            model.work += 20;
+            let (a, b) = (
+                model.action(link, kind),
+                model.action(other_link, other_kind),
+            );
+            let commute = may_commute && a != b && {
+                let commute = model.watchers[protocol].space.commute(a, b);
+                model.requests.relay(protocol as ProtocolId, commute)?
+            };
+            self.commuted |= commute;
+            if !commute {
+                let other = Resource::Action(other_link, other_kind);
+                self.touch.set(&mut row, other);
+            }
+        }
+        Ok(row)
+    }
+}
+
+/// Adds what an offer, or a close (`None`), depends on in this state.
+fn channel_needs(
+    touch: &Touch,
+    model: &Model,
+    world: &World,
+    channel: ChannelId,
+    offer: Option<Offer>,
+    needs: &mut [u64],
+) {
+    let view = model.view(world, channel);
+    let (content, shape) = (view.content, model.tables().channel(channel));
+    let (put_side, take_side) = match (offer, shape.buffer) {
+        _ if view.escaped => (false, false),
+        (None, _) => (!content.closed, !content.closed),
+        // With room, a put competes with puts. Without, it waits for a take.
+        (Some(Offer::Put { .. }), Buffer::None | Buffer::Fixed) => {
+            let blocked = content.blocks_put(shape);
+            (!blocked, blocked)
+        }
+        (Some(Offer::Put { .. }), _) => (true, true),
+        (Some(_), _) if content.front().is_none() => (true, false),
+        (Some(_), Buffer::Fixed) => (false, true),
+        (Some(_), Buffer::Promise) => (view.link.is_some(), view.link.is_some()),
+        (Some(_), _) => (true, true),
+    };
+    if put_side || touch.may_be_linked_later(channel) {
+        touch.set(needs, Resource::PutSide(channel));
+    }
+    if take_side {
+        touch.set(needs, Resource::TakeSide(channel));
+    }
+    if !view.escaped && touch.fears_escape(model.tables(), channel) {
+        touch.set(needs, Resource::Escape);
+    }
+}

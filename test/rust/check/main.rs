@@ -1,0 +1,9 @@
+//! Tests of the checker, on programs in its JSON format.
+
+mod findings;
+mod generate;
+mod input;
+mod naive;
+mod plan;
+mod properties;
+mod support;
