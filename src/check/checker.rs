@@ -166,9 +166,11 @@ impl Checker {
                 Err(Stop::Limit(reason)) => Some(reason),
                 Err(stop) => return Err(stop),
             };
+            // The stubborn sets rested on what was known when the search began.
+            let is_stale =
+                search.complete && search.reduced && (self.model.regrets_swaps()? || self.learnt);
             if let Some((goal, search)) = self.running.take() {
-                // The stubborn sets rested on what was known when the search began.
-                if search.complete && search.reduced && self.learnt {
+                if is_stale {
                     drop(search);
                     self.start(goal);
                 } else {

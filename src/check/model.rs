@@ -130,6 +130,16 @@ impl Model {
         Action { kind, from, to }
     }
 
+    /// Whether some protocol must be searched again without trust in swaps.
+    pub fn regrets_swaps(&mut self) -> Flow<bool> {
+        for (protocol, watcher) in (0..).zip(&mut self.watchers) {
+            if self.requests.relay(protocol, watcher.regrets_swaps())? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Notes the sites at which the processes of `world` stand.
     pub fn note_sites(&mut self, world: &World) {
         for (_, process) in world.distinct() {

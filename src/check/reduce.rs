@@ -183,7 +183,7 @@ impl Reducer {
                 model.action(other_link, other_kind),
             );
             let commute = may_commute && a != b && {
-                let commute = model.watchers[protocol].space.commute(a, b);
+                let commute = model.watchers[protocol].independent(a, b);
                 model.requests.relay(protocol as ProtocolId, commute)?
             };
             self.commuted |= commute;

@@ -61,6 +61,9 @@ pub struct Watcher {
     pub ends: FxHashMap<WatchId, bool>,
     /// An outsider may have acted on the protocol.
     pub has_outsiders: bool,
+    /// Reduction may leave out an order of two actions that the protocol merely lets swap.
+    pub trusts_swaps: bool,
+    pub relied_on_swaps: bool,
     /// Steps taken for outsiders, which count as work.
     pub outsider_steps: usize,
 }
@@ -78,6 +81,8 @@ impl Watcher {
             attempts: FxHashMap::default(),
             ends: FxHashMap::default(),
             has_outsiders: false,
+            trusts_swaps: true,
+            relied_on_swaps: false,
             outsider_steps: 0,
         }
     }
@@ -197,6 +202,40 @@ impl Watcher {
         attempt.asks = asks;
         attempt.cases.extend(cases);
         Ok(verdict)
+    }
+
+    /// Whether reduction may leave out one order of two actions.
+    pub fn independent(&mut self, a: Action, b: Action) -> Lazy<bool> {
+        if self.space.commute(a, b)? {
+            return Ok(true);
+        }
+        let swaps = self.trusts_swaps && self.space.swap(a, b)?;
+        self.relied_on_swaps |= swaps;
+        Ok(swaps)
+    }
+
+    /// If every run that was tried is allowed, so is each that swapping makes of one. After a
+    /// refusal that another order might have avoided, that no longer holds: this then stops
+    /// trusting swaps, and returns true.
+    pub fn regrets_swaps(&mut self) -> Lazy<bool> {
+        if !self.relied_on_swaps {
+            return Ok(false);
+        }
+        let mut sorts: FxHashMap<Action, FxHashSet<SortId>> = FxHashMap::default();
+        for (action, sort) in self.space.all_sorts()?.unwrap_or_default() {
+            sorts.entry(action).or_default().insert(sort);
+        }
+        let regrets = self.attempts.iter().any(|((_, action), attempt)| {
+            let is_asked = |&sort: &SortId| attempt.asks.iter().any(|asked| asked.base() == sort);
+            let asks_all = sorts
+                .get(action)
+                .is_some_and(|all| all.iter().all(is_asked));
+            attempt.cases.iter().any(|(_, next)| next.is_none()) && !asks_all
+        });
+        if regrets {
+            (self.trusts_swaps, self.relied_on_swaps) = (false, false);
+        }
+        Ok(regrets)
     }
 
     /// Notes that the session can end here, and says whether the monitor may then accept.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::limits::{self, MAX_LOOKAHEAD};
 use super::store::CACHED_BYTES;
 use super::walk::{Stop, Walk, Walked};
-use super::{Action, Flags, Guard, Halt, Lazy, Mode, Move, Node, Store, Term};
+use super::{Action, Flags, Guard, Halt, Lazy, Mode, Move, Node, SortId, Store, Term};
 use crate::Error;
 
 /// Actions found in a term: all that it can take next, and under `causal` maybe more.
@@ -15,6 +15,8 @@ use crate::Error;
 pub struct Reach {
     /// Sorted, with no repeats. A wildcard shows as [`Action::UNNAMED`].
     pub actions: Vec<Action>,
+    /// The sorts of each action, if the extent is [`Extent::Ever`].
+    pub sorts: Vec<(Action, SortId)>,
     /// Whether the search gave up on a recursion.
     pub cut_short: bool,
 }
@@ -38,8 +40,10 @@ impl Walk<'_> {
             self.spend(1)?;
             let mut next = |term| todo.push((term, past, whole));
             let outcome = match *self.store.node(term) {
-                Node::Act(action, _) => {
+                Node::Act(action, guard) => {
                     reach.actions.push(action);
+                    let sort = guard.sort.filter(|_| extent == Extent::Ever);
+                    reach.sorts.extend(sort.map(|sort| (action, sort)));
                     continue;
                 }
                 Node::Constant => {

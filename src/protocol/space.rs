@@ -12,6 +12,7 @@ use super::build::Terms;
 use super::commute::Commutation;
 use super::limits::{self, MAX_ALTERNATIVES};
 use super::product::Products;
+use super::reach::Extent;
 use super::{Action, Flags, Lazy, Mode, Move, Protocol, SortId, Store, Term};
 use crate::{Error, Result};
 
@@ -252,7 +253,22 @@ impl Space {
     pub fn commute(&mut self, a: Action, b: Action) -> Lazy<bool> {
         let commutation = &mut self.commutation;
         let mut store = self.protocol.lock();
-        store.walk(|walk| commutation.holds(walk, a, b))
+        store.walk(|walk| commutation.holds(walk, a, b, false))
+    }
+
+    /// True only if a run stays allowed when the two actions, side by side in it, are swapped.
+    /// One may still disable the other, by deciding a choice under `causal`.
+    pub fn swap(&mut self, a: Action, b: Action) -> Lazy<bool> {
+        let commutation = &mut self.commutation;
+        let mut store = self.protocol.lock();
+        store.walk(|walk| commutation.holds(walk, a, b, true))
+    }
+
+    /// Every sort that each action has anywhere, unless the protocol is too large to tell.
+    pub fn all_sorts(&mut self) -> Lazy<Option<Vec<(Action, SortId)>>> {
+        let mut store = self.protocol.lock();
+        let reach = store.walk(|walk| walk.reach(walk.store.root, Extent::Ever))?;
+        Ok((!reach.cut_short).then_some(reach.sorts))
     }
 }
 

@@ -24,6 +24,7 @@ struct Generator {
     fixed: usize,
     linked: usize,
     states: Vec<Value>,
+    site_offset: usize,
 }
 
 pub fn case(seed: u64, rich: bool) -> Case {
@@ -38,6 +39,7 @@ pub fn case(seed: u64, rich: bool) -> Case {
         rng,
         rich,
         parks: false,
+        site_offset: 0,
         channels: Vec::new(),
         fixed,
         states: vec![json!({"op": "end"})],
@@ -66,7 +68,7 @@ pub fn case(seed: u64, rich: bool) -> Case {
         vec![]
     };
     let program = json!({
-        "version": 1, "session": session, "main": main, "budget": 20_000,
+        "version": 1, "session": session, "main": main, "budget": 5000,
         "lenient": g.chance(4), "sites": sites, "channels": g.channels, "states": g.states,
         "links": PAIRS[..g.linked].iter().map(link).collect::<Vec<_>>(),
         "payloads": [{}, {"is": ["Long"]}, {"is": ["String"]}, {"is": ["Long"], "holds": carried}],
@@ -160,7 +162,8 @@ impl Generator {
             let id = self.channels.len();
             self.channels.push(channel.clone());
             mine[2] = id;
-            // Each slot has the same automata.
+            // Each slot has the same automata, at the same sites.
+            self.site_offset = self.states.len() - (new + 1);
             self.rng.seed(seed);
             let child = self.automaton(&[id], &[id]);
             let parent = self.automaton(&mine, &[id]);
@@ -172,6 +175,7 @@ impl Generator {
                 .push(json!({"op": "spawn", "child": child, "to": parent, "holds": [id]}));
             slots.push(json!({"channel": id, "to": self.states.len() - 1}));
         }
+        self.site_offset = 0;
         self.states[new] = json!({"op": "new", "slots": slots});
         new
     }
@@ -188,7 +192,7 @@ impl Generator {
                 _ => 0,
             };
             let mut state = self.op(mine, &mut next);
-            (state["site"], state["holds"]) = (json!(at), json!(holds));
+            (state["site"], state["holds"]) = (json!(at - self.site_offset), json!(holds));
             self.states.push(state);
         }
         first

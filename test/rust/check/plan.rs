@@ -41,6 +41,17 @@ fn nothing_in_doubt_needs_no_monitor() {
 }
 
 #[test]
+fn independent_actions_under_causal_can_still_rule_each_other_out() {
+    let mut b = Builder::new(Some(of(
+        "causal",
+        [of("alt", [act("close", "ab"), act("close", "cd")])],
+    )));
+    let (ab, cd) = (b.linked("ab", 0), b.linked("cd", 0));
+    let report = b.go(&[close(ab)]).main(&[close(cd)]).check();
+    assert_eq!(doubts(&report), [(0, Doubt::Order), (1, Doubt::Order)]);
+}
+
+#[test]
 fn a_dynamic_site_checks_its_link_and_without_elision_all_do() {
     let mut b = relay("causal");
     b.json["sites"][0]["dynamic"] = json!(true);

@@ -90,7 +90,7 @@ fn reduction_changes_no_verdict_and_lengthens_no_trace() {
         let case = case(seed, seed % 3 > 0);
         let _shown = Shown(seed, &case);
         let (reduced, full) = (run(&case, true), run(&case, false));
-        if !full.complete || !reduced.complete || full.states > 10_000 {
+        if !full.complete || !reduced.complete {
             continue;
         }
         assert_eq!(verdict(&reduced), verdict(&full));
