@@ -219,8 +219,7 @@ impl Model {
         })?;
         let watcher = &mut self.watchers[index];
         let verdict = watcher.judge(key, asks, &outcomes);
-        // A step of the protocol costs far more than one of a process.
-        self.work += 200 * (outcomes.len() + std::mem::take(&mut watcher.outsider_steps));
+        self.work += watcher.take_work();
         let verdict = self.requests.relay(protocol, verdict)?;
         watcher.verdicts.insert(key, verdict.clone());
         Ok(verdict)

@@ -244,7 +244,7 @@ impl Model {
     fn loosen(&mut self, world: &mut World, link: LinkId) -> Flow<()> {
         let (protocol, pair) = (self.tables().protocol_of(link), self.pair(link));
         let watch = self.watchers[protocol].loosen(world.watches[protocol], pair);
-        self.work += 200 * std::mem::take(&mut self.watchers[protocol].outsider_steps);
+        self.work += self.watchers[protocol].take_work();
         world.watches[protocol] = self.requests.relay(protocol as ProtocolId, watch)?;
         Ok(())
     }

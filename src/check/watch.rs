@@ -23,6 +23,7 @@ pub const LOST: WatchId = 0;
 pub const ESCAPED: WatchId = 1;
 
 const MAX_POSSIBLE_STATES: usize = 128;
+const WORK_PER_TERM: usize = 50;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Watch {
@@ -64,8 +65,8 @@ pub struct Watcher {
     /// Reduction may leave out an order of two actions that the protocol merely lets swap.
     pub trusts_swaps: bool,
     pub relied_on_swaps: bool,
-    /// Steps taken for outsiders, which count as work.
-    pub outsider_steps: usize,
+    /// The work of the space that has been counted.
+    counted: usize,
 }
 
 impl Watcher {
@@ -83,13 +84,19 @@ impl Watcher {
             has_outsiders: false,
             trusts_swaps: true,
             relied_on_swaps: false,
-            outsider_steps: 0,
+            counted: 0,
         }
     }
 
     pub fn start(&mut self) -> Lazy<WatchId> {
         let start = self.space.start_set()?;
         self.close_over_outsiders(SmallVec::from_elem(start, 1), Vec::new())
+    }
+
+    /// The work done since the last call, in the model's units.
+    pub fn take_work(&mut self) -> usize {
+        let before = std::mem::replace(&mut self.counted, self.space.work());
+        WORK_PER_TERM * (self.counted - before)
     }
 
     fn parts(&self, watch: WatchId) -> (SmallVec<[SetId; 2]>, Vec<Pair>) {
@@ -130,7 +137,6 @@ impl Watcher {
                     // Matching several sorts allows just what matching one of them does.
                     let sorts = self.space.sorts(set, action)?;
                     for matching in sorts.chunks(1).chain([&[][..]]) {
-                        self.outsider_steps += 1;
                         let reached = self.space.step(set, action, matching)?;
                         sets.extend(reached.filter(|&set| seen.insert(set)));
                     }

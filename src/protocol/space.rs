@@ -109,7 +109,7 @@ impl Space {
         &self.held_back
     }
 
-    /// Roughly how many terms [`Space::moves`] has visited or built.
+    /// Roughly how many terms its moves and steps have visited or built.
     pub fn work(&self) -> usize {
         self.work
     }
@@ -210,7 +210,7 @@ impl Space {
     /// listed under another id for each further instance, since each may answer differently.
     pub fn sorts(&mut self, set: SetId, action: Action) -> Lazy<Vec<SortId>> {
         let store = &mut *self.protocol.lock();
-        let edges = instances(store, self.sets.term(set.0)?, action)?;
+        let edges = instances(store, self.sets.term(set.0)?, action, &mut self.work)?;
         let mut sorts: Vec<_> = edges.iter().filter_map(|&(sort, _)| sort).collect();
         sorts.sort_unstable();
         sorts.dedup();
@@ -223,7 +223,7 @@ impl Space {
         let store = &mut *self.protocol.lock();
         store.check_size()?;
         let mut targets = Terms::new();
-        for (sort, target) in instances(store, self.sets.term(set.0)?, action)? {
+        for (sort, target) in instances(store, self.sets.term(set.0)?, action, &mut self.work)? {
             if sort.is_none_or(|sort| matching.contains(&sort)) {
                 targets.push(forget(store, target, &mut self.forgot_bindings)?);
             }
@@ -293,9 +293,16 @@ fn forget(store: &mut Store, term: Term, forgot: &mut bool) -> Lazy<Term> {
     store.settle(term, 0)
 }
 
-fn instances(store: &mut Store, set: Term, action: Action) -> Lazy<Vec<(Option<SortId>, Term)>> {
+fn instances(
+    store: &mut Store,
+    set: Term,
+    action: Action,
+    work: &mut usize,
+) -> Lazy<Vec<(Option<SortId>, Term)>> {
     const MAX_INSTANCES: u32 = 1 << (31 - SortId::BITS);
+    let (work_before, bytes_before) = (store.work, store.bytes);
     let derived = store.derive(set, action, Mode::Strict)?;
+    *work += 1 + store.work - work_before + store.bytes.saturating_sub(bytes_before) / 16;
     let (mut found, mut previous, mut instance) = (Vec::new(), None, 0);
     for edge in store.edges(derived) {
         let again = edge.guard.env != Term::NONE && previous == Some(edge.guard.sort);
