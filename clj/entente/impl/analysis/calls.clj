@@ -1,0 +1,193 @@
+(ns entente.impl.analysis.calls
+  "Calling an abstract value: a closure, a collection, a `k`, or a function with
+  a rule or a model. Anything else is unknown code."
+  (:require
+    [entente.impl.analysis.channels :as channels]
+    [entente.impl.analysis.code :as code]
+    [entente.impl.analysis.flow :as flow]
+    [entente.impl.analysis.globals :as globals]
+    [entente.impl.analysis.host :as host]
+    [entente.impl.analysis.intrinsics :as intrinsics]
+    [entente.impl.analysis.models :as models]
+    [entente.impl.analysis.notes :as notes]
+    [entente.impl.analysis.pure :as pure]
+    [entente.impl.analysis.types :as t]
+    [entente.impl.analysis.value :as v]
+    [entente.impl.analysis.widen :as widen]))
+
+(set! *warn-on-reflection* true)
+
+(defn- unknown-code [run state f args]
+  (flow/unknown-call run state (cons f args) v/anything :unknown-code))
+
+(defn- push-frame [run state f arity args deep?]
+  (let [tail? (:tail? (flow/current state))
+        callee (flow/frame f arity args (flow/context state f))
+        state (cond-> state (not tail?) (update :callers conj (flow/suspend (:top state))))
+        state (assoc (if deep? (flow/fold-recursion run state arity) state) :top callee)]
+    (if (or tail? deep?) (flow/later! run state) state)))
+
+(defn- too-deep? [run state arity]
+  (let [same? #(identical? arity (:arity %))]
+    (or (some same? (mapcat :repeats (:callers state)))
+        (<= (long (:depth (:precision run))) (count (filter same? (:callers state)))))))
+
+(defn- worth-following?
+  "A plain `defn` that cannot touch a channel stays unknown under a protocol,
+  as it is to `g/session`."
+  [run f args]
+  (or (not (:plain (:unit (:group f))))
+      (= :all (:follow-plain? run))
+      (not (t/plain? (cons (:captured f) args)))
+      (not (:top? (:group f)))
+      (some code/uses-channels? (globals/reachable run (:group f)))))
+
+(defn- call-closure [run state f args]
+  (let [arity (flow/arity-for f (count args))
+        {:keys [model? plain]} (:unit (:group f))]
+    (cond
+      (nil? arity) (if model?
+                     (unknown-code run state nil args)
+                     (flow/throws run state clojure.lang.ArityException))
+      model? (push-frame run state f arity args (and (< 64 (count (:callers state))) (too-deep? run state arity)))
+      (not (worth-following? run f args)) (unknown-code run state f args)
+
+      :else
+      (let [deep? (too-deep? run state arity)]
+        (some->> plain (notes/add! (:notes run) :followed))
+        (cond
+          (and deep? (:speculative? run)) (do (notes/note! (:notes run) :widened?)
+                                              (flow/effect! run state {:op :abort}))
+          (and deep? (t/plain? (cons (:captured f) args))) (do (notes/note! (:notes run) :widened?)
+                                                               (unknown-code run state f args))
+          :else (flow/forgetting run
+                                 state
+                                 (fn [forget!]
+                                   (if (and (:named? (:group f))
+                                            (or deep? (notes/varied? (:notes run) arity (vec args) (:calls (:precision run)))))
+                                     (mapv #(widen/clip % 0 forget!) args)
+                                     args))
+                                 #(push-frame run %1 f arity %2 deep?)))))))
+
+(defn- call-model [run state sym args]
+  (call-closure run state (globals/closure (models/group sym) []) args))
+
+(defn- lazy? [x]
+  (= :lazy (v/kind x)))
+
+(defn- far-apart?
+  "True of a loop's test that is more turns from ending than will be unrolled."
+  [run n [a b :as args]]
+  (and ('#{< > <= >= = == not=} n)
+       (= 2 (count args))
+       (every? int? args)
+       (< (long (:control (:precision run))) (abs (-' a b)))))
+
+(defn- call-pure [run state n args direct?]
+  (let [result (pure/call n args (:escaped? run))
+        state (cond-> state (far-apart? run n args) flow/unsettle)
+        {:keys [test?] operands :args} (flow/current state)
+        register (when (and test? direct? (:subject result)) (get operands (inc (long (:subject result)))))]
+    (if (and (int? register) (next (:cases result)))
+      (flow/fork run state (:cases result) (fn [state [answer known]]
+                                             (flow/give run (flow/set-register state register known) answer)))
+      (flow/apply-result run
+                         (if (or (:ran? result) (and (:cases result) (not ('#{= not=} n))))
+                           state
+                           (flow/lose run state (filter #(v/holds? lazy? %) args) :lazy))
+                         result
+                         :lost-in-data))))
+
+(def ^:private whole-consumers
+  "They walk all of their last argument at once."
+  '#{count vec set into last reverse sort frequencies})
+
+(declare invoke)
+
+(defn- call-core [run state sym args direct?]
+  (let [n (symbol (name sym))
+        [x] args
+        tail (last args)]
+    (cond
+      (and (lazy? tail) (or (= n 'apply) (and (whole-consumers n) (<= (count args) 2))))
+      (call-model run state 'entente.model/forcing (list* (globals/known sym) tail (butlast args)))
+
+      (and (= n 'cons) (lazy? tail)) (call-model run state 'entente.model/lazy-cons args)
+      (= n 'apply) (if (and (next args) (or (nil? tail) (sequential? tail)))
+                     (invoke run state x (concat (butlast (rest args)) tail) false)
+                     (if (and (= :fn (v/kind x)) (= `str (:name x)))
+                       (flow/unknown-call run state args v/some-string :unknown-code)
+                       (unknown-code run state nil args)))
+      (= n 'reduced) (flow/give run state (v/box :reduced clojure.lang.Reduced x))
+      (= n 'deref) (cond
+                     (and (= :box (v/kind x)) (= :reduced (:tag x))) (flow/give run state (:content x))
+                     (t/all-of? x [clojure.lang.Atom clojure.lang.Volatile]) (flow/give run state v/anything)
+                     :else (unknown-code run state nil args))
+      (and (models/has? sym) (or (not (pure/names n)) (flow/arity-for (globals/closure (models/group sym) []) (count args))))
+      (call-model run state sym args)
+
+      (pure/names n) (call-pure run state n args direct?)
+      :else (unknown-code run state nil args))))
+
+(defn- call-async
+  "In a session, what core.async's own functions start is an outsider."
+  [run state sym args]
+  (let [n (code/async-name sym)
+        ours? (= "entente.async" (namespace sym))
+        model (symbol "entente.async" (name n))]
+    (cond
+      (channels/rules n) ((channels/rules n) run state args)
+      (and (= n 'chan) (< (count args) 4)) ((channels/model-rules 'chan) run state (cons ours? args))
+      (and (:session? run) (not ours?) (not ('#{tap untap untap-all sub unsub unsub-all} n)))
+      (flow/unknown-call run state args v/anything :outsider)
+
+      ('#{go thread io-thread thread-call} n) (if (seq args)
+                                                (intrinsics/start-process run state (first args))
+                                                (flow/throws run state clojure.lang.ArityException))
+      (models/has? model) (call-model run state model args)
+      :else (flow/unknown-call run state args v/anything :unmodelled))))
+
+(defn- indexed-role [run state [role & indices :as args] lookup?]
+  (cond
+    (and (every? int? indices) (not (v/unknown? role)))
+    (flow/give run state (or (intrinsics/indexed-role role indices lookup?) v/something))
+
+    (and lookup? (keyword? role) (not (t/may-be? (first indices) Number))) (invoke run state role indices false)
+    :else (flow/apply-result run state {:values [v/anything] :risky? true :lost args} :lost-in-data)))
+
+(defn- call-known [run state {sym :name :as f} args direct?]
+  (let [n (symbol (name sym))]
+    (case (namespace sym)
+      "clojure.core" (call-core run state sym args direct?)
+      ("clojure.core.async" "entente.async") (call-async run state sym args)
+      "entente.model" (case n
+                        record (flow/apply-result run state (host/record (:class f) args) :lost-in-data)
+                        map->record (flow/apply-result run state (host/map->record (:class f) args) :lost-in-data)
+                        role (indexed-role run state (cons (:f f) args) false)
+                        (if-let [rule (or (channels/model-rules n) (intrinsics/rules n))]
+                          (rule run state args)
+                          (call-model run state sym args)))
+      (case sym
+        entente.impl.gradual.runtime/indexed-role (indexed-role run state args true)
+        entente.gradual/status (flow/give run state v/something)
+        (unknown-code run state nil args)))))
+
+(defn invoke
+  "Calls `f` on `args` for the current instruction. If `direct?`, these are the
+  instruction's own operands, which a test may refine."
+  [run state f args direct?]
+  (case (v/kind f)
+    :closure (call-closure run state f args)
+    :fn (call-known run state f args direct?)
+    :session (channels/session-channel run state f args)
+    nil (cond
+          (and (or (keyword? f) (symbol? f)) (<= 1 (count args) 2))
+          (call-pure run state 'get (list* (first args) f (rest args)) false)
+
+          (and (or (set? f) (and (map? f) (not (record? f)))) (<= 1 (count args) 2))
+          (call-pure run state 'get (cons f args) false)
+
+          (and (vector? f) (= 1 (count args))) (call-pure run state 'nth (cons f args) false)
+          (ifn? f) (unknown-code run state f args)
+          :else (flow/throws run state (if (nil? f) NullPointerException ClassCastException)))
+    (unknown-code run state f args)))

@@ -1,0 +1,98 @@
+(ns entente.impl.analysis.desugar
+  "Syntactic rules on expanded forms: what `lower` recognises, and the simpler
+  forms that it lowers in place of others. None of this is ever compiled."
+  (:require
+    [clojure.string :as str]))
+
+(set! *warn-on-reflection* true)
+
+(defn- async-names [names]
+  (set (for [library ["clojure.core.async" "entente.async"]
+             n names]
+         (symbol library (name n)))))
+
+(def process? (async-names '[go thread io-thread]))
+
+(def select? (async-names '[alts! alts!!]))
+
+(defn parks?
+  "True if `form` has a parking operation, which makes `go` build a map
+  literal as a hash map, in another order."
+  [form]
+  (boolean (some #(and (symbol? %) (#{"<!" ">!" "alts!"} (name %)))
+                 (tree-seq coll? seq form))))
+
+(defn always-recurs? [form]
+  (and (seq? form)
+       (case (first form)
+         recur true
+         (do let*) (recur (last form))
+         if (and (= 4 (count form)) (every? always-recurs? (drop 2 form)))
+         false)))
+
+(defn pair-hint
+  "The roles in `(op (k ::p ::q) ...)`, to name a site that was never followed."
+  [[channel]]
+  (when (and (seq? channel) (= 3 (count channel)) (every? (some-fn keyword? string?) (rest channel)))
+    {:pair (vec (rest channel))}))
+
+(defn- eager-clauses
+  "Code that adds what `for` yields to the vector `acc`."
+  [acc [item coll & clauses] body]
+  (let [[modifiers inner] (split-with (comp keyword? first) (partition 2 clauses))
+        items (gensym "items")
+        again (fn [value] `(recur (next ~items) ~value))]
+    `(loop* [~items (seq ~coll) ~acc ~acc]
+            (if ~items
+              (let* [~item (first ~items)]
+                    ~(reduce (fn [then [modifier argument]]
+                               (case modifier
+                                 :let `(let* ~argument ~then)
+                                 :while `(if ~argument ~then ~acc)
+                                 `(if ~argument ~then ~(again acc))))
+                             (again (if (seq inner)
+                                      (eager-clauses acc (apply concat inner) body)
+                                      `(conj ~acc ~body)))
+                             (reverse modifiers)))
+              ~acc))))
+
+(defn- for-as-thunk [[_ [item coll & clauses] body]]
+  (let [[source acc] [(gensym "source") (gensym "acc")]]
+    `(let* [~source ~coll]
+           (entente.model/lazy
+             (fn* [] (let* [~acc []] ~(eager-clauses acc (list* item source clauses) body)))))))
+
+(defn- interop [[head & args :as form] find-class]
+  (let [member (name head)
+        owner (some-> (namespace head) symbol)]
+    (cond
+      (and (str/starts-with? member ".") (< 1 (count member)) args)
+      (list* '. (list 'do (first args)) (symbol (subs member 1)) (rest args))
+
+      (and owner (find-class owner))
+      (if (= "new" member)
+        (list* 'new owner args)
+        (list* '. owner (symbol member) args))
+
+      (and (str/ends-with? member ".") (< 1 (count member)))
+      (list* 'new (symbol (subs member 0 (dec (count member)))) args)
+
+      :else form)))
+
+(defn simplify
+  "A form that means the same as `form`, whose head is the var `named`; or `form` itself."
+  [[head & args :as form] named find-class]
+  (cond
+    (and (= named `for) (vector? (first args)) (= 2 (count args))) (for-as-thunk form)
+
+    ;; Macros such as doseq ask this only to pick the faster of two equal paths.
+    (= head `chunked-seq?) false
+
+    ;; Map destructuring of a seq of keyword arguments.
+    (and (= head 'clojure.lang.PersistentArrayMap/createAsIfByAssoc)
+         (seq? (first args))
+         (= `to-array (ffirst args)))
+    (list 'entente.model/keyword-arguments (second (first args)))
+
+    (and (symbol? head) (not named) (not (special-symbol? head))) (interop form find-class)
+    :else form))

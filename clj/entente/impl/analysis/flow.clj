@@ -1,0 +1,245 @@
+(ns entente.impl.analysis.flow
+  "A process's local state, and the ways that it moves: on, apart, up by a
+  return or a throw, and out to an effect that the checker must perform.
+
+  A `run` is one stretch of silent steps. It holds the whole analysis's `:notes`
+  and `:precision`, the states still `:todo`, and the `:effects` reached. Each
+  function here gives the next state, or nil once it has put its states there."
+  (:require
+    [entente.impl.analysis.notes :as notes]
+    [entente.impl.analysis.types :as t]
+    [entente.impl.analysis.value :as v]
+    [entente.impl.analysis.widen :as widen])
+  (:import
+    (java.util ArrayDeque HashSet LinkedHashMap)))
+
+(set! *warn-on-reflection* true)
+
+;; `vague` holds the loops whose last test could not be decided.
+(defrecord Frame [arity ^long pc regs context vague])
+
+;; A caller is a frame, or {:repeats frames} for those frames in any order and
+;; number. `calm` holds the loops whose current turn has had no choice in it.
+(defrecord State [top callers result main? escaping calm effect])
+
+(defn arity-for
+  "The arity of the closure `f` that takes `n` arguments."
+  [f n]
+  (let [arities (nth (:fns (:group f)) (:index f))]
+    (or (some #(when (and (not (:rest? %)) (= n (count (:params %)))) %) arities)
+        (some #(when (and (:rest? %) (<= (dec (count (:params %))) (long n))) %) arities))))
+
+(defn frame [f arity args context]
+  (let [params (:params arity)
+        fixed (dec (count params))
+        args (if (:rest? arity) (conj (into [] (take fixed) args) (seq (drop fixed args))) args)]
+    (Frame. arity
+            0
+            (into {0 f} (concat (map vector (:captures (:group f)) (:captured f)) (map vector params args)))
+            context
+            #{})))
+
+(defn state [top]
+  (State. top [] nil false #{} #{} nil))
+
+(defn instruction [^Frame frame]
+  (nth (:code (.-arity frame)) (.-pc frame)))
+
+(defn current [^State state]
+  (instruction (.-top state)))
+
+(defn set-register [^State state register value]
+  (let [^Frame top (.-top state)]
+    (assoc state :top (assoc top :regs (assoc (.-regs top) register value)))))
+
+(defn goto [^State state pc]
+  (assoc state :top (assoc (.-top state) :pc pc)))
+
+(defn- trim
+  "`frame` with only the `live` registers, and its `:key`."
+  [^Frame frame live]
+  (let [values (mapv #(get (.-regs frame) %) live)]
+    (assoc frame
+           :regs (zipmap live values)
+           :key (conj values (.-arity frame) (.-pc frame) (.-context frame) (.-vague frame)))))
+
+(defn suspend
+  "`frame` as it waits for its call to return."
+  [frame]
+  (trim frame (:waiting (instruction frame))))
+
+(defn state-key [^State state]
+  (v/key-of [(:key (.-top state)) (mapv :key (.-callers state)) (.-result state) (.-main? state)
+             (.-escaping state) (.-calm state) (.-effect state)]))
+
+(defn later!
+  "Queues `state`, unless the run has been there."
+  [run ^State state]
+  (let [^Frame top (.-top state)
+        state (assoc state :top (trim top (nth (:live (.-arity top)) (.-pc top))))]
+    (when (.add ^HashSet (:seen run) (state-key state))
+      (.push ^ArrayDeque (:todo run) state))
+    nil))
+
+(defn unsettle
+  "Notes that the test at `state` tells nothing about when its loop will end."
+  [state]
+  (if-let [head (:exit (current state))]
+    (update-in state [:top :vague] conj head)
+    state))
+
+(defn fork
+  "Goes on from `(f state choice)` for each of `choices`."
+  [run state choices f]
+  (if (next choices)
+    (let [state (unsettle (assoc state :calm #{}))]
+      (doseq [choice choices]
+        (some->> (f state choice) (later! run))))
+    (when (seq choices)
+      (f state (first choices)))))
+
+(defn effect!
+  "Stops at `effect`. `give` resumes the state, unless the effect is its last."
+  [run ^State state effect]
+  (let [state (if (#{:end :abort} (:op effect))
+                (State. nil [] nil (.-main? state) (.-escaping state) #{} effect)
+                (cond-> (assoc state :top (suspend (.-top state)) :effect effect)
+                  (#{:select :close} (:op effect)) (assoc :calm #{})))]
+    (.putIfAbsent ^LinkedHashMap (:effects run) (state-key state) state)
+    nil))
+
+(defn give
+  "Finishes the current instruction with `value`. An unknown boolean that is
+  read twice is tried both ways, so that the two readers agree."
+  [run ^State state value]
+  (let [{:keys [dst shared?]} (current state)
+        finish (fn [state value] (goto (set-register state dst value) (inc (.-pc ^Frame (.-top ^State state)))))]
+    (if (and shared? (= v/some-boolean value))
+      (fork run state [true false] finish)
+      (finish state value))))
+
+(defn site
+  "The user's instruction that is being run, and the mark that it is under."
+  [state]
+  (let [here (current state)
+        {:keys [origin mark]} (:context (:top state))]
+    {:origin (if (and (:site here) (not (:model? here))) here origin)
+     :mark (or (:mark here) mark)}))
+
+(defn context
+  "What a call of `f` inherits. A model's operations are charged to the user's call."
+  [state f]
+  (cond-> (site state) (not (:model? (:unit (:group f)))) (assoc :origin nil)))
+
+(defn lose
+  "`state` after `value` has gone where the analysis cannot see, for the reason `why`."
+  [run state value why]
+  (if (t/plain? value)
+    state
+    (update state :escaping into (notes/lost! (:notes run) value (when (:top state) (site state)) why))))
+
+(defn forgetting
+  "Calls `f` with a `forget!` for `widen`, and `then` with the state and its result."
+  [run state f then]
+  (let [forgotten (volatile! [])
+        result (f #(vswap! forgotten conj %))]
+    (when (seq @forgotten)
+      (notes/note! (:notes run) :widened?))
+    (then (lose run state @forgotten :widened) result)))
+
+(defn frames [^State state]
+  (cons (.-top state) (mapcat #(:repeats % [%]) (rseq (.-callers state)))))
+
+(defn handlers
+  "The `:catch` instructions that a throw at `state` could reach."
+  [state]
+  (keep #(some->> (:handler (instruction %)) (nth (:code (:arity %)))) (frames state)))
+
+(defn pop-frame
+  "Calls `(resume state)` with each caller that the top frame may return to on
+  top, and `(finish state)` if there may be none."
+  [run ^State state resume finish]
+  (let [callers (.-callers state)
+        caller (peek callers)]
+    (cond
+      (nil? caller) (finish state)
+      (:repeats caller) (let [state (assoc state :calm #{})]
+                          (doseq [frame (:repeats caller)]
+                            (some->> (resume (assoc state :top frame)) (later! run)))
+                          (recur run (assoc state :callers (pop callers)) resume finish))
+      :else (resume (assoc state :top caller :callers (pop callers))))))
+
+(defn fold-recursion
+  "`state` with its callers, from the first one in `arity` on, as one that repeats."
+  [run state arity]
+  (let [[outer inner] (split-with (fn [caller] (not-any? #(identical? arity (:arity %)) (:repeats caller [caller])))
+                                  (:callers state))]
+    (forgetting run
+                state
+                (fn [forget!]
+                  (forget! nil)
+                  (into {} (for [caller inner
+                                 frame (:repeats caller [caller])
+                                 :let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]]
+                             [(v/key-of (:key frame)) frame])))
+                (fn [state by-key]
+                  (let [repeats (mapv val (sort-by (comp hash key) by-key))]
+                    (assoc state :callers (conj (vec outer) {:repeats repeats :key (mapv :key repeats)})))))))
+
+(defn- uncaught
+  "An exception that was only assumed makes no finding: the run just stops."
+  [run state thrown]
+  (case (when (v/unknown? thrown) (:assumed thrown))
+    :thrown nil
+    :cleaned (effect! run state {:op :abort})
+    (if (or (:session? run) (:speculative? run))
+      (effect! run state {:op :abort})
+      ((:finish run) run state nil))))
+
+(defn raise
+  "Throws `thrown` at `state`."
+  [run state thrown]
+  (let [passed (HashSet.)]
+    ((fn unwind [state]
+       (if-let [{:keys [dst clauses else]} (some->> (:handler (current state)) (nth (:code (:arity (:top state)))))]
+         (let [choices (loop [[[c pc] & more] clauses, thrown thrown, found []]
+                         (if c
+                           (let [{[yes] true [no] false} (group-by first (t/instance-cases thrown [c]))
+                                 found (cond-> found yes (conj [pc (second yes)]))]
+                             (if no (recur more (second no) found) found))
+                           (conj found [else thrown])))]
+           (doseq [[pc caught] choices]
+             (later! run (goto (set-register state dst caught) pc))))
+         (when (.add passed [(count (:callers state)) (:top state)])
+           (pop-frame run state unwind #(uncaught run % thrown)))))
+     state)))
+
+(defn throws [run state c]
+  (raise run state (v/instance c)))
+
+(defn may-throw!
+  "Within a `try`, the current instruction may throw an instance of `c`."
+  [run state c]
+  (when (seq (handlers state))
+    (some->> (raise run (assoc state :calm #{}) (v/amend (v/instance c) :assumed :thrown)) (later! run))))
+
+(defn unknown-call
+  "Hands `values` to code that is not followed, which gives `result`."
+  [run state values result why]
+  (notes/note! (:notes run) :unknown-code?)
+  (notes/unfollowed-maker! (:notes run) (site state))
+  (let [state (lose run state values why)]
+    (may-throw! run state Throwable)
+    (give run state result)))
+
+(defn apply-result
+  "Goes on from a result as `pure` gives them."
+  [run state {:keys [values risky? lost unknown-code?] thrown :throws} why]
+  (when unknown-code?
+    (notes/note! (:notes run) :unknown-code?))
+  (let [state (lose run state lost why)]
+    (when risky?
+      (may-throw! run state Throwable))
+    (if thrown
+      (throws run state thrown)
+      (fork run state values #(give run %1 %2)))))

@@ -1,0 +1,145 @@
+(ns entente.impl.analysis.machine
+  "Runs a process's code on abstract values, down every path, as far as its next effects."
+  (:require
+    [entente.impl.analysis.calls :as calls]
+    [entente.impl.analysis.flow :as flow]
+    [entente.impl.analysis.globals :as globals]
+    [entente.impl.analysis.host :as host]
+    [entente.impl.analysis.intrinsics :as intrinsics]
+    [entente.impl.analysis.pure :as pure]
+    [entente.impl.analysis.types :as t]
+    [entente.impl.analysis.value :as v]
+    [entente.impl.analysis.widen :as widen])
+  (:import
+    (java.util ArrayDeque HashSet LinkedHashMap)
+    (java.util.concurrent.atomic AtomicLong)))
+
+(set! *warn-on-reflection* true)
+
+(defn- operand [run regs x]
+  (cond
+    (int? x) (get regs x)
+    (:var x) (globals/value-of run (:var x))
+    (:known x) (globals/known (:known x))
+    :else (:const x)))
+
+(defn- next-pc [state]
+  (inc (long (:pc (:top state)))))
+
+(defn- refine [state register value]
+  (if (int? register) (flow/set-register state register value) state))
+
+(defn- branch [run state {[register] :args :keys [else]} value]
+  (flow/fork run state (t/truth-cases value)
+             (fn [state [truthy? known]]
+               (flow/goto (refine state register known) (if truthy? (next-pc state) else)))))
+
+(defn- case-of [run state {[register] :args :keys [clauses else]} value]
+  (let [choices (loop [[[constant pc] & more] clauses, value value, found []]
+                  (if pc
+                    (let [{[yes] true [no] false} (group-by first (t/equal-cases value constant (:escaped? run)))
+                          found (cond-> found yes (conj [pc (second yes)]))]
+                      (if no (recur more (second no) found) found))
+                    (conj found [else value])))]
+    (flow/fork run (flow/lose run state (filter #(= :lazy (v/kind %)) [value]) :lazy) choices
+               (fn [state [pc known]] (flow/goto (refine state register known) pc)))))
+
+(defn- start-turn [state {:keys [dsts to]} values]
+  (-> (update state :top #(assoc % :pc to :regs (into (:regs %) (map vector dsts values)) :vague (disj (:vague %) to)))
+      (update :calm conj [(count (:callers state)) to])))
+
+(defn- enter [state {:keys [dsts to loops?] :as instruction} values]
+  (if loops?
+    (start-turn state instruction values)
+    (update state :top #(assoc % :pc to :regs (into (:regs %) (map vector dsts values))))))
+
+(defn- turn-again
+  "A turn with no choice in it stays exact, and so does a variable that decides
+  the loop's end. Other variables are widened much sooner."
+  [run state {:keys [dsts to control] :as instruction} values]
+  (let [{:keys [regs vague]} (:top state)
+        precision (:precision run)
+        calm? (contains? (:calm state) [(count (:callers state)) to])
+        limit (fn [control?]
+                (cond (contains? vague to) (:data precision)
+                      calm? (:calm precision)
+                      control? (:control precision)
+                      :else (:data precision)))]
+    (flow/forgetting run
+                     state
+                     (fn [forget!]
+                       (mapv #(widen/widen-bounded (get regs %1) %2 (limit %3) forget!) dsts values control))
+                     #(flow/later! run (start-turn %1 instruction %2)))))
+
+(defn- return [run state value]
+  (let [finish #(intrinsics/finish run % value)]
+    (if (:repeats (peek (:callers state)))
+      (flow/forgetting run state #(widen/clip value 0 %)
+                       (fn [state value] (flow/pop-frame run state #(flow/give run % value) finish)))
+      (flow/pop-frame run state #(flow/give run % value) finish))))
+
+(defn- throw-value [run state {:keys [after-finally?]} value]
+  (cond
+    (not (t/all-of? value [Throwable])) (flow/throws run state Throwable)
+    (and after-finally? (:assumed value)) (flow/raise run state (v/amend value :assumed :cleaned))
+    :else (flow/raise run state value)))
+
+(defn- collect [run state kind items]
+  (if (= :vector kind)
+    (flow/give run state items)
+    (let [maker (case kind
+                  :set 'hash-set
+                  :map (if (<= (count items) 16) 'array-map 'hash-map)
+                  :hash-map 'hash-map)]
+      (flow/apply-result run state (pure/call maker items (:escaped? run)) :lost-in-data))))
+
+(defn- call-host [run state instruction args]
+  (if (and (= :new (:kind instruction)) (= clojure.lang.LazySeq (:owner instruction)) (= 1 (count args)))
+    (calls/invoke run state (globals/known 'entente.model/lazy) args false)
+    (flow/apply-result run state (host/call instruction args) :interop)))
+
+(defn- step [run state]
+  (let [instruction (flow/current state)
+        regs (:regs (:top state))
+        values (mapv #(operand run regs %) (:args instruction))
+        value (nth values 0 nil)]
+    (case (:op instruction)
+      :move (flow/give run state value)
+      :jump (flow/goto state (:to instruction))
+      :branch (branch run state instruction value)
+      :case (case-of run state instruction value)
+      :enter (enter state instruction values)
+      :recur (turn-again run state instruction values)
+      :return (return run state value)
+      :throw (throw-value run state instruction value)
+      :closure (flow/give run state (globals/closure (:group instruction) values))
+      :sibling (flow/give run state (v/amend value :index (:index instruction)))
+      :collect (collect run state (:kind instruction) values)
+      :host (call-host run state instruction values)
+      :call (calls/invoke run state value (subvec values 1) true))))
+
+(defn spent
+  "Thrown when the analysis has used up its budget."
+  []
+  (ex-info "The analysis budget is spent" {::spent true}))
+
+(defn settle
+  "The states, each at an `:effect`, that `start` can reach silently. `start` is
+  a state, or a function from the run to one."
+  [analysis start]
+  (let [todo (ArrayDeque.)
+        effects (LinkedHashMap.)
+        ^AtomicLong fuel (:fuel analysis)
+        run (assoc analysis
+                   :todo todo
+                   :seen (HashSet.)
+                   :effects effects
+                   :settle settle
+                   :invoke calls/invoke
+                   :finish intrinsics/finish)]
+    (loop [state (if (fn? start) (start run) start)]
+      (when (neg? (.decrementAndGet fuel))
+        (throw (spent)))
+      (if-let [state (or state (.poll todo))]
+        (recur (step run state))
+        (vec (.values effects))))))

@@ -1,0 +1,66 @@
+(ns entente.impl.analysis.precision
+  "How much the analysis keeps, and which of its attempts stands. Each attempt is
+  sound by itself, and is bounded by counts, never by time."
+  (:require
+    [entente.impl.analysis.program :as program]))
+
+(set! *warn-on-reflection* true)
+
+(def default-budget
+  "The most global states that are explored."
+  200000)
+
+(def ^:private usual
+  "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
+  its loop, for any variable on a turn with no choice in it, and for the rest.
+  `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
+  `:depth` nested calls of one function, `:states` local states, `:fuel` instructions."
+  {:control 1024 :calm 1024 :data 0 :payloads 16 :spawns 1024 :calls 64 :depth 6
+   :share 1 :states 10000 :fuel 600000})
+
+(def ^:private sharp
+  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :share 1/4 :states 2500 :fuel 150000))
+
+(def ^:private blunt
+  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :share 1/4 :states 2500 :fuel 150000))
+
+(defn escaped-channels
+  "The ids of the program's own channels that an outsider may touch."
+  [{:keys [result channels links]}]
+  (let [named (set (:channels (:escaped result)))
+        protocols (set (:protocols (:escaped result)))]
+    (set (for [[id {:keys [link foreign]}] (map-indexed vector channels)
+               :when (and (not foreign) (or (named id) (and link (protocols (:protocol (links link))))))]
+           id))))
+
+(defn- notes [attempt]
+  @(:notes (:analysis attempt)))
+
+(defn- attempt
+  "A channel is first taken to differ from everything unknown. If it turns out to
+  escape, that may be wrong."
+  [job precision]
+  (let [budget (or (:budget (:opts job)) default-budget)
+        scale (max 1 (/ budget default-budget))
+        precision (-> (assoc precision :budget (long (Math/ceil (* budget (:share precision)))))
+                      (update :states #(long (* scale %)))
+                      (update :fuel #(long (* scale %))))
+        found (program/explore job precision)]
+    (if (some (escaped-channels found) (:compared (notes found)))
+      (program/explore (assoc job :aliases? true) precision)
+      found)))
+
+(defn- in-doubt? [{:keys [result] :as found}]
+  (or (some :doubt (:sites result))
+      (seq (:findings result))
+      (not-every? (comp #{:returned} :why) (:escapes (notes found)))))
+
+(defn analyse
+  "Tries the usual precision; then a sharper one if widening may have left a
+  doubt, or a blunter one if the budget ran out."
+  [job]
+  (let [found (attempt job usual)
+        other (cond
+                (not (:complete (:result found))) (attempt (update job :follow-plain? boolean) blunt)
+                (and (:widened? (:flags (notes found))) (in-doubt? found)) (attempt job sharp))]
+    (if (:complete (:result other)) other found)))

@@ -1,0 +1,116 @@
+(ns entente.impl.gradual.proof
+  "Checks a session's source, and says how to run it and for how long that holds."
+  (:require
+    [entente.impl.analysis.channels :as channels]
+    [entente.impl.analysis.code :as code]
+    [entente.impl.analysis.globals :as globals]
+    [entente.impl.analysis.precision :as precision]
+    [entente.impl.analysis.types :as t]
+    [entente.impl.analysis.value :as v]
+    [entente.impl.gradual.explain :as explain]
+    [entente.impl.gradual.report :as report]
+    [entente.impl.session :as session]))
+
+(set! *warn-on-reflection* true)
+
+(defn- abstract
+  "The abstract values of the `captured` locals. If `vague?`, only those that the
+  protocol is made from are more than a class."
+  [group captured vague?]
+  (if captured
+    (mapv (fn [value in-protocol?]
+            (let [known (v/summary value globals/function-value)]
+              (if (and vague? (not in-protocol?) (t/plain? known)) (v/unknown (t/types known)) known)))
+          captured
+          (:in-protocol (:unit group)))
+    (mapv (constantly v/anything) (:captures group))))
+
+(defn- analyse [job]
+  (assoc (precision/analyse job) :job job))
+
+(defn check
+  "The report of `g/check`."
+  [chunks classes automata opts captured]
+  (session/check-options! opts)
+  (let [group (globals/load-text chunks classes)]
+    (report/report (analyse {:group group
+                             :captured (abstract group captured false)
+                             :automata automata
+                             :opts opts
+                             :session? (boolean (seq automata))
+                             :follow-plain? (if (seq automata) true :all)}))))
+
+(defn- protocol-config [{:keys [result links channels job] :as found} index automaton]
+  (let [followed? (and (:complete result) (not-any? #{index} (:protocols (:escaped result))))
+        elide? (and followed? (:elide (:opts job) true))
+        escaped (set (for [id (precision/escaped-channels found)
+                           :let [{:keys [protocol from to]} (some-> (:link (channels id)) links)]
+                           :when (= index protocol)]
+                       [from to]))]
+    {:automaton automaton
+     :plan (when elide?
+             (into {} (for [{:keys [link mode]} (:plan result)
+                            :let [{:keys [protocol from to]} (links link)]
+                            :when (= index protocol)]
+                        [[from to] (keyword mode)])))
+     :residual (when elide? (get (:residuals result) index))
+     :private? (when followed? (fn [from to] (not (escaped [from to]))))}))
+
+(defn- private-makers
+  "The numbers of the body's calls whose channels no outsider can touch."
+  [{:keys [result channels job analysis] :as found}]
+  (when (:complete result)
+    (let [exposed (concat (:loose-makers @(:notes analysis))
+                          (map (comp :maker :origin :site channels) (precision/escaped-channels found))
+                          (for [[group] (report/lost-code found)
+                                :when (identical? (:root (:unit group)) (:root (:unit (:group job))))
+                                instruction (code/instructions group)]
+                            (:maker instruction)))]
+      (into #{} (comp (keep :maker) (remove (set exposed))) (code/instructions (:group job))))))
+
+(defn- fits
+  "The test of whether a proof made for `job` serves other options and locals."
+  [{:keys [group automata opts captured]} buffers given vague?]
+  (let [{:keys [budget elide]} opts
+        buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
+    (fn [other locals]
+      (and (or (nil? other) (map? other))
+           (= budget (:budget other))
+           (= elide (:elide other))
+           (if (fn? (:buffer other))
+             (and (= ::by-pair buffer)
+                  (every? (fn [[[index from to] shape]]
+                            (= shape (channels/buffer-shape (session/buffer-spec (automata index) other from to))))
+                          buffers))
+             (= buffer (:buffer other)))
+           (or (empty? given) (v/same? captured (abstract group locals vague?)))))))
+
+(defn- prove [group automata opts captured vague?]
+  (let [job {:group group :captured (abstract group captured vague?) :automata automata :opts opts :session? true}
+        found (analyse job)
+        {:keys [verdict complete?] :as summary} (report/report found)
+        {:keys [vars buffers flags]} @(:notes (:analysis found))
+        closed? (and complete? (not (:unknown-code? flags)))]
+    (merge {:automata automata :vars (vec vars) :fits? (fits job buffers (not-empty (map some? captured)) vague?)}
+           (if (= :rejected verdict)
+             (let [text (explain/rejection summary)]
+               {:rejection #(ex-info text {:reason :entente/rejected :report summary})})
+             {:private (when-not closed? (private-makers found))
+              :config (session/prepare {:place (:place summary)
+                                        :closed? closed?
+                                        :protocols (vec (map-indexed #(protocol-config found %1 %2) automata))})}))))
+
+(def ^:private exact-proofs
+  "After this many, a form's locals are taken to be data that differs on each run."
+  8)
+
+(defn on-entry
+  "A proof for the session form with this source, which has `earlier` proofs already."
+  [chunks classes automata opts captured earlier]
+  (session/check-options! opts)
+  (let [group (globals/load-text chunks classes)
+        vague (when (and (seq captured) (<= (long exact-proofs) (long earlier)))
+                (prove group automata opts captured true))]
+    (if (:config vague)
+      vague
+      (prove group automata opts captured false))))

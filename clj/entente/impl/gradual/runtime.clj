@@ -1,0 +1,96 @@
+(ns entente.impl.gradual.runtime
+  "What the expansions of `entente.gradual`'s macros call. A session whose proof
+  still holds starts without loading or running the analysis."
+  (:require
+    [entente.impl.lazy :as lazy]
+    [entente.impl.role :as role]
+    [entente.impl.session :as session])
+  (:import
+    (clojure.lang Var)
+    (java.util Collections Map WeakHashMap)
+    (java.util.concurrent ConcurrentHashMap)))
+
+(set! *warn-on-reflection* true)
+
+(defn indexed-role
+  "`(::worker i)` in a body: a role if its arguments are indices, else a lookup."
+  ([designator x]
+   (if (number? x) (role/role-name designator [x]) (designator x)))
+  ([designator x & more]
+   (if (number? x) (role/role-name designator (into [x] more)) (apply designator x more))))
+
+(defn vouched
+  "`channel`, which call number `maker` made; marked as private if that call is."
+  [private maker channel]
+  (if (contains? private maker) (session/vouch! channel) channel))
+
+(def ^:private ^Map sources
+  (Collections/synchronizedMap (WeakHashMap.)))
+
+(defn followable!
+  "Keeps the source of the function that `g/defn` just put in `defined`."
+  [^Var defined chunks classes]
+  (.put sources (.getRawRoot defined) [chunks classes])
+  defined)
+
+(defn source-of [f]
+  (.get sources f))
+
+(def ^:private max-sites 4096)
+
+(def ^:private max-proofs
+  "The most proofs that one session form keeps."
+  32)
+
+(def ^:private ^ConcurrentHashMap proofs
+  "For the id of each session form, its proofs, newest first."
+  (ConcurrentHashMap.))
+
+(defn- remember! [id proof others]
+  (when (<= (long max-sites) (.size proofs))
+    (.clear proofs))
+  (.put proofs id (into [proof] (take (dec (long max-proofs))) others))
+  proof)
+
+(defn compiled!
+  "Starts the form `id` afresh, with the `proof` made for it at compile time, if any."
+  [id proof]
+  (if proof (remember! id proof nil) (.remove proofs id)))
+
+(defn- same-items? [xs ys]
+  (reduce-kv (fn [_ index x] (or (identical? x (nth ys index)) (reduced false))) true xs))
+
+(defn- holds? [proof automata opts captured]
+  (and (same-items? (:automata proof) automata)
+       (reduce (fn [_ [^Var read root]] (or (identical? root (.getRawRoot read)) (reduced false)))
+               true
+               (:vars proof))
+       ((:fits? proof) opts captured)))
+
+(def ^:private prove (lazy/resolved 'entente.impl.gradual.proof/on-entry))
+
+(defn options
+  "`opts`, with a `:buffer` function that gives the check and the run one answer."
+  [opts]
+  (if (and (map? opts) (let [buffer (:buffer opts)] (and (ifn? buffer) (not (or (coll? buffer) (ident? buffer))))))
+    (update opts :buffer memoize)
+    opts))
+
+(defn enter
+  "The proof for this run of the session form `id`, made now if none holds.
+  Throws if the session is rejected."
+  [id chunks classes automata opts captured]
+  (let [known (.get proofs id)
+        proof (or (reduce #(when (holds? %2 automata opts captured) (reduced %2)) nil known)
+                  (remember! id (@prove chunks classes automata opts captured (count known)) known))]
+    (when-let [rejection (:rejection proof)]
+      (throw (rejection)))
+    proof))
+
+(defn config [proof opts]
+  (cond-> (:config proof) opts (assoc :opts opts)))
+
+(def ^:private report (lazy/resolved 'entente.impl.gradual.proof/check))
+
+(defn check [chunks classes automata opts captured]
+  (@report chunks classes automata opts captured))

@@ -1,0 +1,150 @@
+(ns entente.impl.gradual.syntax
+  "The work of `entente.gradual`'s macros. A body is expanded once; that expansion
+  is compiled, and its lowered code travels with it as text, to be checked again
+  whenever the proof made here no longer holds."
+  (:require
+    [entente.impl.analysis.emit :as emit]
+    [entente.impl.analysis.expand :as expand]
+    [entente.impl.analysis.lower :as lower]
+    [entente.impl.analysis.pure :as pure]
+    [entente.impl.automaton :as automaton]
+    [entente.impl.gradual.proof :as proof]
+    [entente.impl.gradual.runtime :as runtime]
+    [entente.impl.session :as session]
+    [entente.impl.spec.registry :as registry]
+    [entente.impl.spec.syntax :as spec-syntax])
+  (:import
+    (clojure.lang Var)
+    (java.nio.charset StandardCharsets)
+    (java.util UUID)))
+
+(set! *warn-on-reflection* true)
+
+(defn- parse
+  "A map or a lone symbol before more of a body is its options."
+  [[macro bindings & more]]
+  (when-not (and (vector? bindings) (even? (count bindings)) (every? simple-symbol? (take-nth 2 bindings)))
+    (throw (IllegalArgumentException.
+             (str macro " starts with a vector of names and protocols, such as [k ::relay], not " (pr-str bindings)))))
+  (let [options? (and (next more) (or (map? (first more)) (symbol? (first more))))]
+    {:names (vec (take-nth 2 bindings))
+     :protocols (vec (take-nth 2 (rest bindings)))
+     :opts (when options? (first more))
+     :body (if options? (rest more) more)}))
+
+(defn- symbols [form]
+  (filter symbol? (tree-seq coll? seq form)))
+
+(defn- harmless-call? [^Var found]
+  (let [library (namespace (symbol found))]
+    (or (= "entente.spec" library)
+        (::registry/interned (meta found))
+        (and (= "clojure.core" library)
+             (or (.isMacro found) (pure/names (symbol (name (symbol found)))))
+             (not (#{#'rand #'rand-int #'rand-nth #'swap! #'reset! #'println #'prn} found))))))
+
+(defn- known-now?
+  "True if `form` can be evaluated while it is being compiled: it reads no local,
+  and calls nothing of the user's. If `predicates?`, functions in it are not called."
+  [env form predicates?]
+  (let [calls (tree-seq #(and (coll? %) (not (and predicates? (seq? %) ('#{fn fn*} (first %))))) seq form)]
+    (and (not-any? #(contains? env %) (symbols form))
+         (not-any? #(when-let [found (expand/global nil %)] (or (.isDynamic found) (not (.hasRoot found)))) (symbols form))
+         (every? (fn [[head]]
+                   (if-let [found (expand/global nil head)]
+                     (harmless-call? found)
+                     (not (and (symbol? head) (or (namespace head) (re-find #"^\.|\.$|^new$" (name head)))))))
+                 (filter seq? calls)))))
+
+(defn- checked-options
+  "The part of the options form that a proof depends on."
+  [opts]
+  (if (map? opts) (select-keys opts [:buffer :budget :elide]) opts))
+
+(defn- all-known? [env {:keys [protocols opts]}]
+  (let [buffer (:buffer opts)]
+    (and (known-now? env protocols true)
+         (known-now? env (checked-options opts) false)
+         ;; A var may hold a function of the user's, which the check would call.
+         (not (symbol? opts))
+         (not (and (symbol? buffer) (some-> (expand/global nil buffer) .getRawRoot ifn?))))))
+
+(defn- chunks
+  "`source` as strings short enough to be class constants."
+  [source]
+  (let [text (emit/edn-text source)]
+    (mapv #(subs text % (min (count text) (+ (long %) 16000))) (range 0 (count text) 16000))))
+
+(defn- place [form]
+  {:file (when-not (= "NO_SOURCE_PATH" *file*) *file*)
+   :line (or (:line (meta form)) (when (bound? Compiler/LINE) @Compiler/LINE))})
+
+(defn- analysable
+  "The expansion of a session's body as a function, and what a check of it needs."
+  [form env {:keys [names protocols body]} private]
+  (let [expansion (list 'fn* names (expand/expand-body {:locals env :sessions (set names) :private private :makers (volatile! -1)}
+                                                       names
+                                                       body))
+        {:keys [source classes free]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
+    {:expansion expansion
+     :classes classes
+     :free free
+     :chunks (chunks (assoc source
+                            :line (:line (place form))
+                            :in-protocol (mapv (comp boolean (set (symbols protocols))) free)))}))
+
+(defn- automata-form [env protocols]
+  (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
+
+(defn- prove-now
+  "The proof, or nil if the protocol is not defined yet: the form around this one may do that."
+  [{:keys [protocols opts]} {:keys [chunks classes]}]
+  (try
+    (proof/on-entry chunks
+                    classes
+                    (mapv #(if (keyword? %) (automaton/automaton %) (first (eval (automata-form nil [%])))) protocols)
+                    (runtime/options (some-> (checked-options opts) not-empty eval))
+                    nil
+                    0)
+    (catch clojure.lang.ExceptionInfo e
+      (when-not (= :entente/invalid-protocol (:reason (ex-data e)))
+        (throw e)))))
+
+(defn session
+  "The expansion of `g/session` or `g/start`, which hands the body to `run`."
+  [form env run]
+  (let [parts (parse form)
+        private (gensym "private")
+        {:keys [expansion chunks classes free] :as code} (analysable form env parts private)
+        proof (when (all-known? env parts) (prove-now parts code))
+        id (str (UUID/nameUUIDFromBytes (.getBytes (emit/edn-text [chunks classes (some? proof)]) StandardCharsets/UTF_8)))]
+    (when-let [rejection (:rejection proof)]
+      (throw (rejection)))
+    (runtime/compiled! id proof)
+    `(let [automata# ~(automata-form env (:protocols parts))
+           opts# (runtime/options ~(:opts parts))
+           proof# (runtime/enter ~id '~chunks '~classes automata# opts# ~(when-not proof free))
+           ~private (:private proof#)]
+       (~(case run :run `session/run :start `session/start) (runtime/config proof# opts#) ~expansion))))
+
+(defn check
+  "The expansion of `g/check`. As in a session, locals are unknown if the protocol is known."
+  [form env]
+  (let [{:keys [protocols opts] :as parts} (parse form)
+        {:keys [chunks classes free]} (analysable form env parts nil)]
+    `(runtime/check '~chunks
+                    '~classes
+                    ~(automata-form env protocols)
+                    ~opts
+                    ~(when-not (and (seq protocols) (all-known? env parts)) free))))
+
+(defn followable-defn
+  "The expansion of `g/defn`."
+  [form env]
+  (let [[_ fn-name function] (macroexpand-1 (with-meta (cons `defn (rest form)) (meta form)))
+        ;; The body may name the function, which is not defined yet.
+        _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
+        expansion (expand/expand {:locals env} function)
+        {:keys [source classes]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
+    `(do ~(with-meta (list 'def fn-name expansion) (meta form))
+         (runtime/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))

@@ -1,0 +1,45 @@
+(ns entente.test
+  "Assertions for clojure.test on reports from `g/check`, which fail with the explanation.
+
+      (is (proved? (g/check [k ::relay] ...)))
+      (is (no-findings? (g/check [] ...)))"
+  (:require
+   [clojure.test :as test]
+   [entente.impl.gradual.explain :as explain]))
+
+(set! *warn-on-reflection* true)
+
+(defn- checked [report]
+  (if (and (map? report) (vector? (:findings report)))
+    report
+    (throw (IllegalArgumentException. (str "Expected a report from g/check, but got " (or (class report) "nil"))))))
+
+(defn proved?
+  "True if the report has no cast and no finding."
+  [report]
+  (= :proved (:verdict (checked report))))
+
+(defn no-findings?
+  "True if the report has no finding, and the checker did not run out of budget
+  before it could find one. Casts are allowed."
+  [report]
+  (and (empty? (:findings (checked report))) (not (:exhausted? report)) (not= :rejected (:verdict report))))
+
+(defn ^:no-doc judge
+  "Reports to clojure.test whether `pred` holds of `report`."
+  [pred report form message]
+  (let [holds? (pred report)]
+    (test/do-report {:type (if holds? :pass :fail)
+                     :message (if holds? message (str (some-> message (str "\n")) (explain/text report)))
+                     :expected form
+                     :actual (select-keys report [:verdict :complete?])})
+    holds?))
+
+;; clojure.test dispatches on the symbol as it is written, so this covers the usual
+;; ways to write it. Under another alias the assertion works, without the explanation.
+(doseq [sym ['proved? 'no-findings?]
+        prefix [nil "entente.test" "et"]]
+  (defmethod test/assert-expr (symbol prefix (name sym)) [message [pred report :as form]]
+    (if (and (= (resolve pred) (ns-resolve 'entente.test sym)) (= 2 (count form)))
+      `(judge ~pred ~report '~form ~message)
+      (test/assert-predicate message form))))
