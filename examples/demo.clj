@@ -30,11 +30,11 @@
   (show "2. With Alice slow instead, the session stops before the wrong message is delivered."
         (failure relay/slow-alice))
   (show "3. With Bob marked g/static, a cast will not do: it does not compile."
-        (failure #(require 'rejected.static-bob)))
+        (failure #(load "/rejected/static_bob")))
   (show "4. The two buyers in examples/two_buyers.clj need no check at run time."
         (headline (two-buyers/report))
         (str "Result: " (two-buyers/buy 20)))
   (show "5. With a price of the wrong type, they do not compile."
-        (failure #(require 'rejected.wrong-price)))
+        (failure #(load "/rejected/wrong_price")))
   (show "6. With a price from an unknown function, only that put is cast."
         (two-buyers/report count)))

@@ -2,18 +2,18 @@
   "Calling an abstract value: a closure, a collection, a `k`, or a function with
   a rule or a model. Anything else is unknown code."
   (:require
-    [entente.impl.analysis.channels :as channels]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.flow :as flow]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.host :as host]
-    [entente.impl.analysis.intrinsics :as intrinsics]
-    [entente.impl.analysis.models :as models]
-    [entente.impl.analysis.notes :as notes]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.analysis.widen :as widen]))
+   [entente.impl.analysis.channels :as channels]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.flow :as flow]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.host :as host]
+   [entente.impl.analysis.intrinsics :as intrinsics]
+   [entente.impl.analysis.models :as models]
+   [entente.impl.analysis.notes :as notes]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.analysis.widen :as widen]))
 
 (set! *warn-on-reflection* true)
 

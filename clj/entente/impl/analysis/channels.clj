@@ -2,13 +2,13 @@
   "The channel operations that everything else is modelled with. Each rule
   takes `[run state args]` and stops at an effect for the checker."
   (:require
-    [clojure.core.async.impl.protocols :as protocols]
-    [entente.impl.analysis.flow :as flow]
-    [entente.impl.analysis.notes :as notes]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.analysis.widen :as widen]
-    [entente.impl.role :as role]))
+   [clojure.core.async.impl.protocols :as protocols]
+   [entente.impl.analysis.flow :as flow]
+   [entente.impl.analysis.notes :as notes]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.analysis.widen :as widen]
+   [entente.impl.role :as role]))
 
 (set! *warn-on-reflection* true)
 

@@ -3,9 +3,9 @@
   which registers are live, which calls are tail calls, and which loop
   variables decide when their loop ends."
   (:require
-    [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.value :as v])
   (:import
-    (java.util.concurrent.atomic AtomicLong)))
+   (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 

@@ -3,10 +3,10 @@
   length, a map with some known entries, or a known one with an unknown key.
   Results are as in `pure`."
   (:require
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v])
   (:import
-    (clojure.lang IPersistentMap IPersistentSet IPersistentVector ISeq)))
+   (clojure.lang IPersistentMap IPersistentSet IPersistentVector ISeq)))
 
 (set! *warn-on-reflection* true)
 

@@ -2,7 +2,7 @@
   "Syntactic rules on expanded forms: what `lower` recognises, and the simpler
   forms that it lowers in place of others. None of this is ever compiled."
   (:require
-    [clojure.string :as str]))
+   [clojure.string :as str]))
 
 (set! *warn-on-reflection* true)
 

@@ -3,10 +3,10 @@
   constants. Everything that it writes is plain EDN, so that compiled code can
   carry it."
   (:require
-    [clojure.edn :as edn]
-    [entente.impl.analysis.value :as v])
+   [clojure.edn :as edn]
+   [entente.impl.analysis.value :as v])
   (:import
-    (java.util ArrayList IdentityHashMap)))
+   (java.util ArrayList IdentityHashMap)))
 
 (set! *warn-on-reflection* true)
 

@@ -6,9 +6,9 @@
   and its kin, whose expansions are state machines; the marks; and `case` and
   `for`, whose expansions hide their meaning behind hashing and chunking."
   (:require
-    [entente.impl.role :as role])
+   [entente.impl.role :as role])
   (:import
-    (clojure.lang Compiler$LocalBinding IObj IRecord Var)))
+   (clojure.lang Compiler$LocalBinding IObj IRecord Var)))
 
 (set! *warn-on-reflection* true)
 

@@ -6,12 +6,12 @@
   and `:precision`, the states still `:todo`, and the `:effects` reached. Each
   function here gives the next state, or nil once it has put its states there."
   (:require
-    [entente.impl.analysis.notes :as notes]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.analysis.widen :as widen])
+   [entente.impl.analysis.notes :as notes]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.analysis.widen :as widen])
   (:import
-    (java.util ArrayDeque HashSet LinkedHashMap)))
+   (java.util ArrayDeque HashSet LinkedHashMap)))
 
 (set! *warn-on-reflection* true)
 

@@ -2,21 +2,21 @@
   "What a var stands for: known data, a function that the analysis has a rule
   or a model for, one whose body it can follow, or just something of a class."
   (:require
-    [clojure.edn :as edn]
-    [clojure.java.io :as io]
-    [clojure.string :as str]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.expand :as expand]
-    [entente.impl.analysis.lower :as lower]
-    [entente.impl.analysis.models :as models]
-    [entente.impl.analysis.notes :as notes]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.gradual.runtime :as runtime]
-    [entente.impl.role :as role])
+   [clojure.edn :as edn]
+   [clojure.java.io :as io]
+   [clojure.string :as str]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.expand :as expand]
+   [entente.impl.analysis.lower :as lower]
+   [entente.impl.analysis.models :as models]
+   [entente.impl.analysis.notes :as notes]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.gradual.runtime :as runtime]
+   [entente.impl.role :as role])
   (:import
-    (clojure.lang IRecord LineNumberingPushbackReader Var)
-    (java.util Collections Map WeakHashMap)))
+   (clojure.lang IRecord LineNumberingPushbackReader Var)
+   (java.util Collections Map WeakHashMap)))
 
 (set! *warn-on-reflection* true)
 

@@ -2,11 +2,11 @@
   "Java interop. Nothing is run but a record's constructor; a member's declared
   type gives its result. Results are as in `pure`, with `:unknown-code?`."
   (:require
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v])
   (:import
-    (clojure.lang IRecord Reflector)
-    (java.lang.reflect Field Method Modifier)))
+   (clojure.lang IRecord Reflector)
+   (java.lang.reflect Field Method Modifier)))
 
 (set! *warn-on-reflection* true)
 

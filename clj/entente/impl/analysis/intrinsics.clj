@@ -2,15 +2,15 @@
   "What the models need besides channels: processes, lazy seqs and handles.
   Each rule takes `[run state args]`."
   (:require
-    [entente.impl.analysis.channels :as channels]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.flow :as flow]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.models :as models]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.role :as role]))
+   [entente.impl.analysis.channels :as channels]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.flow :as flow]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.models :as models]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.role :as role]))
 
 (set! *warn-on-reflection* true)
 

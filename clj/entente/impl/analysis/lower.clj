@@ -7,11 +7,11 @@
   analysis knows it, whatever its var holds). Lowering a form gives the operand
   of its value, or nil if it always recurs."
   (:require
-    [entente.impl.analysis.desugar :as desugar]
-    [entente.impl.analysis.emit :as e]
-    [entente.impl.analysis.expand :as expand])
+   [entente.impl.analysis.desugar :as desugar]
+   [entente.impl.analysis.emit :as e]
+   [entente.impl.analysis.expand :as expand])
   (:import
-    (clojure.lang IRecord Var)))
+   (clojure.lang IRecord Var)))
 
 (set! *warn-on-reflection* true)
 

@@ -1,18 +1,18 @@
 (ns entente.impl.analysis.machine
   "Runs a process's code on abstract values, down every path, as far as its next effects."
   (:require
-    [entente.impl.analysis.calls :as calls]
-    [entente.impl.analysis.flow :as flow]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.host :as host]
-    [entente.impl.analysis.intrinsics :as intrinsics]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.analysis.widen :as widen])
+   [entente.impl.analysis.calls :as calls]
+   [entente.impl.analysis.flow :as flow]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.host :as host]
+   [entente.impl.analysis.intrinsics :as intrinsics]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.analysis.widen :as widen])
   (:import
-    (java.util ArrayDeque HashSet LinkedHashMap)
-    (java.util.concurrent.atomic AtomicLong)))
+   (java.util ArrayDeque HashSet LinkedHashMap)
+   (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 

@@ -2,13 +2,13 @@
   "Finds and lowers the models: Clojure definitions, which only the analysis
   runs, of the library functions that call back or start processes."
   (:require
-    [clojure.walk :as walk]
-    [entente.async]
-    [entente.impl.analysis.async-models :as async-models]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.core-models :as core-models]
-    [entente.impl.analysis.expand :as expand]
-    [entente.impl.analysis.lower :as lower]))
+   [clojure.walk :as walk]
+   [entente.async]
+   [entente.impl.analysis.async-models :as async-models]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.core-models :as core-models]
+   [entente.impl.analysis.expand :as expand]
+   [entente.impl.analysis.lower :as lower]))
 
 (set! *warn-on-reflection* true)
 

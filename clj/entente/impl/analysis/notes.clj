@@ -1,7 +1,7 @@
 (ns entente.impl.analysis.notes
   "What one analysis learns on the side, apart from the processes' automata."
   (:require
-    [entente.impl.analysis.value :as v]))
+   [entente.impl.analysis.value :as v]))
 
 (set! *warn-on-reflection* true)
 

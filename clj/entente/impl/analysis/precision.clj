@@ -2,7 +2,7 @@
   "How much the analysis keeps, and which of its attempts stands. Each attempt is
   sound by itself, and is bounded by counts, never by time."
   (:require
-    [entente.impl.analysis.program :as program]))
+   [entente.impl.analysis.program :as program]))
 
 (set! *warn-on-reflection* true)
 

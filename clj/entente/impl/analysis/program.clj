@@ -3,20 +3,20 @@
   exploration asks for them. So only those pairs of a local state and a payload
   that can really meet are ever interpreted."
   (:require
-    [entente.impl.analysis.channels :as channels]
-    [entente.impl.analysis.flow :as flow]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.intrinsics :as intrinsics]
-    [entente.impl.analysis.machine :as machine]
-    [entente.impl.analysis.notes :as notes]
-    [entente.impl.analysis.sorts :as sorts]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.automaton :as automaton]
-    [entente.impl.explore :as explore]
-    [entente.impl.session :as session])
+   [entente.impl.analysis.channels :as channels]
+   [entente.impl.analysis.flow :as flow]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.intrinsics :as intrinsics]
+   [entente.impl.analysis.machine :as machine]
+   [entente.impl.analysis.notes :as notes]
+   [entente.impl.analysis.sorts :as sorts]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.automaton :as automaton]
+   [entente.impl.explore :as explore]
+   [entente.impl.session :as session])
   (:import
-    (java.util ArrayList HashMap)
-    (java.util.concurrent.atomic AtomicLong)))
+   (java.util ArrayList HashMap)
+   (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 
@@ -216,8 +216,8 @@
                                           :session session?
                                           :main main
                                           :budget (:budget precision)
-                                          :reduce (:reduce opts true)
-                                          :elide (:elide opts true)
+                                          :reduce (not (false? (:reduce opts)))
+                                          :elide (not (false? (:elide opts)))
                                           :lenient (boolean (:dynamic? (:unit group)))})
                                   {:edge (answering edge)
                                    :slot (answering slot)

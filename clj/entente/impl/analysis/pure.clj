@@ -6,20 +6,11 @@
   may throw; `:throws`, the class that it surely throws; and `:lost`, the values
   that the analysis no longer sees; `:ran?` if the function really ran. A test adds `:cases` for argument `:subject`."
   (:require
-    [entente.impl.analysis.collections :as collections]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.collections :as collections]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v])
   (:import
-    (clojure.lang
-      Atom
-      ExceptionInfo
-      IPersistentMap
-      IPersistentSet
-      IPersistentVector
-      ISeq
-      Keyword
-      Symbol
-      Volatile)))
+   (clojure.lang Atom ExceptionInfo IPersistentMap IPersistentSet IPersistentVector ISeq Keyword Symbol Volatile)))
 
 (set! *warn-on-reflection* true)
 
@@ -232,6 +223,7 @@
   (case n
     (str pr-str) (every? #(t/all-of? % [Number String Keyword Boolean]) args)
     (< > <= >= == zero? pos? neg?) (every? #(t/all-of? % [Long Integer Double]) args)
+    ex-info (and (= 2 (count args)) (t/all-of? (first args) [String]) (t/all-of? (second args) [IPersistentMap]))
     (atom volatile! class rand random-uuid ex-message) true
     false))
 

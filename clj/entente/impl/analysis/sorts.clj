@@ -3,12 +3,12 @@
   user's is run: only classes, constants, sets, `like` and the core predicates
   that `pure` knows give a sure answer."
   (:require
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v])
   (:import
-    (clojure.lang IPersistentMap IPersistentVector)))
+   (clojure.lang IPersistentMap IPersistentVector)))
 
 (set! *warn-on-reflection* true)
 

@@ -3,26 +3,12 @@
   is a list of cases, `[true-or-false value]`, one for each way that it can
   fall, with what is then known of the value."
   (:require
-    [clojure.core.async.impl.protocols]
-    [entente.impl.analysis.value :as v])
+   [clojure.core.async.impl.protocols]
+   [entente.impl.analysis.value :as v])
   (:import
-    (clojure.core.async.impl.protocols ReadPort)
-    (clojure.lang
-      AFunction
-      APersistentMap
-      APersistentSet
-      APersistentVector
-      ASeq
-      IFn
-      IPersistentList
-      IPersistentMap
-      IPersistentSet
-      IPersistentVector
-      ISeq
-      Keyword
-      LazySeq
-      Symbol)
-    (java.lang.reflect Modifier)))
+   (clojure.core.async.impl.protocols ReadPort)
+   (clojure.lang AFunction APersistentMap APersistentSet APersistentVector ASeq IFn IPersistentList IPersistentMap IPersistentSet IPersistentVector ISeq Keyword LazySeq Symbol)
+   (java.lang.reflect Modifier)))
 
 (set! *warn-on-reflection* true)
 

@@ -16,16 +16,9 @@
   A known Integer, Short, Byte or Float may also be a Long or Double at run
   time: the compiler boxes a primitive as either, depending on the form around it."
   (:require
-    [entente.impl.role :as role])
+   [entente.impl.role :as role])
   (:import
-    (clojure.lang
-      IHashEq
-      ILookup
-      IPersistentList
-      IRecord
-      ISeq
-      LongRange
-      PersistentQueue)))
+   (clojure.lang IHashEq ILookup IPersistentList IRecord ISeq LongRange PersistentQueue)))
 
 (set! *warn-on-reflection* true)
 

@@ -5,8 +5,8 @@
   kept. `forget!` is told of each value that is given up, and escapes any
   channels in it."
   (:require
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]))
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]))
 
 (set! *warn-on-reflection* true)
 

@@ -1,8 +1,8 @@
 (ns entente.impl.gradual.describe
   "Short texts for places and abstract values."
   (:require
-    [clojure.string :as str]
-    [entente.impl.analysis.value :as v]))
+   [clojure.string :as str]
+   [entente.impl.analysis.value :as v]))
 
 (set! *warn-on-reflection* true)
 

@@ -2,9 +2,9 @@
   "Words a report: each finding with its run, and each cast with why it is there
   and what would remove it."
   (:require
-    [clojure.string :as str]
-    [entente.impl.gradual.describe :as describe]
-    [entente.impl.lazy :as lazy]))
+   [clojure.string :as str]
+   [entente.impl.gradual.describe :as describe]
+   [entente.impl.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 

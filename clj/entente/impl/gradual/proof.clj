@@ -1,15 +1,15 @@
 (ns entente.impl.gradual.proof
   "Checks a session's source, and says how to run it and for how long that holds."
   (:require
-    [entente.impl.analysis.channels :as channels]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.precision :as precision]
-    [entente.impl.analysis.types :as t]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.gradual.explain :as explain]
-    [entente.impl.gradual.report :as report]
-    [entente.impl.session :as session]))
+   [entente.impl.analysis.channels :as channels]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.precision :as precision]
+   [entente.impl.analysis.types :as t]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.gradual.explain :as explain]
+   [entente.impl.gradual.report :as report]
+   [entente.impl.session :as session]))
 
 (set! *warn-on-reflection* true)
 
@@ -40,9 +40,8 @@
                              :session? (boolean (seq automata))
                              :follow-plain? (if (seq automata) true :all)}))))
 
-(defn- protocol-config [{:keys [result links channels job] :as found} index automaton]
-  (let [followed? (and (:complete result) (not-any? #{index} (:protocols (:escaped result))))
-        elide? (and followed? (:elide (:opts job) true))
+(defn- protocol-config [{:keys [result links channels] :as found} index automaton]
+  (let [elide? (report/elided? found index)
         escaped (set (for [id (precision/escaped-channels found)
                            :let [{:keys [protocol from to]} (some-> (:link (channels id)) links)]
                            :when (= index protocol)]
@@ -54,7 +53,7 @@
                             :when (= index protocol)]
                         [[from to] (keyword mode)])))
      :residual (when elide? (get (:residuals result) index))
-     :private? (when followed? (fn [from to] (not (escaped [from to]))))}))
+     :private? (when (report/followed? found index) (fn [from to] (not (escaped [from to]))))}))
 
 (defn- private-makers
   "The numbers of the body's calls whose channels no outsider can touch."

@@ -2,13 +2,13 @@
   "Puts what the checker found, in ids, and what the analysis noted on the way
   into the report that `g/check` returns. Marks are applied here."
   (:require
-    [entente.impl.analysis.channels :as channels]
-    [entente.impl.analysis.code :as code]
-    [entente.impl.analysis.globals :as globals]
-    [entente.impl.analysis.precision :as precision]
-    [entente.impl.analysis.value :as v]
-    [entente.impl.automaton :as automaton]
-    [entente.impl.gradual.describe :as describe]))
+   [entente.impl.analysis.channels :as channels]
+   [entente.impl.analysis.code :as code]
+   [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.precision :as precision]
+   [entente.impl.analysis.value :as v]
+   [entente.impl.automaton :as automaton]
+   [entente.impl.gradual.describe :as describe]))
 
 (set! *warn-on-reflection* true)
 
@@ -125,17 +125,27 @@
        (sort-by (juxt :file :line (comp second ::identity) :op :from :to))
        (mapv #(dissoc % ::identity))))
 
-(defn- plan [{:keys [result links job]} actions]
-  (let [unfollowed (set (:protocols (:escaped result)))
-        modes (into {} (map (juxt :link (comp keyword :mode))) (:plan result))]
+(defn followed?
+  "True if the checker saw all that is done with the `k` of this protocol."
+  [{:keys [result]} protocol]
+  (and (:complete result) (not-any? #{protocol} (:protocols (:escaped result)))))
+
+(defn elided?
+  "True if the checker's plan is used. A session that may end early keeps its
+  whole monitor, which alone can say who still owes what."
+  [{:keys [result job] :as found} protocol]
+  (and (followed? found protocol)
+       (not (false? (:elide (:opts job))))
+       (not-any? #(= "incomplete" (:kind %)) (:findings result))))
+
+(defn- plan [{:keys [result links] :as found} actions]
+  (let [modes (into {} (map (juxt :link (comp keyword :mode))) (:plan result))]
     (apply merge-with
            #(max-key {:off 0 :track 1 :check 2} %1 %2)
            (into {} (for [{:keys [from to reason]} actions :when (and from (#{:escaped :budget} reason))]
                       [[from to] :check]))
            (for [[id {:keys [protocol from to]}] (map-indexed vector links)]
-             {[from to] (if (and (:complete result) (:elide (:opts job) true) (not (unfollowed protocol)))
-                          (modes id :off)
-                          :check)}))))
+             {[from to] (if (elided? found protocol) (modes id :off) :check)}))))
 
 (defn- model
   "What `entente.calculus` needs to show the program."

@@ -2,13 +2,13 @@
   "What the expansions of `entente.gradual`'s macros call. A session whose proof
   still holds starts without loading or running the analysis."
   (:require
-    [entente.impl.lazy :as lazy]
-    [entente.impl.role :as role]
-    [entente.impl.session :as session])
+   [entente.impl.lazy :as lazy]
+   [entente.impl.role :as role]
+   [entente.impl.session :as session])
   (:import
-    (clojure.lang Var)
-    (java.util Collections Map WeakHashMap)
-    (java.util.concurrent ConcurrentHashMap)))
+   (clojure.lang Var)
+   (java.util Collections Map WeakHashMap)
+   (java.util.concurrent ConcurrentHashMap)))
 
 (set! *warn-on-reflection* true)
 

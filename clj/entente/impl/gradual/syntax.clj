@@ -3,20 +3,20 @@
   is compiled, and its lowered code travels with it as text, to be checked again
   whenever the proof made here no longer holds."
   (:require
-    [entente.impl.analysis.emit :as emit]
-    [entente.impl.analysis.expand :as expand]
-    [entente.impl.analysis.lower :as lower]
-    [entente.impl.analysis.pure :as pure]
-    [entente.impl.automaton :as automaton]
-    [entente.impl.gradual.proof :as proof]
-    [entente.impl.gradual.runtime :as runtime]
-    [entente.impl.session :as session]
-    [entente.impl.spec.registry :as registry]
-    [entente.impl.spec.syntax :as spec-syntax])
+   [entente.impl.analysis.emit :as emit]
+   [entente.impl.analysis.expand :as expand]
+   [entente.impl.analysis.lower :as lower]
+   [entente.impl.analysis.pure :as pure]
+   [entente.impl.automaton :as automaton]
+   [entente.impl.gradual.proof :as proof]
+   [entente.impl.gradual.runtime :as runtime]
+   [entente.impl.session :as session]
+   [entente.impl.spec.registry :as registry]
+   [entente.impl.spec.syntax :as spec-syntax])
   (:import
-    (clojure.lang Var)
-    (java.nio.charset StandardCharsets)
-    (java.util UUID)))
+   (clojure.lang Var)
+   (java.nio.charset StandardCharsets)
+   (java.util UUID)))
 
 (set! *warn-on-reflection* true)
 

@@ -1,0 +1,34 @@
+(ns entente.analysis.bugs-test
+  "Small core.async programs with a bug, and with it fixed. Their kinds are model-labelled."
+  (:require
+   [clojure.core.async]
+   [clojure.java.io :as io]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async]
+   [entente.gradual :as g]))
+
+(defn check
+  "The report on `form`, in which the alias `a` is `library`."
+  [library form]
+  (binding [*ns* (create-ns (symbol (str "entente.analysis.bugs-test." library)))]
+    (refer-clojure)
+    (alias 'a library)
+    (eval (list `g/check [] form))))
+
+(defn check-case [{:keys [about buggy certainty fixed kind]}]
+  (doseq [library '[clojure.core.async entente.async]]
+    (testing (str about " With " library ".")
+      (let [found (filter #(= kind (:kind %)) (:findings (check library buggy)))
+            report (check library fixed)]
+        (is (seq found))
+        (is (or (= :always certainty) (every? #(= :possible (:certainty %)) found)))
+        (is (= [:proved []] ((juxt :verdict :findings) report)))))))
+
+(deftest own-cases
+  (let [cases (read-string (slurp (io/resource "entente/analysis/bugs.edn")))]
+    (is (<= 12 (count cases)))
+    (run! check-case cases)))
+
+(when-let [files (.listFiles (io/file "../shared/cases/bugs"))]
+  (deftest shared-cases
+    (run! (comp check-case read-string slurp) (sort files))))

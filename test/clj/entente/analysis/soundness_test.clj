@@ -1,0 +1,200 @@
+(ns entente.analysis.soundness-test
+  "Programs that would be wrongly proved, or wrongly rejected, without one rule of the checker."
+  (:require
+   [clojure.core.async :as async]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.spec :as s]
+   [entente.test :refer [no-findings? proved?]]))
+
+(s/defroles ::p ::q ::r ::t)
+
+(s/defsession ::one [] (s/--> Long ::p ::q))
+(s/defsession ::two [] (s/--> Long ::p ::q) (s/--> Long ::p ::r))
+
+(def outside
+  "A function that the checker cannot follow."
+  (fn [& args] (first args)))
+
+(defn reasons [report]
+  (into #{} (keep :reason) (:actions report)))
+
+(defn kinds [report]
+  (set (map (juxt :kind :certainty) (:findings report))))
+
+(defmacro sending
+  "The verdict on putting `value` where the protocol has `sort`."
+  [sort value]
+  `(:verdict (g/check [k# (s/--> ~sort ::p ::q)]
+               (a/go (a/<! (k# ::p ::q)))
+               (a/>!! (k# ::p ::q) ~value))))
+
+(deftest pure-functions-are-computed-and-user-code-is-not-run
+  (is (= :proved (sending 6 (reduce + (map inc (range 3))))))
+  (is (= :rejected (sending 7 (reduce + (map inc (range 3))))))
+  (let [calls (atom 0)]
+    (is (= :cast (sending (fn [_] (swap! calls inc)) (swap! calls inc))))
+    (is (zero? @calls))))
+
+(deftest a-loop-that-does-not-settle-is-widened
+  (is (= :proved (sending Long (loop [i 0] (if (outside) (recur (inc i)) i)))))
+  (is (= :cast (sending #{0 1 2} (loop [i 0] (if (outside) (recur (inc i)) i)))))
+  (is (= :cast (sending Long (loop [x 0] (if (outside) (recur [x]) x)))))
+  (is (= :cast (sending 5000 (loop [i 0] (if (< i 5000) (recur (inc i)) i))))))
+
+(deftest type-hints-prove-nothing
+  (is (= :cast (sending String (let [^String s (outside 1)] s))))
+  (is (= :cast (sending Double ((fn [^long n] n) 1.5)))))
+
+(deftest a-primitive-int-is-integer-or-long
+  (is (= [:cast :cast :proved] [(sending Long (count [1])) (sending Integer (count [1])) (sending int? (count (outside)))]))
+  (is (= [:cast :cast :proved] [(sending Float (float 1)) (sending Double (float 1)) (sending Number (float 1))]))
+  (is (= :proved (sending Long (inc (count [1]))))))
+
+(deftest sorts-answer-yes-no-or-maybe
+  (is (= [:proved :rejected :cast] [(sending #{:a :b} :a) (sending #{:a :b} :c) (sending #{:a :b} (outside))]))
+  (is (= [:proved :rejected :cast] [(sending pos? 1) (sending pos? "a") (sending pos? (long (outside)))]))
+  (is (= :proved (sending #{true false} (some? (outside)))))
+  (is (= :cast (sending (s/like {:n Long}) (assoc (outside) :m 1))))
+  (is (= :cast (sending [1] (java.util.ArrayList. [1]))))
+  (is (= :cast (sending list? (seq (map inc [1])))))
+  (testing "both branches stay alive while a maybe is open"
+    (is (= #{:payload :order}
+           (reasons (g/check [k (s/alt [(s/--> #(odd? %) ::p ::q) (s/--> ::q ::p)] [(s/--> #(even? %) ::p ::q) (s/--> ::q ::r)])]
+                      (a/go (a/<! (k ::p ::q)) (a/>! (k ::q ::p) 1))
+                      (a/>!! (k ::p ::q) 1)
+                      (a/<!! (k ::q ::p))))))))
+
+(deftest within-try-anything-may-throw
+  (is (= :cast (sending Long (try (outside) 1 (catch Exception _ "failed")))))
+  (is (= :cast (sending Long (let [risky (fn [] (inc (long (outside))))] (try (risky) (catch Exception _ "failed"))))))
+  (is (= :cast (sending Long (let [later (map (fn [_] (outside) 1) [1])] (try (first later) (catch Exception _ "failed"))))))
+  (is (= :proved (sending Long (try (+ 1 2) (catch Exception _ "failed")))))
+  (is (= :proved (sending String (try (/ 1 0) (catch ArithmeticException _ "failed")))))
+  (is (= #{:order} (reasons (g/check [k [(s/--> Long ::p ::q) (s/close ::p ::q)]]
+                              (a/go (a/<! (k ::p ::q)))
+                              (try (outside) (a/>!! (k ::p ::q) 1) (finally (a/close! (k ::p ::q))))))))
+  (is (= #{:payload} (reasons (g/check [k ::one]
+                                (a/go (a/<! (k ::p ::q)))
+                                (try (a/>!! (k ::p ::q) 1) (catch InterruptedException _ (a/>!! (k ::p ::q) "stop"))))))))
+
+(deftest others-run-on-until-a-throw-reaches-them
+  (is (= #{:order} (reasons (g/check [k ::one]
+                              (a/go (a/>! (k ::p ::q) 1) (throw (ex-info "failed" {})))
+                              (a/go (a/<! (k ::q ::r)))
+                              (a/>!! (k ::q ::r) (a/<!! (k ::p ::q))))))))
+
+(defmacro escapes? [& body]
+  `(let [report# (g/check [~'k ::one]
+                   (let [~'c (~'k ::p ::q)]
+                     ~@body
+                     (a/go (a/>! ~'c 1))
+                     (a/<!! ~'c)))]
+     (and (= [:cast #{:escaped} false] [(:verdict report#) (reasons report#) (:complete? report#)])
+          (= :check (get (:plan report#) ["p" "q"])))))
+
+(def ^:dynamic *place* nil)
+
+(deftest a-channel-out-of-sight-has-escaped
+  (is (escapes? (outside {:in [c]})))
+  (is (escapes? (outside k)))
+  (is (escapes? (outside (fn [] c))))
+  (is (escapes? (atom c)))
+  (is (escapes? (binding [*place* c] nil)))
+  (is (escapes? (future (a/close! c))))
+  (is (escapes? (async/go (async/close! c))))
+  (is (escapes? (.add (java.util.ArrayList.) c)))
+  (is (escapes? (reify Runnable (run [_] (a/close! c)))))
+  (is (escapes? (ex-info "with a channel" {:c c})))
+  (is (escapes? ^{:c c} [1]))
+  (is (escapes? (a/>!! (outside) c)))
+  (is (escapes? (let [box (a/chan 1)] (a/>!! box c) (outside box))))
+  (is (escapes? (conj (outside) c)))
+  (is (escapes? (delay c)))
+  (is (not (escapes? (println c) (str c) (= c 1)))))
+
+(deftest an-escaped-channel-may-equal-an-unknown-one
+  (is (= :cast (sending Long (let [c (a/chan)] (if (= c (outside c)) "the same" 1)))))
+  (is (= :proved (sending Long (let [c (a/chan)] (if (= c (outside)) "the same" 1))))))
+
+(deftest lazy-seqs-with-effects
+  (is (escapes? (first (map #(a/put! c %) [1 2]))))
+  (is (escapes? (doseq [_ (for [x [1 2]] (a/put! c x))] (outside))))
+  (is (escapes? (mapcat #(vector (a/put! c %)) [1 2])))
+  (is (proved? (g/check [k ::one]
+                 (map #(a/>!! (k ::p ::q) %) ["never" "sent"])
+                 (let [senders (map #(a/go (a/>! (k ::p ::q) %)) [1])]
+                   (dorun senders)
+                   (count senders)
+                   (a/<!! (k ::p ::q)))))))
+
+(deftest hashed-channels-come-in-any-order
+  (is (= #{:order} (reasons (g/check [k ::two]
+                              (a/go (a/<! (k ::p ::q)))
+                              (a/go (a/<! (k ::p ::r)))
+                              (doseq [c #{(k ::p ::q) (k ::p ::r)}] (a/>!! c 1)))))))
+
+(deftest values-flow-through-channels
+  (is (= :rejected (sending Long (a/<!! (a/go "text")))))
+  (is (= :proved (sending Long (let [c (a/chan)] (a/close! c) (or (a/<!! c) 1))))))
+
+(deftest selects
+  (testing "a timeout may close at any time"
+    (is (= :cast (sending Long (a/alt!! (a/go 1) 1 (a/timeout 100000) "late")))))
+  (testing ":priority is ignored"
+    (is (= :cast (sending Long (first (a/alts!! [(doto (a/chan 1) (a/>!! 1)) (doto (a/chan 1) (a/>!! "two"))] :priority true))))))
+  (testing "a select may handshake with itself"
+    (is (= #{:payload} (reasons (g/check [k (s/? (s/--> Long ::p ::q))]
+                                  (a/alts!! [(k ::p ::q) [(k ::p ::q) "text"] (a/timeout 1)]))))))
+  (testing "without a buffer an offer may miss, and with room it may not"
+    (is (= #{[:deadlock :possible]} (kinds (g/check [] (let [c (a/chan)] (a/go (a/offer! c 1)) (a/<!! c))))))
+    (is (no-findings? (g/check [] (let [c (a/chan 1)] (a/go (a/offer! c 1)) (a/<!! c))))))
+  (testing "a put that waited before a close still commits"
+    (is (= :proved (sending Long (let [c (a/chan)] (a/put! c 1) (a/close! c) (or (a/<!! c) "closed")))))
+    (is (= :cast (sending String (let [c (a/chan)] (a/go (a/>! c 1)) (a/close! c) (or (a/<!! c) "closed")))))))
+
+(deftest reduction-keeps-what-the-protocol-orders
+  (is (= #{:order} (reasons (g/check [k [(s/--> ::p ::q) (s/--> ::r ::t)]]
+                              (a/go (a/>! (k ::p ::q) 1))
+                              (a/go (a/<! (k ::p ::q)))
+                              (a/go (a/>! (k ::r ::t) 1))
+                              (a/<!! (k ::r ::t))))))
+  (testing "a process that cycles by itself hides no other"
+    (is (= #{:payload} (reasons (g/check [k ::one]
+                                  (a/go (let [c (a/chan 1)] (loop [] (a/>! c 1) (a/<! c) (recur))))
+                                  (a/go (a/>! (k ::p ::q) "text"))
+                                  (a/<!! (k ::p ::q))))))))
+
+(deftest exploration-goes-on-only-where-a-cast-passes
+  (is (= [:put] (map :op (filter :reason (:actions (g/check [k ::two]
+                                                     (a/go (a/>! (k ::p ::q) (outside)))
+                                                     (a/go (a/<! (k ::p ::r)))
+                                                     (a/>!! (k ::p ::r) (a/<!! (k ::p ::q))))))))))
+
+(deftest a-spent-budget-casts-everything
+  (let [report (g/check [k (s/cat-every [_ (range 30)] (s/--> Long ::p ::q))] {:budget 4}
+                 (a/go (dotimes [_ 30] (a/>! (k ::p ::q) 1)))
+                 (dotimes [_ 30] (a/<!! (k ::p ::q)))
+                 (a/<!! (k ::q ::r)))]
+    (is (= [:cast false #{:budget}] [(:verdict report) (:complete? report) (reasons report)]))
+    (is (= 3 (count (:actions report))))
+    (is (= #{:check} (set (vals (:plan report)))))
+    (is (not-any? #(= :always (:certainty %)) (:findings report))))
+  (is (= :rejected (:verdict (g/check [k ::one] {:budget 1}
+                               (a/go (a/<! (a/timeout 1)) (a/>! (k ::p ::q) 1))
+                               (g/static (a/<!! (k ::p ::q))))))))
+
+(deftest findings
+  (is (= #{[:orphan :always]} (kinds (g/check [k (s/* (s/any))] {:buffer (fn [_ _] 1)} (a/>!! (k ::p ::q) 1)))))
+  (is (= #{[:incomplete :always]} (kinds (g/check [k ::one] nil))))
+  (is (= #{[:nil-put :always]} (kinds (g/check [] (a/>!! (a/chan 1) nil)))))
+  (testing "a leak never rejects plain code, and is a deadlock in a session"
+    (is (= [:cast #{[:leak :always]}] ((juxt :verdict kinds) (g/check [] (a/go (a/<! (a/chan))) nil))))
+    (is (= [:rejected #{[:deadlock :always]}] ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
+  (testing "what an outsider could end, and what is merely unknown, is no finding"
+    (is (no-findings? (g/check [] (let [c (a/chan)] (outside c) (a/<!! c)))))
+    (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))
+    (is (no-findings? (g/check [] (a/>!! (a/chan 1) (outside)))))
+    (is (no-findings? (g/check [] (try (a/>!! (a/chan 1) nil) (catch Exception _ nil)))))
+    (is (no-findings? (g/check [] (a/<!! (a/go (try (outside) (finally (outside))) 1)))))))
