@@ -198,8 +198,9 @@ public final class Channel {
     if (taker == null) {
       return await(putter, value, context);
     }
+    context.wakeLater(taker);
     boolean allowed = allows(SYNC, value, putter, taker.party, context);
-    context.wakeLater(taker, allowed ? value : null);
+    taker.result = allowed ? value : null;
     return allowed;
   }
 
@@ -217,10 +218,10 @@ public final class Channel {
     }
     Waiter putter = puts.claimWith(taker);
     if (putter != null) {
-      Object value = putter.value;
-      boolean allowed = allows(SYNC, value, putter.party, taker, context);
-      context.wakeLater(putter, allowed);
-      return allowed ? value : null;
+      context.wakeLater(putter);
+      boolean allowed = allows(SYNC, putter.offer, putter.party, taker, context);
+      putter.result = allowed;
+      return allowed ? putter.offer : null;
     }
     if (!closed) {
       return await(taker, null, context);
@@ -262,17 +263,18 @@ public final class Channel {
   private void serveTakers(Context context) {
     Waiter taker;
     while (hasMessage() && (taker = takes.claim()) != null) {
-      context.wakeLater(taker, dequeue(taker.party, context));
+      context.wakeLater(taker);
+      taker.result = dequeue(taker.party, context);
     }
   }
 
   private void admitPutters(Context context) {
     Waiter putter;
     while (!store.isFull() && (putter = puts.claim()) != null) {
-      Object value = putter.value;
-      boolean allowed = allows(SEND, value, putter.party, null, context);
-      context.wakeLater(putter, allowed);
-      if (allowed && store.add(value)) {
+      context.wakeLater(putter);
+      boolean allowed = allows(SEND, putter.offer, putter.party, null, context);
+      putter.result = allowed;
+      if (allowed && store.add(putter.offer)) {
         closeEarly(context);
       }
     }
@@ -307,7 +309,8 @@ public final class Channel {
 
   private void wakeAll(WaitQueue queue, Object result, Context context) {
     for (Waiter waiter = queue.claim(); waiter != null; waiter = queue.claim()) {
-      context.wakeLater(waiter, result);
+      waiter.result = result;
+      context.wakeLater(waiter);
     }
   }
 

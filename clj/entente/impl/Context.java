@@ -79,8 +79,8 @@ public final class Context {
             };
   }
 
-  void wakeLater(Waiter waiter, Object result) {
-    waiter.value = result;
+  /** Called as soon as a waiter is committed, so that it is woken whatever is thrown next. */
+  void wakeLater(Waiter waiter) {
     if (lastToWake == null) {
       firstToWake = waiter;
     } else {
@@ -104,7 +104,7 @@ public final class Context {
       }
     } finally {
       for (; waiter != null; waiter = waiter.next) {
-        waiter.party.wake(waiter.channel, waiter.value);
+        waiter.party.wake(waiter.channel, waiter.result);
       }
     }
   }

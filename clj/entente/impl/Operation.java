@@ -226,11 +226,11 @@ public final class Operation implements Party {
   }
 
   /**
-   * The waker counts the waiter as running before it can itself wait or end, so the counts may
-   * show too many running, but never too few.
+   * The waiter is counted as running before it can see that it is woken, and before the waker can
+   * itself wait or end. So the counts may show too many running, but never too few.
    */
   private boolean stopWaiting() {
-    if ((int) STATE.getAndSet(this, WOKEN) != WAITING) {
+    if (state == OFFERING && STATE.compareAndSet(this, OFFERING, WOKEN)) {
       return false;
     }
     if (enclosedBy != null) {
@@ -240,12 +240,13 @@ public final class Operation implements Party {
       countedBy.threadResumes();
     }
     forgetWait();
+    state = WOKEN;
     return true;
   }
 
   private void forgetWait() {
     if (process != null && process.session != null) {
-      process.forgetWait(this);
+      process.waiting = null;
     }
   }
 

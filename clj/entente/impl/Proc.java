@@ -4,13 +4,9 @@ import clojure.lang.Keyword;
 import java.util.Collections;
 import java.util.Set;
 import java.util.WeakHashMap;
-import java.util.concurrent.atomic.AtomicReferenceFieldUpdater;
 
 /** A process: a session's body, a thread, a go block or a pending callback. */
 public final class Proc {
-  private static final AtomicReferenceFieldUpdater<Proc, Operation> WAITING =
-      AtomicReferenceFieldUpdater.newUpdater(Proc.class, Operation.class, "waiting");
-
   /** Null outside a session. */
   public final Scope session;
 
@@ -21,6 +17,7 @@ public final class Proc {
   public final String place;
 
   volatile Operation waiting;
+  volatile boolean knowsOfFailure;
 
   /** A session that it runs inside its own, and that must stop if its own does. */
   volatile Scope nested;
@@ -109,11 +106,6 @@ public final class Proc {
     if (partOf.add(scope) && scope.headcount != null && !isCallback()) {
       scope.headcount.threadJoins();
     }
-  }
-
-  /** A thread that woke early may be in its next wait before its waker gets here. */
-  void forgetWait(Operation operation) {
-    WAITING.compareAndSet(this, operation, null);
   }
 
   void noteClose() {

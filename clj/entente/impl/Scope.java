@@ -95,6 +95,7 @@ public final class Scope {
     Proc caller = Context.current().process;
     if (caller != null) {
       caller.carryOn();
+      caller.knowsOfFailure |= caller.session == this;
     }
     return verdict.settle(this::processes);
   }

@@ -13,15 +13,19 @@ final class WaitQueue {
     final Channel channel;
     final Party party;
 
-    /** What a put offers, and then the result that the party is woken with. */
-    Object value;
+    /** A put's value; null for a take. */
+    final Object offer;
+
+    /** What the party is woken with. At first it says that the channel is closed. */
+    Object result;
 
     Waiter next;
 
-    Waiter(Channel channel, Party party, Object value) {
+    Waiter(Channel channel, Party party, Object offer) {
       this.channel = channel;
       this.party = party;
-      this.value = value;
+      this.offer = offer;
+      this.result = offer == null ? null : Boolean.FALSE;
     }
   }
 

@@ -16,17 +16,19 @@
   IDeref
   (deref [_] value))
 
-(defn- run-as-outsider
-  "core.async may run a callback on the thread that wakes it. It is no part of
-  that thread's process."
-  [callback result]
-  (let [context (Context/current)
-        process (.switchTo context nil)]
-    (try
-      (dispatch/run (if-let [hints (meta callback)]
-                      (with-meta #(callback result) hints)
-                      #(callback result)))
-      (finally (.switchTo context process)))))
+(defmacro as-outsider
+  "Runs body as no process. core.async may run anyone's callback on the thread
+  that wakes it, and what that starts must not join this thread's session."
+  [& body]
+  `(let [context# (Context/current)
+         process# (.switchTo context# nil)]
+     (try ~@body (finally (.switchTo context# process#)))))
+
+(defn- run-callback [callback result]
+  (as-outsider
+    (dispatch/run (if-let [hints (meta callback)]
+                    (with-meta #(callback result) hints)
+                    #(callback result)))))
 
 (deftype HandlerParty [^Lock handler ^:unsynchronized-mutable callback]
   Party
@@ -36,7 +38,7 @@
   (isActive [_] (boolean (impl/active? handler)))
   (mayWait [_] (boolean (impl/blockable? handler)))
   (commit [_] (set! callback (impl/commit handler)))
-  (wake [_ _ result] (run-as-outsider callback result)))
+  (wake [_ _ result] (run-callback callback result)))
 
 (defn- boxed [result]
   (when-not (identical? result Channel/PENDING)

@@ -89,11 +89,9 @@
   "Calls f in the session, or as an outsider if the caller belongs to another.
   A subscriber's session must not own, or wait for, a part of the publication."
   [session f]
-  (let [context (Context/current)]
-    (if (identical? session (.session context))
-      (f)
-      (let [process (.switchTo context nil)]
-        (try (f) (finally (.switchTo context process)))))))
+  (if (identical? session (.session (Context/current)))
+    (f)
+    (channel/as-outsider (f))))
 
 (defn pub
   "Returns a publication, which sends each value of in to the channels that

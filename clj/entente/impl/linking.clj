@@ -19,27 +19,50 @@
 (defn- refuse [& text]
   (throw (IllegalArgumentException. ^String (apply str text))))
 
-(defn buffer-spec
-  "The buffer of (k from to): nil, a size or a core.async buffer."
-  [automaton {:keys [buffer]} from to]
+(defn- choose-buffer [buffered? {:keys [buffer]} from to]
   (if (or (nil? buffer) (number? buffer))
-    (when (automaton/buffered? automaton from to)
+    (when @buffered?
       (or buffer 1))
     (let [chosen (buffer from to)]
       (when-not (contains? #{nil false 0} chosen)
         chosen))))
 
-(defn- link-for
-  "A pair that the plan leaves out is linked, so that it is named and its buffer checked, but never stepped."
-  [^Referee referee plan from to]
-  (Link. referee from to (when (or (nil? plan) (not= :off (get plan [from to] :off)))
-                           (.withMonitor referee #(monitor/port % from to)))))
+(defn buffer-spec
+  "The buffer of (k from to): nil, a size or a core.async buffer."
+  [automaton options from to]
+  (choose-buffer (delay (automaton/buffered? automaton from to)) options from to))
 
-(defn- new-channel [^Referee referee {:keys [plan private?]} options from to]
+;; What holds for a pair of roles in every run of one config. One that the plan
+;; leaves out has no port: it is named, and its buffer is checked, but it is never stepped.
+(deftype Pair [port buffered? private?])
+
+(def ^:private max-cached-roles 64)
+
+(defn pair-cache []
+  (atom {}))
+
+(defn- learn-pair [^Referee referee {:keys [plan private?]} from to]
+  (let [automaton (.automaton referee)]
+    (Pair. (when (or (nil? plan) (not= :off (get plan [from to] :off)))
+             (.withMonitor referee #(monitor/port % from to)))
+           (delay (automaton/buffered? automaton from to))
+           (and private? (private? from to)))))
+
+(defn- pair ^Pair [^Referee referee {:keys [pairs] :as protocol} from to]
+  (or (when pairs (get (get @pairs from) to))
+      (let [learnt (learn-pair referee protocol from to)]
+        ;; A session that is over has no monitor to ask for the port.
+        (when (and pairs (not (.isStopped (.scope referee))) (not (.hasSucceeded (.scope referee)))
+                   (< (max (count @pairs) (count (get @pairs from))) max-cached-roles))
+          (swap! pairs assoc-in [from to] learnt))
+        learnt)))
+
+(defn- new-channel [^Referee referee protocol options from to]
   (let [scope (.scope referee)
-        hidden? (or (.enclosed scope) (and private? (private? from to)))
-        ^Port made (channel/chan-in scope hidden? (buffer-spec (.automaton referee) options from to) nil nil)]
-    (.linkTo (.channel made) (link-for referee plan from to) false)
+        known (pair referee protocol from to)
+        ^Port made (channel/chan-in scope (or (.enclosed scope) (.private? known))
+                                    (choose-buffer (.buffered? known) options from to) nil nil)]
+    (.linkTo (.channel made) (Link. referee from to (.port known)) false)
     made))
 
 (defn- lasting?
@@ -112,7 +135,9 @@
             ". core.async's own cannot refuse a message."))
   (let [referee (referee-of monitor)
         channel (.channel ^Port ch)
-        link (link-for referee (:plan (.protocol ^Monitor monitor)) (role/role-name sender) (role/role-name receiver))]
+        from (role/role-name sender)
+        to (role/role-name receiver)
+        link (Link. referee from to (.port (pair referee (.protocol ^Monitor monitor) from to)))]
     (when (some-> (.store channel) .transduces)
       (refuse "A channel with a transducer cannot be linked: what is taken from it is not what was put."))
     (when-not (.linkTo channel link (boolean (:closed (.options ^Monitor monitor))))

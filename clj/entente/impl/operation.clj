@@ -5,7 +5,8 @@
   Operation, for the caller to wait in as suits a thread, a go block or a callback."
   (:require
    [clojure.core.async.impl.dispatch :as dispatch]
-   [clojure.core.async.impl.protocols :as impl])
+   [clojure.core.async.impl.protocols :as impl]
+   [entente.impl.channel :as channel])
   (:import
    (entente.impl Channel Context Operation Operation$Kind Port)
    (java.util.concurrent ThreadLocalRandom)
@@ -32,7 +33,8 @@
   (.noteForeignPort operation)
   (let [chosen (boolean-array 1)
         branch (Branch. operation port chosen)
-        box (if (nil? message) (impl/take! port branch) (impl/put! port message branch))]
+        box (channel/as-outsider
+              (if (nil? message) (impl/take! port branch) (impl/put! port message branch)))]
     ;; A closed channel answers a put even when another port has been chosen.
     (if (and box (or (aget chosen 0) (.claim operation)))
       @box
@@ -127,4 +129,4 @@
       (let [channel (.channel ^Port port)]
         (when-not (or (.close channel context) (identical? (.scope channel) (.session context)))
           (.throwIfStopped (.scope channel))))
-      (impl/close! port))))
+      (channel/as-outsider (impl/close! port)))))

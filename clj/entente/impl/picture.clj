@@ -99,11 +99,14 @@
 (defn unread
   "The linked buffers that still hold messages."
   [^Scope scope referees]
-  (reduce (fn [found ^Channel channel]
-            (let [link (.link channel)
-                  messages (if link (.unread channel) 0)]
-              (if (and (pos? messages) (some #{(.referee link)} referees))
-                (conj found {:from (.from link) :to (.to link) :count messages})
-                found)))
-          []
-          (distinct (.channels (.roll scope)))))
+  (let [holding (reduce (fn [found ^Channel channel]
+                          (cond-> found
+                            (and (.link channel) (pos? (.unread channel))) (conj channel)))
+                        []
+                        (.channels (.roll scope)))]
+    (if (empty? holding)
+      []
+      (vec (for [^Channel channel (distinct holding)
+                 :let [link (.link channel)]
+                 :when (some #{(.referee link)} referees)]
+             {:from (.from link) :to (.to link) :count (.unread channel)})))))

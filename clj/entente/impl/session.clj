@@ -29,22 +29,25 @@
   [opts]
   (options/check-session opts))
 
-(defn- needs-monitor? [{:keys [plan]}]
-  (or (nil? plan) (not-every? #{:off} (vals plan))))
+(defn- prepare-protocol [{:keys [plan] :as protocol}]
+  (assoc protocol
+         :monitored? (or (nil? plan) (not-every? #{:off} (vals plan)))
+         :pairs (linking/pair-cache)))
 
 (defn prepare
   "The config, with the work done that all of its runs would repeat."
   [config]
-  (update config :protocols (partial mapv #(assoc % :monitored? (needs-monitor? %)))))
+  (assoc config :protocols (mapv prepare-protocol (:protocols config)) :prepared? true))
 
 (defn- with-monitor [{:keys [automaton residual] :as protocol}]
-  (if (if (contains? protocol :monitored?) (:monitored? protocol) (needs-monitor? protocol))
+  (if (:monitored? protocol)
     {:automaton automaton :monitor (monitor/start automaton residual)}
     protocol))
 
-(defn- open ^Scope [{:keys [opts closed? protocols] :as config}]
-  (check-options! opts)
-  (supervisor/open config (or closed? (:closed opts)) opts (mapv with-monitor protocols)))
+(defn- open ^Scope [config]
+  (let [{:keys [opts closed? protocols] :as config} (if (:prepared? config) config (prepare config))]
+    (check-options! opts)
+    (supervisor/open config (or closed? (:closed opts)) opts (mapv with-monitor protocols))))
 
 (defn- start-body
   "The body's process, and a function that runs it."
@@ -84,12 +87,13 @@
         interrupt (volatile! nil)]
     (try
       (some-> outer (.runNested scope))
-      (let [[process run-body] (start-body scope body)]
+      (let [[process run-body] (start-body scope body)
+            nudge (supervisor/nudge-on-failure! scope process)]
         (process/run process
                      (fn [_] (run-body))
                      (fn [result thrown]
                        (vreset! value result)
-                       (when (instance? InterruptedException thrown)
+                       (when (and (not (.end nudge)) (instance? InterruptedException thrown))
                          (vreset! interrupt thrown)))
                      nil)
         (some-> @interrupt throw)

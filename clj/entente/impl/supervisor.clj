@@ -6,7 +6,7 @@
    [entente.impl.monitor :as monitor]
    [entente.impl.picture :as picture])
   (:import
-   (entente.impl Referee Scope Scope$Owner)
+   (entente.impl Nudge Referee Scope Scope$Owner)
    (java.util.concurrent Future ScheduledThreadPoolExecutor ThreadFactory TimeUnit)))
 
 (set! *warn-on-reflection* true)
@@ -32,7 +32,26 @@
     (when (or (seq unread) (not-every? may-end? referees))
       (failure/incomplete (place) (mapv picture/protocol referees) unread))))
 
-(deftype Supervisor [^Scope scope referees alarm]
+(defonce ^:private clock
+  (delay
+    (doto (ScheduledThreadPoolExecutor. 1 (reify ThreadFactory
+                                            (newThread [_ task]
+                                              (doto (Thread. task "entente-timeouts") (.setDaemon true)))))
+      (.setRemoveOnCancelPolicy true))))
+
+(defn- after! [milliseconds ^Runnable task]
+  (.schedule ^ScheduledThreadPoolExecutor @clock task
+             (.longValue (Double/valueOf (* 1000.0 (double milliseconds)))) TimeUnit/MICROSECONDS))
+
+(def ^:private nudge-milliseconds
+  "How long the body of a failed session has to notice by itself."
+  250)
+
+(defn- keep-nudging [^Nudge nudge]
+  (when (and nudge (.isNeeded nudge))
+    (after! nudge-milliseconds #(do (.sendIfWaiting nudge) (keep-nudging nudge)))))
+
+(deftype Supervisor [^Scope scope referees alarm nudge]
   Scope$Owner
   (deadlocked [_] (failure/deadlock (picture-of scope referees)))
   (crashed [_ process cause] (failure/crash (mapv picture/history referees) process cause (session-place scope)))
@@ -40,6 +59,7 @@
   (release [_]
     (when-let [^Future pending @alarm]
       (.cancel pending false))
+    (keep-nudging @nudge)
     ;; Where outsiders may still hold channels, they stay monitored, and the collector frees the monitor.
     (when (or (.isStopped scope) (.enclosed scope))
       (run! #(.retire ^Referee % monitor/release!) referees))))
@@ -50,7 +70,7 @@
   ^Scope [config enclosed? options protocols]
   (let [scope (Scope. config (boolean enclosed?) (:n options) (:on-violation options))
         referee #(Referee. scope (:automaton %) (:monitor %) monitor/step! failure/refusal)]
-    (.setOwner scope (Supervisor. scope (mapv referee protocols) (volatile! nil)))
+    (.setOwner scope (Supervisor. scope (mapv referee protocols) (volatile! nil) (volatile! nil)))
     scope))
 
 (defn referees [^Scope scope]
@@ -65,21 +85,21 @@
   (when (live? scope)
     (.fail scope (describe (picture-of scope (referees scope))))))
 
-(defonce ^:private clock
-  (delay
-    (doto (ScheduledThreadPoolExecutor. 1 (reify ThreadFactory
-                                            (newThread [_ task]
-                                              (doto (Thread. task "entente-timeouts") (.setDaemon true)))))
-      (.setRemoveOnCancelPolicy true))))
-
 (defn fail-after!
   "Fails a session that has not ended by then."
   [^Scope scope milliseconds]
   ;; On a thread of its own, since waking runs callbacks, and all sessions share the clock.
   (let [ring (fn [] (async/thread-call (fn [] (cancel! scope #(failure/timeout % milliseconds)))))]
-    (vreset! (.alarm ^Supervisor (.owner scope))
-             (.schedule ^ScheduledThreadPoolExecutor @clock ^Runnable ring
-                        (.longValue (Double/valueOf (* 1000.0 (double milliseconds)))) TimeUnit/MICROSECONDS))))
+    (vreset! (.alarm ^Supervisor (.owner scope)) (after! milliseconds ring))))
+
+(defn nudge-on-failure!
+  "Says that the calling thread is about to run the body."
+  ^Nudge [^Scope scope body]
+  (let [nudge (vreset! (.nudge ^Supervisor (.owner scope)) (Nudge. body))]
+  ;; A very short timeout may have passed already.
+    (when (.isStopped scope)
+      (keep-nudging nudge))
+    nudge))
 
 (defn status [^Scope scope]
   (merge (dissoc (picture-of scope (referees scope)) :place)

@@ -32,6 +32,9 @@
       (= (count items) max-items) [items true]
       :else (recur (conj items (first more)) (.more ^ISeq more)))))
 
+(defn- opaque [value]
+  (str "#<" (.getTypeName (class value)) ">"))
+
 (defn- show [value depth]
   (let [inside (fn [open close separator show-item]
                  (let [[items more?] (if (< depth max-depth) (known-items value) [[] true])]
@@ -39,7 +42,7 @@
         part #(show % (inc depth))]
     (cond
       (string? value) (pr-str (subs value 0 (min (count value) max-characters)))
-      (map? value) (inside "{" "}" ", " #(str (part (key %)) " " (part (val %))))
+      (map? value) (inside (if (record? value) (str (.getSimpleName (class value)) "{") "{") "}" ", " #(str (part (key %)) " " (part (val %))))
       (vector? value) (inside "[" "]" " " part)
       (set? value) (inside "#{" "}" " " part)
       (coll? value) (inside "(" ")" " " part)
@@ -47,7 +50,7 @@
       (or (nil? value) (number? value) (ident? value) (boolean? value) (char? value) (uuid? value) (class? value))
       (pr-str value)
       ;; Printing any other object could run its code, or walk all that it holds.
-      :else (str "#<" (.getTypeName (class value)) ">"))))
+      :else (opaque value))))
 
 (defn payload
   "Any value, as one short line."
@@ -55,7 +58,7 @@
   (binding [*print-dup* false
             *print-meta* false
             *print-readably* true]
-    (clip (show value 0) max-characters)))
+    (clip (try (show value 0) (catch Exception _ (opaque value))) max-characters)))
 
 (defn pair [from to]
   (str from " → " to))

@@ -81,6 +81,19 @@
                     (a/pipeline 2 doubled (map #(* 2 %)) (k ::a ::b))
                     (a/<!! (a/reduce + 0 (a/map identity [(a/merge [doubled])]))))))))))
 
+(deftest a-waiter-that-runs-ahead-of-its-waker-raises-no-false-alarm
+  ;; Spurious unparks let a thread see its result, and wait again, while its waker is still at work.
+  (let [threads (atom [])
+        handle (start [] {:closed true}
+                 (let [ch (a/chan)]
+                   (a/thread (swap! threads conj (Thread/currentThread))
+                             (dotimes [i 50000] (a/>!! ch i)))
+                   (swap! threads conj (Thread/currentThread))
+                   (dotimes [_ 50000] (a/<!! ch))))]
+    (while (not (realized? handle))
+      (run! #(java.util.concurrent.locks.LockSupport/unpark %) @threads))
+    (is (nil? (thrown @handle)))))
+
 (deftest an-interrupted-process-counts-as-running
   (let [thread (promise)
         handle (start [k ::anything] {:closed true}

@@ -196,6 +196,20 @@
                                                 :ignored)))))
     (deliver release true)))
 
+(deftest a-body-that-waits-on-something-else-is-not-left-there
+  (is (= :entente/process-failed (reason (thrown (session [] nil (a/thread (/ 1 0)) @(promise))))))
+  (is (= :entente/timeout (reason (thrown (session [] {:timeout 1}
+                                            (thrown (async/<!! (async/chan)))
+                                            (.interrupt (Thread/currentThread)))))))
+  (is (false? (Thread/interrupted))))
+
+(deftest a-body-that-cleans-up-is-not-interrupted
+  (let [cleaned (promise)]
+    (thrown (session [] {:timeout 1}
+              (try (a/<!! (a/chan))
+                   (finally (deliver cleaned (deref (promise) 400 :undisturbed))))))
+    (is (= :undisturbed (deref cleaned 0 :interrupted)))))
+
 (deftest a-failure-leaves-no-process-and-prints-nothing
   (is (= [] (support/uncaught
               (fn [_]
