@@ -3,6 +3,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::binding::{FRESH, Rewrite};
+use super::resume::Purpose;
 use super::store::Key;
 use super::walk::{Walk, Walked};
 use super::{Action, Edge, Guard, Mode, Node, Term};
@@ -144,7 +145,8 @@ impl Walk<'_> {
             self.cycles += 1;
             return Ok(Edges::new());
         }
-        let edges = self.open(call).and_then(|body| self.derive(body, action));
+        let body = self.open_for(call, Purpose::Derive(action));
+        let edges = body.and_then(|body| self.derive(body, action));
         self.deriving.remove(&call);
         edges
     }

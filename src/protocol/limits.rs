@@ -47,9 +47,9 @@ pub(super) fn expansion() -> Error {
     ))
 }
 
-pub(super) fn overtaking() -> Error {
+pub(super) fn overtaking(calls: usize) -> Error {
     Error::limit(format!(
-        "Under causal, the search for actions that may go ahead passed {MAX_LOOKAHEAD} calls. \
+        "Under causal, the search for actions that may go ahead passed {calls} calls. \
          Bound the recursion, write it without a counter, or move idle roles out with par."
     ))
 }

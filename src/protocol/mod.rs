@@ -19,6 +19,7 @@ mod names;
 mod product;
 mod reach;
 mod recursion;
+mod resume;
 mod space;
 mod store;
 mod successors;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::limits::{self, MAX_LOOKAHEAD};
-use super::store::CACHED_BYTES;
+use super::store::{CACHED_BYTES, Key};
 use super::walk::{Stop, Walk, Walked};
 use super::{Action, Flags, Guard, Halt, Lazy, Mode, Move, Node, SortId, Store, Term};
 use crate::Error;
@@ -110,7 +110,7 @@ impl Walk<'_> {
     pub fn transitions(&mut self, state: Term) -> Walked<Vec<(Move, Term)>> {
         let reach = self.reach(state, Extent::Next)?;
         if reach.cut_short {
-            return Err(limits::overtaking().into());
+            return Err(limits::overtaking(MAX_LOOKAHEAD).into());
         }
         let mut moves = Vec::with_capacity(reach.actions.len());
         self.each(reach.actions.len(), |walk, index| {
@@ -138,7 +138,10 @@ impl Store {
     /// past the limits on looking ahead under `causal`.
     pub fn expected(&mut self, state: Term) -> Lazy<Vec<Move>> {
         let (mut moves, mut beyond) = (Vec::new(), None);
-        for action in self.walk(|walk| walk.reach(state, Extent::Next))?.actions {
+        for action in self
+            .walk_resuming(Key::of(state), |walk| walk.reach(state, Extent::Next))?
+            .actions
+        {
             match self.derive(state, action, Mode::Strict) {
                 Ok(derived) => {
                     let edges = self.edges(derived).iter();
@@ -168,7 +171,7 @@ impl Store {
         } else {
             Extent::Ever
         };
-        let reach = self.walk(|walk| walk.reach(part, extent))?;
+        let reach = self.walk_resuming(Key::of(part), |walk| walk.reach(part, extent))?;
         self.bytes += CACHED_BYTES + size_of_val(&reach.actions[..]);
         let bounded = !reach.cut_short && !reach.actions.contains(&Action::UNNAMED);
         let routes = bounded.then(|| Arc::from(reach.actions));

@@ -5,6 +5,7 @@ use super::build::Terms;
 use super::causal::Outcome;
 use super::derive::Edges;
 use super::limits::{self, MAX_OPEN_CALLS};
+use super::resume::Purpose;
 use super::walk::{Walk, Walked};
 use super::{Action, Edge, Guard, Node, Term};
 
@@ -27,15 +28,12 @@ impl Walk<'_> {
             return Ok(recursion.assumed.clone());
         }
         if self.overtaking.len() > MAX_OPEN_CALLS {
-            let overtook = self.ahead > 0;
-            let limit = if overtook {
-                limits::overtaking
-            } else {
-                limits::expansion
-            };
-            return Err(limit().into());
+            return Err(match self.ahead {
+                0 => limits::expansion().into(),
+                _ => limits::overtaking(MAX_OPEN_CALLS).into(),
+            });
         }
-        let body = self.open(call)?;
+        let body = self.open_for(call, Purpose::Overtake(action))?;
         let (mut outcome, recurred) = self.assuming(call, Outcome::default(), body, action)?;
         if !recurred {
             return Ok(outcome);

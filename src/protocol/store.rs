@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::binding::{self, Rewrite};
 use super::limits::CACHE_BYTES;
 use super::names::Names;
+use super::resume::Frontier;
 use super::term::Summary;
 use super::{Action, Edge, Flags, Lazy, Node, Term};
 
@@ -48,6 +49,11 @@ pub struct Key {
 }
 
 impl Key {
+    /// For a question about a term that involves no action.
+    pub fn of(term: Term) -> Self {
+        Self::new(term, Term::PRESENT, Action::UNNAMED, Mode::Strict)
+    }
+
     #[inline]
     pub fn new(term: Term, past: Term, action: Action, mode: Mode) -> Self {
         Self {
@@ -72,6 +78,7 @@ pub struct Caches {
     pub derived: FxHashMap<Key, Derived>,
     edges: Vec<Edge>,
     pub rewrites: FxHashMap<(Term, Rewrite), Term>,
+    pub frontiers: FxHashMap<Key, Frontier>,
     pub slots: FxHashMap<Term, Box<[u32]>>,
     pub routes: FxHashMap<Term, Option<Arc<[Action]>>>,
 }
@@ -260,7 +267,7 @@ impl Store {
 
     #[cold]
     fn derive_anew(&mut self, key: Key, term: Term, action: Action, mode: Mode) -> Lazy<Derived> {
-        let (edges, overtaken) = self.walk(|walk| match mode {
+        let (edges, overtaken) = self.walk_resuming(key, |walk| match mode {
             Mode::Strict => Ok((walk.derive_node(term, action)?, None)),
             Mode::Causal => walk.overtake(term, action),
         })?;
@@ -295,7 +302,7 @@ impl Store {
     pub fn stops(&mut self, term: Term) -> Lazy<bool> {
         match self.summary(term).stops {
             Some(stops) => Ok(stops),
-            None => self.walk(|walk| walk.stops(term)),
+            None => self.walk_resuming(Key::of(term), |walk| walk.stops(term)),
         }
     }
 }

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binding::Rewrite;
 use super::limits::{self, MAX_DEPTH, MAX_OPEN_CALLS, MAX_WANTED, MAX_WORK};
 use super::recursion::Recursion;
+use super::resume::{Frontier, Purpose};
 use super::store::Tenure;
 use super::{Halt, Lazy, Node, Request, Store, Term, Wanted};
 use crate::Error;
@@ -42,6 +43,7 @@ pub struct Walk<'a> {
     /// Counts the times a call was met within itself. A result that saw one is not cached, since
     /// it depends on where the walk came from.
     pub cycles: usize,
+    pub frontier: Option<Frontier>,
     stopping: FxHashSet<Term>,
     wanted: Vec<Term>,
     depth_left: usize,
@@ -107,6 +109,7 @@ impl<'a> Walk<'a> {
             overtaking: FxHashMap::default(),
             ahead: 0,
             cycles: 0,
+            frontier: None,
             stopping: FxHashSet::default(),
             wanted: Vec::new(),
             depth_left,
@@ -172,6 +175,10 @@ impl<'a> Walk<'a> {
         result
     }
 
+    pub fn open_calls(&self) -> usize {
+        self.deriving.len() + self.overtaking.len() + self.stopping.len()
+    }
+
     /// The body of a `Call` or a `Remainder`.
     pub fn open(&mut self, call: Term) -> Walked<Term> {
         if self.deriving.len().max(self.stopping.len()) > MAX_OPEN_CALLS {
@@ -235,7 +242,9 @@ impl<'a> Walk<'a> {
             Node::Causal(body) => self.stops(body),
             Node::Traced(past, state) => self.in_past(past, |walk| walk.stops(state)),
             _ if self.stopping.insert(term) => {
-                let stops = self.open(term).and_then(|body| self.stops(body));
+                let stops = self
+                    .open_for(term, Purpose::Stops)
+                    .and_then(|body| self.stops(body));
                 self.stopping.remove(&term);
                 stops
             }

@@ -24,11 +24,17 @@ public final class Likeness {
   /** A value that is as good as another of its class with like content. */
   public interface Wrapper {
     Object content();
+
+    /** A wrapper that nests deeply keeps this, so that its whole depth counts. */
+    default int contentHash() {
+      return hash(content());
+    }
   }
 
   private static final int MAX_DEPTH = 24;
   private static final int MAX_UNCOUNTED = 1024;
   private static final int HASHED_VALUES = 128;
+  private static final int HASHED_ARGUMENTS = 8192;
   private static final int COMPARED_VALUES = 1 << 22;
 
   private static final ClassValue<Field[]> CAPTURED =
@@ -45,10 +51,15 @@ public final class Likeness {
   private final Object second;
   private final int hash;
 
+  /** More of {@code second} is hashed, as it is what changes from one call to the next. */
   public Likeness(Object first, Object second) {
     this.first = first;
     this.second = second;
-    this.hash = 31 * new Pass(HASHED_VALUES).hash(first) + new Pass(HASHED_VALUES).hash(second);
+    this.hash = 31 * hash(first) + new Pass(HASHED_ARGUMENTS).hash(second, MAX_DEPTH);
+  }
+
+  public static int hash(Object value) {
+    return new Pass(HASHED_VALUES).hash(value, MAX_DEPTH);
   }
 
   public static boolean alike(Object a, Object b) {
@@ -65,7 +76,7 @@ public final class Likeness {
         parts.add(read(field, value));
       }
     } else if (value instanceof IPersistentCollection) {
-      int left = value instanceof ISeq ? MAX_UNCOUNTED : Integer.MAX_VALUE;
+      int left = isUncounted(value) ? MAX_UNCOUNTED : Integer.MAX_VALUE;
       for (Iterator<?> items = RT.iter(value); left-- > 0 && items.hasNext(); ) {
         parts.add(items.next());
       }
@@ -95,6 +106,10 @@ public final class Likeness {
     }
   }
 
+  private static boolean isUncounted(Object value) {
+    return value instanceof ISeq && !(value instanceof Counted);
+  }
+
   /** Whether equals tells what the value is now and always. Mutable Java collections do not. */
   private static boolean hasValue(Object value) {
     return !(value instanceof java.util.Collection || value instanceof java.util.Map);
@@ -108,32 +123,36 @@ public final class Likeness {
       this.left = left;
     }
 
-    int hash(Object value) {
-      if (value == null || left-- <= 0) {
+    int hash(Object value, int depth) {
+      if (value == null || depth == 0 || left-- <= 0) {
         return 0;
       } else if (value instanceof Long || value instanceof String) {
         return value.hashCode();
       } else if (value instanceof AFunction) {
         int hash = value.getClass().hashCode();
         for (Field field : CAPTURED.get(value.getClass())) {
-          hash = mix(hash, hash(read(field, value)));
+          hash = mix(hash, hash(read(field, value), depth - 1));
         }
         return hash;
       } else if (value instanceof IPersistentCollection) {
-        return hashItems(value);
+        return hashItems(value, depth - 1);
       } else if (value instanceof Wrapper) {
-        return hash(((Wrapper) value).content());
+        return ((Wrapper) value).contentHash();
       }
       return hasValue(value) ? value.hashCode() : System.identityHashCode(value);
     }
 
     /** Each item gets only half of what is left, so that a large one does not hide the next. */
-    private int hashItems(Object items) {
-      int hash = items instanceof Counted && !(items instanceof ISeq) ? RT.count(items) : 1;
-      for (Iterator<?> each = RT.iter(items); left > 0 && each.hasNext(); ) {
+    private int hashItems(Object items, int depth) {
+      int hash = items instanceof Counted ? RT.count(items) : 1;
+      int seen = 0;
+      for (Iterator<?> each = RT.iter(items); left > 0 && each.hasNext(); seen++) {
+        if (seen == MAX_UNCOUNTED && isUncounted(items)) {
+          return System.identityHashCode(items);
+        }
         int kept = left / 2;
         left -= kept;
-        hash = mix(hash, hash(each.next()));
+        hash = mix(hash, hash(each.next(), depth));
         left = Math.max(left, 0) + kept;
       }
       return hash;
@@ -148,7 +167,7 @@ public final class Likeness {
         return true;
       } else if (a == null || b == null || depth == 0 || left-- <= 0) {
         return false;
-      } else if (a.getClass() != b.getClass() && !(a instanceof ISeq && b instanceof ISeq)) {
+      } else if (a.getClass() != b.getClass() && !(isUncounted(a) && isUncounted(b))) {
         return false;
       } else if (a instanceof AFunction) {
         for (Field field : CAPTURED.get(a.getClass())) {
@@ -170,7 +189,7 @@ public final class Likeness {
           && !alike(((Sorted) a).comparator(), ((Sorted) b).comparator(), depth)) {
         return false;
       }
-      boolean counted = a instanceof Counted || b instanceof Counted;
+      boolean counted = !isUncounted(a);
       Iterator<?> these = RT.iter(a);
       Iterator<?> those = RT.iter(b);
       for (int seen = 0; these.hasNext() && those.hasNext(); seen++) {

@@ -1,6 +1,7 @@
 (ns entente.impl.automaton
   "A protocol's automaton in the core, shared by all its monitors and checks."
   (:require
+   [entente.impl.role :as role]
    [entente.impl.spec.encode :as encode]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.scope :as scope]
@@ -19,6 +20,11 @@
 
 (defn automaton? [x]
   (instance? Automaton x))
+
+(defn definition-fn?
+  "Whether x is one of the pure functions that defrole and defsession intern."
+  [x]
+  (or (role/role-fn? x) (and (fn? x) (contains? (meta x) ::node/session))))
 
 (defn tables ^Tables [^Automaton automaton]
   (.-tables automaton))

@@ -15,19 +15,20 @@
 
 ;; `body` takes a scope and builds the tree. `site` is what is known without running it:
 ;; {:source :place :name :vars :roles [[keyword place]] :calls [[keyword arity place]] :history? :derefs?}
-(deftype Protocol [site body]
+(deftype Protocol [site body ^int hash]
   Likeness$Wrapper
   (content [_] body)
+  (contentHash [_] hash)
   Object
   (toString [_] (str/join (force (:source site))))
-  (hashCode [_] (.hashCode (Likeness. body nil)))
+  (hashCode [_] hash)
   (equals [this other] (Likeness/alike this other)))
 
 (defmethod print-method Protocol [protocol ^java.io.Writer writer]
   (.write writer (str protocol)))
 
 (defn protocol [site body]
-  (Protocol. site body))
+  (Protocol. site body (Likeness/hash body)))
 
 (defn plain-name
   "The keyword, if a protocol is just a call of it with no arguments."
@@ -127,10 +128,10 @@
 (defn session-value
   "A call as a protocol value."
   [k args]
-  (Protocol. {:source (delay [(if (seq args) (str "(" k " " (str/join " " (map error/brief args)) ")") (str k))])
-              :name k
-              :calls [[k (count args) nil]]}
-             (fn [scope] (session scope k args nil))))
+  (protocol {:source (delay [(if (seq args) (str "(" k " " (str/join " " (map error/brief args)) ")") (str k))])
+             :name k
+             :calls [[k (count args) nil]]}
+    (fn [scope] (session scope k args nil))))
 
 (defn argument
   "What (head arg...) stands for among values: a role, a protocol, or a lookup."
@@ -161,8 +162,8 @@
     (protocol? value) value
     (keyword? value) (session-value value [])
     (::session (meta value)) (session-value (::session (meta value)) [])
-    :else (Protocol. {:source (delay [(error/brief value)])}
-                     (fn [scope] (part scope value nil)))))
+    :else (protocol {:source (delay [(error/brief value)])}
+            (fn [scope] (part scope value nil)))))
 
 (deftype Definition [site body]
   clojure.lang.ILookup

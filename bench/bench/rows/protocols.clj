@@ -1,0 +1,152 @@
+(ns bench.rows.protocols
+  "What wide, unbounded, causal and binding protocols cost, through channels on one thread."
+  (:require
+   [bench.harness :as harness]
+   [clojure.core.async :as plain]
+   [entente.async :as a]
+   [entente.spec :as s])
+  (:import
+   (java.util ArrayList Collections Random)))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private messages 20000)
+
+(defn- worker [index]
+  (s/role "w" [index]))
+
+(defn- shuffled ^longs [width random]
+  (long-array (doto (ArrayList. ^java.util.Collection (range width)) (Collections/shuffle ^Random random))))
+
+(defn- fill-and-empty
+  "A round in which all channels of a protocol are filled and then emptied, in random orders."
+  [protocol width]
+  (let [m (a/monitor (protocol width))
+        channels (object-array (for [index (range width)] (a/chan 1 "hub" (worker index) m {})))
+        random (Random. 1)
+        orders (vec (repeatedly (quot messages width) #(vector (shuffled width random) (shuffled width random))))]
+    (fn []
+      (doseq [[^longs puts ^longs takes] orders]
+        (dotimes [at (alength puts)] (a/>!! (aget channels (aget puts at)) 1))
+        (dotimes [at (alength takes)] (a/<!! (aget channels (aget takes at))))))))
+
+(defn- loops [width]
+  (s/par-every [i (range width)] (s/* (s/-->> Long "hub" (worker i)))))
+
+(defn- one-round [width]
+  (s/par-every [i (range width)] (s/-->> Long "hub" (worker i))))
+
+(defn- wide-row [label protocol width]
+  {:name (str "par-" width label)
+   :target 1.5
+   :setup (fn []
+            {:baseline (fill-and-empty protocol 4)
+             :subject (fill-and-empty protocol width)
+             :per messages
+             :unit "message"})})
+
+(defn- plain-put-and-take [payload]
+  (let [channel (plain/chan 1)]
+    #(dotimes [i messages]
+       (plain/>!! channel (payload i))
+       (plain/<!! channel))))
+
+(defn- counter-round []
+  (let [m (a/monitor (s/loop again [i 0] (s/-->> Long "a" "b") (s/recur again (inc i))))
+        channel (a/chan 1 "a" "b" m {})]
+    #(dotimes [i messages]
+       (a/>!! channel i)
+       (a/<!! channel))))
+
+(defn- pipeline-round
+  "Two stages whose buffers are filled, moved on and emptied."
+  [size]
+  (let [m (a/monitor (s/causal (s/* (s/-->> Long "a" "b") (s/-->> Long "b" "c")) (s/close "a" "b") (s/close "b" "c")))
+        in (a/chan size "a" "b" m {})
+        out (a/chan size "b" "c" m {})]
+    #(dotimes [_ (quot messages size)]
+       (dotimes [i size] (a/>!! in i))
+       (dotimes [_ size] (a/>!! out (a/<!! in)))
+       (dotimes [_ size] (a/<!! out)))))
+
+(defmacro ^:private requests
+  "A round of requests, each with an id of its own, and their replies."
+  [put take requests replies]
+  `(let [requests# ~requests
+         replies# ~replies
+         ids# (java.util.concurrent.atomic.AtomicLong.)]
+     #(dotimes [_# messages]
+        (~put requests# {:id (.incrementAndGet ids#)})
+        (~put replies# {:id (:id (~take requests#))})
+        (~take replies#))))
+
+(defn- bind-round []
+  (let [m (a/monitor (s/* (s/bind [request (s/-->> map? "client" "server")]
+                            (s/-->> #(= (:id %) (:id request)) "server" "client"))))]
+    (requests a/>!! a/<!! (a/chan 1 "client" "server" m {}) (a/chan 1 "server" "client" m {}))))
+
+(defn- dropped-monitors-round []
+  (let [protocol (loops 4)]
+    #(dotimes [_ messages]
+       (a/>!! (a/chan 1 "hub" "w[0]" (a/monitor protocol) {}) 1))))
+
+(def rounds
+  {:counter counter-round :bind bind-round :monitors dropped-monitors-round})
+
+(defn resident-after
+  "Resident megabytes after a fifth of `total` units of a kind of work, and after all."
+  [work total]
+  (let [round ((rounds work))
+        run (fn [units] (dotimes [_ (quot units messages)] (round)) (harness/resident-megabytes))]
+    [(run (quot total 5)) (run (- total (quot total 5)))]))
+
+(defn- memory-row [label work total]
+  {:name label
+   :target 1.1
+   :slow true
+   :measure (fn []
+              (let [[early late] (harness/in-fresh-jvm ["-Xms128m" "-Xmx128m" "-XX:+AlwaysPreTouch"]
+                                                       `(do (require 'bench.rows.protocols)
+                                                            (prn ((resolve `resident-after) ~work ~total))))]
+                {:value (/ late early)
+                 :unit "×"
+                 :note (format "resident %.0f MB after %,d, and %.0f MB after a fifth" late total early)}))})
+
+(defn- long-sequence-nanos
+  "The time to build and run a cat of this many messages, a tenth as many roles among them."
+  [length]
+  (let [roles (quot length 10)
+        fresh (Object.)]
+    (harness/nanos
+      #(let [m (a/monitor (s/cat-every [i (and fresh (range length))] (s/-->> Long "hub" (worker (rem i roles)))))
+             channels (mapv (fn [index] (a/chan 1 "hub" (worker index) m {})) (range roles))]
+         (dotimes [i length]
+           (a/>!! (channels (rem i roles)) i)
+           (a/<!! (channels (rem i roles))))
+         (a/finish! m)))))
+
+(def rows
+  [(wide-row "" loops 256)
+   (wide-row "" loops 1000)
+   (assoc (wide-row "-under-cat" #(s/cat (loops %) (s/close "hub" "x")) 1000) :slow true)
+   (assoc (wide-row "-under-star" #(s/* (one-round %)) 1000) :slow true)
+   (assoc (wide-row "-recursive" #(s/loop again [] (one-round %) (s/recur again)) 1000) :slow true)
+   {:name "counter"
+    :target 20
+    :setup (fn [] {:baseline (plain-put-and-take identity) :subject (counter-round) :per messages :unit "message"})}
+   {:name "causal-1000-against-10"
+    :target 2
+    :setup (fn [] {:baseline (pipeline-round 10) :subject (pipeline-round 1000) :per messages :unit "item"})}
+   {:name "bind"
+    :target 3
+    :setup (fn []
+             {:baseline (requests plain/>!! plain/<!! (plain/chan 1) (plain/chan 1))
+              :subject (bind-round)
+              :per messages
+              :unit "request"})}
+   {:name "cat-100000-against-10000"
+    :target 15
+    :measure #(harness/summarise (vec (rest (repeatedly 6 (fn [] (mapv long-sequence-nanos [10000 100000]))))) 1 "run")}
+   (memory-row "counter-memory" :counter 10000000)
+   (memory-row "bind-memory" :bind 5000000)
+   (memory-row "dropped-monitors-memory" :monitors 2000000)])

@@ -1,0 +1,175 @@
+//! Bound payloads, with the test as the host that keeps them.
+
+use std::collections::BTreeMap;
+
+use entente::monitor::{Monitor, Step, Verdicts};
+use entente::protocol::Kind::{self, Close, Receive, Send, Sync};
+use entente::protocol::Space;
+use serde_json::{Value, json};
+
+use crate::support::{act, action, group, load, plain};
+
+/// Payloads are numbers. The sort "same" means equal to what it reads.
+struct Host {
+    monitor: Monitor,
+    slots: BTreeMap<u32, u64>,
+}
+
+impl Host {
+    fn new(protocol: &Value) -> Self {
+        let (monitor, slots) = (Monitor::new(plain(protocol)), BTreeMap::new());
+        Self { monitor, slots }
+    }
+
+    fn allows(&mut self, kind: Kind, from: &str, to: &str, payload: u64) -> bool {
+        let action = action(self.monitor.protocol(), kind, from, to);
+        let mut step = self.monitor.step(action, Verdicts::default()).unwrap();
+        while let Step::NeedsSort(_) = step {
+            let same = self
+                .monitor
+                .reads()
+                .iter()
+                .all(|it| self.slots[it] == payload);
+            step = self.monitor.answer(same).unwrap();
+        }
+        if step == Step::Allowed {
+            for slot in self.monitor.freed() {
+                self.slots.remove(slot).unwrap();
+            }
+            if let Some(slot) = self.monitor.stored() {
+                assert_eq!(self.slots.insert(slot, payload), None);
+            }
+        }
+        step == Step::Allowed
+    }
+}
+
+fn same(op: &str, from: &str, to: &str) -> Value {
+    json!({"op": op, "from": from, "to": to, "sort": "same", "reads": ["x"]})
+}
+
+fn bind(message: Value, parts: &[Value]) -> Value {
+    json!({"op": "bind", "name": "x", "action": message, "parts": parts})
+}
+
+fn exchange(op: &str) -> Value {
+    bind(act(op, "c", "s"), &[same(op, "s", "c")])
+}
+
+#[test]
+fn a_loop_reuses_one_slot_and_its_states() {
+    let mut host = Host::new(&group("star", [exchange("sync")]));
+    let mut round = |id| {
+        assert!(host.allows(Sync, "c", "s", id));
+        assert!(!host.allows(Sync, "s", "c", id + 1));
+        assert!(host.allows(Sync, "s", "c", id));
+        assert!(host.slots.is_empty());
+        host.monitor.protocol().cache_bytes()
+    };
+    let warm = (0..3).map(&mut round).last();
+    assert_eq!((3..1000).map(round).last(), warm);
+}
+
+#[test]
+fn a_payload_is_dropped_after_its_last_reader() {
+    let body = [same("sync", "s", "c"), act("close", "c", "s")];
+    let mut host = Host::new(&bind(act("sync", "c", "s"), &body));
+    assert!(host.allows(Sync, "c", "s", 1));
+    assert_eq!(host.slots.len(), 1);
+    assert!(host.allows(Sync, "s", "c", 1));
+    assert!(host.slots.is_empty());
+    assert!(host.allows(Close, "c", "s", 0));
+
+    let mut unread = Host::new(&bind(act("sync", "c", "s"), &body[1..]));
+    assert!(unread.allows(Sync, "c", "s", 1));
+    assert!(unread.slots.is_empty());
+}
+
+#[test]
+fn instances_overlap_under_causal_in_order() {
+    let round = bind(act("async", "a", "b"), &[same("async", "b", "c")]);
+    let mut host = Host::new(&group("causal", [group("star", [round])]));
+    host.monitor.protocol().set_cache_budget(4096);
+    for id in 0..500 {
+        assert!(host.allows(Send, "a", "b", id));
+    }
+    for id in 0..500 {
+        assert_eq!(host.slots.len() as u64, 500 - id);
+        assert!(host.allows(Receive, "a", "b", 0));
+        assert!(!host.allows(Send, "b", "c", id + 1));
+        assert!(host.allows(Send, "b", "c", id));
+    }
+    assert!(host.slots.is_empty());
+    assert_eq!(host.monitor.accepting(), Ok(false));
+    assert!((0..500).all(|_| host.allows(Receive, "b", "c", 0)));
+    assert_eq!(host.monitor.accepting(), Ok(true));
+}
+
+#[test]
+fn instances_overlap_under_par_in_any_order() {
+    for width in [3, 40] {
+        let mut host = Host::new(&group("par", (0..width).map(|_| exchange("sync"))));
+        let mut ids: Vec<u64> = (0..width).collect();
+        assert!(ids.iter().all(|&id| host.allows(Sync, "c", "s", id)));
+        fastrand::Rng::with_seed(width).shuffle(&mut ids);
+        for id in ids {
+            assert!(host.allows(Sync, "s", "c", id));
+            assert!(!host.allows(Sync, "s", "c", id));
+        }
+        assert_eq!(host.monitor.accepting(), Ok(true));
+    }
+}
+
+#[test]
+fn a_reader_waits_for_the_payload_even_under_causal() {
+    let body = [act("sync", "e", "f"), same("sync", "c", "d")];
+    let mut host = Host::new(&group("causal", [bind(act("sync", "a", "b"), &body)]));
+    assert!(!host.allows(Sync, "c", "d", 1));
+    assert!(host.allows(Sync, "e", "f", 0));
+    assert!(host.allows(Sync, "a", "b", 1));
+    assert!(host.allows(Sync, "c", "d", 1));
+}
+
+#[test]
+fn a_call_passes_on_what_it_reads() {
+    let call = json!({"op": "call", "name": "echo", "reads": ["x"]});
+    let echo = group("optional", [same("sync", "s", "c"), call.clone()]);
+    let protocol = load(
+        &bind(act("sync", "c", "s"), &[call]),
+        &json!({"echo": echo}),
+    );
+    protocol.set_cache_budget(0);
+    let (monitor, slots) = (Monitor::new(protocol), BTreeMap::new());
+    let mut host = Host { monitor, slots };
+    assert!(host.allows(Sync, "c", "s", 7));
+    assert!((0..5).all(|_| host.allows(Sync, "s", "c", 7) && !host.allows(Sync, "s", "c", 8)));
+}
+
+#[test]
+fn a_space_lets_each_instance_answer_for_itself() {
+    let part = |then| {
+        bind(
+            act("sync", "c", "s"),
+            &[same("sync", "s", "c"), act("close", then, "s")],
+        )
+    };
+    let protocol = plain(&group("par", [part("x"), part("y")]));
+    let (request, reply) = (
+        action(&protocol, Sync, "c", "s"),
+        action(&protocol, Sync, "s", "c"),
+    );
+    let mut space = Space::new(protocol);
+    let mut set = space.start_set().unwrap();
+    for _ in 0..2 {
+        let sorts = space.sorts(set, request).unwrap();
+        set = space.step(set, request, &sorts).unwrap().unwrap();
+    }
+    let sorts = space.sorts(set, reply).unwrap();
+    assert_eq!(sorts.len(), 2);
+    assert_eq!(sorts[0].base(), sorts[1].base());
+    assert_ne!(
+        space.step(set, reply, &sorts[..1]),
+        space.step(set, reply, &sorts[1..])
+    );
+    assert!(space.forgot_bindings());
+}

@@ -1,0 +1,9 @@
+//! Protocols and monitors, driven through the JSON format.
+
+mod bind;
+mod documents;
+mod generate;
+mod languages;
+mod scale;
+mod support;
+mod walks;
