@@ -6,6 +6,7 @@ pub mod check;
 mod error;
 #[allow(unsafe_code)]
 pub mod ffi;
+pub mod hosted;
 pub mod json;
 pub mod lint;
 pub mod lts;

@@ -41,6 +41,15 @@ need_rust() {
   [ "${OS:-}" = Windows_NT ] || need cc build-essential
 }
 
+# Builds the libraries for ENTENTE_PROFILE and ENTENTE_TARGET, and prints their directory.
+build_crate() {
+  local profile=${ENTENTE_PROFILE:-release}
+  [[ $profile =~ ^(release|dev)$ ]] || die "ENTENTE_PROFILE is $profile. It must be release or dev."
+  need_rust
+  cargo build --lib --profile "$profile" ${ENTENTE_TARGET:+--target "$ENTENTE_TARGET"} >&2 || exit
+  echo "$CARGO_TARGET_DIR/${ENTENTE_TARGET:+$ENTENTE_TARGET/}${profile/dev/debug}"
+}
+
 need_jdk() {
   have javac || die "A JDK is missing. Install version 11 or later, and put its javac on the PATH."
 }

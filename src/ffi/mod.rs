@@ -1,5 +1,6 @@
 //! The boundary to hosts. All unsafe code is here, and no logic.
 
+pub mod c;
 mod jni;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -26,6 +26,9 @@ struct Document {
     protocol: Form,
     #[serde(default)]
     definitions: BTreeMap<String, Form>,
+    /// Read by [`crate::hosted`].
+    #[serde(default, rename = "sorts")]
+    _sorts: serde::de::IgnoredAny,
 }
 
 #[derive(Deserialize)]

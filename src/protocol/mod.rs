@@ -118,6 +118,11 @@ impl Protocol {
         self.lock().names.sort_label(sort).to_owned()
     }
 
+    /// The id of a label, which a protocol read from JSON or a graph need not mention.
+    pub fn sort(&self, label: &str) -> Result<SortId> {
+        self.lock().names.sort(label)
+    }
+
     /// The sort with this label, in a protocol read from JSON or a graph.
     pub fn find_sort(&self, label: &str) -> Option<SortId> {
         self.lock().names.find_sort(label)

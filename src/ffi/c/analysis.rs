@@ -1,0 +1,25 @@
+//! Lint and the checker.
+
+use std::ffi::c_char;
+
+use super::{borrow, bytes, entente_protocol, entente_result, give_json, produce};
+
+/// Checks a whole protocol. `request` is `len` bytes of JSON; {"version": 1} runs every built-in
+/// check. A check that fails is part of the report, and the result is still ENTENTE_OK.
+///
+/// Ownership: `request` is only read; free `*out` with entente_string_free().
+/// Threads: any number at once, also while monitors of the protocol run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn entente_protocol_lint(
+    protocol: *const entente_protocol,
+    request: *const c_char,
+    len: usize,
+    out: *mut *mut c_char,
+) -> entente_result {
+    unsafe {
+        produce(out, || {
+            let hosted = &borrow("protocol", protocol)?.0;
+            give_json(&hosted.lint(bytes("request", request, len)?)?)
+        })
+    }
+}
