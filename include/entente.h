@@ -151,23 +151,77 @@ const char *entente_last_error(void);
 void entente_string_free(char *string);
 
 /**
- * Checks a whole protocol. `request` is `len` bytes of JSON; {"version": 1} runs every built-in
- * check. A check that fails is part of the report, and the result is still ENTENTE_OK.
- *
- * Ownership: `request` is only read; free `*out` with entente_string_free().
- * Threads: any number at once, also while monitors of the protocol run.
- */
-entente_result entente_protocol_lint(const struct entente_protocol *protocol,
-                                     const char *request,
-                                     size_t len,
-                                     char **out);
-
-/**
  * Sets the body of a call to one JSON form. If this fails, so does the call that needed the body.
  *
  * Ownership: `json` is only read. Threads: only inside the `expand` callback that got `body`.
  */
 entente_result entente_body_set(struct entente_body *body, const char *json, size_t len);
+
+/**
+ * Loads a protocol from `len` bytes of JSON. `host` may be NULL.
+ *
+ * Ownership: `json` is only read and `*host` is copied; free `*out` with entente_protocol_free().
+ * Threads: any.
+ */
+entente_result entente_protocol_new_json(const char *json,
+                                         size_t len,
+                                         const struct entente_host *host,
+                                         struct entente_protocol **out);
+
+/**
+ * Loads a protocol from `len` bytes of Aldebaran text. `host` may be NULL.
+ *
+ * Ownership: `text` is only read and `*host` is copied; free `*out` with entente_protocol_free().
+ * Threads: any.
+ */
+entente_result entente_protocol_new_aldebaran(const char *text,
+                                              size_t len,
+                                              const struct entente_host *host,
+                                              struct entente_protocol **out);
+
+/**
+ * Frees a protocol. Its monitors and residuals stay usable. NULL is ignored.
+ *
+ * Ownership: takes `protocol`. Threads: any, once no other call is using `protocol`.
+ */
+void entente_protocol_free(struct entente_protocol *protocol);
+
+/**
+ * The id of a role. A name that the protocol has not used gets a new id, since a body that is
+ * yet to be expanded may use it.
+ *
+ * Ownership: `name` is only read. Threads: any number at once.
+ */
+entente_result entente_protocol_role(const struct entente_protocol *protocol,
+                                     const char *name,
+                                     uint32_t *out);
+
+/**
+ * The id of a sort. A label that the protocol has not used gets a new id.
+ *
+ * Ownership: `label` is only read. Threads: any number at once.
+ */
+entente_result entente_protocol_sort(const struct entente_protocol *protocol,
+                                     const char *label,
+                                     uint32_t *out);
+
+/**
+ * The name of a role.
+ *
+ * Ownership: free `*out` with entente_string_free(). Threads: any number at once.
+ */
+entente_result entente_protocol_role_name(const struct entente_protocol *protocol,
+                                          uint32_t role,
+                                          char **out);
+
+/**
+ * The label of a sort.
+ *
+ * Ownership: free `*out` with entente_string_free(). Threads: any number at once.
+ */
+entente_result entente_protocol_sort_label(const struct entente_protocol *protocol,
+                                           uint32_t sort,
+                                           char **out);
 
 /**
  * Starts a monitor.
@@ -267,70 +321,30 @@ entente_result entente_monitor_may_end(const struct entente_monitor *monitor, bo
 entente_result entente_monitor_expected(const struct entente_monitor *monitor, char **out);
 
 /**
- * Loads a protocol from `len` bytes of JSON. `host` may be NULL.
+ * Checks a whole protocol. `request` is `len` bytes of JSON; {"version": 1} runs every built-in
+ * check. A check that fails is part of the report, and the result is still ENTENTE_OK.
  *
- * Ownership: `json` is only read and `*host` is copied; free `*out` with entente_protocol_free().
- * Threads: any.
+ * Ownership: `request` is only read; free `*out` with entente_string_free().
+ * Threads: any number at once, also while monitors of the protocol run.
  */
-entente_result entente_protocol_new_json(const char *json,
-                                         size_t len,
-                                         const struct entente_host *host,
-                                         struct entente_protocol **out);
+entente_result entente_protocol_lint(const struct entente_protocol *protocol,
+                                     const char *request,
+                                     size_t len,
+                                     char **out);
 
 /**
- * Loads a protocol from `len` bytes of Aldebaran text. `host` may be NULL.
+ * Checks a program, `len` bytes of JSON, against `count` protocols, which the program numbers from
+ * 0. `protocols` may be NULL if there are none. Faults of the program, and a search that ran out
+ * of budget, are part of the report; the result is then still ENTENTE_OK.
  *
- * Ownership: `text` is only read and `*host` is copied; free `*out` with entente_protocol_free().
- * Threads: any.
+ * Ownership: the inputs are only read; free `*out` with entente_string_free().
+ * Threads: any number at once, also while monitors of the protocols run.
  */
-entente_result entente_protocol_new_aldebaran(const char *text,
-                                              size_t len,
-                                              const struct entente_host *host,
-                                              struct entente_protocol **out);
-
-/**
- * Frees a protocol. Its monitors and residuals stay usable. NULL is ignored.
- *
- * Ownership: takes `protocol`. Threads: any, once no other call is using `protocol`.
- */
-void entente_protocol_free(struct entente_protocol *protocol);
-
-/**
- * The id of a role. A name that the protocol has not used gets a new id, since a body that is
- * yet to be expanded may use it.
- *
- * Ownership: `name` is only read. Threads: any number at once.
- */
-entente_result entente_protocol_role(const struct entente_protocol *protocol,
-                                     const char *name,
-                                     uint32_t *out);
-
-/**
- * The id of a sort. A label that the protocol has not used gets a new id.
- *
- * Ownership: `label` is only read. Threads: any number at once.
- */
-entente_result entente_protocol_sort(const struct entente_protocol *protocol,
-                                     const char *label,
-                                     uint32_t *out);
-
-/**
- * The name of a role.
- *
- * Ownership: free `*out` with entente_string_free(). Threads: any number at once.
- */
-entente_result entente_protocol_role_name(const struct entente_protocol *protocol,
-                                          uint32_t role,
-                                          char **out);
-
-/**
- * The label of a sort.
- *
- * Ownership: free `*out` with entente_string_free(). Threads: any number at once.
- */
-entente_result entente_protocol_sort_label(const struct entente_protocol *protocol,
-                                           uint32_t sort,
-                                           char **out);
+entente_result entente_check(const struct entente_protocol *const *protocols,
+                             size_t count,
+                             const char *program,
+                             size_t len,
+                             char **out);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Host, Hosted};
-use crate::lts::{Bounds, Builder};
-use crate::{Result, json, lint};
+use crate::check::{Checker, Program, Reply, Report};
+use crate::lts::{Bounds, Builder, aldebaran};
+use crate::{Error, Result, json, lint};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -32,7 +33,31 @@ impl<H: Host> Hosted<H> {
             checks: request.checks,
             witness: request.witness,
         };
+        // A machine of one state finds a mistake in the request before a long build does.
+        lint::check(&aldebaran::read("des (0, 0, 1)")?, &request)?;
         let mut builder = Builder::new(Arc::clone(&self.protocol), bounds)?;
         lint::check(&self.serve(|| builder.run())?, &request)
+    }
+}
+
+/// Checks a program that gives all its edges. Its protocol ids are positions in `protocols`.
+pub fn check<H: Host>(protocols: &[&Hosted<H>], program: &[u8]) -> Result<Report> {
+    let program: Program = json::parse(program)?;
+    if program.lazy {
+        return Err(Error::invalid(
+            "The program is lazy, and this host cannot be asked for edges. Give them all.",
+        ));
+    }
+    let cores = protocols.iter().map(|it| Arc::clone(&it.protocol));
+    let mut checker = Checker::new(cores.collect(), program)?;
+    loop {
+        match checker.advance()? {
+            Reply::Report(report) => return Ok(report),
+            Reply::Requests(requests) => {
+                for expansion in requests.expansions {
+                    protocols[expansion.protocol as usize].expand(&expansion.request)?;
+                }
+            }
+        }
     }
 }

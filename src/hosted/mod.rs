@@ -17,6 +17,7 @@ use serde_json::{Value, json};
 
 use crate::protocol::{Halt, Lazy, Protocol, Request, SortId};
 use crate::{Error, Result, json};
+pub use analysis::check;
 pub use monitor::{HostedMonitor, Outcome, Payload};
 use shape::Shape;
 
@@ -79,7 +80,7 @@ impl<H: Host> Hosted<H> {
 
     /// Tries an operation until it has every body that it needs.
     #[inline]
-    pub fn serve<T>(&self, mut operation: impl FnMut() -> Lazy<T>) -> Result<T> {
+    fn serve<T>(&self, mut operation: impl FnMut() -> Lazy<T>) -> Result<T> {
         loop {
             match operation() {
                 Ok(value) => return Ok(value),
@@ -89,7 +90,7 @@ impl<H: Host> Hosted<H> {
         }
     }
 
-    pub fn expand(&self, request: &Request) -> Result<()> {
+    fn expand(&self, request: &Request) -> Result<()> {
         let mut calls = Vec::new();
         for call in &request.calls {
             let name = call.name.as_deref().unwrap_or_default();
@@ -99,10 +100,14 @@ impl<H: Host> Hosted<H> {
             calls.push(json!({"name": name, "args": args, "body": body}));
         }
         let answer = json::write(&json!({"version": 1, "calls": calls}))?;
-        self.protocol.answer_json(&answer).map_err(|error| match error {
-            Error::Invalid(cause) => Error::invalid(format!("In a body from the host: {cause}")),
-            other => other,
-        })
+        self.protocol
+            .answer_json(&answer)
+            .map_err(|error| match error {
+                Error::Invalid(cause) => {
+                    Error::invalid(format!("In a body from the host: {cause}"))
+                }
+                other => other,
+            })
     }
 }
 

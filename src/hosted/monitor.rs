@@ -135,7 +135,9 @@ impl<H: Host> HostedMonitor<H> {
             _ if sort == hosted.object => return Ok(true),
             (Payload::Sort(given), _) if reads.is_empty() => return Ok(given == sort),
             (Payload::Sort(_), _) => {
-                return Err(undecided("reads a bound payload, so the step needs a value"));
+                return Err(undecided(
+                    "reads a bound payload, so the step needs a value",
+                ));
             }
             (Payload::Json(json, _), Some(shape)) => return Ok(shape.fits(json)),
             (Payload::Json(_, value) | Payload::Value(value), _) => value,
@@ -174,7 +176,10 @@ impl<H: Host> HostedMonitor<H> {
         payload: Payload<H::Value>,
     ) -> String {
         let protocol = &self.hosted.protocol;
-        let (from, to) = (protocol.role_name(action.from), protocol.role_name(action.to));
+        let (from, to) = (
+            protocol.role_name(action.from),
+            protocol.role_name(action.to),
+        );
         let sort = match payload {
             Payload::Sort(sort) if action.kind.has_payload() => {
                 format!(" of {}", protocol.sort_label(sort))

@@ -137,7 +137,8 @@ mod tests {
 
     #[test]
     fn a_misfit_names_the_part() {
-        let shape = json!({"like": {"type": {"set": ["a", "b"]}, "at": {"like": ["Long", "Double"]}}});
+        let shape =
+            json!({"like": {"type": {"set": ["a", "b"]}, "at": {"like": ["Long", "Double"]}}});
         let shape: Shape = serde_json::from_value(shape).unwrap();
         let explain = |value| shape.explain(&value).unwrap_or_default();
         assert_eq!(explain(json!({"type": "b", "at": [1, 2.0], "more": 0})), "");

@@ -23,7 +23,10 @@ fn the_header_has_not_drifted() {
         if declaration.contains(");") {
             let is_member = declaration.contains("(*");
             let is_stated = comment.contains("Ownership:") && comment.contains("Threads:");
-            assert!(is_member || is_stated, "Who owns, and on which threads? {declaration}");
+            assert!(
+                is_member || is_stated,
+                "Who owns, and on which threads? {declaration}"
+            );
         }
     }
 }

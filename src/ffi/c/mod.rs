@@ -5,10 +5,14 @@
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
-mod analysis;
+// In the order of the header.
 mod host;
-mod monitor;
+
 mod protocol;
+
+mod monitor;
+
+mod analysis;
 
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char};

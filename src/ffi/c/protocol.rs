@@ -3,7 +3,9 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use super::{borrow, bytes, entente_host, entente_result, free, give, give_text, produce, terminated};
+use super::{
+    borrow, bytes, entente_host, entente_result, free, give, give_text, produce, terminated,
+};
 use crate::hosted::{Hosted, known};
 use crate::json;
 use crate::lts::aldebaran;

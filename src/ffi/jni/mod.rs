@@ -3,8 +3,6 @@
 //! A method takes primitives, [`Handle`]s and UTF-8 byte arrays, and runs its body through
 //! [`guard`] or [`guard_primitive`], which turn errors and panics into Java exceptions.
 
-#![allow(dead_code, unused_imports)]
-
 mod check;
 mod graph;
 mod handle;

@@ -6,6 +6,7 @@
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.shape :as shape]
    [entente.impl.spec.survey :as survey]
    [entente.impl.spec.tree :as tree])
   (:import
@@ -28,8 +29,8 @@
   (cond-> form (seq variables) (assoc :reads (mapv variable-name variables))))
 
 (defn- labeller
-  "A function from a sort to a label that no other sort has."
-  []
+  "A function from a sort to a label that no other sort has. It puts each label's shape in `shapes`."
+  [^java.util.Map shapes]
   (let [labels (HashMap.)
         counts (HashMap.)]
     (fn [{:keys [label] :as sort}]
@@ -39,6 +40,9 @@
                   unique (if (= 1 n) label (str label " #" n))]
               (.put counts label n)
               (.put labels k unique)
+              (when-let [shape (shape/of sort)]
+                (when (not= shape unique)
+                  (.put shapes unique shape)))
               unique))))))
 
 (defn- too-large! []
@@ -88,6 +92,7 @@
         names (HashMap.)
         todo (ArrayDeque.)
         definitions (java.util.LinkedHashMap.)
+        shapes (java.util.LinkedHashMap.)
         forms (volatile! 0)
         define! (fn [form]
                   (let [new-name (str "p" (.size definitions))]
@@ -103,7 +108,7 @@
                          (.put names k new-name)
                          (.add todo [new-name call variables])
                          new-name))))
-        tools {:label (labeller)
+        tools {:label (labeller shapes)
                :refer! refer!
                :define! define!
                :tick! #(when (< max-forms (vswap! forms inc)) (too-large!))}
@@ -112,4 +117,4 @@
       (when-let [[call-name call variables] (.poll todo)]
         (.put definitions call-name (body-form scope call variables tools))
         (recur)))
-    (native/text (native/encode {:version 1 :protocol root :definitions definitions}))))
+    (native/text (native/encode {:version 1 :protocol root :definitions definitions :sorts shapes}))))
