@@ -15,7 +15,7 @@
             cause))
 
 (defn- so-far [{:keys [trace actions]}]
-  (let [shown (take-last 4 trace)
+  (let [shown (take-last (if (<= actions 5) 5 4) trace)
         earlier (- actions (count shown))]
     (section "so far" 5 (cond->> (map wording/action shown)
                           (pos? earlier) (cons (str "… " earlier " earlier"))))))

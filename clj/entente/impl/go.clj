@@ -111,10 +111,12 @@
   (let [line (or (:line (meta form)) (:line (meta (first form))) @clojure.lang.Compiler/LINE)]
     (str (re-find #"[^/\\]*$" (str *file*)) ":" line)))
 
-(defn- state-machine-compiler []
-  (requiring-resolve (if (.getResource (clojure.lang.RT/baseLoader) "clojure/core/async/impl/go.clj")
-                       'clojure.core.async.impl.go/state-machine
-                       'clojure.core.async.impl.ioc-macros/state-machine)))
+(defn- state-machine-compiler
+  "core.async has moved it between versions."
+  []
+  (or (resolve 'clojure.core.async.impl.go/state-machine)
+      (requiring-resolve 'clojure.core.async.impl.ioc-macros/state-machine)
+      (requiring-resolve 'clojure.core.async.impl.go/state-machine)))
 
 (defn expand
   "The code of a go block."
