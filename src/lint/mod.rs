@@ -62,7 +62,7 @@ pub struct Outcome {
 #[serde(rename_all = "kebab-case")]
 pub struct Witness {
     #[serde(rename = "witness")]
-    pub labels: Vec<Label>,
+    pub labels: Vec<String>,
     /// If set, the actions from this index on repeat for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub loop_from: Option<usize>,
@@ -141,8 +141,9 @@ fn describe(graph: &Graph, run: &Run) -> Witness {
         None if graph.edges(last).is_empty() => Sequel::Stuck,
         None => Sequel::GoesOn,
     };
+    let texts: Vec<String> = graph.labels().iter().map(Label::escaped).collect();
     Witness {
-        labels: Vec::from_iter(run.edges.iter().map(|e| graph.label(e.label).clone())),
+        labels: Vec::from_iter(run.edges.iter().map(|e| texts[e.label as usize].clone())),
         loop_from: run.loop_from,
         then,
     }

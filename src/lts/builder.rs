@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Draft, Edge, Graph, Label, Limits};
 use crate::monitor::Monitor;
-use crate::protocol::{self, Lazy, Move, Protocol, Space, StateId};
+use crate::protocol::{self, Halt, Lazy, Move, Protocol, Space, StateId, Wanted};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -34,6 +34,8 @@ impl Bounds {
 }
 
 const UNSEEN: u32 = u32::MAX;
+/// What it costs a host to read one action of a history, in the steps of [`Space::work`].
+const HOST_COST: usize = 10;
 
 /// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
 pub struct Builder {
@@ -44,6 +46,7 @@ pub struct Builder {
     states: Vec<StateId>,
     numbers: Vec<u32>,
     labels: FxHashMap<Move, u32>,
+    host_work: usize,
 }
 
 impl Builder {
@@ -56,6 +59,7 @@ impl Builder {
             states: Vec::new(),
             numbers: Vec::new(),
             labels: FxHashMap::default(),
+            host_work: 0,
         })
     }
 
@@ -77,6 +81,15 @@ impl Builder {
 
     /// [`Builder::run`], but it pauses after so many states, so that a host can be interrupted.
     pub fn advance(&mut self, states: usize) -> Lazy<Option<Graph>> {
+        let result = self.expand(states);
+        if let Err(Halt::Expand(request)) = &result {
+            let history = |call: &Wanted| call.history.as_ref().map_or(0, Vec::len);
+            self.host_work += request.calls.iter().map(history).sum::<usize>() * HOST_COST;
+        }
+        result
+    }
+
+    fn expand(&mut self, states: usize) -> Lazy<Option<Graph>> {
         if self.states.is_empty() {
             let start = self.space.start()?;
             self.number(start);
@@ -96,7 +109,7 @@ impl Builder {
                 self.draft.hold_back(label);
             }
             self.draft.push(accepting, &mut edges)?;
-            self.limits.admit_work(self.space.work())?;
+            self.limits.admit_work(self.space.work() + self.host_work)?;
         }
         Ok(None)
     }

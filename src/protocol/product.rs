@@ -60,6 +60,7 @@ impl Products {
         (terms, tail): (&mut [Term], Term),
         mut number: impl FnMut(&mut Store, Term) -> Lazy<StateId>,
     ) -> Lazy<Vec<(Move, StateId)>> {
+        store.work += terms.len();
         let mut parts = Vec::with_capacity(terms.len());
         for &term in &*terms {
             parts.push(self.part(store, term)?);
@@ -74,6 +75,7 @@ impl Products {
                 let state = if let Some(&state) = self.states.get(&key) {
                     state
                 } else {
+                    store.work += terms.len();
                     let head = store.par_with(terms, index, to);
                     let target = store.cat(head, tail);
                     let state = number(store, target)?;

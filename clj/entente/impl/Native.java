@@ -69,7 +69,9 @@ public final class Native {
 
   public static native long builderOfMonitor(long monitor, byte[] bounds);
 
-  public static native byte[] builderAdvance(long builder);
+  public static native int builderAdvance(long builder);
+
+  public static native byte[] builderRequest(long builder);
 
   public static native long builderGraph(long builder);
 

@@ -18,7 +18,40 @@ const STRIDE: usize = 4096;
 
 struct Building {
     builder: Builder,
+    request: Request,
     graph: Option<Graph>,
+}
+
+impl Building {
+    const DONE: jint = -1;
+    const PAUSED: jint = -2;
+    const HAS_REQUEST: jint = -3;
+
+    fn handle(builder: Builder) -> Handle<Self> {
+        Handle::new(Self {
+            builder,
+            request: Request::default(),
+            graph: None,
+        })
+    }
+
+    /// One of the codes above, or the id of the one call to expand: a counter asks at every state.
+    fn advance(&mut self) -> Result<jint> {
+        match reply(self.builder.advance(STRIDE))? {
+            Reply::Value(None) => Ok(Self::PAUSED),
+            Reply::Value(graph) => {
+                self.graph = graph;
+                Ok(Self::DONE)
+            }
+            Reply::Request(request) => {
+                self.request = request;
+                Ok(match &self.request.calls[..] {
+                    [call] if call.history.is_none() => call.id as jint,
+                    _ => Self::HAS_REQUEST,
+                })
+            }
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -45,10 +78,7 @@ extern "system" fn Java_entente_impl_Native_builderNew<'local>(
 ) -> Handle<Building> {
     guard(env, |env| {
         let builder = Builder::new(protocol.get()?.clone(), read_json(env, &bounds)?)?;
-        Ok(Handle::new(Building {
-            builder,
-            graph: None,
-        }))
+        Ok(Building::handle(builder))
     })
 }
 
@@ -63,27 +93,29 @@ extern "system" fn Java_entente_impl_Native_builderOfMonitor<'local>(
         // SAFETY: the caller holds the monitor's lock.
         let monitor = &unsafe { monitor.get_mut() }?.monitor;
         let builder = Builder::remainder(monitor, read_json(env, &bounds)?)?;
-        Ok(Handle::new(Building {
-            builder,
-            graph: None,
-        }))
+        Ok(Building::handle(builder))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderAdvance<'local>(
+extern "system" fn Java_entente_impl_Native_builderAdvance(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut building: Handle<Building>,
+) -> jint {
+    // SAFETY: a builder never leaves the thread that made it.
+    guard_primitive(env, || unsafe { building.get_mut() }?.advance())
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_builderRequest<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut building: Handle<Building>,
 ) -> JByteArray<'local> {
+    // SAFETY: a builder never leaves the thread that made it.
     guard(env, |env| {
-        // SAFETY: a builder never leaves the thread that made it.
-        let building = unsafe { building.get_mut() }?;
-        let done = building.builder.advance(STRIDE).map(|graph| {
-            building.graph = graph;
-            building.graph.is_some()
-        });
-        write_json(env, &reply(done)?)
+        write_json(env, &unsafe { building.get_mut() }?.request)
     })
 }
 

@@ -6,11 +6,12 @@
    [entente.async :as a]
    [entente.diagram :as d]
    [entente.explore :as e]
+   [entente.gradual :as g]
    [entente.lint :as l]
    [entente.spec :as s])
   (:import
    (clojure.lang ExceptionInfo)
-   (java.io File IOException)
+   (java.io File IOException StringWriter)
    (javax.xml.parsers DocumentBuilderFactory)))
 
 (s/defsession ::ask []
@@ -52,7 +53,7 @@
                                   [(s/-->> Number "a" "b") (s/close "b" "a")]))]
     (a/>!! (a/chan 1 "a" "b" monitor {}) 1)
     (is (= "0" (marked monitor)))
-    (is (some #{"s1 --> s2: close a → b<br/>close b → a"} (body (d/mermaid monitor))))))
+    (is (some #{"s1 --> s2: close a → b<br/>or close b → a"} (body (d/mermaid monitor))))))
 
 (deftest a-lint-witness-shows-its-loop
   (is (= ["participant p0 as a" "participant p1 as b"
@@ -65,12 +66,24 @@
         channel (a/chan 2 "a" "b" (a/monitor protocol) {})
         failure (try (a/>!! channel 1) (a/>!! channel 2) (catch ExceptionInfo thrown thrown))]
     (are [x] (= ["participant p0 as a" "participant p1 as b" "p0-)p1: put 1"
-                 "rect rgba(255, 0, 0, 0.12)" "p0-xp1: refused, put 2" "end"
+                 "rect rgba(255, 0, 0, 0.12)" "p0-xp1: put 2 (refused)" "end"
                  "Note over p0,p1: expected take a → b"]
                 (body (d/sequence-diagram x)))
       failure
       (Exception. "wrapped" failure)
       (e/follow protocol [[:send "a" "b" 1] [:send "a" "b" 2]]))))
+
+(deftest a-finding-is-drawn-with-its-lines
+  (let [report (g/check [] (let [c (a/chan 1)] (a/>!! c 1) (a/>!! c 2)))]
+    (are [x] (re-matches #"(?s).*participant p0 as .*Note over p0: put 1<br/>\S+#58;\d+\n.*deadlock<br/>put at .*"
+                         (d/sequence-diagram x))
+      report
+      (first (:findings report))))
+  (let [rejection (try
+                    (binding [*ns* (the-ns 'entente.diagram-test)]
+                      (eval '(g/session [k ::ask] (a/close! (k "a" "b")))))
+                    (catch Exception thrown thrown))]
+    (is (str/includes? (d/sequence-diagram rejection) "p0-xp1: close (refused)"))))
 
 (deftest what-has-no-run-is-refused
   (are [x] (thrown-with-msg? IllegalArgumentException #"no run to draw" (d/sequence-diagram x))
@@ -105,3 +118,31 @@
   (is (thrown-with-msg? IOException #"Install Graphviz" (d/render ::ask "unwritten.svg" :program "no-such-graphviz")))
   (is (not (.exists (io/file "unwritten.svg"))))
   (is (thrown-with-msg? IllegalArgumentException #"must end in .svg" (d/render ::ask "picture.txt"))))
+
+(defn- fenced [language path]
+  (->> (str/replace (slurp path) "\r\n" "\n")
+       (re-seq (re-pattern (str "(?ms)^```" language "\n(.*?)^```")))
+       (map second)))
+
+(defn- run-page
+  "What the examples of a page print, and the value of some more code after them."
+  [path more]
+  (binding [*ns* (create-ns (gensym "page"))]
+    (refer-clojure)
+    (try
+      (binding [*out* (StringWriter.)]
+        (let [value (load-string (str (str/join (fenced "clojure" path)) more))]
+          [(str *out*) value]))
+      (finally (remove-ns (ns-name *ns*))))))
+
+(deftest the-docs-show-what-their-examples-give
+  (let [[diagrams dot] (run-page "docs/diagrams.md" "(d/dot ::order)")
+        [tutorial] (run-page "docs/tutorial.md" "")
+        shown #(str/join (fenced "(?:mermaid|text)" %))]
+    (is (= (str/split-lines diagrams) (str/split-lines (shown "docs/diagrams.md"))))
+    (is (= (str/split-lines tutorial) (str/split-lines (shown "docs/tutorial.md"))))
+    (is (= (sort (map (comp str/trim second) (re-seq #"(?:\"|\\n)  (.+?)  " dot)))
+           (sort (remove parse-long (svg-texts (io/file "docs/pictures/order.svg"))))))
+    (when (.exists (io/file "README.md"))
+      (is (every? #(str/includes? (str diagrams tutorial) %) (fenced "mermaid" "README.md"))
+          "The README's pictures are copies of the docs'."))))

@@ -1,4 +1,4 @@
-use entente::lint::{self, Outcome, Request, Sequel};
+use entente::lint::{self, Outcome, Request, Sequel, Witness};
 use entente::lts::aldebaran::write;
 use entente::lts::{Graph, Label};
 use fastrand::Rng;
@@ -20,6 +20,10 @@ fn try_check(graph: &Graph, formula: &Value) -> entente::Result<Outcome> {
 
 fn check(graph: &Graph, formula: &Value) -> Outcome {
     try_check(graph, formula).unwrap()
+}
+
+fn parsed(witness: &Witness) -> Vec<Label> {
+    witness.labels.iter().map(|l| Label::parse(l)).collect()
 }
 
 fn formula(rng: &mut Rng, depth: u32) -> Value {
@@ -76,7 +80,7 @@ fn verdicts_agree_with_a_naive_checker() {
                 write(&graph)
             );
             if let Some(witness) = outcome.witness {
-                assert!(!after(&graph, &witness.labels).is_empty());
+                assert!(!after(&graph, &parsed(&witness)).is_empty());
                 failures += 1;
             }
         }
@@ -135,9 +139,7 @@ fn witnesses_are_shortest_runs_that_break_the_check() {
             } else {
                 json!(name)
             };
-            let witness = check(&graph, &formula)
-                .witness
-                .map(|witness| witness.labels);
+            let witness = check(&graph, &formula).witness.as_ref().map(parsed);
             let witness = witness.filter(|labels| labels.len() <= LONGEST);
             let mut breaking = runs.iter().filter(|run| breaks(name, &graph, &naive, run));
             let shortest = breaking.clone().next().map(|run| run.len() - 1);

@@ -37,7 +37,7 @@
 (defn- statements [id everyone {:keys [refused? at] :as event}]
   (let [[from to] (map id (lifelines event))
         kind (:type event)
-        text (label (str (when refused? "refused, ") (what event)) (some->> (seq at) (str/join ", ")))
+        text (label (str (what event) (when refused? " (refused)")) (some->> (seq at) (str/join ", ")))
         statement (if-let [arrow (and to (arrows kind))]
                     (str from (if refused? "-x" arrow) to ": " text)
                     (str "Note over " (or (when (#{:receive :closed-take} kind) to) from everyone) ": " text))]

@@ -12,11 +12,22 @@
 (def ^:private current-fill "#ffd966")
 (def ^:private stuck-stroke "#cc0000")
 
+(defn- caption
+  "A long sort goes under its action."
+  [action]
+  (let [words (action/words action)]
+    (if (and (:sort action) (> (count words) 32))
+      (str (action/words (dissoc action :sort)) "\n" (:sort action))
+      words)))
+
+(defn- alternatives [[action & others]]
+  (cons (caption action) (map #(str "or " (caption %)) others)))
+
 (defn- arrows
   "[from to lines], with one arrow for all actions between two states."
   [{:keys [transitions]}]
   (for [[[from to] alike] (sort-by key (group-by (juxt first peek) transitions))]
-    [from to (mapcat (comp text/lines action/words second) alike)]))
+    [from to (mapcat text/lines (alternatives (map second alike)))]))
 
 (defn- stuck [{:keys [states accepting transitions]}]
   (into (sorted-set) (remove (into (set accepting) (map first) transitions)) (range states)))

@@ -45,6 +45,6 @@
   its own statements inside labels, so all but harmless characters are written
   as entities."
   [text-lines]
-  (let [special #"(?i)[^\p{L}\p{N} ,.()!?'/=→★…]|(?<=direction) |(?<=www|^\d{1,9})[.)]|^ "
+  (let [special #"(?i)(?!\[[\d ]+\](?!\()|(?<=\d)\])[^\p{L}\p{N} ,.()!?'/=→★…]|(?<=direction) |(?<=www|^\d{1,9})[.)]|^ "
         text (str/join "<br/>" (map #(str/replace % special entity) text-lines))]
     (if (str/blank? text) "#160;" text)))

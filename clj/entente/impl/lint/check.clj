@@ -20,9 +20,8 @@
     (throw (arguments/invalid check (str "is not a check. They are " (str/join ", " built-in) "."))))
   (into {} (comp (remove (set exclude)) (map (juxt identity vector))) include))
 
-(defn- result [check-name formula {:keys [witness then] :as outcome}]
-  (-> (cond-> outcome
-        witness (assoc :witness (mapv :label witness) :then (keyword then)))
+(defn- result [check-name formula outcome]
+  (-> (cond-> outcome (:then outcome) (update :then keyword))
       (with-meta {:name check-name :formula (when (vector? formula) formula)})))
 
 (defn run [protocol formulas {:keys [engine witness] :as options}]

@@ -71,7 +71,7 @@
 (defn- check-text [check-name {:keys [verdict witness loop-from then] :as result}]
   (let [formula (:formula (meta result))
         check (if formula (first formula) check-name)
-        run (mapv action/parse witness)]
+        run (mapv (memoize action/parse) witness)]
     (paragraph
       (str (if check-name (pr-str check-name) "The check") (if verdict " holds" " fails")
            (when-let [meaning (or (meanings check)

@@ -52,7 +52,7 @@
 
 (defn words [{:keys [sender receiver] :as action}]
   (let [channel (str sender " → " receiver)
-        payload (when-let [text (payload-text action)] (str " (" text ")"))]
+        payload (when-let [text (payload-text action)] (if (re-matches #"(?s)\(.*\)" text) (str " " text) (str " (" text ")")))]
     (case (:type action)
       :sync (str channel payload)
       :send (str "put " channel payload)

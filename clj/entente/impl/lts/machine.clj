@@ -13,6 +13,10 @@
 
 (def options #{:history :in-flight :max-states})
 
+;; Replies of Native/builderAdvance. One that is not negative is a call to expand.
+(def ^:private ^:const done -1)
+(def ^:private ^:const has-request -3)
+
 (declare aldebaran)
 
 ;; graph holds the handle once build has made it. Unlike a delay, it may be
@@ -52,10 +56,20 @@
           (recur automaton call))
       value)))
 
+(defn- advance!
+  "Builds some more, and says whether there is more to build."
+  [automaton ^long builder]
+  (check-interrupt)
+  (let [reply (long (Native/builderAdvance builder))]
+    (cond
+      (>= reply 0) (automaton/expand! automaton reply nil)
+      (== reply has-request) (automaton/answer! automaton (native/decode (Native/builderRequest builder))))
+    (not (== reply done))))
+
 (defn- finish [automaton ^Handle builder]
   (with-open [_ builder]
     (with-handle [address builder]
-      (while (not (answering automaton #(Native/builderAdvance address))))
+      (while (advance! automaton address))
       (native/own (Native/builderGraph address)))))
 
 (defn of-automaton
