@@ -57,6 +57,8 @@ public final class Native {
 
   public static native void protocolListAdd(long list, long protocol);
 
+  public static native void protocolListAddJson(long list, byte[] protocol);
+
   public static native long checkerNew(long protocolList, byte[] program);
 
   public static native byte[] checkerAdvance(long checker, byte[] answers);

@@ -12,8 +12,10 @@
   (with-open [protocols (native/own (Native/protocolListNew))]
     (native/with-unshared-handle [all protocols]
       (do (doseq [a automata]
-            (native/with-handle [one (automaton/handle a)]
-              (Native/protocolListAdd all one)))
+            (if (map? a)
+              (Native/protocolListAddJson all (native/encode a))
+              (native/with-handle [one (automaton/handle a)]
+                (Native/protocolListAdd all one))))
           (native/own (Native/checkerNew all (native/encode program)))))))
 
 (defn- answer-each
@@ -66,6 +68,7 @@
 
 (defn explore
   "The checker's result for program, whose protocol ids are positions in automata.
+  A map among them is a complete protocol in the JSON format, and needs :elide false.
   docs/checker-internals.md has the formats.
 
   host builds the rest of a program on demand, and is nil for a complete one:

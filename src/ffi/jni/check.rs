@@ -6,7 +6,7 @@ use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass};
 
 use super::handle::Handle;
-use super::{guard, guard_primitive, read_json, write_json};
+use super::{guard, guard_primitive, read_bytes, read_json, write_json};
 use crate::check::Checker;
 use crate::protocol::Protocol;
 
@@ -31,6 +31,21 @@ extern "system" fn Java_entente_impl_Native_protocolListAdd(
     guard_primitive(env, || {
         // SAFETY: one thread uses the list.
         unsafe { list.get_mut() }?.push(Arc::clone(protocol.get()?));
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_protocolListAddJson<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut list: Handle<Protocols>,
+    protocol: JByteArray<'local>,
+) {
+    guard(env, |env| {
+        let protocol = Protocol::from_json(&read_bytes(env, &protocol)?)?;
+        // SAFETY: one thread uses the list.
+        unsafe { list.get_mut() }?.push(protocol);
         Ok(())
     });
 }
