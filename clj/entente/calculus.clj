@@ -197,5 +197,7 @@
   checked, with its casts, in a notation widened for buffers, closes and selects."
   [x]
   (if-some [model (:entente/model (meta x))]
-    (@report-text (expect "a report whose program was explored" :program model))
+    (if (:program model)
+      (@report-text model)
+      (throw (malformed "The report has no program to show: its analysis ended before the first step.")))
     (str (expect "a term, a program or a report of g/check" #(= ::term (type %)) x))))

@@ -195,10 +195,13 @@ impl Judge<'_> {
         }
         let starved = self.bench.commits.list.iter().any(|commit| {
             let mut movers = commit.movers(&self.bench.world);
+            let process = self.bench.world.processes[commit.who as usize];
+            let never_waits = self.model.op_of(process).has_default();
             movers.all(|mover| !moved.contains(&mover))
-                && self
-                    .contest(commit)
-                    .is_none_or(|it| !contested.contains(&it))
+                && (never_waits
+                    || self
+                        .contest(commit)
+                        .is_none_or(|it| !contested.contains(&it)))
         });
         if communicates && !starved {
             self.reach(Fate::Clean);

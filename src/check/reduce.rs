@@ -26,7 +26,9 @@ pub struct Reducer {
     needs: Vec<u64>,
     /// For each process's position, its member.
     member_at: Vec<u32>,
+    /// The set being grown, what it needs, and the other members.
     inside: Vec<u32>,
+    needed: Vec<u64>,
     outside: Vec<u32>,
 }
 
@@ -49,6 +51,7 @@ impl Reducer {
             needs: Vec::new(),
             member_at: Vec::new(),
             inside: Vec::new(),
+            needed: Vec::new(),
             outside: Vec::new(),
         }
     }
@@ -92,31 +95,40 @@ impl Reducer {
     /// Grows a set from `seed`. Returns its number of commits, if that is below `bound`.
     fn close_over_needs(&mut self, seed: u32, bound: usize, work: &mut usize) -> Option<usize> {
         let words = self.touch.words;
+        let needs_of = |member: u32| &self.needs[member as usize * words..][..words];
+        let mut count = self.nodes[seed as usize].commits;
         self.inside.clear();
         self.inside.push(seed);
+        self.needed.clear();
+        self.needed.extend(needs_of(seed));
         self.outside.clear();
-        let others = (0..self.nodes.len() as u32).filter(|&member| member != seed);
-        self.outside.extend(others);
-        let mut count = self.nodes[seed as usize].commits;
-        let mut next = 0;
-        while let Some(&member) = self.inside.get(next).filter(|_| count < bound) {
-            next += 1;
-            *work += 1 + self.outside.len() * words / 2;
-            let needs = &self.needs[member as usize * words..][..words];
-            let mut at = 0;
-            while let Some(&other) = self.outside.get(at) {
+        self.outside
+            .extend((seed + 1..self.nodes.len() as u32).chain(0..seed));
+        let mut before = 0;
+        while count < bound && std::mem::replace(&mut before, self.inside.len()) < self.inside.len()
+        {
+            let mut kept = 0;
+            for at in 0..self.outside.len() {
+                *work += 1 + words / 4;
+                let other = self.outside[at];
                 let node = &self.nodes[other as usize];
                 let touches = self.touch.row(node.state);
-                if needs.iter().zip(touches).all(|(a, b)| a & b == 0) {
-                    at += 1;
-                } else if node.tried {
-                    // Its set, which this one would contain, was no smaller than the best.
-                    return None;
-                } else {
-                    count += node.commits;
-                    self.inside.push(self.outside.swap_remove(at));
+                if self.needed.iter().zip(touches).all(|(a, b)| a & b == 0) {
+                    self.outside[kept] = other;
+                    kept += 1;
+                    continue;
                 }
+                count += node.commits;
+                // The set of a seed that was tried, which this one would contain, was no better.
+                if node.tried || count >= bound {
+                    return None;
+                }
+                self.inside.push(other);
+                unite(&mut self.needed, needs_of(other));
             }
+            self.outside.truncate(kept);
+            // A chain of neighbours is then gathered in one sweep, whichever way it runs.
+            self.outside.reverse();
         }
         (count < bound).then_some(count)
     }

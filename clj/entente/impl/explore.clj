@@ -58,13 +58,13 @@
         (update :plan #(mapv turn-on %)))))
 
 (defn- finish [automata host checker result]
-  (let [program (delay (native/decode (Native/checkerProgram (long checker))))
+  (let [program #(let [encoded (Native/checkerProgram (long checker))] (delay (native/decode encoded)))
         ;; A protocol that reads its history must see every action.
         needs-history? #(and (nth (:residuals result) %) (automaton/history? (nth automata %)))]
-    (cond-> (reduce #(with-full-monitor %1 (:links @program) %2)
+    (cond-> (reduce #(with-full-monitor %1 (:links @(program)) %2)
                     result
                     (filter needs-history? (range (count automata))))
-      (:program? host) (assoc :program @program))))
+      (:program? host) (assoc :program (program)))))
 
 (defn explore
   "The checker's result for program, whose protocol ids are positions in automata.
@@ -77,7 +77,7 @@
     :slot      (fn [state j]) -> {:channel c, :to state}
     :match     (fn [payload protocol sorts]) -> [{:sorts matching, :payload refined} ...]
     :drain     (fn []) -> the table entries appended since the last call
-    :program?  true adds :program, with every edge that was found, to the result
+    :program?  true adds :program to the result: a delay of it, with every edge found
 
   The first three return nil once the host's budget is spent, which makes the
   result incomplete. Throws InterruptedException if the thread is interrupted."

@@ -222,6 +222,7 @@
                                   {:edge (answering edge)
                                    :slot (answering slot)
                                    :match (partial match program automata)
+                                   :program? (:follow-plain? job)
                                    :drain #(drain program)})
                  {:complete false :states 0})]
     (assoc (update-vals (select-keys tables [:sites :links :channels :payloads]) (comp vec :items))

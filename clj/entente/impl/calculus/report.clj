@@ -110,6 +110,17 @@
               "nil-put" [["nil-put" to]]
               [[nil to]])))
 
+(defn- without-hidden-steps
+  "The moves of each state, leading straight past the states that only pass control on."
+  [all-moves]
+  (let [settle (fn [id]
+                 (loop [id id seen #{}]
+                   (let [[[prefix to] & more] (when id (all-moves id))]
+                     (if (and to (not prefix) (not more) (not (seen id)))
+                       (recur to (conj seen id))
+                       id))))]
+    (mapv #(distinct (map (fn [[prefix to]] [prefix (settle to)]) %)) all-moves)))
+
 (defn- state-names
   "Names for the processes, and for the states that branch or are reached in several ways."
   [{:keys [main states]} all-moves]
@@ -130,7 +141,7 @@
     (concat (numbered "P" processes) (numbered "X" joins))))
 
 (defn- process-lines [{:keys [program] :as model}]
-  (let [all-moves (mapv #(moves model %) (:states program))
+  (let [all-moves (without-hidden-steps (mapv #(moves model %) (:states program)))
         named (state-names program all-moves)
         names (into {} named)
         ending #(if (= "abort" (:op (nth (:states program) %))) "err" "0")
@@ -150,16 +161,18 @@
                 chains (distinct (map chain (all-moves id)))]]
       (str label " = " (if (seq chains) (str/join (if select? " + " " ⊕ ") chains) (ending id))))))
 
-(defn text [{:keys [automata program result] :as model}]
-  (let [doubted (filter :doubt (:sites result))
+(defn text [{:keys [automata result] :as model}]
+  (let [program @(:program model)
+        doubted (filter :doubt (:sites result))
         exact? #(and (not= "escaped" (:doubt %)) (seq (:trace %)))
         faults (map-indexed (fn [i found] [found (str "B" (inc (long i)))])
                             (distinct (map #(fault program %) (filter exact? doubted))))
         labels (into {} faults)
         model (assoc model
-                     :casts (into {} (for [{:keys [link site] :as entry} doubted]
-                                       [[site link] (if (exact? entry) (labels (fault program entry)) "⋯")]))
-                     :later-links (into {} (keep #(when (= "link" (:op %)) [(:channel %) (:link %)])) (:states program)))]
+                :program program
+                :casts (into {} (for [{:keys [link site] :as entry} doubted]
+                                  [[site link] (if (exact? entry) (labels (fault program entry)) "⋯")]))
+                :later-links (into {} (keep #(when (= "link" (:op %)) [(:channel %) (:link %)])) (:states program)))]
     (str/join "\n" (concat (mapcat #(type-lines (channel-name model %1) %2) (range) automata)
                            (process-lines model)
                            (map #(fault-line model %) faults)))))

@@ -42,7 +42,7 @@
   (let [result (explore 3 (assoc (host 3) :program? true))]
     (is (= {:complete true :rejected false :findings [] :plan [{:link 0 :mode "off"}]}
            (select-keys result [:complete :rejected :findings :plan])))
-    (is (= [{:payload 1 :to 2}] (get-in result [:program :states 1 :branches 0 :on])))))
+    (is (= [{:payload 1 :to 2}] (get-in @(:program result) [:states 1 :branches 0 :on])))))
 
 (deftest traces-a-violation
   (let [{[finding] :findings :as result} (explore 1 (host 2))]

@@ -1,0 +1,32 @@
+(ns bench.checker.cost
+  "What one check costs this process. Its peak memory counts only in a fresh JVM on Linux."
+  (:require
+   [bench.harness :as harness]
+   [entente.impl.explore :as explore])
+  (:import
+   (java.lang.management ManagementFactory)
+   (java.nio.file Files Path)))
+
+(set! *warn-on-reflection* true)
+
+(defn- peak-megabytes []
+  (let [status (Files/readString (Path/of "/proc/self/status" (make-array String 0)))]
+    (/ (double (parse-long (second (re-find #"VmHWM:\s*(\d+)" status)))) 1024)))
+
+(defn- processor-seconds []
+  (/ (.getCurrentThreadCpuTime (ManagementFactory/getThreadMXBean)) 1e9))
+
+(defn of-check
+  "The cost of checking `program`, after warming up on a small part of it."
+  [automata program]
+  (dotimes [_ 20]
+    (explore/explore automata (assoc program :budget 100) nil))
+  (processor-seconds)
+  (let [resident (harness/resident-megabytes)
+        start (processor-seconds)
+        {:keys [complete findings states]} (explore/explore automata program nil)]
+    {:seconds (- (double (processor-seconds)) (double start))
+     :megabytes (- (double (peak-megabytes)) (double resident))
+     :states states
+     :complete? complete
+     :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))}))

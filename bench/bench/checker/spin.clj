@@ -1,0 +1,48 @@
+(ns bench.checker.spin
+  "Runs Spin on a model of bench/promela, with its partial-order reduction on."
+  (:require
+   [clojure.java.io :as io]
+   [clojure.java.shell :as shell]
+   [clojure.string :as str])
+  (:import
+   (java.io File)
+   (java.nio.file Files)
+   (java.nio.file.attribute FileAttribute)))
+
+(set! *warn-on-reflection* true)
+
+(defn- timed
+  "A command's output and its processor time in seconds."
+  [directory command]
+  (let [{:keys [err exit out]} (shell/sh "bash" "-c" (str "LC_ALL=C; TIMEFORMAT='%U %S'; time { " command "; }") :dir directory)]
+    (when-not (zero? (long exit))
+      (throw (ex-info (str command " failed. It needs spin and cc on the PATH.\n" out err) {})))
+    {:out out :seconds (reduce + (map parse-double (str/split (last (str/split-lines err)) #" ")))}))
+
+(defn- search
+  "Goes on past a deadlock, as the checker does."
+  [directory depth table-bits]
+  (let [{:keys [out seconds]} (timed directory (str "./pan -n -c0 -m" depth " -w" table-bits))
+        figure #(parse-double (second (re-find % out)))]
+    (when (re-find #"max search depth too small|Search not completed" out)
+      (throw (ex-info (str "Spin's search was cut short.\n" out) {})))
+    {:seconds seconds
+     :states (long (figure #"(\S+) states, stored"))
+     :depth (long (figure #"depth reached (\d+)"))
+     :megabytes (figure #"(\S+)\s+total actual memory usage")
+     :deadlock? (pos? (double (figure #"errors: (\d+)")))}))
+
+(defn verify
+  "The :states, :seconds and :megabytes of a search, whether it found a :deadlock?,
+  and the :compile-seconds before it. A first search sizes the stack and the hash table."
+  [model parameters]
+  (let [directory (.toFile (Files/createTempDirectory "entente-spin" (make-array FileAttribute 0)))
+        definitions (str/join " " (for [[k value] parameters] (str "-D" (name k) "=" value)))]
+    (try
+      (io/copy (slurp (io/resource (str "promela/" model ".pml"))) (io/file directory "model.pml"))
+      (let [built (timed directory (str "spin " definitions " -a model.pml && cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK -o pan pan.c"))
+            {:keys [depth states]} (search directory 20000000 24)
+            table-bits (max 10 (- 64 (Long/numberOfLeadingZeros states)))]
+        (assoc (search directory (+ (long depth) 10) table-bits) :compile-seconds (:seconds built)))
+      (finally
+        (run! #(.delete ^File %) (reverse (file-seq directory)))))))
