@@ -70,6 +70,7 @@ unsafe impl Send for entente_host {}
 unsafe impl Sync for entente_host {}
 
 // SAFETY, for each call below: the host gave this callback and its userdata for the purpose.
+#[allow(clippy::not_unsafe_ptr_arg_deref)] // Payloads are only handed back to the host.
 impl Host for entente_host {
     type Value = *mut c_void;
 

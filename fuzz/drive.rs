@@ -1,0 +1,122 @@
+//! Feeds any bytes to the entry points that read documents, and uses what they accept.
+//!
+//! The fuzz targets call these, and so does the test that replays their seeds and past crashes.
+//! Bad input may be refused. A panic, an internal error or a broken invariant is a failure.
+
+use std::sync::Arc;
+
+use entente::hosted::{self, Host, Hosted, HostedMonitor, Outcome, Payload};
+use entente::lts::{aldebaran as text, bisimilar};
+use entente::monitor::ResidualGraph;
+use entente::protocol::{Action, Kind, RoleId, SortId};
+use entente::{Error, Result, json};
+use serde_json::{Value, json};
+
+const LINT: &[u8] = br#"{"version": 1, "max-states": 40, "in-flight": 2}"#;
+const PROTOCOL: &[u8] = br#"{"version": 1, "protocol": {"op": "cat", "parts": [
+    {"op": "star", "parts": [{"op": "alt", "parts": [
+        {"op": "async", "from": "a", "to": "b", "sort": "Long"},
+        {"op": "sync", "from": "b", "to": "a", "sort": "String"}]}]},
+    {"op": "optional", "parts": [{"op": "close", "from": "a", "to": "b"}]}]}}"#;
+
+/// Takes a call's arguments as its body, so that an input can supply bodies too.
+struct Echo;
+
+impl Host for Echo {
+    type Value = u32;
+
+    fn expand(&self, _: &str, args: &Value) -> Result<Option<Value>> {
+        Ok(Some(args.clone()))
+    }
+
+    fn matches(&self, sort: SortId, value: u32, bound: &[u32]) -> Option<bool> {
+        Some((sort.0 + value + bound.iter().sum::<u32>()) % 3 != 0)
+    }
+
+    fn keep(&self, value: u32) -> u32 {
+        value
+    }
+
+    fn release(&self, _: u32) {}
+}
+
+fn accepted<T>(result: Result<T>) -> Option<T> {
+    if let Err(Error::Internal(cause)) = &result {
+        panic!("{cause}");
+    }
+    result.ok()
+}
+
+fn fixed_protocol() -> Arc<Hosted<Echo>> {
+    Arc::new(Hosted::from_json(PROTOCOL, Echo).unwrap())
+}
+
+/// Takes expected actions in turn with others. A refused step must change nothing.
+fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
+    let protocol = hosted.protocol();
+    let role = |name: &Option<String>| protocol.role(name.as_deref().unwrap_or("a")).unwrap();
+    for turn in 0..16 {
+        accepted(monitor.accepting())?;
+        let before = accepted(monitor.expected())?;
+        let mut action = Action {
+            kind: Kind::ALL[turn % 4],
+            from: role(&None),
+            to: RoleId(0),
+        };
+        if let Some(next) = before.get(turn * 7 % (before.len() + 1)) {
+            let kind = Kind::ALL.into_iter().find(|kind| kind.name() == next.kind);
+            action.kind = kind.unwrap_or(action.kind);
+            (action.from, action.to) = (role(&next.sender), role(&next.receiver));
+        }
+        let value = json!({"id": turn, "at": [1, "x"]});
+        let payload = match turn % 4 {
+            0 => Payload::Json(&value, 1),
+            _ => Payload::Value(turn as u32),
+        };
+        if accepted(monitor.step(action, payload))? != Outcome::Allowed {
+            assert_eq!(accepted(monitor.expected())?, before);
+        }
+    }
+    Some(())
+}
+
+fn exercise(hosted: Hosted<Echo>) -> Option<()> {
+    let hosted = Arc::new(hosted);
+    walk(&hosted, &HostedMonitor::new(Arc::clone(&hosted)))?;
+    accepted(hosted.lint(LINT)).map(drop)
+}
+
+/// Each of these gives `Some` if the input was accepted from start to end.
+pub fn aldebaran(bytes: &[u8]) -> Option<()> {
+    let input = accepted(json::text(bytes))?;
+    let graph = accepted(text::read(input))?;
+    let again = text::read(&text::write(&graph)).expect("what is written reads back");
+    assert!(bisimilar(&graph, &again));
+    exercise(Hosted::new(accepted(text::protocol(input))?, Echo).unwrap())
+}
+
+pub fn protocol(bytes: &[u8]) -> Option<()> {
+    exercise(accepted(Hosted::from_json(bytes, Echo))?)
+}
+
+pub fn lint(bytes: &[u8]) -> Option<()> {
+    accepted(fixed_protocol().lint(bytes)).map(drop)
+}
+
+pub fn program(bytes: &[u8]) -> Option<()> {
+    let mut program: Value = accepted(json::parse(bytes))?;
+    program.as_object_mut()?.insert("budget".into(), json!(300));
+    let hosted = fixed_protocol();
+    let report = accepted(hosted::check(&[&hosted], &json::write(&program).unwrap()))?;
+    for residual in report.residuals.into_iter().flatten() {
+        ResidualGraph::new(Arc::clone(hosted.protocol()), residual).expect("a residual loads");
+    }
+    Some(())
+}
+
+pub fn residual(bytes: &[u8]) -> Option<()> {
+    let hosted = fixed_protocol();
+    let residual = accepted(json::parse(bytes))?;
+    let graph = accepted(ResidualGraph::new(Arc::clone(hosted.protocol()), residual))?;
+    walk(&hosted, &HostedMonitor::residual(Arc::clone(&hosted), graph))
+}
