@@ -2,6 +2,7 @@
 //!
 //! The fuzz targets call these, and so does the test that replays their seeds and past crashes.
 //! Bad input may be refused. A panic, an internal error or a broken invariant is a failure.
+//! Each target gives `Some` if it accepted its input.
 
 use std::sync::Arc;
 
@@ -83,10 +84,10 @@ fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
 fn exercise(hosted: Hosted<Echo>) -> Option<()> {
     let hosted = Arc::new(hosted);
     walk(&hosted, &HostedMonitor::new(Arc::clone(&hosted)))?;
-    accepted(hosted.lint(LINT)).map(drop)
+    accepted(hosted.lint(LINT));
+    Some(())
 }
 
-/// Each of these gives `Some` if the input was accepted from start to end.
 pub fn aldebaran(bytes: &[u8]) -> Option<()> {
     let input = accepted(json::text(bytes))?;
     let graph = accepted(text::read(input))?;
@@ -118,5 +119,8 @@ pub fn residual(bytes: &[u8]) -> Option<()> {
     let hosted = fixed_protocol();
     let residual = accepted(json::parse(bytes))?;
     let graph = accepted(ResidualGraph::new(Arc::clone(hosted.protocol()), residual))?;
-    walk(&hosted, &HostedMonitor::residual(Arc::clone(&hosted), graph))
+    walk(
+        &hosted,
+        &HostedMonitor::residual(Arc::clone(&hosted), graph),
+    )
 }

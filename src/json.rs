@@ -23,7 +23,7 @@ pub fn check_size(bytes: usize) -> Result<()> {
 
 /// Reads a document. An error names the cause, the line and the column.
 pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
-    serde_json::from_str(text(bytes)?).map_err(|error| {
+    serde_json::from_str(text(bytes)?.trim_start_matches('\u{feff}')).map_err(|error| {
         // serde_json has no code for this error, only its text.
         if error.to_string().starts_with("recursion limit exceeded") {
             Error::limit(format!(
@@ -68,6 +68,11 @@ mod tests {
     fn the_stated_size_is_the_limit() {
         assert!(check_size(MAX_BYTES).is_ok());
         assert!(matches!(check_size(MAX_BYTES + 1), Err(Error::Limit(_))));
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        assert_eq!(parse("\u{feff}[1,\r\n2]\r\n".as_bytes()), Ok(vec![1, 2]));
     }
 
     #[test]

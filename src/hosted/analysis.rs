@@ -11,6 +11,9 @@ use crate::check::{Checker, Program, Reply, Report};
 use crate::lts::{Bounds, Builder, aldebaran};
 use crate::{Error, Result, json, lint};
 
+/// The keys that a written program lacks when they are blank.
+const MAY_BE_LEFT_OUT: [&str; 4] = ["lazy", "to", "closed", "on"];
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 struct LintRequest {
@@ -41,12 +44,20 @@ impl<H: Host> Hosted<H> {
 }
 
 /// Checks a program that gives all its edges. Its protocol ids are positions in `protocols`.
-pub fn check<H: Host>(protocols: &[&Hosted<H>], program: &[u8]) -> Result<Report> {
-    let program: Program = json::parse(program)?;
+pub fn check<H: Host>(protocols: &[&Hosted<H>], bytes: &[u8]) -> Result<Report> {
+    let program: Program = json::parse(bytes)?;
     if program.lazy {
         return Err(Error::invalid(
             "The program is lazy, and this host cannot be asked for edges. Give them all.",
         ));
+    }
+    // A misspelt "link" would leave a channel unchecked, and the program proved. serde cannot refuse
+    // unknown keys of flattened types, so look for what did not survive being read.
+    let understood: Value = json::parse(&json::write(&program)?)?;
+    if let Some(path) = dropped_key(&json::parse(bytes)?, &understood) {
+        return Err(Error::invalid(format!(
+            "The program has an unknown key: program{path:.200}."
+        )));
     }
     let cores = protocols.iter().map(|it| Arc::clone(&it.protocol));
     let mut checker = Checker::new(cores.collect(), program)?;
@@ -59,5 +70,23 @@ pub fn check<H: Host>(protocols: &[&Hosted<H>], program: &[u8]) -> Result<Report
                 }
             }
         }
+    }
+}
+
+/// The path to a key that says something in `given`, and is missing from `kept`.
+fn dropped_key(given: &Value, kept: &Value) -> Option<String> {
+    match given {
+        Value::Object(entries) => entries.iter().find_map(|(key, value)| {
+            let is_blank = value.is_null() || value == false || *value == Value::Array(Vec::new());
+            match kept.get(key) {
+                Some(kept) => dropped_key(value, kept).map(|rest| format!(".{key}{rest}")),
+                None if is_blank && MAY_BE_LEFT_OUT.contains(&key.as_str()) => None,
+                None => Some(format!(".{key}")),
+            }
+        }),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            dropped_key(item, &kept[index]).map(|rest| format!("[{index}]{rest}"))
+        }),
+        _ => None,
     }
 }

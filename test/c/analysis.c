@@ -86,6 +86,7 @@ static void bad_programs(void) {
 #define CHECKING(text) entente_check(NULL, 0, JSON(text), &report)
   GIVES(ENTENTE_INVALID, "7", CHECKING("{'version': 1, 'main': 7, 'states': [{'op': 'end'}]}"));
   GIVES(ENTENTE_INVALID, "protocol", CHECKING(PROGRAM("{}")));
+  GIVES(ENTENTE_INVALID, "unknown key: program.payloads[1].mabye", CHECKING(PROGRAM("{'mabye': ['Long']}")));
   GIVES(ENTENTE_INVALID, "lazy", CHECKING("{'version': 1, 'main': 0, 'lazy': true, 'states': [{'op': 'end'}]}"));
   GIVES(ENTENTE_LIMIT, "budget", CHECKING("{'version': 1, 'main': 0, 'budget': 1000000000, 'states': [{'op': 'end'}]}"));
 }

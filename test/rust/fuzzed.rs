@@ -10,7 +10,11 @@ fn replay(target: &str, drive: fn(&[u8]) -> Option<()>) {
     for entry in fs::read_dir(format!("fuzz/seeds/{target}")).unwrap() {
         let path = entry.unwrap().path();
         println!("{}", path.display());
-        let is_crash = path.file_name().unwrap().to_string_lossy().starts_with("crash-");
+        let is_crash = path
+            .file_name()
+            .unwrap()
+            .to_string_lossy()
+            .starts_with("crash-");
         assert!(drive(&fs::read(&path).unwrap()).is_some() || is_crash);
     }
 }
