@@ -161,15 +161,15 @@ impl Wide {
             if at < routed.len() && part.routing == Routing::Unrouted {
                 continue;
             }
-            if let Some(term) = part.run.plain() {
-                if seen.contains(&term) {
-                    continue;
-                } else if seen.len() < seen.inline_size() {
-                    seen.push(term);
-                }
+            let (state, before) = (part.run.plain(), choices.len());
+            if state.is_some_and(|term| seen.contains(&term)) {
+                continue;
             }
             part.run
                 .gather(store, action, path.into_part(index), choices)?;
+            if choices.len() > before && seen.len() < seen.inline_size() {
+                seen.extend(state);
+            }
         }
         Ok(())
     }

@@ -136,8 +136,40 @@ impl Store {
                 let parts = inside(self, parts);
                 self.par(&parts)
             }
-            _ => self.intern(Node::Causal(body)),
+            _ => match (levels > 0).then(|| self.absorbed_by_par(body)).flatten() {
+                Some(par) => self.causal_within(par, levels),
+                None => self.intern(Node::Causal(body)),
+            },
         }
+    }
+
+    /// Under `causal`, what follows a `par` and shares roles with one part only belongs to that
+    /// part. If that goes for all of it, as for closes after queues, the whole is a `par`.
+    fn absorbed_by_par(&mut self, body: Term) -> Option<Term> {
+        const FOLLOWERS: u8 = 64;
+        let (head, tail) = self.uncons(body);
+        let Node::Par(parts) = self.node(head) else {
+            return None;
+        };
+        if self.summary(tail).length > FOLLOWERS {
+            return None;
+        }
+        let lanes = |term| self.summary(term).lanes;
+        let mut owned: SmallVec<[u64; 8]> = parts.iter().map(|&part| lanes(part)).collect();
+        let mut moved = SmallVec::<[(usize, Term); 8]>::new();
+        for follower in self.sequence(tail) {
+            let mut sharing = (0..owned.len()).filter(|&at| owned[at] & lanes(follower) != 0);
+            let (owner, None) = (sharing.next().unwrap_or(0), sharing.next()) else {
+                return None;
+            };
+            owned[owner] |= lanes(follower);
+            moved.push((owner, follower));
+        }
+        let mut parts = parts.clone();
+        for (owner, follower) in moved {
+            parts[owner] = self.cat(parts[owner], follower);
+        }
+        Some(self.par(&parts))
     }
 
     pub(super) fn call(&mut self, id: u32, env: Term, past: Term) -> Term {

@@ -71,7 +71,10 @@ impl Store {
     pub(super) fn revive_ids(&mut self, node: &Node) {
         match *node {
             Node::Call { id, .. } => self.unused_calls.remove(&id),
-            Node::Act(_, guard) => guard.sort.is_some_and(|it| self.unused_sorts.remove(&it.0)),
+            Node::Act(_, guard)
+            | Node::Remainder {
+                guard: Some(guard), ..
+            } => guard.sort.is_some_and(|it| self.unused_sorts.remove(&it.0)),
             _ => false,
         };
     }
@@ -175,8 +178,10 @@ impl Store {
                 self.unused_calls.insert(id);
             }
             Node::Act(_, Guard { sort: Some(id), .. })
-                if id.0 >= FIXED_SORTS && !self.sort_pins.contains_key(&id.0) =>
-            {
+            | Node::Remainder {
+                guard: Some(Guard { sort: Some(id), .. }),
+                ..
+            } if id.0 >= FIXED_SORTS && !self.sort_pins.contains_key(&id.0) => {
                 self.unused_sorts.insert(id.0);
             }
             _ => {}

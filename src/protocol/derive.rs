@@ -52,7 +52,7 @@ impl Walk<'_> {
     pub fn derive_node(&mut self, term: Term, action: Action) -> Walked<Edges> {
         let mut edges = match *self.store.node(term) {
             Node::Cat(..) => self.derive_cat(term, action)?,
-            Node::Alt(ref parts) => self.derive_alt(&parts.clone(), action)?,
+            Node::Alt(_) => self.derive_alt(term, action)?,
             Node::Par(ref parts) => self.derive_par(&mut parts.clone(), action)?,
             Node::Star(body) => {
                 let edges = self.derive(body, action)?;
@@ -98,7 +98,8 @@ impl Walk<'_> {
         Ok(edges)
     }
 
-    fn derive_alt(&mut self, branches: &[Term], action: Action) -> Walked<Edges> {
+    fn derive_alt(&mut self, choice: Term, action: Action) -> Walked<Edges> {
+        let branches = self.branches(choice, action)?;
         let mut edges = Edges::new();
         self.each(branches.len(), |walk, index| {
             edges.extend(walk.derive(branches[index], action)?);

@@ -7,6 +7,7 @@
 
 mod action;
 mod binding;
+mod branches;
 mod build;
 mod causal;
 mod code;

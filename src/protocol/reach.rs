@@ -19,6 +19,9 @@ pub struct Reach {
     pub sorts: Vec<(Action, SortId)>,
     /// Whether the search gave up on a recursion.
     pub cut_short: bool,
+    /// With [`Extent::StrictlyNext`], the moves found, and each `causal` part with its history.
+    moves: Vec<Move>,
+    causal: Vec<(Term, Term)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,11 +47,15 @@ impl Walk<'_> {
                     reach.actions.push(action);
                     let sort = guard.sort.filter(|_| extent == Extent::Ever);
                     reach.sorts.extend(sort.map(|sort| (action, sort)));
+                    if extent == Extent::StrictlyNext {
+                        reach.moves.push(Move::Act(action, guard.sort));
+                    }
                     continue;
                 }
                 Node::Constant => {
                     let wild = term == Term::WILDCARD;
                     reach.actions.extend(wild.then_some(Action::UNNAMED));
+                    reach.moves.extend(wild.then_some(Move::Wildcard));
                     continue;
                 }
                 _ if !seen.insert(visit) => continue,
@@ -62,6 +69,7 @@ impl Walk<'_> {
                     Ok(whole.then_some(body))
                 }
                 Node::Causal(_) if extent == Extent::StrictlyNext => {
+                    reach.causal.push((term, past));
                     reach.cut_short = true;
                     continue;
                 }
@@ -137,18 +145,27 @@ impl Store {
     /// What a state allows next, sorted. This is for people to read, so it leaves out what is
     /// past the limits on looking ahead under `causal`.
     pub fn expected(&mut self, state: Term) -> Lazy<Vec<Move>> {
-        let (mut moves, mut beyond) = (Vec::new(), None);
-        for action in self
-            .walk_resuming(Key::of(state), |walk| walk.reach(state, Extent::Next))?
-            .actions
-        {
-            match self.derive(state, action, Mode::Strict) {
-                Ok(derived) => {
-                    let edges = self.edges(derived).iter();
-                    moves.extend(edges.filter_map(|edge| label(action, edge.guard)));
+        let reach = |store: &mut Self, term, extent| {
+            store.walk_resuming(Key::of(term), |walk| walk.reach(term, extent))
+        };
+        let Reach {
+            mut moves, causal, ..
+        } = reach(self, state, Extent::StrictlyNext)?;
+        let mut beyond = None;
+        for (part, past) in causal {
+            let part = match past {
+                Term::NONE => part,
+                _ => self.intern(Node::Traced(past, part)),
+            };
+            for action in reach(self, part, Extent::Next)?.actions {
+                match self.derive(part, action, Mode::Strict) {
+                    Ok(derived) => {
+                        let edges = self.edges(derived).iter();
+                        moves.extend(edges.filter_map(|edge| label(action, edge.guard)));
+                    }
+                    Err(limit @ Halt::Failed(Error::Limit(_))) => beyond = Some(limit),
+                    Err(halt) => return Err(halt),
                 }
-                Err(limit @ Halt::Failed(Error::Limit(_))) => beyond = Some(limit),
-                Err(halt) => return Err(halt),
             }
         }
         moves.sort_unstable();

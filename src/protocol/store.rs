@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::binding::{self, Rewrite};
+use super::branches::Branches;
 use super::limits::CACHE_BYTES;
 use super::names::Names;
 use super::resume::Frontier;
@@ -78,6 +79,7 @@ pub struct Caches {
     pub derived: FxHashMap<Key, Derived>,
     edges: Vec<Edge>,
     pub rewrites: FxHashMap<(Term, Rewrite), Term>,
+    pub branches: FxHashMap<Term, Branches>,
     pub frontiers: FxHashMap<Key, Frontier>,
     pub slots: FxHashMap<Term, Box<[u32]>>,
     pub routes: FxHashMap<Term, Option<Arc<[Action]>>>,

@@ -34,6 +34,8 @@ public final class Native {
 
   public static native void protocolSetCacheBudget(long protocol, long bytes);
 
+  public static native long protocolCacheBytes(long protocol);
+
   public static native long residualNew(long protocol, byte[] residual);
 
   public static native long monitorNew(long protocol);

@@ -1,13 +1,14 @@
 (ns entente.impl.automaton
   "A protocol's automaton in the core, shared by all its monitors and checks."
   (:require
+   [entente.impl.native :as native]
    [entente.impl.role :as role]
    [entente.impl.spec.encode :as encode]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.survey :as survey])
   (:import
-   (entente.impl Likeness SortTable)
+   (entente.impl Likeness Native SortTable)
    (entente.impl.spec.encode Tables)
    (entente.impl.spec.node Protocol)
    (java.util.concurrent ConcurrentHashMap)
@@ -84,13 +85,26 @@
     (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
 
 (def ^:private max-cached 512)
+(def ^:private max-cached-bytes (* 48 1024 1024))
 
 (defonce ^:private ^ConcurrentHashMap cache (ConcurrentHashMap.))
+
+(defn- weight
+  "The bytes in an automaton's native cache, which its tables grow with. One
+  large protocol must not crowd itself out, so this has a ceiling."
+  [cached]
+  (min (quot (long max-cached-bytes) 4)
+       (native/with-unshared-handle [address (handle cached)]
+         (Native/protocolCacheBytes address))))
+
+(defn- full? []
+  (or (<= (long max-cached) (.size cache))
+      (< (long max-cached-bytes) (long (transduce (map weight) + (.values cache))))))
 
 (defn- make-room!
   "Drops the automata that have not been used again since the last time."
   []
-  (while (<= (long max-cached) (.size cache))
+  (while (full?)
     (doseq [[k ^Automaton cached] cache]
       (when-not (.getAndSet ^AtomicBoolean (.-used cached) false)
         (.remove cache k)))))

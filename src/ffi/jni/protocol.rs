@@ -116,3 +116,12 @@ extern "system" fn Java_entente_impl_Native_protocolSetCacheBudget(
         Ok(())
     });
 }
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_Native_protocolCacheBytes(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    protocol: Handle<Arc<Protocol>>,
+) -> jlong {
+    guard_primitive(env, || Ok(protocol.get()?.cache_bytes() as jlong))
+}

@@ -125,6 +125,35 @@ fn messages_in_flight_add_nothing_to_the_cache() {
 }
 
 #[test]
+fn queues_side_by_side_stay_apart_when_closes_follow() {
+    let senders = group(
+        "star",
+        [group(
+            "alt",
+            [act("async", "a", "c"), act("async", "b", "c")],
+        )],
+    );
+    let fan_in = group(
+        "causal",
+        [senders, act("close", "a", "c"), act("close", "b", "c")],
+    );
+    let bytes_with = |in_flight: usize| {
+        let mut monitor = Monitor::new(plain(&fan_in));
+        let m = &mut monitor;
+        assert!((0..in_flight).all(|_| allows(m, Send, "a", "c") && allows(m, Send, "b", "c")));
+        assert!(
+            allows(m, Close, "a", "c") && !allows(m, Send, "a", "c") && allows(m, Close, "b", "c")
+        );
+        assert!(
+            (0..in_flight).all(|_| allows(m, Receive, "b", "c") && allows(m, Receive, "a", "c"))
+        );
+        assert_eq!(m.accepting(), Ok(true));
+        monitor.protocol().cache_bytes()
+    };
+    assert_eq!(bytes_with(20), bytes_with(2000));
+}
+
+#[test]
 fn a_space_bounds_the_messages_in_flight() {
     let queue = group("causal", [group("star", [act("async", "a", "b")])]);
     let mut space = Space::new(plain(&queue)).with_in_flight(3);

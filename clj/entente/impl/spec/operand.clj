@@ -2,7 +2,8 @@
   "Compiles what stands inside protocol forms: roles, sorts and plain expressions.
 
   A context has :scope (code for the scope), :locals, :bound (the names that
-  s/bind has in scope), :place, and :found, an atom of what the site mentions."
+  s/bind has in scope), :place, :size (the forms in the current method), and
+  :found, an atom of what the site mentions."
   (:require
    [clojure.string :as str]
    [entente.impl.role :as role]
@@ -29,6 +30,7 @@
                            (symbol (str/replace (name %) bound-suffix ""))))
                   locals)
      :place (source/place form nil)
+     :size (volatile! 0)
      :found (atom {})}))
 
 (defn note! [ctx kind item]

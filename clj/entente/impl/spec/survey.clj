@@ -25,15 +25,16 @@
                 (-> (mapv #(scope/read scope %) vars)
                     (into (map (fn [[k arity place]] (registry/definition scope k arity place))) calls)))]
     (tree/each-within protocol
-                      (fn [value]
-                        (cond
-                          (node/protocol? value) (named (.-site ^Protocol value))
-                          (node/definition? value) (conj (named (:site value)) (:body value))
-                          (var? value) [(scope/read scope value)]
-                          (keyword? value) (do (registry/look-up registry/roles scope value)
-                                               (vals (registry/look-up registry/sessions scope value)))
-                          (fn? value) (some-> (meta value) vals)
-                          (or (instance? clojure.lang.IRef value) (volatile? value)) (do (vswap! references conj value) nil))))
+      false
+      (fn [value]
+        (cond
+          (node/protocol? value) (named (.-site ^Protocol value))
+          (node/definition? value) (conj (named (:site value)) (:body value))
+          (var? value) [(scope/read scope value)]
+          (keyword? value) (do (registry/look-up registry/roles scope value)
+                               (vals (registry/look-up registry/sessions scope value)))
+          (fn? value) (some-> (meta value) vals)
+          (or (instance? clojure.lang.IRef value) (volatile? value)) (do (vswap! references conj value) nil))))
     (when (some :derefs? @sites)
       (run! #(scope/read scope %) @references))
     (boolean (some :history? @sites))))

@@ -27,8 +27,18 @@
                           place)))
   (partition 2 bindings))
 
-(defn- group [ctx op forms]
-  `(node/group ~op ~(mapv #(part ctx %) forms)))
+(defn- group
+  "A JVM method has room for a few hundred actions, so a large group is spread over functions."
+  [{:keys [size] :as ctx} op forms]
+  (let [before @size
+        parts (if (< 16 (count forms))
+                (mapv #(group ctx op %) (partition-all (max 16 (quot (+ (count forms) 15) 16)) forms))
+                (mapv #(part ctx %) forms))
+        code `(node/group ~op ~parts)]
+    (if (< (- @size before) 16)
+      code
+      (do (vreset! size (inc before))
+          `((fn [] ~code))))))
 
 (defn- body [ctx forms]
   (if (= 1 (count forms))
@@ -183,6 +193,7 @@
 
 (defn- part [ctx form]
   (let [{:keys [scope locals place] :as ctx} (update ctx :place #(source/place form %))]
+    (vswap! (:size ctx) inc)
     (cond
       (vector? form) (group ctx :cat form)
       (keyword? form) (call ctx `node/session form [])

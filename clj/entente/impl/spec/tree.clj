@@ -15,14 +15,16 @@
 (set! *warn-on-reflection* true)
 
 (defn each-within
-  "Calls f once on each value inside a root. What f returns is searched too."
-  [root f]
+  "Calls f once on each value inside a root. What f returns is searched too,
+  and a lazy seq only if `realize?`."
+  [root realize? f]
   (let [seen (Collections/newSetFromMap (IdentityHashMap.))
         todo (doto (ArrayList.) (.add root))]
     (while (and (not (.isEmpty todo)) (< (.size seen) (* 4 (long scope/max-parts))))
       (let [value (.remove todo (unchecked-dec-int (.size todo)))]
         (when (and (not (or (nil? value) (number? value) (string? value))) (.add seen value))
-          (.addAll todo (Likeness/parts value))
+          (when (or realize? (not (instance? clojure.lang.IPending value)) (realized? value))
+            (.addAll todo (Likeness/parts value)))
           (some->> ^java.util.Collection (f value) (.addAll todo)))))))
 
 (defn- variables-read
@@ -32,9 +34,10 @@
     []
     (let [found (volatile! #{})]
       (each-within [(.-a call) (.-b call)]
-                   #(when (sort/bound? %)
-                      (vswap! found conj (.-variable ^Bound %))
-                      nil))
+        true
+        #(when (sort/bound? %)
+           (vswap! found conj (.-variable ^Bound %))
+           nil))
       (filterv @found (sort variables)))))
 
 (defn call-of

@@ -62,6 +62,17 @@
     (s/causal (s/loop l [i 0] (s/--> "c" "d") (s/recur l (inc i)))) "causal")
   (is (says? :entente/limit "100000" (failure #(s/to-json (s/loop l [i 0] (s/--> "a" "b") (s/recur l (inc i))))))))
 
+(deftest a-long-literal-compiles
+  (let [protocol (support/evaluate 'entente.spec.errors-test `(s/cat ~@(for [i (range 2000)] `(s/--> ~i "a" "b"))))]
+    (is (= :complete (apply outcome protocol (map ab (range 2000)))))))
+
+(deftest a-refusal-at-the-start-of-a-wide-protocol-lists-every-action
+  (doseq [protocol [(s/par-every [i (range 10000)] (s/--> "a" ("w" i)))
+                    (s/* (s/alt-every [i (range 10000)] (s/--> "a" ("w" i))))]
+          :let [m (support/start protocol)]]
+    (is (= 10000 (count (:expected (support/step! m (ab))))))
+    (is (not-any? #(support/step! m [:sync "a" (str "w[" % "]")]) (range 10000)))))
+
 (deftest large-protocols-are-no-trouble
   (let [step (s/--> "a" "b")]
     (are [protocol] (= :complete (apply outcome protocol (repeat 20000 (ab))))
