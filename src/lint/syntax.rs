@@ -83,6 +83,8 @@ impl<'g> Reader<'g> {
                 _,
             ) => self.on_channels(operator, arguments),
             _ => {
+                // A wrong operator is the cause, however its arguments then look.
+                apply(&mut Formulas::new(), operator, &vec![TRUE; arguments.len()])?;
                 let parts = arguments.iter().map(|part| self.read(part));
                 let parts = parts.collect::<Result<Vec<_>>>()?;
                 apply(&mut self.formulas, operator, &parts)

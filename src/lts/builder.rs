@@ -33,6 +33,8 @@ impl Bounds {
     }
 }
 
+/// With no bound given, a channel that holds more than this is taken for an endless queue.
+const MAX_IN_FLIGHT: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
 /// What it costs a host to read one action of a history, in the steps of [`Space::work`].
 const HOST_COST: usize = 10;
@@ -40,6 +42,8 @@ const HOST_COST: usize = 10;
 /// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
 pub struct Builder {
     space: Space,
+    /// Whether the host asked for runs to be left out.
+    bounded: bool,
     limits: Limits,
     draft: Draft,
     /// The space's state for each of ours, and the reverse.
@@ -53,7 +57,12 @@ impl Builder {
     pub fn new(protocol: Arc<Protocol>, bounds: Bounds) -> Result<Self> {
         let limits = bounds.limits()?;
         Ok(Self {
-            space: bounds.space(protocol)?,
+            space: Bounds {
+                in_flight: bounds.in_flight.or(Some(MAX_IN_FLIGHT)),
+                ..bounds
+            }
+            .space(protocol)?,
+            bounded: bounds.in_flight.is_some(),
             limits,
             draft: Draft::new(limits),
             states: Vec::new(),
@@ -105,6 +114,9 @@ impl Builder {
                 edges.push(Edge { label, to });
             }
             for step in self.space.held_back().to_vec() {
+                if !self.bounded {
+                    return Err(endless_queue(&self.space.protocol().label(step)).into());
+                }
                 let label = self.label(step);
                 self.draft.hold_back(label);
             }
@@ -139,6 +151,13 @@ impl Builder {
             self.draft.distinct_label(label, sort)
         })
     }
+}
+
+fn endless_queue(label: &str) -> Error {
+    Error::limit(format!(
+        "Under causal, {label} can put more than {MAX_IN_FLIGHT} messages in flight, so the state \
+         machine may be unbounded. Set in-flight to the size of the buffers, such as 2."
+    ))
 }
 
 impl Graph {

@@ -167,7 +167,7 @@ impl Space {
         }
         if rest != Term::END {
             let mut found = store.walk(|walk| walk.successors(rest))?;
-            if let Some(bound) = bound {
+            if let Some(bound) = bound.filter(|_| !separable) {
                 let over;
                 (found, over) = store.walk(|walk| walk.split_by_bound(&found, bound))?;
                 self.held_back.extend(over.iter().map(|&(step, _)| step));

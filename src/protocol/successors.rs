@@ -64,7 +64,7 @@ impl Walk<'_> {
         for &(step, target) in found {
             let queued = match step {
                 Move::Act(send, _) if send.kind == Kind::Send => {
-                    self.queued(target, send, false)?
+                    self.queued(target, send, false)? + self.lone_dequeues(target, send)?
                 }
                 _ => 0,
             };
@@ -75,6 +75,19 @@ impl Walk<'_> {
             }
         }
         Ok((kept, over))
+    }
+
+    /// The dequeues that a state starts with outside `causal`, which is dropped around one action.
+    fn lone_dequeues(&mut self, term: Term, send: Action) -> Walked<isize> {
+        let kind = Kind::Receive;
+        match self.store.node(self.store.uncons(term).0).clone() {
+            Node::Act(own, _) => Ok(isize::from(own == Action { kind, ..send })),
+            Node::Par(parts) => {
+                let count = |&part| self.nested(|walk| walk.lone_dequeues(part, send));
+                parts.iter().map(count).sum()
+            }
+            _ => Ok(0),
+        }
     }
 
     /// How many more dequeues than enqueues a state has, under `causal`, on an action's channel.

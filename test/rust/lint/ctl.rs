@@ -178,6 +178,7 @@ fn depth_needs_no_stack() {
 fn a_bad_formula_names_its_fault() {
     let cases = [
         (json!(["AG", 3]), "3 is not a formula"),
+        (json!(["SEND", "a", null]), "named \"SEND\""),
         (json!(["AG"]), "\"AG\" takes 0 arguments"),
         (json!(["send", 1, null]), "1 is not a role's name"),
         (

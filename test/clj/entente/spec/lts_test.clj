@@ -1,5 +1,7 @@
 (ns entente.spec.lts-test
   (:require
+   [clojure.java.io :as io]
+   [clojure.string :as str]
    [clojure.test :refer [are deftest is]]
    [entente.explore :as explore]
    [entente.spec :as s]
@@ -10,6 +12,23 @@
 
 (s/defsession ::looping [i]
   (s/loop again [] (s/-->> ("p" i) ("q" i)) (s/recur again)))
+
+(defn- recorded-machine [{:keys [transitions accepting]}]
+  (let [lines (concat transitions (for [state (conj accepting 99999)] [state "Terminate" state]))]
+    (lts/read-aut (.getBytes (apply str "des (0," (count lines) ",100000)"
+                                    (for [[from label to] lines] (str "\n(" from ",\"" label "\"," to ")")))
+                             "UTF-8"))))
+
+(let [file (io/file "../shared/cases/protocols.edn")]
+  (when (.exists file)
+    (deftest the-recorded-machines-are-the-minimal-ones
+      (doseq [line (str/split-lines (slurp file))
+              :let [recorded (read-string line)
+                    least (lts/minimal (binding [*ns* (the-ns 'entente.spec.lts-test)] (eval (:spec recorded))))]]
+        (is (= (str (lts/minimal (recorded-machine recorded))) (str least)) line)
+        (is (= (count (:transitions recorded)) (:transitions (lts/size least))) line)
+        (is (nil? (explore/difference least (recorded-machine recorded))) line)
+        (is (nil? (explore/difference (recorded-machine recorded) least)) line)))))
 
 (deftest a-machine-describes-itself
   (let [machine (lts/lts (s/cat (s/--> Long "b" ("w" 0 1)) (s/close "a" "b")))]
