@@ -27,10 +27,17 @@
         state (assoc (if deep? (flow/fold-recursion run state arity) state) :top callee)]
     (if (or tail? deep?) (flow/later! run state) state)))
 
-(defn- too-deep? [run state arity]
+(defn- depth-limit
+  "Recursion is unrolled only while a known number or collection may bound it."
+  [run f args]
+  (if (some #(or (number? %) (coll? %)) (concat args (:captured f)))
+    (:depth (:precision run))
+    2))
+
+(defn- too-deep? [state arity limit]
   (let [same? #(identical? arity (:arity %))]
     (or (some same? (mapcat :repeats (:callers state)))
-        (<= (long (:depth (:precision run))) (count (filter same? (:callers state)))))))
+        (<= (long limit) (count (filter same? (:callers state)))))))
 
 (defn- worth-following?
   "A plain `defn` that cannot touch a channel stays unknown under a protocol,
@@ -49,11 +56,12 @@
       (nil? arity) (if model?
                      (unknown-code run state nil args)
                      (flow/throws run state clojure.lang.ArityException))
-      model? (push-frame run state f arity args (and (< 64 (count (:callers state))) (too-deep? run state arity)))
+      (and (:rest? arity) (flow/too-heavy? run (vec args))) (unknown-code run state f args)
+      model? (push-frame run state f arity args (and (< 64 (count (:callers state))) (too-deep? state arity 64)))
       (not (worth-following? run f args)) (unknown-code run state f args)
 
       :else
-      (let [deep? (too-deep? run state arity)]
+      (let [deep? (too-deep? state arity (depth-limit run f args))]
         (some->> plain (notes/add! (:notes run) :followed))
         (cond
           (and deep? (:speculative? run)) (do (notes/note! (:notes run) :widened?)

@@ -11,7 +11,8 @@
    [entente.impl.analysis.value :as v]
    [entente.impl.analysis.widen :as widen])
   (:import
-   (java.util ArrayDeque HashSet LinkedHashMap)))
+   (java.util ArrayDeque HashMap HashSet LinkedHashMap)
+   (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 
@@ -88,11 +89,24 @@
     (update-in state [:top :vague] conj head)
     state))
 
+(defn- thin-out
+  "Where very many paths meet, what tells them apart is mostly data that was
+  built along the way. Forgetting it lets them merge."
+  [run state]
+  (let [^HashMap crowds (:crowds run)
+        here (current state)
+        crowd (inc (long (.getOrDefault crowds here 0)))]
+    (.put crowds here crowd)
+    (if (<= crowd (long (:paths (:precision run))))
+      state
+      (do (notes/note! (:notes run) :widened?)
+          (update-in state [:top :regs] update-vals #(if (and (coll? %) (t/plain? %)) (v/unknown (t/types %)) %))))))
+
 (defn fork
   "Goes on from `(f state choice)` for each of `choices`."
   [run state choices f]
   (if (next choices)
-    (let [state (unsettle (assoc state :calm #{}))]
+    (let [state (thin-out run (unsettle (assoc state :calm #{})))]
       (doseq [choice choices]
         (some->> (f state choice) (later! run))))
     (when (seq choices)
@@ -105,6 +119,8 @@
                 (State. nil [] nil (.-main? state) (.-escaping state) #{} effect)
                 (cond-> (assoc state :top (suspend (.-top state)) :effect effect)
                   (#{:select :close} (:op effect)) (assoc :calm #{})))]
+    (when (and (:speculative? run) (not= :end (:op effect)))
+      (.clear ^ArrayDeque (:todo run)))
     (.putIfAbsent ^LinkedHashMap (:effects run) (state-key state) state)
     nil))
 
@@ -232,6 +248,20 @@
     (may-throw! run state Throwable)
     (give run state result)))
 
+(defn too-heavy?
+  "Work on a value grows with its weight, so that is charged to the budget."
+  [run value]
+  (let [weight (v/weight value)]
+    (.addAndGet ^AtomicLong (:fuel run) (- (quot weight 8)))
+    (< (long v/max-weight) weight)))
+
+(defn give-built
+  "`give` for a value that was just put together from others."
+  [run state value]
+  (if (too-heavy? run value)
+    (give run (lose run state value :widened) (v/unknown (t/types value)))
+    (give run state value)))
+
 (defn apply-result
   "Goes on from a result as `pure` gives them."
   [run state {:keys [values risky? lost unknown-code?] thrown :throws} why]
@@ -242,4 +272,4 @@
       (may-throw! run state Throwable))
     (if thrown
       (throws run state thrown)
-      (fork run state values #(give run %1 %2)))))
+      (fork run state values #(give-built run %1 %2)))))

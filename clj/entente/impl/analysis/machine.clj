@@ -11,7 +11,7 @@
    [entente.impl.analysis.value :as v]
    [entente.impl.analysis.widen :as widen])
   (:import
-   (java.util ArrayDeque HashSet LinkedHashMap)
+   (java.util ArrayDeque HashMap HashSet LinkedHashMap)
    (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
@@ -86,7 +86,7 @@
 
 (defn- collect [run state kind items]
   (if (= :vector kind)
-    (flow/give run state items)
+    (flow/give-built run state items)
     (let [maker (case kind
                   :set 'hash-set
                   :map (if (<= (count items) 16) 'array-map 'hash-map)
@@ -112,7 +112,7 @@
       :recur (turn-again run state instruction values)
       :return (return run state value)
       :throw (throw-value run state instruction value)
-      :closure (flow/give run state (globals/closure (:group instruction) values))
+      :closure (flow/give-built run state (globals/closure (:group instruction) values))
       :sibling (flow/give run state (v/amend value :index (:index instruction)))
       :collect (collect run state (:kind instruction) values)
       :host (call-host run state instruction values)
@@ -133,6 +133,7 @@
         run (assoc analysis
                    :todo todo
                    :seen (HashSet.)
+                   :crowds (HashMap.)
                    :effects effects
                    :settle settle
                    :invoke calls/invoke

@@ -14,15 +14,16 @@
   "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
   its loop, for any variable on a turn with no choice in it, and for the rest.
   `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
-  `:depth` nested calls of one function, `:states` local states, `:fuel` instructions."
-  {:control 1024 :calm 1024 :data 0 :payloads 16 :spawns 1024 :calls 64 :depth 6
+  `:depth` nested calls of one function, `:paths` the ways to reach one choice,
+  `:states` local states, `:fuel` instructions."
+  {:control 1024 :calm 1024 :data 0 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
    :share 1 :states 10000 :fuel 600000})
 
 (def ^:private sharp
-  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :share 1/4 :states 2500 :fuel 150000))
+  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 150000))
 
 (def ^:private blunt
-  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :share 1/4 :states 2500 :fuel 150000))
+  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 150000))
 
 (defn escaped-channels
   "The ids of the program's own channels that an outsider may touch."
@@ -41,7 +42,7 @@
   escape, that may be wrong."
   [job precision]
   (let [budget (or (:budget (:opts job)) default-budget)
-        scale (max 1 (/ budget default-budget))
+        scale (max 1/10 (/ budget default-budget))
         precision (-> (assoc precision :budget (long (Math/ceil (* budget (:share precision)))))
                       (update :states #(long (* scale %)))
                       (update :fuel #(long (* scale %))))

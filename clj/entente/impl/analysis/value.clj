@@ -123,6 +123,23 @@
     :box [(:content x)]
     nil))
 
+(def max-weight
+  "The most parts, at all depths, that a value has. Sharing could double them at every step."
+  16384)
+
+(defn weight
+  "How many parts `x` has at all depths; more than `max-weight` if it has more, or is nested very deeply."
+  ^long [x]
+  (let [too-much (inc (long max-weight))
+        add (fn add ^long [^long total x ^long depth]
+              (if (< 64 depth)
+                too-much
+                (loop [total (inc total) more (seq (parts x))]
+                  (if (and more (< total too-much))
+                    (recur (long (add total (first more) (inc depth))) (next more))
+                    total))))]
+    (add 0 x 0)))
+
 (defn leaves
   "Reduces `f` over every leaf in `x`, at any depth."
   [f init x]
