@@ -11,7 +11,7 @@
    [entente.impl.wording :as wording])
   (:import
    (clojure.lang AFn IFn)
-   (entente.impl Link Port Referee Scope)
+   (entente.impl Context Failure Link Port Referee Scope)
    (java.io Writer)))
 
 (set! *warn-on-reflection* true)
@@ -149,5 +149,8 @@
     (.throwIfStopped scope)
     (when-not (.isWaived scope)
       (when-let [failure (supervisor/unfinished scope [(referee-of monitor)] picture/place-of-caller)]
+        ;; The caller is told, so the parties that are woken need not print it.
+        (when-not (.process (Context/current))
+          (.claimReport ^Failure failure))
         (.breach scope failure)
         (.throwIfStopped scope)))))
