@@ -10,7 +10,7 @@
    [entente.impl.process :as process]
    [entente.impl.script :as script :refer [from from-any to]])
   (:import
-   (entente.impl Context Operation$Style Port)))
+   (entente.impl Context Failure Operation$Style Port)))
 
 (set! *warn-on-reflection* true)
 
@@ -61,7 +61,7 @@
         slots (inner-chan n)]
     (dotimes [_ n]
       (start-worker jobs slots))
-    (script/start :pipeline {:made [slots] :closes (constantly [jobs])}
+    (script/start :pipeline {:made [jobs slots]}
                   (fn feed []
                     (from in (fn [value]
                                (if (nil? value)
@@ -78,7 +78,7 @@
                               (if (nil? value)
                                 (next-slot)
                                 (to out value #(if % (emit outputs) (next-slot)))))))]
-      (script/start :pipeline (closing out close?) next-slot))))
+      (script/start :pipeline (assoc (closing out close?) :made [jobs slots]) next-slot))))
 
 (defn pipeline
   "Like pipe, through the transducer xf, which n threads apply to each value on
@@ -169,10 +169,15 @@
   ([out coll close?]
    (process/thread :onto-chan nil :mixed
                    (^:once fn* []
-                               (loop [items (seq coll)]
-                                 (cond
-                                   (and items (put!! out (first items))) (recur (next items))
-                                   close? (close! out)))))))
+                               (try
+                                 (loop [items (seq coll)]
+                                   (cond
+                                     (and items (put!! out (first items))) (recur (next items))
+                                     close? (close! out)))
+                                 (catch Failure failure
+                                   (when close?
+                                     (impl/close! out))
+                                   (throw failure)))))))
 
 (defn- filled-by [copy coll]
   (let [size (min 100 (bounded-count 100 coll))

@@ -9,7 +9,8 @@
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.channel :as channel]
    [entente.impl.operation :as operation]
-   [entente.impl.process :as process])
+   [entente.impl.process :as process]
+   [entente.impl.wording :as wording])
   (:import
    (clojure.lang Var)
    (entente.impl Failure Operation Operation$Kind Operation$Style)
@@ -109,7 +110,7 @@
   "\"file:line\" of a form that is being expanded."
   [form]
   (let [line (or (:line (meta form)) (:line (meta (first form))) @clojure.lang.Compiler/LINE)]
-    (str (re-find #"[^/\\]*$" (str *file*)) ":" line)))
+    (str (wording/file-name *file*) ":" line)))
 
 (defn- state-machine-compiler
   "core.async has moved it between versions."

@@ -87,11 +87,14 @@
       "receive" (str receiver " to take from " sender)
       "close" (str sender " to close " (pair sender receiver)))))
 
+(defn file-name [path]
+  (re-find #"[^/\\]*$" (str path)))
+
 (defn at
   "The end of a line that names a place, if that is known."
   [{:keys [file line]}]
   (when file
-    (str "  " file (when line (str ":" line)))))
+    (str "  " (file-name file) (when line (str ":" line)))))
 
 (defn section
   "A heading and at most `limit` lines under one another, or nil if there are none."

@@ -225,11 +225,13 @@
                   (support/await-exit handle)))))))
 
 (deftest a-failed-session-closes-the-pipes-that-lead-out
-  (let [out (async/chan)]
-    (thrown (session [k ::ping] nil
-              (a/pipe (k ::a ::b) out)
-              (throw (ex-info "boom" {}))))
-    (is (nil? (async/<!! out)))))
+  (doseq [feed [#(a/pipe (a/chan) %) #(a/pipeline 2 % (map inc) (a/chan)) #(a/tap (a/mult (a/chan)) %)
+                #(a/onto-chan! % (range)) #(a/onto-chan!! % (range))]]
+    (let [out (async/chan)]
+      (thrown (session [] nil
+                (feed out)
+                (throw (ex-info "boom" {}))))
+      (is (some? (async/<!! (async/into [] out)))))))
 
 (deftest a-hub-outlives-the-sessions-that-use-it
   (let [source (a/chan)

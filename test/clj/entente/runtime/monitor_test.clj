@@ -107,6 +107,16 @@
             (is (identical? failure (thrown (a/<!! total))))))
         (support/await-true #(seq @seen))))))
 
+(deftest a-pipeline-into-a-failed-channel-frees-its-threads
+  (let [m (a/monitor (s/--> String ::a ::b))
+        worker (promise)]
+    (support/uncaught
+      (fn [seen]
+        (a/pipeline 1 (m ::a ::b) (map #(do (deliver worker (Thread/currentThread)) %)) (a/to-chan! (range 99)))
+        (is (= :entente/violation (reason (thrown (a/<!! (m ::a ::b))))))
+        (support/await-true #(seq @seen))
+        (support/await-true #(not-any? (fn [frame] (re-find #"entente" (str frame))) (.getStackTrace ^Thread @worker)))))))
+
 (deftest networks
   (let [ring (u/ring a/chan (range 4))
         star (u/star a/chan nil [0 1])
