@@ -1,0 +1,134 @@
+(ns entente.guarantees.trial
+  "Checks and runs one program, and says which guarantees it breaks."
+  (:require
+   [clojure.walk :as walk]
+   [entente.guarantees.edits :as edits]
+   [entente.guarantees.program :as program]
+   [entente.guarantees.schedule :as schedule]
+   [entente.impl.gradual.report :as report]))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private ^:dynamic *schedules* 3)
+
+;; The few programs with more states would take most of the time.
+(def ^:private optimised {:budget 500})
+(def ^:private plain (assoc optimised :elide false :reduce false))
+
+(defn- observe
+  "The `:report` that the session acted on, and unless it was rejected, its `:runs`."
+  [session options]
+  (let [made (volatile! nil)
+        report report/report
+        play #(schedule/play (partial session options) %)
+        first-run (with-redefs [report/report #(vreset! made (report %))] (play 0))]
+    {:report @made
+     :runs (when-not (= :rejected (:outcome first-run))
+             (into [first-run] (map play) (range 1 *schedules*)))}))
+
+(defn- doubted?
+  "True if the report leaves the refused commit at this \"file:line\" to run time."
+  [{:keys [actions verdict]} refused site]
+  (if (or (nil? site) (re-find #"^unknown" site))
+    (not= :proved verdict)
+    (some (fn [{:keys [file line from to status]}]
+            (and (not= :proved status)
+                 (= site (str (re-find #"[^/]*$" file) ":" line))
+                 (or (nil? from) (= [from to] [(:from refused) (:to refused)]))))
+          actions)))
+
+(defn- foreseen?
+  "True if the report allows for this run. A proved session has no findings, so it may not deadlock."
+  [{:keys [complete? findings] :as report} {:keys [outcome refused]}]
+  (let [found? #(or (not complete?) (some (comp % :kind) findings))]
+    (case outcome
+      :violation (some #(doubted? report refused %) (:sites refused))
+      :deadlock (found? #{:deadlock})
+      :incomplete (found? #{:incomplete :orphan})
+      (:passed :process-failed :endless) true)))
+
+(defn- statuses-and-kinds [{:keys [verdict actions findings]}]
+  {:verdict verdict
+   :actions (frequencies (map (juxt :file :line :op :from :to :status) actions))
+   :kinds (set (map :kind findings))})
+
+(defn- marked? [program mark]
+  (some #{mark} (tree-seq coll? seq (:body program))))
+
+(defn- all-dynamic [program]
+  (update program :body #(cons 'g/dynamic (rest %))))
+
+(defn- static->dynamic [program]
+  (update program :body #(walk/postwalk-replace '{g/static g/dynamic} %)))
+
+(defn- test-of
+  "`cases` are those that the guarantee speaks of, and `holds?` must be true of each."
+  [guarantee holds? cases]
+  {:guarantee guarantee :cases (count cases) :broken (first (remove holds? cases))})
+
+(defn- same? [[x y]]
+  (= x y))
+
+(defn- examine [program]
+  (let [session (program/compiled program)
+        {:keys [report runs]} (observe session optimised)
+        reference (observe session plain)
+        rejected? (= :rejected (:verdict report))
+        static? (marked? program 'g/static)
+        loosened (when static? (examine (static->dynamic program)))
+        forced (when (and rejected? (not static?))
+                 (or (:runs (observe (program/compiled (all-dynamic program)) plain)) [{:outcome :rejected}]))
+        checked (or forced (:runs reference))]
+    {:verdict (:verdict report)
+     :runs runs
+     :outcomes (map :outcome (or runs forced))
+     :tests (into [(test-of 1 #(foreseen? report %) (remove (comp #{:rejected} :outcome) checked))
+                   (test-of 2 same? (map vector runs (:runs reference)))
+                   (test-of 3 same? (when (and static? (not rejected?))
+                                      (cons [false (= :rejected (:verdict loosened))]
+                                            (filter (comp #{:passed} :outcome first) (map vector runs (:runs loosened))))))
+                   (test-of 4 same? (when-not (some :exhausted? [report (:report reference)])
+                                      [(mapv statuses-and-kinds [report (:report reference)])]))
+                   (test-of 5 (comp not #{:passed :rejected} :outcome) forced)]
+                  (:tests loosened))}))
+
+(defn trial
+  "The program's `:verdict`, the `:outcomes` of its runs, how many `:cases` each
+  guarantee had, and for those that are `:broken`, the case. An exception from
+  the compiler or the checker breaks :accepted. Call it inside `schedule/with-gates`."
+  [program]
+  (try
+    (let [{:keys [tests] :as result} (examine program)]
+      (assoc (select-keys result [:verdict :outcomes])
+             :cases (apply merge-with + (for [{:keys [guarantee cases]} tests] {guarantee cases}))
+             :broken (into {} (for [{:keys [guarantee broken]} tests :when broken] [guarantee broken]))))
+    (catch Exception e
+      {:verdict :error :broken {:accepted (mapv (juxt :type :message :at) (:via (Throwable->map e)))}})))
+
+(defn thorough-trial
+  "A trial under many schedules."
+  [program]
+  (binding [*schedules* 20] (trial program)))
+
+(defn- smaller
+  "`form` with one list replaced by one of its parts, or with one part left out."
+  [form]
+  (for [path (edits/paths some? form)
+        :let [parts (vec (reduce nth form path))]
+        index (range 1 (count parts))
+        replacement (cond-> []
+                      (and (seq path) (seq? (parts index))) (conj (parts index))
+                      ('#{do let s/cat s/causal s/par s/alt} (first parts))
+                      (conj (apply list (concat (subvec parts 0 index) (subvec parts (inc index))))))]
+    (edits/edit-at form path (constantly replacement))))
+
+(defn shrink
+  "A program, as small as can be found, that still breaks `guarantee`."
+  [program guarantee]
+  (if-let [next-program (first (for [part [:body :protocol]
+                                     form (smaller (part program))
+                                     :let [candidate (assoc program part form)]
+                                     :when (get (:broken (thorough-trial candidate)) guarantee)]
+                                 candidate))]
+    (recur next-program guarantee)
+    program))

@@ -1,0 +1,34 @@
+(ns entente.guarantees.unknown
+  "Functions that generated programs call, and that the checker cannot follow."
+  (:require
+   [entente.async :as a]
+   [entente.guarantees.schedule :as schedule]))
+
+(set! *warn-on-reflection* true)
+
+(defn coin []
+  (= 1 (schedule/draw 2)))
+
+(defn either [x y]
+  (if (coin) y x))
+
+(defn hide [x]
+  x)
+
+(defn fail []
+  (throw (ArithmeticException. "planned")))
+
+(defn may-fail []
+  (when (coin) (fail)))
+
+(defn call [f]
+  (f))
+
+(defn put [channel message]
+  (a/>!! channel message))
+
+(defn take-from [k from to]
+  (a/<!! (k from to)))
+
+(defn close [channel]
+  (a/close! channel))

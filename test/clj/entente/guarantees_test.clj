@@ -1,0 +1,35 @@
+(ns entente.guarantees-test
+  (:require
+   [clojure.test :refer [deftest is testing]]
+   [entente.guarantees.main :as main]
+   [entente.guarantees.program :as program]
+   [entente.guarantees.schedule :as schedule]))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private programs 600)
+
+(deftest generated-programs-keep-the-guarantees
+  (let [{:keys [verdicts outcomes cases broken] :as totals} (main/survey {} (range programs))]
+    (println (main/summary totals))
+    (is (empty? broken) "script/guarantees SEED shows the program")
+    (testing "the programs are varied enough for that to mean something"
+      (doseq [verdict [:proved :cast :rejected]]
+        (is (< 0.1 (/ (verdicts verdict 0) programs)) verdict))
+      (doseq [outcome [:passed :violation :deadlock :incomplete :process-failed]]
+        (is (< 2 (outcomes outcome 0)) outcome))
+      (doseq [guarantee [1 2 3 4 5]]
+        (is (< 50 (cases guarantee 0)) guarantee)))))
+
+(deftest a-seed-fixes-the-schedule
+  (let [session (program/compiled
+                  '{:protocol (s/* (s/--> Long "a" "b"))
+                    :body (let [ab (k "a" "b")]
+                            (a/thread (a/>!! ab 1))
+                            (a/go (a/>! ab 2))
+                            (a/thread (a/put! ab 3))
+                            (mapv (fn [_] (a/<!! ab)) (range 3)))})
+        values (fn [] (schedule/with-gates (fn [] (mapv #(:value (schedule/play (partial session {}) %)) (range 100)))))
+        seen (values)]
+    (is (= seen (values)))
+    (is (= #{[1 2 3] [1 3 2] [2 1 3] [2 3 1] [3 1 2] [3 2 1]} (set seen)))))
