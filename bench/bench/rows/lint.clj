@@ -4,26 +4,39 @@
    [bench.harness :as harness]
    [entente.lint :as lint]
    [entente.spec :as s]
-   [entente.spec.lts :as lts]))
+   [entente.spec.lts :as lts])
+  (:import
+   (java.io Closeable)
+   (java.lang.management ManagementFactory)))
 
 (set! *warn-on-reflection* true)
 
 (defn- lint-loops [width]
   (let [protocol (s/par-every [i (range width)] (s/* (s/-->> Long ("p" i) ("q" i))))]
-    (with-open [^java.io.Closeable machine (lts/lts protocol)]
+    (with-open [^Closeable machine (lts/lts protocol)]
       (when-not (and (= (bit-shift-left 1 width) (:states (lts/size machine)))
                      (:verdict (:may-terminate (lint/lint machine))))
         (throw (ex-info "Lint gave a wrong result." {:width width}))))))
 
+(defn- seconds
+  "The elapsed time of (f), and this thread's CPU time, which a busy machine changes less."
+  [f]
+  (let [cpu #(.getCurrentThreadCpuTime (ManagementFactory/getThreadMXBean))
+        before (cpu)]
+    {:elapsed (/ (harness/nanos f) 1e9) :cpu (/ (- (cpu) before) 1e9)}))
+
 (defn- row [width runs target]
-  {:name (format "par of %d buffered loops (%,d states)" width (bit-shift-left 1 width))
+  {:name (str "par-of-" width "-loops")
    :target target
    :measure (fn []
               (lint-loops 2)
-              (let [seconds (repeatedly runs #(/ (harness/nanos (partial lint-loops width)) 1e9))]
-                {:value (harness/median seconds)
+              (let [times (vec (repeatedly runs #(seconds (partial lint-loops width))))
+                    elapsed (map :elapsed times)]
+                {:value (harness/median elapsed)
                  :unit "s"
-                 :note (format "%.2f to %.2f in %d runs" (apply min seconds) (apply max seconds) runs)}))})
+                 :note (format "%,d states; %.2f to %.2f s in %d runs; CPU %.2f s"
+                               (bit-shift-left 1 width) (apply min elapsed) (apply max elapsed) runs
+                               (harness/median (map :cpu times)))}))})
 
 (def rows
   [(row 14 5 1)
