@@ -20,12 +20,24 @@
 (defn- unknown-code [run state f args]
   (flow/unknown-call run state (cons f args) v/anything :unknown-code))
 
+(defn- waits-again?
+  "Recursion through a model, or by a tail call, shows only as a caller that is there twice."
+  [callers caller]
+  (let [same? #(and (identical? (:arity caller) (:arity %)) (= (:key caller) (:key %)))]
+    (some #(some same? (:repeats % [%])) callers)))
+
 (defn- push-frame [run state f arity args deep?]
-  (let [tail? (:tail? (flow/current state))
-        callee (flow/frame f arity args (flow/context state f))
-        state (cond-> state (not tail?) (update :callers conj (flow/suspend (:top state))))
-        state (assoc (if deep? (flow/fold-recursion run state arity) state) :top callee)]
-    (if (or tail? deep?) (flow/later! run state) state)))
+  (let [callee (flow/frame f arity args (flow/context state f))
+        caller (when-not (:tail? (flow/current state)) (flow/suspend (:top state)))
+        folding (cond deep? arity
+                      (and caller (waits-again? (:callers state) caller)) (:arity caller))
+        state (cond-> state caller (update :callers conj caller))]
+    (cond
+      (and folding (:speculative? run)) (do (notes/note! (:notes run) :widened?)
+                                            (flow/effect! run state {:op :abort}))
+      folding (flow/later! run (assoc (flow/fold-recursion run state folding) :top callee))
+      caller (assoc state :top callee)
+      :else (flow/later! run (assoc state :top callee)))))
 
 (defn- depth-limit
   "Recursion is unrolled only while a known number or collection may bound it."
@@ -64,10 +76,9 @@
       (let [deep? (too-deep? state arity (depth-limit run f args))]
         (some->> plain (notes/add! (:notes run) :followed))
         (cond
-          (and deep? (:speculative? run)) (do (notes/note! (:notes run) :widened?)
-                                              (flow/effect! run state {:op :abort}))
-          (and deep? (t/plain? (cons (:captured f) args))) (do (notes/note! (:notes run) :widened?)
-                                                               (unknown-code run state f args))
+          (and deep? (not (:speculative? run)) (t/plain? (cons (:captured f) args)))
+          (do (notes/note! (:notes run) :widened?)
+            (unknown-code run state f args))
           :else (flow/forgetting run
                                  state
                                  (fn [forget!]
@@ -83,17 +94,21 @@
 (defn- lazy? [x]
   (= :lazy (v/kind x)))
 
-(defn- far-apart?
-  "True of a loop's test that is more turns from ending than will be unrolled."
-  [run n [a b :as args]]
-  (and ('#{< > <= >= = == not=} n)
-       (= 2 (count args))
-       (every? int? args)
-       (< (long (:control (:precision run))) (abs (-' a b)))))
+(defn- look-ahead
+  "A loop whose test is more turns from ending it than will be unrolled is widened at once."
+  [run state n [a b :as args]]
+  (let [turns (when (and (:exit (flow/current state)) ('#{< > <= >= = == not=} n) (= 2 (count args)) (every? int? args))
+                (abs (-' a b)))
+        {:keys [calm control]} (:precision run)]
+    (cond
+      (or (nil? turns) (<= turns control)) state
+      (< calm turns) (flow/unsettle (assoc state :calm #{}))
+      :else (do (notes/note! (:notes run) :cut-short?)
+                (flow/unsettle state)))))
 
 (defn- call-pure [run state n args direct?]
   (let [result (pure/call n args (:escaped? run))
-        state (cond-> state (far-apart? run n args) flow/unsettle)
+        state (look-ahead run state n args)
         {:keys [test?] operands :args} (flow/current state)
         register (when (and test? direct? (:subject result)) (get operands (inc (long (:subject result)))))]
     (if (and (int? register) (next (:cases result)))
@@ -112,13 +127,12 @@
 
 (declare invoke)
 
-(defn- call-core [run state sym args direct?]
-  (let [n (symbol (name sym))
-        [x] args
+(defn- call-core [run state {sym :name n :simple-name} args direct?]
+  (let [[x] args
         tail (last args)]
     (cond
       (and (lazy? tail) (or (= n 'apply) (and (whole-consumers n) (<= (count args) 2))))
-      (call-model run state 'entente.model/forcing (list* (globals/known sym) tail (butlast args)))
+      (call-model run state 'entente.model/forcing (list* (v/known-fn sym) tail (butlast args)))
 
       (and (= n 'cons) (lazy? tail)) (call-model run state 'entente.model/lazy-cons args)
       (= n 'apply) (if (and (next args) (or (nil? tail) (sequential? tail)))
@@ -163,10 +177,10 @@
     (and lookup? (keyword? role) (not (t/may-be? (first indices) Number))) (invoke run state role indices false)
     :else (flow/apply-result run state {:values [v/anything] :risky? true :lost args} :lost-in-data)))
 
-(defn- call-known [run state {sym :name :as f} args direct?]
-  (let [n (symbol (name sym))]
+(defn- call-known [run state f args direct?]
+  (let [{sym :name n :simple-name} f]
     (case (namespace sym)
-      "clojure.core" (call-core run state sym args direct?)
+      "clojure.core" (call-core run state f args direct?)
       ("clojure.core.async" "entente.async") (call-async run state sym args)
       "entente.model" (case n
                         record (flow/apply-result run state (host/record (:class f) args) :lost-in-data)

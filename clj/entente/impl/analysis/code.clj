@@ -5,22 +5,23 @@
   (:require
    [entente.impl.analysis.value :as v])
   (:import
+   (java.util IdentityHashMap Map)
    (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 
 (def ^:private ^AtomicLong last-id (AtomicLong.))
 
-(deftype Part [^long id fields]
+(deftype Part [^long id ^IdentityHashMap fields]
   ;; Compared by identity, so that hashing a state does not walk its code.
   clojure.lang.ILookup
-  (valAt [_ k] (get fields k))
-  (valAt [_ k default] (get fields k default))
+  (valAt [_ k] (.get fields k))
+  (valAt [_ k default] (.getOrDefault fields k default))
   Object
   (hashCode [_] (Long/hashCode id)))
 
 (defn- part [fields]
-  (Part. (.incrementAndGet last-id) fields))
+  (Part. (.incrementAndGet last-id) (IdentityHashMap. ^Map fields)))
 
 (defn- registers [operands]
   (filter int? operands))
@@ -74,37 +75,66 @@
   (when (#{"clojure.core.async" "entente.async"} (some-> sym namespace))
     (symbol (name sym))))
 
-(defn- control-registers
-  "The registers that feed a test which may end the loop at `head`. What a
-  channel operation gives does not depend on its arguments."
-  [code head]
-  (let [inputs (reduce (fn [inputs {:keys [args dsts] :as instruction}]
-                         (cond
-                           dsts (merge-with into inputs (zipmap dsts (map #(registers [%]) args)))
-                           (async-name (callee instruction)) inputs
-                           :else (update inputs (:dst instruction) into (registers args))))
-                       {}
-                       code)]
-    (loop [found #{}
-           todo (for [{:keys [op exit args]} code
-                      :when (and (= exit head) (#{:branch :case} op))
-                      r (registers args)]
-                  r)]
-      (if-let [[r & more] (seq todo)]
-        (recur (conj found r) (if (found r) more (into more (inputs r))))
-        found))))
+(defn- inputs
+  "For each register, those that its value is made from. What a channel
+  operation gives does not depend on its arguments."
+  [code]
+  (reduce (fn [found {:keys [args dsts] :as instruction}]
+            (cond
+              dsts (merge-with into found (zipmap dsts (map #(registers [%]) args)))
+              (async-name (callee instruction)) found
+              :else (update found (:dst instruction) into (registers args))))
+          {}
+          code))
+
+(defn- feeding
+  "The registers among `operands`, and all that they are made from."
+  [inputs operands]
+  (loop [found #{} todo (registers operands)]
+    (if-let [[r & more] (seq todo)]
+      (recur (conj found r) (if (found r) more (into more (inputs r))))
+      found)))
+
+(defn- exit-tests [code head]
+  (mapcat :args (filter #(and (= head (:exit %)) (#{:branch :case} (:op %))) code)))
+
+(defn- comparison [{:keys [args] :as instruction}]
+  (when (and (#{`< `> `<= `>= `== `zero? `pos? `neg?} (callee instruction))
+             (every? #(or (int? %) (:const %)) (rest args)))
+    args))
+
+(defn- reuse-comparisons
+  "A comparison that was already made, on every path, gives the same answer again."
+  [code]
+  (let [bypassed? (fn [^long earlier ^long later]
+                    (some (fn [^long pc]
+                            (let [instruction (code pc)]
+                              (some #(and % (< earlier (long %)) (<= (long %) later))
+                                    (cons (:handler instruction) (when (< pc earlier) (successors instruction pc))))))
+                          (range (inc earlier))))]
+    (reduce (fn [code [earlier & others]]
+              (reduce (fn [code later]
+                        (cond-> code
+                          (not (bypassed? earlier later)) (update later assoc :op :move :args [(:dst (code earlier))])))
+                      code
+                      others))
+            code
+            (vals (dissoc (group-by (comp comparison code) (range (count code))) nil)))))
 
 (declare load-group)
 
 (defn- load-operand [classes operand]
   (cond
     (int? operand) operand
+    (:known operand) (assoc operand :const (v/known-fn (:known operand)))
     (:class operand) {:const (classes (:class operand))}
     (:instance operand) {:const (v/instance (classes (:instance operand)))}
     :else operand))
 
-(defn- load-arity [{:keys [classes file model?] :as unit} {:keys [code] :as arity}]
-  (let [live (live-registers code)
+(defn- load-arity [{:keys [classes file model?] :as unit} arity]
+  (let [code (reuse-comparisons (:code arity))
+        live (live-registers code)
+        made-from (delay (inputs code))
         reads (frequencies (mapcat (fn [{:keys [op args]}]
                                      (cond-> (registers args) (= op :closure) (concat (registers args))))
                                    code))
@@ -115,11 +145,12 @@
                   (:owner instruction) (update :owner classes)
                   (:clauses instruction) (update :clauses (partial mapv #(update % 0 (comp :const (partial load-operand classes)))))
                   (= op :enter) (assoc :loops? (some #(and (= :recur (:op %)) (= to (:to %))) code))
-                  (= op :recur) (assoc :control (mapv (control-registers code to) dsts))
+                  (= op :recur) (assoc :control (mapv (feeding @made-from (exit-tests code to)) dsts))
+                  (:exit instruction) (assoc :tested (feeding @made-from (:args instruction)))
                   (#{:call :host} op) (assoc :file file
                                              :root (:root unit)
                                              :model? model?
-                                             :shared? (< 1 (long (get reads dst 0)))
+                                             :shared? (or (some? (:exit instruction)) (< 1 (long (get reads dst 0))))
                                              :discarded? (not (contains? (get live (inc pc)) dst))
                                              :tail? (and (not handler) (returned? code (inc pc) dst))
                                              :waiting (vec (sort (into (disj (get live (inc pc) #{}) dst)

@@ -16,8 +16,8 @@
 
 (set! *warn-on-reflection* true)
 
-;; `vague` holds the loops whose last test could not be decided.
-(defrecord Frame [arity ^long pc regs context vague])
+;; `vague` has, for each loop, the registers that fed a test of its end which could not be decided.
+(defrecord Frame [arity ^long pc regs context vague key])
 
 ;; A caller is a frame, or {:repeats frames} for those frames in any order and
 ;; number. `calm` holds the loops whose current turn has had no choice in it.
@@ -38,7 +38,8 @@
             0
             (into {0 f} (concat (map vector (:captures (:group f)) (:captured f)) (map vector params args)))
             context
-            #{})))
+            {}
+            nil)))
 
 (defn state [top]
   (State. top [] nil false #{} #{} nil))
@@ -49,12 +50,18 @@
 (defn current [^State state]
   (instruction (.-top state)))
 
-(defn set-register [^State state register value]
+(defn move
+  "`state` at `pc` with the registers `regs`."
+  [^State state pc regs]
   (let [^Frame top (.-top state)]
-    (assoc state :top (assoc top :regs (assoc (.-regs top) register value)))))
+    (State. (Frame. (.-arity top) (long pc) regs (.-context top) (.-vague top) nil)
+            (.-callers state) (.-result state) (.-main? state) (.-escaping state) (.-calm state) (.-effect state))))
 
-(defn goto [^State state pc]
-  (assoc state :top (assoc (.-top state) :pc pc)))
+(defn set-register [state register value]
+  (move state (:pc (:top state)) (assoc (:regs (:top state)) register value)))
+
+(defn goto [state pc]
+  (move state pc (:regs (:top state))))
 
 (defn- trim
   "`frame` with only the `live` registers, and its `:key`."
@@ -85,9 +92,8 @@
 (defn unsettle
   "Notes that the test at `state` tells nothing about when its loop will end."
   [state]
-  (if-let [head (:exit (current state))]
-    (update-in state [:top :vague] conj head)
-    state))
+  (let [{:keys [exit tested]} (current state)]
+    (cond-> state exit (update-in [:top :vague exit] (fnil into (sorted-set)) tested))))
 
 (defn- thin-out
   "Where very many paths meet, what tells them apart is mostly data that was
@@ -125,11 +131,11 @@
     nil))
 
 (defn give
-  "Finishes the current instruction with `value`. An unknown boolean that is
-  read twice is tried both ways, so that the two readers agree."
+  "Finishes the current instruction with `value`. An unknown boolean is tried
+  both ways if it is read twice, so that the readers agree, or may end a loop."
   [run ^State state value]
   (let [{:keys [dst shared?]} (current state)
-        finish (fn [state value] (goto (set-register state dst value) (inc (.-pc ^Frame (.-top ^State state)))))]
+        finish (fn [state value] (move state (inc (long (:pc (:top state)))) (assoc (:regs (:top state)) dst value)))]
     (if (and shared? (= v/some-boolean value))
       (fork run state [true false] finish)
       (finish state value))))
@@ -150,7 +156,7 @@
 (defn lose
   "`state` after `value` has gone where the analysis cannot see, for the reason `why`."
   [run state value why]
-  (if (t/plain? value)
+  (if (or (nil? value) (t/plain? value))
     state
     (update state :escaping into (notes/lost! (:notes run) value (when (:top state) (site state)) why))))
 
@@ -186,19 +192,23 @@
       :else (resume (assoc state :top caller :callers (pop callers))))))
 
 (defn fold-recursion
-  "`state` with its callers, from the first one in `arity` on, as one that repeats."
+  "`state` with its callers, from the first one in `arity` on, as one that repeats.
+  That has every frame ever folded at this place: each subset would be a state of its own."
   [run state arity]
   (let [[outer inner] (split-with (fn [caller] (not-any? #(identical? arity (:arity %)) (:repeats caller [caller])))
-                                  (:callers state))]
+                                  (:callers state))
+        place (v/key-of [arity (mapv :key outer) (:result state)])]
     (forgetting run
                 state
                 (fn [forget!]
                   (forget! nil)
-                  (into {} (for [caller inner
-                                 frame (:repeats caller [caller])
-                                 :let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]]
-                             [(v/key-of (:key frame)) frame])))
+                  (into (get (:folded @(:notes run)) place {})
+                        (for [caller inner
+                              frame (:repeats caller [caller])
+                              :let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]]
+                          [(v/key-of (:key frame)) frame])))
                 (fn [state by-key]
+                  (notes/add! (:notes run) :folded [place by-key])
                   (let [repeats (mapv val (sort-by (comp hash key) by-key))]
                     (assoc state :callers (conj (vec outer) {:repeats repeats :key (mapv :key repeats)})))))))
 

@@ -20,9 +20,6 @@
 
 (set! *warn-on-reflection* true)
 
-(defn known [sym]
-  (v/leaf :fn {:name sym}))
-
 (defn closure
   "The function of `group`, capturing `captured`."
   [group captured]
@@ -113,7 +110,7 @@
     (when (and (class? c)
                (.isAssignableFrom IRecord c)
                (str/includes? (.getName (class f)) (str "$" (munge (name (symbol found))) "__")))
-      (v/leaf :fn {:name (if (= "->" prefix) 'entente.model/record 'entente.model/map->record) :class c}))))
+      (v/amend (v/known-fn (if (= "->" prefix) 'entente.model/record 'entente.model/map->record)) :class c))))
 
 (defn core-name
   "The name of `f` if it is a function of clojure.core that the analysis knows."
@@ -127,8 +124,8 @@
   [f]
   (when (fn? f)
     (or (followed f)
-        (when (role/role-fn? f) (v/leaf :fn {:name 'entente.model/role :f f}))
-        (some-> (or (core-name f) (library-name f)) known))))
+        (when (role/role-fn? f) (v/amend (v/known-fn 'entente.model/role) :f f))
+        (some-> (or (core-name f) (library-name f)) v/known-fn))))
 
 (defn- read-var [{:keys [notes follow-plain? assigned]} sym]
   (let [^Var found (when (find-ns (symbol (namespace sym))) (find-var sym))]
@@ -138,7 +135,7 @@
         (notes/add! notes :vars [found root])
         (cond
           (not (.hasRoot found)) v/anything
-          (library-fn? sym root) (known sym)
+          (library-fn? sym root) (v/known-fn sym)
           (fn? root) (or (record-factory found root)
                          (function-value root)
                          (when follow-plain? (plain found root))

@@ -57,7 +57,7 @@
   [run state f]
   (if (discarded? run state)
     (spawn run state f nil)
-    ((:invoke run) run state (globals/known 'entente.model/with-result) [f] false)))
+    ((:invoke run) run state (v/known-fn 'entente.model/with-result) [f] false)))
 
 (defn indexed-role [designator indices as-name?]
   (try
@@ -83,7 +83,7 @@
   (let [value (v/leaf :lazy {:thunk thunk})]
     (cond
       (or (:speculative? run) (effect-free? run state thunk))
-      ((:invoke run) run state (globals/known 'entente.model/realise) [thunk] false)
+      ((:invoke run) run state (v/known-fn 'entente.model/realise) [thunk] false)
 
       (held-elsewhere? state value) (flow/unknown-call run state value (v/unknown (t/types value)) :lazy)
       :else (flow/give run state value))))

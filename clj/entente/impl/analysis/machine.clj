@@ -6,6 +6,7 @@
    [entente.impl.analysis.globals :as globals]
    [entente.impl.analysis.host :as host]
    [entente.impl.analysis.intrinsics :as intrinsics]
+   [entente.impl.analysis.notes :as notes]
    [entente.impl.analysis.pure :as pure]
    [entente.impl.analysis.types :as t]
    [entente.impl.analysis.value :as v]
@@ -20,7 +21,6 @@
   (cond
     (int? x) (get regs x)
     (:var x) (globals/value-of run (:var x))
-    (:known x) (globals/known (:known x))
     :else (:const x)))
 
 (defn- next-pc [state]
@@ -44,14 +44,11 @@
     (flow/fork run (flow/lose run state (filter #(= :lazy (v/kind %)) [value]) :lazy) choices
                (fn [state [pc known]] (flow/goto (refine state register known) pc)))))
 
-(defn- start-turn [state {:keys [dsts to]} values]
-  (-> (update state :top #(assoc % :pc to :regs (into (:regs %) (map vector dsts values)) :vague (disj (:vague %) to)))
-      (update :calm conj [(count (:callers state)) to])))
-
-(defn- enter [state {:keys [dsts to loops?] :as instruction} values]
-  (if loops?
-    (start-turn state instruction values)
-    (update state :top #(assoc % :pc to :regs (into (:regs %) (map vector dsts values))))))
+(defn- start-turn [state {:keys [dsts to loops? op]} values]
+  (let [regs (reduce-kv #(assoc %1 %3 (nth values %2)) (:regs (:top state)) dsts)]
+    (cond-> (flow/move state to regs)
+      (contains? (:vague (:top state)) to) (update-in [:top :vague] dissoc to)
+      (or loops? (= :recur op)) (update :calm conj [(count (:callers state)) to]))))
 
 (defn- turn-again
   "A turn with no choice in it stays exact, and so does a variable that decides
@@ -60,15 +57,22 @@
   (let [{:keys [regs vague]} (:top state)
         precision (:precision run)
         calm? (contains? (:calm state) [(count (:callers state)) to])
-        limit (fn [control?]
-                (cond (contains? vague to) (:data precision)
-                      calm? (:calm precision)
-                      control? (:control precision)
-                      :else (:data precision)))]
+        undecided (get vague to)
+        limit (fn [register control?]
+                (cond calm? :calm
+                      (or (not control?) (contains? undecided register)) :data
+                      :else :control))
+        widen (fn [forget! register value control?]
+                (let [kind (limit register control?)]
+                  (widen/widen-bounded (get regs register)
+                                       value
+                                       (kind precision)
+                                       #(do (when (= :control kind) (notes/note! (:notes run) :cut-short?))
+                                            (forget! %)))))]
     (flow/forgetting run
                      state
                      (fn [forget!]
-                       (mapv #(widen/widen-bounded (get regs %1) %2 (limit %3) forget!) dsts values control))
+                       (mapv #(widen forget! %1 %2 %3) dsts values control))
                      #(flow/later! run (start-turn %1 instruction %2)))))
 
 (defn- return [run state value]
@@ -95,7 +99,7 @@
 
 (defn- call-host [run state instruction args]
   (if (and (= :new (:kind instruction)) (= clojure.lang.LazySeq (:owner instruction)) (= 1 (count args)))
-    (calls/invoke run state (globals/known 'entente.model/lazy) args false)
+    (calls/invoke run state (v/known-fn 'entente.model/lazy) args false)
     (flow/apply-result run state (host/call instruction args) :interop)))
 
 (defn- step [run state]
@@ -108,7 +112,7 @@
       :jump (flow/goto state (:to instruction))
       :branch (branch run state instruction value)
       :case (case-of run state instruction value)
-      :enter (enter state instruction values)
+      :enter (start-turn state instruction values)
       :recur (turn-again run state instruction values)
       :return (return run state value)
       :throw (throw-value run state instruction value)

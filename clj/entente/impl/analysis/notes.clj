@@ -16,6 +16,7 @@
               :compared #{}
               :linked #{}
               :followed (sorted-set)
+              :folded {}
               :variety {}}))
 
 (defn note! [notes flag]

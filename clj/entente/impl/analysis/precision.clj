@@ -17,13 +17,16 @@
   `:depth` nested calls of one function, `:paths` the ways to reach one choice,
   `:states` local states, `:fuel` instructions."
   {:control 1024 :calm 1024 :data 0 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
-   :share 1 :states 10000 :fuel 600000})
+   :share 1 :states 10000 :fuel 400000})
+
+(def ^:private quick
+  (assoc usual :control 32 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private sharp
-  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 150000))
+  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private blunt
-  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 150000))
+  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
 
 (defn escaped-channels
   "The ids of the program's own channels that an outsider may touch."
@@ -56,12 +59,18 @@
       (seq (:findings result))
       (not-every? (comp #{:returned} :why) (:escapes (notes found)))))
 
+(defn- complete [found]
+  (when (:complete (:result found)) found))
+
 (defn analyse
-  "Tries the usual precision; then a sharper one if widening may have left a
-  doubt, or a blunter one if the budget ran out."
+  "Starts with a quick attempt, and keeps more only while widening may have left a
+  doubt. If the budget runs out, it keeps less."
   [job]
-  (let [found (attempt job usual)
-        other (cond
-                (not (:complete (:result found))) (attempt (update job :follow-plain? boolean) blunt)
-                (and (:widened? (:flags (notes found))) (in-doubt? found)) (attempt job sharp))]
-    (if (:complete (:result other)) other found)))
+  (let [unsure? (fn [found flag] (and (flag (:flags (notes found))) (in-doubt? found)))
+        glance (attempt job quick)
+        found (if (or (not (complete glance)) (unsure? glance :cut-short?)) (attempt job usual) glance)
+        best (or (complete found) (complete glance))]
+    (cond
+      (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt)) found)
+      (and (complete found) (unsure? found :widened?)) (or (complete (attempt job sharp)) found)
+      :else best)))

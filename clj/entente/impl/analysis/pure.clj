@@ -147,7 +147,7 @@
       {:values [v/some-boolean] :risky? true}))
 
 (defn- needs-at [^String needs index]
-  (.charAt needs (min (long index) (dec (count needs)))))
+  (.charAt needs (Math/min (long index) (long (dec (.length needs))))))
 
 (defn- meets? [need x]
   (case need
@@ -185,18 +185,28 @@
           :else true)
     [x]))
 
+(defn- all-met? [needs args]
+  (loop [index 0 args (seq args)]
+    (or (nil? args)
+        (and (meets? (needs-at needs index) (first args))
+             (recur (inc index) (next args))))))
+
+(defn- argument-lists [needs args]
+  (if (some (some-fn set? map?) args)
+    (reduce (fn [lists [index x]]
+              (for [done lists
+                    choice (if (= \o (needs-at needs index)) (orders x) [x])]
+                (conj done choice)))
+            [[]]
+            (map-indexed vector args))
+    [args]))
+
 (defn- really-run [{:keys [f needs]} args]
-  (when (and (not= "-" needs) (every? true? (map-indexed #(meets? (needs-at needs %1) %2) args)))
+  (when (and (not= "-" needs) (all-met? needs args))
     (try
-      (let [argument-lists (reduce (fn [lists [index x]]
-                                     (for [done lists
-                                           choice (if (= \o (needs-at needs index)) (orders x) [x])]
-                                       (conj done choice)))
-                                   [[]]
-                                   (map-indexed vector args))
-            results (mapv #(checked (apply f %)) argument-lists)]
+      (let [results (mapv #(checked (apply f %)) (argument-lists needs args))]
         (when (and (seq results) (every? some? results))
-          {:values (mapv first results) :ran? true}))
+          {:values (mapv peek results) :ran? true}))
       (catch Exception e
         ;; With *unchecked-math* an overflow wraps instead.
         (when (and (v/constant? args) (not (re-find #"overflow|out of range" (str (ex-message e)))))

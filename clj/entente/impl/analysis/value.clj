@@ -109,19 +109,22 @@
   [x]
   (get (:elem x) 0 anything))
 
+(defn known-fn [sym]
+  (leaf :fn {:name sym :simple-name (symbol (name sym))}))
+
 (defn box [tag c content]
   (leaf :box {:tag tag :class c :content content}))
 
 (defn parts
   "The values directly inside `x`."
   [x]
-  (case (kind x)
-    nil (cond (map? x) (concat (keys x) (vals x))
-              (coll? x) x)
-    :closure (:captured x)
-    :lazy [(:thunk x)]
-    :box [(:content x)]
-    nil))
+  (cond
+    (coll? x) (if (map? x) (concat (keys x) (vals x)) x)
+    (kind x) (case (kind x)
+               :closure (:captured x)
+               :lazy [(:thunk x)]
+               :box [(:content x)]
+               nil)))
 
 (def max-weight
   "The most parts, at all depths, that a value has. Sharing could double them at every step."
@@ -148,8 +151,10 @@
 (defn holds?
   "True if `x` has a leaf for which `pred` holds."
   [pred x]
-  (or (and (kind x) (boolean (pred x)))
-      (boolean (some #(holds? pred %) (parts x)))))
+  (or (boolean (and (kind x) (pred x)))
+      (if-let [inside (parts x)]
+        (reduce (fn [_ part] (and (holds? pred part) (reduced true))) false inside)
+        false)))
 
 (defn constant? [x]
   (not (holds? any? x)))

@@ -52,6 +52,19 @@
             (if (and (seq xs) (a/>! (k ::p ::q) (long (count x)))) (recur more) (a/close! (k ::p ::q))))
           (a/<!! (a/into [] (k ::p ::q)))))
 
+(deftest a-bounded-counter-stays-exact-beside-one-that-grows
+  (proves 5 (s/par-every [i (range 2)] (s/* (s/--> Long ::p (::w i)) (s/--> Long (::w i) ::p)) (s/close ::p (::w i)))
+          (let [jobs (mapv #(k ::p (::w %)) [0 1])
+                results (mapv #(k (::w %) ::p) [0 1])
+                total (outside 5)]
+            (dotimes [i 2] (a/pipe (jobs i) (results i) false))
+            (loop [job 0 busy 0]
+              (if (or (< job total) (pos? busy))
+                (let [offers (when (< job total) (mapv #(vector % job) jobs))
+                      [_ c] (a/alts!! (into results offers))]
+                  (if (some #{c} jobs) (recur (inc job) (inc busy)) (recur job (dec busy))))
+                (do (run! a/close! jobs) job))))))
+
 (deftest recursion
   (proves [2 1] ::stream
           (letfn [(even [n] (if (zero? n) (a/close! (k ::p ::q)) (do (a/>!! (k ::p ::q) n) (odd (dec n)))))

@@ -43,6 +43,11 @@
   (is (= :cast (sending Long (loop [x 0] (if (outside) (recur [x]) x)))))
   (is (= :cast (sending 5000 (loop [i 0] (if (< i 5000) (recur (inc i)) i))))))
 
+(deftest a-comparison-is-reused-only-where-it-was-made
+  (is (= :proved (sending Long (let [n (outside)] (if (pos? n) (if (pos? n) 1 "no") 2)))))
+  (is (= :cast (sending Long (let [n (outside)] (when (outside) (pos? n)) (if (pos? n) "yes" 1)))))
+  (is (= :cast (sending Long (loop [n (outside) turns 0] (cond (pos? n) (recur (outside) 1) (pos? turns) "again" :else 1))))))
+
 (deftest type-hints-prove-nothing
   (is (= :cast (sending String (let [^String s (outside 1)] s))))
   (is (= :cast (sending Double ((fn [^long n] n) 1.5)))))
