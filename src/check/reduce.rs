@@ -59,16 +59,26 @@ impl Reducer {
     /// Moves the commits of a smallest stubborn set to the front, and returns their number.
     ///
     /// Among equals it stays with the process that moved last. Independent loops then go round
-    /// one at a time, and their states add up where they would multiply.
+    /// one at a time, and their states add up where they would multiply. Choices are put off,
+    /// except by a process that has just received: its branches tend to meet again soon.
     pub fn choose(
         &mut self,
         model: &mut Model,
         world: &World,
         commits: &mut [Commit],
-        last_mover: Process,
+        (last_mover, received): (Process, bool),
     ) -> Flow<usize> {
+        let favourite = world
+            .distinct()
+            .find(|&(_, process)| process == last_mover)
+            .map(|(at, _)| at);
+        if let Some(at) = favourite.filter(|_| received) {
+            if let Op::Choice { .. } = model.op_of(last_mover) {
+                commits.sort_by_key(|commit| commit.who as usize != at);
+                return Ok(commits.partition_point(|commit| commit.who as usize == at));
+            }
+        }
         self.gather(model, world, commits)?;
-        let favourite = world.processes.binary_search(&last_mover).ok();
         let favourite = favourite.map(|at| self.member_at[at]);
         let mut fewest = commits.len();
         for seed in favourite.into_iter().chain(0..self.nodes.len() as u32) {

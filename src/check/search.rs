@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::commit::{Commit, Commits};
+use super::commit::{Commit, Commits, How};
 use super::components::for_each_component;
 use super::fault::{Fate, Fault};
 use super::fire::{Effects, Firing};
@@ -35,6 +35,7 @@ pub struct Facts {
     first_edge: u32,
     edges: u32,
     last_mover: Process,
+    last_received: bool,
     /// Every commit was fired, not only those of a stubborn set.
     pub full: bool,
     pub refuses: bool,
@@ -245,7 +246,8 @@ impl Search {
         let all = commits.len();
         let mut fired = match &mut self.reducer {
             Some(reducer) if !full && all > 1 => {
-                let last_mover = self.facts[node as usize].last_mover;
+                let facts = &self.facts[node as usize];
+                let last_mover = (facts.last_mover, facts.last_received);
                 reducer.choose(model, &bench.world, commits, last_mover)?
             }
             _ => all,
@@ -282,6 +284,10 @@ impl Search {
                 None => {
                     self.facts.push(Facts {
                         last_mover: successor.mover,
+                        last_received: matches!(
+                            successor.commit.how,
+                            How::Dequeue | How::Handshake { .. }
+                        ),
                         ..Facts::default()
                     });
                     self.store.add(state)
