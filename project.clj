@@ -2,8 +2,7 @@
   :description "Gradual multiparty session typing for Clojure and core.async"
   :dependencies [[org.clojure/clojure "1.12.7"]
                  [org.clojure/core.async "1.9.865"]
-                 [org.clojure/data.json "2.5.2"]
-                 [org.clojure/tools.analyzer.jvm "1.3.3"]]
+                 [org.clojure/data.json "2.5.2"]]
   :source-paths ["clj"]
   :test-paths ["test/clj" "examples"]
   :resource-paths ["resources" "target/java" "target/native/release"]

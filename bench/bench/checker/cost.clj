@@ -16,17 +16,23 @@
 (defn- processor-seconds []
   (/ (.getCurrentThreadCpuTime (ManagementFactory/getThreadMXBean)) 1e9))
 
+(defn of-call
+  "The map that `f` gives, with the `:seconds` and `:megabytes` that it took."
+  [f]
+  (processor-seconds)
+  (let [resident (harness/resident-megabytes)
+        start (processor-seconds)
+        result (f)]
+    (assoc result
+           :seconds (- (double (processor-seconds)) (double start))
+           :megabytes (- (double (peak-megabytes)) (double resident)))))
+
 (defn of-check
   "The cost of checking `program`, after warming up on a small part of it."
   [automata program]
   (dotimes [_ 20]
     (explore/explore automata (assoc program :budget 100) nil))
-  (processor-seconds)
-  (let [resident (harness/resident-megabytes)
-        start (processor-seconds)
-        {:keys [complete findings states]} (explore/explore automata program nil)]
-    {:seconds (- (double (processor-seconds)) (double start))
-     :megabytes (- (double (peak-megabytes)) (double resident))
-     :states states
-     :complete? complete
-     :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))}))
+  (of-call #(let [{:keys [complete findings states]} (explore/explore automata program nil)]
+              {:states states
+               :complete? complete
+               :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))})))
