@@ -1,18 +1,20 @@
-//! The runs that never end: deadlocks, leaks, spins, and endless runs with nothing wrong.
+//! How runs end, and the runs that never do: deadlocks, leaks, spins, and good endless runs.
 //!
-//! Such a run stays in one strongly connected component. A fault of this kind is certain only in
+//! An endless run stays in one strongly connected component. A fault of this kind is certain only in
 //! a terminal one, since from any other the run can still move on.
 
 use rustc_hash::FxHashSet;
 
 use super::commit::{Commit, How};
 use super::fault::{Fate, Fault};
+use super::fire::Effects;
+use super::host::Flow;
 use super::model::Model;
-use super::program::{Buffer, ChannelId, SiteId};
+use super::program::{Buffer, ChannelId, ProtocolId, SiteId};
 use super::report::FindingKind;
 use super::search::{Bench, Search};
 use super::store::Node;
-use super::world::{Flags, Process};
+use super::world::{Flags, Process, World};
 
 struct Judge<'a> {
     search: &'a Search,
@@ -206,5 +208,40 @@ impl Judge<'_> {
         if communicates && !starved {
             self.reach(Fate::Clean);
         }
+    }
+}
+
+impl Model {
+    /// Judges the runs that stop in `world`: by an exception, or because every process has ended.
+    pub fn stop(&mut self, world: &World, effects: &mut Effects) -> Flow<()> {
+        let mut fate = Fate::Clean;
+        if !world.flags.has(Flags::ABORTING) {
+            if !world.processes.is_empty() {
+                return Ok(());
+            }
+            let mut orphaned = world.flags.has(Flags::ORPHANED);
+            for &(channel, _) in &world.channels {
+                if let Some(link) = self.orphan_in(world, channel) {
+                    orphaned = true;
+                    self.seen.orphaned_links.insert(link);
+                }
+            }
+            let mut incomplete = false;
+            for (protocol, watcher) in self.watchers.iter_mut().enumerate() {
+                let accepts = watcher.end(world.watches[protocol]);
+                incomplete |= !self.requests.relay(protocol as ProtocolId, accepts)?;
+            }
+            for (found, kind) in [
+                (orphaned, FindingKind::Orphan),
+                (incomplete, FindingKind::Incomplete),
+            ] {
+                if found {
+                    effects.faults.push((Fault::finding(kind, []), None));
+                    fate = Fate::excused_if(self.program.lenient);
+                }
+            }
+        }
+        effects.fate = effects.fate.max(fate.after(world, &self.program));
+        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use super::commit::{Commit, How};
 use super::fault::{Fate, Fault};
 use super::host::{Flow, Input, Signal, Stop};
 use super::model::Model;
-use super::program::{ChannelId, LocalId, Offer, PayloadId, ProtocolId, UNKNOWN};
+use super::program::{ChannelId, LocalId, Offer, PayloadId, UNKNOWN};
 use super::report::{Doubt, FindingKind};
 use super::watch::WatchId;
 use super::world::{Flags, Process, World};
@@ -318,41 +318,6 @@ impl Firing<'_> {
             commit: self.commit,
             mover,
         });
-        Ok(())
-    }
-}
-
-impl Model {
-    /// Judges the runs that stop in `world`: by an exception, or because every process has ended.
-    pub fn stop(&mut self, world: &World, effects: &mut Effects) -> Flow<()> {
-        let mut fate = Fate::Clean;
-        if !world.flags.has(Flags::ABORTING) {
-            if !world.processes.is_empty() {
-                return Ok(());
-            }
-            let mut orphaned = world.flags.has(Flags::ORPHANED);
-            for &(channel, _) in &world.channels {
-                if let Some(link) = self.orphan_in(world, channel) {
-                    orphaned = true;
-                    self.seen.orphaned_links.insert(link);
-                }
-            }
-            let mut incomplete = false;
-            for (protocol, watcher) in self.watchers.iter_mut().enumerate() {
-                let accepts = watcher.end(world.watches[protocol]);
-                incomplete |= !self.requests.relay(protocol as ProtocolId, accepts)?;
-            }
-            for (found, kind) in [
-                (orphaned, FindingKind::Orphan),
-                (incomplete, FindingKind::Incomplete),
-            ] {
-                if found {
-                    effects.faults.push((Fault::finding(kind, []), None));
-                    fate = Fate::excused_if(self.program.lenient);
-                }
-            }
-        }
-        effects.fate = effects.fate.max(fate.after(world, &self.program));
         Ok(())
     }
 }

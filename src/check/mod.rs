@@ -13,6 +13,7 @@ mod fault;
 mod fire;
 mod host;
 mod interner;
+mod learn;
 mod model;
 mod narrator;
 mod plan;

@@ -7,17 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::content::{Content, Contents};
-use super::host::{
-    Answers, EdgeAnswer, EdgeRequest, Flow, Input, MatchAnswer, MatchRequest, Outcome, Requests,
-    Signal, SlotAnswer, Stop,
-};
+use super::host::{EdgeRequest, Flow, Input, MatchRequest, Outcome, Requests, Signal, Stop};
 use super::interner::Interner;
 use super::program::{
-    ChannelId, LinkId, LocalId, Op, Payload, PayloadId, Program, ProtocolId, Received, SiteId,
-    Slot, Tables, UNKNOWN,
+    ChannelId, LinkId, LocalId, Op, Payload, PayloadId, Program, ProtocolId, SiteId, Tables,
+    UNKNOWN,
 };
 use super::silent::Settling;
-use super::validate::{self, Bounds, in_range};
+use super::validate::in_range;
 use super::watch::{ESCAPED, Pair, Verdict, WatchId, Watcher};
 use super::world::{Process, World};
 use crate::protocol::{Action, Kind, Protocol};
@@ -31,7 +28,7 @@ const MAX_MAYBES: usize = 10;
 pub struct Seen {
     pub sites: FxHashSet<(Option<SiteId>, Option<LinkId>)>,
     /// For each local state, whether `sites` has it already.
-    noted: Vec<bool>,
+    pub noted: Vec<bool>,
     pub escaped_channels: BTreeSet<ChannelId>,
     pub escaped_protocols: BTreeSet<ProtocolId>,
     pub orphaned_links: FxHashSet<LinkId>,
@@ -49,9 +46,9 @@ pub struct Model {
     /// Counts the effort spent, in steps of about equal cost.
     pub work: usize,
     /// The roles of each link.
-    pairs: Vec<Pair>,
-    linked_pairs: FxHashSet<(ProtocolId, Pair)>,
-    matches: FxHashMap<MatchRequest, Vec<Outcome>>,
+    pub pairs: Vec<Pair>,
+    pub linked_pairs: FxHashSet<(ProtocolId, Pair)>,
+    pub matches: FxHashMap<MatchRequest, Vec<Outcome>>,
 }
 
 /// A channel in one global state.
@@ -262,110 +259,5 @@ impl Model {
             payload: None,
         };
         Ok(ways.into_iter().map(outcome).collect())
-    }
-
-    fn append(&mut self, added: Tables) -> Result<()> {
-        Bounds::new(self.tables(), &added, self.watchers.len()).tables(self.tables(), &added)?;
-        let mut pairs = Vec::new();
-        for link in &added.links {
-            let protocol = &self.watchers[link.protocol as usize].protocol;
-            let pair = (protocol.role(&link.from)?, protocol.role(&link.to)?);
-            if !self.linked_pairs.insert((link.protocol, pair)) {
-                return Err(Error::invalid(format!(
-                    "The program has two links from {} to {}. Let their channels share one.",
-                    link.from, link.to
-                )));
-            }
-            pairs.push(pair);
-        }
-        self.pairs.extend(pairs);
-        validate::append(&mut self.program.tables, added);
-        self.seen.noted.resize(self.tables().states.len(), false);
-        Ok(())
-    }
-
-    /// Takes in the host's answers. Returns the new edges between local states.
-    pub fn learn(&mut self, answers: Answers) -> Result<Vec<(LocalId, LocalId)>> {
-        self.append(answers.tables)?;
-        let bounds = Bounds::new(self.tables(), &Tables::default(), self.watchers.len());
-        let mut edges = Vec::new();
-        for answer in answers.edges {
-            self.learn_edge(&answer, &bounds)?;
-            edges.push((answer.request.state, answer.to));
-        }
-        for answer in answers.slots {
-            self.learn_slot(&answer, &bounds)?;
-            edges.push((answer.request.state, answer.to));
-        }
-        for answer in answers.matches {
-            self.learn_match(answer, &bounds)?;
-        }
-        Ok(edges)
-    }
-
-    fn learn_edge(&mut self, answer: &EdgeAnswer, bounds: &Bounds) -> Result<()> {
-        let (request, to) = (answer.request, answer.to);
-        bounds.state(request.state)?;
-        bounds.state(to)?;
-        let branches = match &mut self.program.tables.states[request.state as usize].op {
-            Op::Select { branches, .. } => branches.as_mut_slice(),
-            _ => &mut [],
-        };
-        in_range("branch", request.branch, branches.len())?;
-        let branch = &mut branches[request.branch as usize];
-        // An edge that is known stays as it is: the graph so far was built with it.
-        match request.input {
-            Input::Signal(Signal::Done) => branch.to = branch.to.or(Some(to)),
-            Input::Signal(Signal::Closed) => branch.closed = branch.closed.or(Some(to)),
-            Input::Payload(payload) => {
-                bounds.payload(payload)?;
-                let found = branch.on.binary_search_by_key(&payload, |on| on.payload);
-                if let (Err(at), None) = (found, branch.to) {
-                    branch.on.insert(at, Received { payload, to });
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn learn_slot(&mut self, answer: &SlotAnswer, bounds: &Bounds) -> Result<()> {
-        let SlotAnswer {
-            request,
-            channel,
-            to,
-        } = *answer;
-        bounds.state(request.state)?;
-        bounds.slot(Slot { channel, to }, self.tables(), &Tables::default())?;
-        match &mut self.program.tables.states[request.state as usize].op {
-            Op::New { slots } if slots.len() == request.slot as usize => {
-                slots.push(Slot { channel, to });
-                Ok(())
-            }
-            _ => Err(Error::invalid(format!(
-                "Slot {} of state {} was not asked for.",
-                request.slot, request.state
-            ))),
-        }
-    }
-
-    fn learn_match(&mut self, mut answer: MatchAnswer, bounds: &Bounds) -> Result<()> {
-        let asked = &answer.request.sorts;
-        let mut all_asked = true;
-        for outcome in &mut answer.outcomes {
-            bounds.payload(outcome.payload.unwrap_or(UNKNOWN))?;
-            outcome.sorts.sort_unstable();
-            outcome.sorts.dedup();
-            all_asked &= outcome.sorts.iter().all(|sort| asked.contains(sort));
-        }
-        if answer.outcomes.is_empty() || !all_asked {
-            return Err(Error::invalid(format!(
-                "The match of payload {} needs one outcome or more, each among the sorts asked about.",
-                answer.request.payload
-            )));
-        }
-        self.matches
-            .entry(answer.request)
-            .or_insert(answer.outcomes);
-        Ok(())
     }
 }

@@ -248,8 +248,28 @@ fn channel_needs(
     }
     if take_side {
         touch.set(needs, Resource::TakeSide(channel));
+        // A take and a close commute, except that the take makes room for a put that the close
+        // could have found waiting.
+        let dequeues = matches!(offer, Some(Offer::Take { .. })) && shape.buffer == Buffer::Fixed;
+        if touch.may_be_closed(channel)
+            && !content.closed
+            && !(dequeues && has_one_writer(touch, model, world, channel))
+        {
+            touch.set(needs, Resource::Close(channel));
+        }
     }
     if !view.escaped && touch.fears_escape(model.tables(), channel) {
         touch.set(needs, Resource::Escape);
     }
+}
+
+/// Whether all that is ever put on the channel, and its close, come from a single process.
+fn has_one_writer(touch: &Touch, model: &Model, world: &World, channel: ChannelId) -> bool {
+    let states = world
+        .processes
+        .iter()
+        .map(|&process| model.state_of(process));
+    let mut writers = states.filter(|&state| touch.may_touch(state, Resource::PutSide(channel)));
+    let spawns = |state| touch.may_touch(state, Resource::Spawn);
+    !writers.next().is_some_and(spawns) && writers.next().is_none()
 }

@@ -1,7 +1,9 @@
 //! What each local state may still touch, over the edges that are known.
 //!
-//! A resource is one side of a channel, an action of a protocol, or the power to make a channel
-//! escape. Resources are folded into rows of a fixed width: two that share a bit are taken for
+//! A resource is one side of a channel, its close, an action of a protocol, or the power to spawn
+//! or to make a channel escape.
+//!
+//! Resources are folded into rows of a fixed width: two that share a bit are taken for
 //! one, which costs reduction and never soundness.
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,9 +18,12 @@ const MAX_WORDS: usize = 32;
 pub enum Resource {
     /// Touched by whatever can put on the channel, close it, or see that it is not ready.
     PutSide(ChannelId),
+    /// Touched by whatever can take from it, or see that it is not ready.
     TakeSide(ChannelId),
+    Close(ChannelId),
     Action(LinkId, Kind),
     Escape,
+    Spawn,
 }
 
 pub struct Touch {
@@ -31,6 +36,7 @@ pub struct Touch {
     origins: Vec<Option<LocalId>>,
     /// The links that a link operation may give each channel.
     later_links: FxHashMap<ChannelId, Vec<LinkId>>,
+    closable: FxHashSet<ChannelId>,
     may_escape: FxHashSet<ChannelId>,
     /// The protocols that may escape whole, and those with a channel that may.
     lost_protocols: FxHashSet<usize>,
@@ -41,7 +47,7 @@ pub struct Touch {
 
 impl Touch {
     pub fn new(tables: &Tables) -> Self {
-        let actions_from = 1 + 2 * tables.channels.len();
+        let actions_from = 2 + 3 * tables.channels.len();
         let words = (actions_from + 4 * tables.links.len()).div_ceil(64);
         let states = tables.states.len() as LocalId;
         let mut touch = Self {
@@ -50,6 +56,7 @@ impl Touch {
             rows: Vec::new(),
             origins: (0..states).map(Some).collect(),
             later_links: FxHashMap::default(),
+            closable: FxHashSet::default(),
             may_escape: FxHashSet::default(),
             lost_protocols: FxHashSet::default(),
             leaky_protocols: FxHashSet::default(),
@@ -66,17 +73,34 @@ impl Touch {
         &self.rows[state as usize * self.words..][..self.words]
     }
 
-    pub fn set(&self, row: &mut [u64], resource: Resource) {
+    /// A resource's word in a row, and its mask there.
+    fn place(&self, resource: Resource) -> (usize, u64) {
         let mut bit = match resource {
             Resource::Escape => 0,
-            Resource::PutSide(channel) => 1 + 2 * channel as usize,
-            Resource::TakeSide(channel) => 2 + 2 * channel as usize,
+            Resource::Spawn => 1,
+            Resource::PutSide(channel) => 2 + 3 * channel as usize,
+            Resource::TakeSide(channel) => 3 + 3 * channel as usize,
+            Resource::Close(channel) => 4 + 3 * channel as usize,
             Resource::Action(link, kind) => self.actions_from + 4 * link as usize + kind as usize,
         };
         if bit >= 64 * self.words {
             bit %= 64 * self.words;
         }
-        row[bit / 64] |= 1 << (bit % 64);
+        (bit / 64, 1 << (bit % 64))
+    }
+
+    pub fn set(&self, row: &mut [u64], resource: Resource) {
+        let (word, mask) = self.place(resource);
+        row[word] |= mask;
+    }
+
+    pub fn may_touch(&self, state: LocalId, resource: Resource) -> bool {
+        let (word, mask) = self.place(resource);
+        self.row(state)[word] & mask != 0
+    }
+
+    pub fn may_be_closed(&self, channel: ChannelId) -> bool {
+        self.closable.contains(&channel)
     }
 
     pub fn may_be_linked_later(&self, channel: ChannelId) -> bool {
@@ -168,8 +192,9 @@ impl Touch {
                 out.extend(both(channel));
                 out.extend(self.can_escape(tables, channel).then_some(Resource::Escape));
             }
+            Op::Spawn { .. } => out.push(Resource::Spawn),
             Op::Close { channel, .. } => {
-                out.extend(both(channel));
+                out.extend([Resource::PutSide(channel), Resource::Close(channel)]);
                 out.extend(acts(channel, Kind::Close));
             }
             _ => {}
@@ -208,8 +233,10 @@ impl Touch {
             row.fill(0);
             for resource in resources.drain(..) {
                 self.set(&mut row, resource);
-                if let Resource::Action(link, kind) = resource {
-                    self.actions.insert((link, kind));
+                match resource {
+                    Resource::Action(link, kind) => drop(self.actions.insert((link, kind))),
+                    Resource::Close(channel) => drop(self.closable.insert(channel)),
+                    _ => {}
                 }
             }
             self.rows.extend(&row);

@@ -210,7 +210,7 @@ impl Watcher {
         Ok(verdict)
     }
 
-    /// Whether reduction may leave out one order of two actions.
+    /// Whether reduction may leave out the runs in which `b` goes before `a`.
     pub fn independent(&mut self, a: Action, b: Action) -> Lazy<bool> {
         if self.space.commute(a, b)? {
             return Ok(true);
@@ -221,8 +221,8 @@ impl Watcher {
     }
 
     /// If every run that was tried is allowed, so is each that swapping makes of one. After a
-    /// refusal that another order might have avoided, that no longer holds: this then stops
-    /// trusting swaps, and returns true.
+    /// refusal or an unfinished end that another order might have avoided, that no longer holds:
+    /// this then stops trusting swaps, and returns true.
     pub fn regrets_swaps(&mut self) -> Lazy<bool> {
         if !self.relied_on_swaps {
             return Ok(false);
@@ -231,13 +231,16 @@ impl Watcher {
         for (action, sort) in self.space.all_sorts()?.unwrap_or_default() {
             sorts.entry(action).or_default().insert(sort);
         }
-        let regrets = self.attempts.iter().any(|((_, action), attempt)| {
-            let is_asked = |&sort: &SortId| attempt.asks.iter().any(|asked| asked.base() == sort);
-            let asks_all = sorts
-                .get(action)
-                .is_some_and(|all| all.iter().all(is_asked));
-            attempt.cases.iter().any(|(_, next)| next.is_none()) && !asks_all
-        });
+        let ends_badly = self.ends.values().any(|&accepts| !accepts);
+        let regrets = ends_badly
+            || self.attempts.iter().any(|((_, action), attempt)| {
+                let is_asked =
+                    |&sort: &SortId| attempt.asks.iter().any(|asked| asked.base() == sort);
+                let asks_all = sorts
+                    .get(action)
+                    .is_some_and(|all| all.iter().all(is_asked));
+                attempt.cases.iter().any(|(_, next)| next.is_none()) && !asks_all
+            });
         if regrets {
             (self.trusts_swaps, self.relied_on_swaps) = (false, false);
         }

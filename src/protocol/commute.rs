@@ -24,7 +24,7 @@ struct Owners {
 impl Commutation {
     /// Follows both actions down to the `par` that parts them. No loop may lie on the way, since
     /// the last action of one round enables the first of the next.
-    /// With `or_swap`, a `causal` that lets them swap will do.
+    /// With `or_swap`, a `causal` that lets `b` overtake `a` will do.
     pub fn holds(
         &mut self,
         walk: &mut Walk<'_>,
@@ -35,7 +35,7 @@ impl Commutation {
         let (mut term, mut calls) = (walk.store.root, FxHashSet::default());
         while calls.insert(term) {
             match walk.store.node(term) {
-                Node::Causal(_) if or_swap && a.may_overtake(b) && b.may_overtake(a) => {
+                Node::Causal(_) if or_swap && b.may_overtake(a) => {
                     return Ok(self.owners(walk, term)?.is_some());
                 }
                 Node::Call { .. } => {

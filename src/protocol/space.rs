@@ -256,7 +256,7 @@ impl Space {
         store.walk(|walk| commutation.holds(walk, a, b, false))
     }
 
-    /// True only if a run stays allowed when the two actions, side by side in it, are swapped.
+    /// True only if a run in which `b` comes right after `a` stays allowed when they are swapped.
     /// One may still disable the other, by deciding a choice under `causal`.
     pub fn swap(&mut self, a: Action, b: Action) -> Lazy<bool> {
         let commutation = &mut self.commutation;

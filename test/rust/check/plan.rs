@@ -52,6 +52,31 @@ fn independent_actions_under_causal_can_still_rule_each_other_out() {
 }
 
 #[test]
+fn a_causal_pipeline_is_proved_whatever_its_buffers() {
+    let flow = of("star", [act("async", "ab"), act("async", "bc")]);
+    let mut b = Builder::new(Some(of(
+        "causal",
+        [flow, act("close", "ab"), act("close", "bc")],
+    )));
+    let (ab, bc) = (b.linked("ab", 1000), b.linked("bc", 1000));
+    let (close_ab, close_bc) = (b.chain(&[close(ab)], 0), b.chain(&[close(bc)], 0));
+    let until_closed =
+        |channel, then| select([json!({"op": "take", "channel": channel, "closed": then})]);
+    b.forever(&[until_closed(ab, close_bc), put(bc)])
+        .forever(&[until_closed(bc, 0)]);
+    let again = b.next_state();
+    let report = b
+        .forever(&[
+            json!({"op": "choice", "to": [again + 1, close_ab]}),
+            put(ab),
+        ])
+        .main(&[])
+        .check();
+    assert!(report.complete && report.states < 100, "{}", report.states);
+    assert_eq!((doubts(&report), kinds(&report)), (vec![], vec![]));
+}
+
+#[test]
 fn a_dynamic_site_checks_its_link_and_without_elision_all_do() {
     let mut b = relay("causal");
     b.json["sites"][0]["dynamic"] = json!(true);
