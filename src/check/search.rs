@@ -198,7 +198,7 @@ impl Search {
             .saturating_mul(BYTES_PER_STATE);
         if bytes > allowed.min(MAX_BYTES) || model.work > self.max_work {
             return Err(Stop::Limit(format!(
-                "The states are too large for a budget of {}. Raise the budget.",
+                "The states take more memory or work than a budget of {} allows. Raise the budget.",
                 self.budget
             )));
         }
