@@ -52,6 +52,6 @@
            (against-spin "philosophers" {:N 13 :LEFTIES 1} :large)
            (against-spin "ring" {:N 24} :large)
            (against-spin "commit" {:N 9} :large)
-           (against-spin "pipeline" {:N 12} :large)]
+           (against-spin "pipeline" {:N 40} :large)]
           (exhausted "philosophers" {:N 30 :LEFTIES 1})
           (exhausted "philosophers" {:N 500 :LEFTIES 1})))
