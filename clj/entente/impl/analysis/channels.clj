@@ -56,7 +56,8 @@
   [run state op {:keys [port value] :as branch} then]
   (let [put? (= :put (:op branch))
         [[nilable?] [_ payload]] (when put? (let [cases (t/nil-cases value)] [(first cases) (last cases)]))]
-    (when (or nilable? (not (v/own-channel? port)))
+    ;; An outsider may have linked an escaped channel to a monitor that then fails.
+    (when (and (seq (flow/handlers state)) (or nilable? (not (v/own-channel? port)) ((:escaped? run) port)))
       (flow/may-throw! run state Throwable))
     (cond
       (not (v/own-channel? port))
@@ -151,7 +152,7 @@
   (cond
     (nil? buffer) {:buffer "none" :size 0}
     (and (int? buffer) (< 0 buffer Integer/MAX_VALUE)) {:buffer "fixed" :size (long buffer)}
-    (and (= :box (v/kind buffer)) (= :buffer (:tag buffer))) (:content buffer)
+    (and (= :box (v/kind buffer)) (= :buffer (:tag buffer))) (:shape buffer)
     (and (satisfies? protocols/Buffer buffer) (zero? (count buffer)))
     (when-let [kind (and (= "clojure.core.async.impl.buffers" (.getPackageName (class buffer)))
                          (buffer-kinds (.getSimpleName (class buffer))))]
@@ -161,7 +162,7 @@
   (with-arity #{1}
     (fn [run state [size]]
       (flow/give run state (if-let [shape (and size (buffer-shape size))]
-                             (v/box :buffer Object (assoc shape :buffer kind))
+                             (v/amend (v/box :buffer Object nil) :shape (assoc shape :buffer kind))
                              v/something)))))
 
 (defn- make-channel

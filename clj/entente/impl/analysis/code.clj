@@ -77,12 +77,12 @@
 
 (defn- inputs
   "For each register, those that its value is made from. What a channel
-  operation gives does not depend on its arguments."
+  operation gives does not depend on its arguments, and widening keeps what `nil?` and its like ask."
   [code]
   (reduce (fn [found {:keys [args dsts] :as instruction}]
             (cond
               dsts (merge-with into found (zipmap dsts (map #(registers [%]) args)))
-              (async-name (callee instruction)) found
+              (or (async-name (callee instruction)) (#{`nil? `some? `reduced?} (callee instruction))) found
               :else (update found (:dst instruction) into (registers args))))
           {}
           code))

@@ -6,7 +6,7 @@
    [entente.impl.analysis.types :as t]
    [entente.impl.analysis.value :as v])
   (:import
-   (clojure.lang IPersistentMap IPersistentSet IPersistentVector ISeq)))
+   (clojure.lang APersistentSet APersistentVector IPersistentMap IPersistentSet IPersistentVector ISeq)))
 
 (set! *warn-on-reflection* true)
 
@@ -49,7 +49,7 @@
   [coll items]
   (when-let [family (and (t/plain? (cons coll items))
                          (some #(when (t/all-of? coll [%]) %)
-                               [IPersistentVector IPersistentSet ISeq IPersistentMap]))]
+                               [APersistentVector IPersistentVector APersistentSet IPersistentSet ISeq IPersistentMap]))]
     (risky (cond
              (= family IPersistentMap) (v/unknown (t/types coll))
              :else (v/many family (t/join-all (concat items (when (or (v/kind coll) (seq coll)) (item coll)))))))))

@@ -202,15 +202,14 @@
                 state
                 (fn [forget!]
                   (forget! nil)
-                  (into (get (:folded @(:notes run)) place {})
-                        (for [caller inner
-                              frame (:repeats caller [caller])
-                              :let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]]
-                          [(v/key-of (:key frame)) frame])))
-                (fn [state by-key]
-                  (notes/add! (:notes run) :folded [place by-key])
-                  (let [repeats (mapv val (sort-by (comp hash key) by-key))]
-                    (assoc state :callers (conj (vec outer) {:repeats repeats :key (mapv :key repeats)})))))))
+                  (reduce (fn [repeats frame]
+                            (let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]
+                              (cond-> repeats (not-any? #(v/same? (:key frame) (:key %)) repeats) (conj frame))))
+                          (get (:folded @(:notes run)) place [])
+                          (mapcat #(:repeats % [%]) inner)))
+                (fn [state repeats]
+                  (notes/add! (:notes run) :folded [place repeats])
+                  (assoc state :callers (conj (vec outer) {:repeats repeats :key (mapv :key repeats)}))))))
 
 (defn- uncaught
   "An exception that was only assumed makes no finding: the run just stops."

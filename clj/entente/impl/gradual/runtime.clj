@@ -67,6 +67,9 @@
                (:vars proof))
        ((:fits? proof) opts captured)))
 
+(defn- holding [id automata opts captured]
+  (reduce #(when (holds? %2 automata opts captured) (reduced %2)) nil (.get proofs id)))
+
 (def ^:private prove (lazy/resolved 'entente.impl.gradual.proof/on-entry))
 
 (defn options
@@ -80,9 +83,13 @@
   "The proof for this run of the session form `id`, made now if none holds.
   Throws if the session is rejected."
   [id chunks classes automata opts captured]
-  (let [known (.get proofs id)
-        proof (or (reduce #(when (holds? %2 automata opts captured) (reduced %2)) nil known)
-                  (remember! id (@prove chunks classes automata opts captured (count known)) known))]
+  (let [proof (or (holding id automata opts captured)
+                  (let [prove @prove]
+                    ;; Many requests may reach a form at once, and one check serves them all.
+                    (locking id
+                      (or (holding id automata opts captured)
+                          (let [known (.get proofs id)]
+                            (remember! id (prove chunks classes automata opts captured (count known)) known))))))]
     (when-let [rejection (:rejection proof)]
       (throw (rejection)))
     proof))

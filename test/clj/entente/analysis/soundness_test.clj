@@ -23,12 +23,18 @@
 (defn kinds [report]
   (set (map (juxt :kind :certainty) (:findings report))))
 
-(defmacro sending
-  "The verdict on putting `value` where the protocol has `sort`."
+(defmacro report-sending
+  "The report on putting `value` where the protocol has `sort`."
   [sort value]
-  `(:verdict (g/check [k# (s/--> ~sort ::p ::q)]
-               (a/go (a/<! (k# ::p ::q)))
-               (a/>!! (k# ::p ::q) ~value))))
+  `(g/check [k# (s/--> ~sort ::p ::q)]
+     (a/go (a/<! (k# ::p ::q)))
+     (a/>!! (k# ::p ::q) ~value)))
+
+(defmacro sending [sort value]
+  `(:verdict (report-sending ~sort ~value)))
+
+(defmacro doubts-sending [sort value]
+  `(reasons (report-sending ~sort ~value)))
 
 (deftest pure-functions-are-computed-and-user-code-is-not-run
   (is (= :proved (sending 6 (reduce + (map inc (range 3))))))
@@ -120,8 +126,13 @@
   (is (not (escapes? (println c) (str c) (= c 1)))))
 
 (deftest an-escaped-channel-may-equal-an-unknown-one
-  (is (= :cast (sending Long (let [c (a/chan)] (if (= c (outside c)) "the same" 1)))))
+  (is (= #{:payload} (doubts-sending Long (let [c (a/chan)] (if (= c (outside c)) "the same" 1)))))
   (is (= :proved (sending Long (let [c (a/chan)] (if (= c (outside)) "the same" 1))))))
+
+(deftest an-operation-on-an-escaped-channel-may-throw
+  (is (= #{:payload} (doubts-sending Long (let [c (a/link (a/chan 1) "x" "y" (outside))]
+                               (try (a/offer! c 1) 1 (catch RuntimeException _ "refused"))))))
+  (is (= :proved (sending Long (try (a/offer! (a/chan 1) 1) 1 (catch RuntimeException _ "refused"))))))
 
 (deftest lazy-seqs-with-effects
   (is (escapes? (first (map #(a/put! c %) [1 2]))))
