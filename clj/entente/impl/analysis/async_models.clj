@@ -13,6 +13,16 @@
     (a/chan ([from to k _] (a/link (a/chan) from to k))
             ([buffer from to k _] (a/link (a/chan buffer) from to k)))
 
+    ;; A channel's transducer is followed while it gives one output for each input.
+    (m/put-through [put c xf value]
+                   (let [outputs (if (m/session?)
+                                   (try (into [] xf [value]) (catch Throwable _ nil))
+                                   (m/outputs xf nil value))]
+                     (if (and (not (m/unknown? outputs)) (= 1 (count outputs)))
+                       (put c (m/handle :transformed (first outputs)))
+                       (do (m/escape :transducer c value outputs)
+                           (put c (m/handle :transformed true))))))
+
     (m/call-back [f on-caller? value] (if on-caller? (f value) (m/spawn (fn [] (f value)) nil)))
     (a/put! ([c value] (a/put! c value identity))
             ([c value f] (a/put! c value f true))
@@ -132,7 +142,7 @@
     (m/alter [cell f] (let [entries (f (m/take cell))] (m/put cell entries) entries))
     (m/without [entries k] (filterv (fn [entry] (not= k (first entry))) entries))
     (m/lookup [entries k] (some (fn [entry] (when (= k (first entry)) (second entry))) entries))
-    (m/inside [tag handle] (if (m/handle? tag handle) (m/content handle) (m/escape handle)))
+    (m/inside [tag handle] (if (m/handle? tag handle) (m/content handle) (m/escape :unknown-channel handle)))
     (m/all-at-once [f xs]
                    (if (next xs)
                      (let [done (m/chan false (count xs))]

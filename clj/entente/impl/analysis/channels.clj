@@ -106,9 +106,24 @@
 (defn- taking [options]
   (with-arity #{1} (fn [run state [port]] (select run state :take [{:op :take :port port}] options))))
 
-(defn- putting [options]
-  (with-arity #{2} (fn [run state [port value]]
-                     (select run state :put [{:op :put :port port :value value :parked? (:parked? options)}] options))))
+(defn- transducer [run port]
+  (when (v/own-channel? port)
+    (get (:transducers @(:notes run)) (:id port))))
+
+(defn- putting
+  "`name` is the rule's own, by which a put through a transducer comes back to it."
+  [name options]
+  (with-arity #{2}
+    (fn [run state [port value]]
+      (let [transformed? (and (= :box (v/kind value)) (= :transformed (:tag value)))
+            xf (transducer run port)]
+        (if (and xf (some? value) (not transformed?))
+          ((:invoke run) run state (v/known-fn 'entente.model/put-through) [(v/known-fn name) port xf value] false)
+          (select run
+                  state
+                  :put
+                  [{:op :put :port port :value (if transformed? (:content value) value) :parked? (:parked? options)}]
+                  options))))))
 
 (defn- choosing [options]
   (with-arity pos?
@@ -121,7 +136,7 @@
 
           (empty? ports) (flow/throws run state AssertionError)
           :else (select run
-                        state
+                        (flow/lose run state (filter #(transducer run %) (map first (filter vector? ports))) :transducer)
                         :alts
                         (mapv #(if (vector? %) {:op :put :port (get % 0) :value (get % 1)} {:op :take :port %}) ports)
                         (merge options {:pair? true} (select-keys given [:default]))))))))
@@ -166,14 +181,16 @@
                              v/something)))))
 
 (defn- make-channel
-  "What a transducer lets through, and when, is not followed."
-  [run state shape transducing linkable?]
-  (new-channel! run
-                (flow/lose run state transducing :transducer)
-                (assoc (or shape (buffer-shape nil))
-                       :linkable? linkable?
-                       :escaped (cond (some some? transducing) :transducer
-                                      (not shape) :unknown-buffer))))
+  "A transducer is applied by whoever puts, which is right only if it holds no channel."
+  [run state shape [xf :as transducing] linkable?]
+  (let [followed? (not (v/holds? (comp #{:chan :session :lazy} v/kind) transducing))]
+    (new-channel! run
+                  (flow/lose run state (when-not followed? transducing) :transducer)
+                  (assoc (or shape (buffer-shape nil))
+                         :linkable? (and linkable? (nil? xf))
+                         :xf (when followed? xf)
+                         :escaped (cond (not followed?) :transducer
+                                        (not shape) :unknown-buffer)))))
 
 (defn role-name
   "The name of the role that `x` surely stands for, else nil."
@@ -206,9 +223,9 @@
   {'<! (taking {})
    '<!! (taking {:blocking? true})
    'poll! (taking {:default nil})
-   '>! (putting {})
-   '>!! (putting {:blocking? true})
-   'offer! (putting {:default nil})
+   '>! (putting 'entente.async/>! {})
+   '>!! (putting 'entente.async/>!! {:blocking? true})
+   'offer! (putting 'entente.async/offer! {:default nil})
    'alts! (choosing {})
    'alts!! (choosing {:blocking? true})
    'close! (closing false)
@@ -224,12 +241,12 @@
   {'chan (fn [run state [linkable? buffer & transducing]]
            (make-channel run state (buffer-shape buffer) transducing linkable?))
    'cell (fn [run state _] (new-channel! run state (assoc (buffer-shape 1) :cell? true)))
-   'put (putting {})
+   'put (putting 'entente.model/put {})
    'take (taking {})
    'try-take (taking {:default (v/box :nothing Object nil)})
-   'try-put (putting {:default :full})
-   'parked-put (putting {:parked? true})
-   'put-result (putting {:hidden? true})
+   'try-put (putting 'entente.model/try-put {:default :full})
+   'parked-put (putting 'entente.model/parked-put {:parked? true})
+   'put-result (putting 'entente.model/put-result {:hidden? true})
    'close-result (closing true)
    'name-port (fn [run state [port]]
                 (if (v/unknown? port)

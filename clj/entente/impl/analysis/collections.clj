@@ -14,6 +14,15 @@
   "A collection this small is tried for each of its items."
   64)
 
+(def max-permuted 4)
+
+(defn permutations [items]
+  (if (next items)
+    (for [index (range (count items))
+          others (permutations (into (subvec items 0 index) (subvec items (inc (long index)))))]
+      (cons (items index) others))
+    [items]))
+
 (defn- risky [& values]
   {:values (mapv :of (distinct (map v/key-of values))) :risky? true})
 
@@ -63,8 +72,26 @@
 (defn- seq-of [x]
   (v/many ISeq (first (item x))))
 
-(defn call
-  "The result of `(n args...)`, or nil if no more than its type is known."
+(defn- endless [items]
+  (v/box :cycle ISeq (vec items)))
+
+(defn- call-on-cycle
+  "A round robin over channels is usually written with `cycle`."
+  [n [x y :as args]]
+  (let [items #(when (and (= :box (v/kind %)) (= :cycle (:tag %))) (:content %))
+        skip (fn [xs k] (take (count xs) (drop (mod k (count xs)) (cycle xs))))]
+    (some->> (case [n (count args)]
+               [cycle 1] (when (and (sequential? x) (seq x)) [(endless x)])
+               [repeat 1] [(endless [x])]
+               [seq 1] (when (items x) [x])
+               [first 1] (when (items x) [(first (items x))])
+               ([next 1] [rest 1]) (when (items x) [(endless (skip (items x) 1))])
+               ([nth 2] [nth 3]) (when (and (items x) (nat-int? y)) [(first (skip (items x) y))])
+               [take 2] (when (and (items y) (int? x) (<= x v/max-size)) [(doall (take x (cycle (items y))))])
+               nil)
+             (hash-map :values))))
+
+(defn- call-on-vague
   [n [x y :as args]]
   (let [one? (= 1 (count args))
         vague? (v/unknown? x)]
@@ -75,6 +102,7 @@
                   (= 2 (count args)) (risky (v/elem x))
                   (nil? (nth args 2)) (risky (item-or-nil x))))
       rand-nth (when (and one? (sequential? x) (<= 1 (count x) max-choices)) {:values (vec x)})
+      shuffle (when (and one? (sequential? x) (<= (count x) (long max-permuted))) {:values (mapv vec (permutations (vec x)))})
       first (when (and one? vague?)
               (risky (if (and (:filled? x) (not (:nil (:types x)))) (v/elem x) (item-or-nil x))))
       (second last peek) (when (and one? vague?) (risky (item-or-nil x)))
@@ -91,6 +119,11 @@
       assoc (assoc-entries x (rest args))
       range (when (every? #(t/all-of? % [Long Integer]) (if one? [] args))
               (risky (v/many ISeq (if (or one? (empty? args) (t/all-of? x [Long])) v/some-long v/some-int))))
-      repeat (when (and (<= 1 (count args) 2) (t/plain? (last args))) (risky (v/many ISeq (last args))))
+      repeat (when (and (= 2 (count args)) (t/plain? y)) (risky (v/many ISeq y)))
       with-meta (when (= 2 (count args)) {:values [x] :lost [y]})
       nil)))
+
+(defn call
+  "The result of `(n args...)`, or nil if no more than its type is known."
+  [n args]
+  (or (call-on-cycle n args) (call-on-vague n args)))

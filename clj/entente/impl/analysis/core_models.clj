@@ -13,7 +13,7 @@
     (m/force [xs]
              (cond (not (m/lazy? xs)) xs
                    (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))
-                   :else (m/escape xs)))
+                   :else (m/escape :lazy xs)))
     (m/force-for [f xs] (if (and (m/lazy? xs) (m/inert? f)) (m/force xs) xs))
     (m/forcing [f xs & args] (apply f (concat args [(m/force xs)])))
     (m/lazy-cons [x xs] (m/lazy (fn [] (cons x (m/force xs)))))
@@ -66,10 +66,12 @@
     ;; mapcat realises its first few items at once, so only one with no effects is followed.
     (mapcat ([f] (m/transducer (fn [rf acc x] (reduce (fn [acc y] (let [r (rf acc y)] (if (reduced? r) (reduced r) r))) acc (f x)))))
             ([f xs] (let [parts (map f xs)]
-                      (if (m/lazy? parts) (m/escape parts) (m/as-seq (m/each into [] parts))))))
+                      (if (m/lazy? parts) (m/escape :lazy parts) (m/as-seq (m/each into [] parts))))))
     (take-while [f xs]
                 (m/lazy (fn [] (loop [xs (seq xs) acc []]
                                  (if (and xs (f (first xs))) (recur (next xs) (conj acc (first xs))) acc)))))
+    (keep-indexed [f xs] (m/lazy (fn [] (filterv some? (map-indexed f xs)))))
+    (drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)] (if (and xs (f (first xs))) (recur (next xs)) xs)))))
     (repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
     (transduce ([xf f xs] (transduce xf f (f) xs))
                ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
@@ -88,6 +90,9 @@
 
     (update [m k f & args] (assoc m k (apply f (get m k) args)))
     (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (record? m) {} (or (empty m) {})) m))
+    (merge-with [f & maps]
+                (when (some identity maps)
+                  (reduce (fn [a b] (reduce-kv (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v))) (or a {}) b)) maps)))
     (get-in ([m path] (m/each get m path))
             ([m path default]
              (loop [m m path (seq path)]

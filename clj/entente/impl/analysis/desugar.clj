@@ -80,19 +80,23 @@
       :else form)))
 
 (defn simplify
-  "A form that means the same as `form`, whose head is the var `named`; or `form` itself."
-  [[head & args :as form] named find-class]
-  (cond
-    (and (= named `for) (vector? (first args)) (= 2 (count args))) (for-as-thunk form)
+  "A form that means the same as `form`, or `form` itself."
+  [[head & args :as form] var-name find-class]
+  (let [named (var-name head)]
+    (cond
+      (and (= named `for) (vector? (first args)) (= 2 (count args))) (for-as-thunk form)
 
-    ;; Macros such as doseq ask this only to pick the faster of two equal paths.
-    (= head `chunked-seq?) false
+      ;; Macros such as doseq ask this only to pick the faster of two equal paths.
+      (= head `chunked-seq?) false
 
-    ;; Map destructuring of a seq of keyword arguments.
-    (and (= head 'clojure.lang.PersistentArrayMap/createAsIfByAssoc)
-         (seq? (first args))
-         (= `to-array (ffirst args)))
-    (list 'entente.model/keyword-arguments (second (first args)))
+      (and (= named `take) (seq? (second args)) (= 2 (count (second args))) (= `repeatedly (var-name (first (second args)))))
+      (list `repeatedly (first args) (second (second args)))
 
-    (and (symbol? head) (not named) (not (special-symbol? head))) (interop form find-class)
-    :else form))
+      ;; Map destructuring of a seq of keyword arguments.
+      (and (= head 'clojure.lang.PersistentArrayMap/createAsIfByAssoc)
+           (seq? (first args))
+           (= `to-array (ffirst args)))
+      (list 'entente.model/keyword-arguments (second (first args)))
+
+      (and (symbol? head) (not named) (not (special-symbol? head))) (interop form find-class)
+      :else form)))

@@ -44,6 +44,7 @@
        (case (namespace sym)
          "clojure.core" (and (or (pure/names (symbol (name sym))) (models/has? sym) (#{`apply `deref `reduced} sym))
                              (compiled-as? sym f))
+         "clojure.string" (and (pure/string-results (symbol (name sym))) (compiled-as? sym f))
          ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.gradual.runtime")
          (some #(str/starts-with? (.getName (class f)) %)
                ["clojure.core.async$" "entente.async$" "entente.gradual$" "entente.impl."])

@@ -168,6 +168,6 @@
    'inert? (fn [run state [f]] (flow/give run state (boolean (inert? run state f))))
    'no-channels? (giving #(not (v/holds? (comp #{:chan :session} v/kind) %)))
    'unknown? (giving v/unknown?)
-   'escape (fn [run state args] (flow/unknown-call run state args v/anything :unmodelled))
+   'escape (fn [run state [why & args]] (flow/unknown-call run state args v/anything why))
    'session? (fn [run state _] (flow/give run state (:session? run)))
    'assumed? (giving #(boolean (and (v/unknown? %) (:assumed %))))})

@@ -317,7 +317,7 @@
 (defn- lower-seq [env [head & args :as form]]
   (let [^Var found (expand/global (:locals env) head)
         named (some-> found symbol)
-        simpler (desugar/simplify form named #(find-class env %))]
+        simpler (desugar/simplify form #(some-> (expand/global (:locals env) %) symbol) #(find-class env %))]
     (cond
       (not (identical? simpler form)) (lower env simpler)
       (special-symbol? head) (lower-special env form)

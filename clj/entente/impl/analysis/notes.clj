@@ -17,6 +17,7 @@
               :linked #{}
               :followed (sorted-set)
               :folded {}
+              :transducers {}
               :variety {}}))
 
 (defn note! [notes flag]

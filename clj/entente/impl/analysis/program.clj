@@ -148,6 +148,7 @@
                           [(shape-hash (:of (:identity state))) spec site index]
                           (assoc spec :pooled true :site site))
         channel (v/leaf :chan (into {:id channel-id} (filter val) (select-keys spec [:foreign :cell? :linkable?])))]
+    (some->> (:xf spec) (vector channel-id) (notes/add! (:notes (:analysis program)) :transducers))
     {:channel channel-id
      :to (settled-id program (fn [run]
                                (flow/give run

@@ -69,6 +69,12 @@
                ["-" (v/instance Volatile) true '[volatile!]]
                ["-" v/anything true '[swap! reset! swap-vals! reset-vals! compare-and-set! vreset! rand-nth with-meta]]
                ["-" a-seq true '[cycle]]
+               ["-" (v/instance IPersistentVector) true '[shuffle]]
+               ["s" (v/or-nil v/some-long) false '[parse-long]]
+               ["n" a-seq true '[flatten]]
+               ["n" a-seq true '[distinct]]
+               ["no" (v/or-nil a-seq) true '[take-last]]
+               ["no" (v/instance IPersistentVector) true '[split-at]]
                ["c" v/some-int false '[count]]
                ["c" v/some-boolean false '[empty?]]
                ["ck" v/some-boolean false '[contains?]]
@@ -91,11 +97,17 @@
                ["o" (v/instance IPersistentMap) true '[zipmap]]
                ["on" v/anything true '[nthnext nthrest]]
                ["_o" a-seq true '[cons]]
-               ["no" a-seq true '[take drop partition partition-all]]
+               ["no" a-seq true '[take drop drop-last partition partition-all]]
                ["n_" a-seq true '[repeat]]
                ["n" a-seq false '[range]]]
               n names]
           [n {:needs needs :result result :keeps? keeps? :f @(ns-resolve 'clojure.core n)}])))
+
+(def string-results
+  "What functions of clojure.string give."
+  (merge (zipmap '[capitalize join lower-case reverse trim upper-case] (repeat v/some-string))
+         (zipmap '[blank? ends-with? includes? starts-with?] (repeat v/some-boolean))
+         (zipmap '[split split-lines] (repeat (v/many IPersistentVector v/some-string)))))
 
 (def ^:private tests '#{= not= identical? instance? nil? some? not boolean true? false? any?})
 
@@ -164,13 +176,8 @@
   (if (and (or (set? x) (and (map? x) (not (record? x)) (not (instance? clojure.lang.PersistentArrayMap x))))
            (next x)
            (not (v/constant? (if (map? x) (keys x) x))))
-    (when (<= (count x) 4)
-      ((fn permute [items]
-         (if (next items)
-           (for [item items, others (permute (remove #(identical? % item) items))]
-             (cons item others))
-           [items]))
-       (vec x)))
+    (when (<= (count x) (long collections/max-permuted))
+      (collections/permutations (vec x)))
     [x]))
 
 (defn- checked

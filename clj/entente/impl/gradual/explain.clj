@@ -67,7 +67,7 @@
    :unknown-role ["is asked for a role that is not known or not declared" "declare the role, and index it with known numbers"]
    :unknown-link ["is linked in a way that is not followed" "link a fresh a/chan to k, with known roles"]
    :unknown-buffer ["has a buffer of unknown size" "give it a constant size"]
-   :transducer ["has a transducer" "transform in the process that puts"]
+   :transducer ["has a transducer that may not give one output for each input" "transform in the process that puts"]
    :unmodelled ["goes to a function that has no model" "write that part as a go loop"]})
 
 (defn- escape-lines [escapes]

@@ -24,7 +24,7 @@
   [private maker channel]
   (if (contains? private maker) (session/vouch! channel) channel))
 
-(def ^:private ^Map sources
+(defonce ^:private ^Map sources
   (Collections/synchronizedMap (WeakHashMap.)))
 
 (defn followable!

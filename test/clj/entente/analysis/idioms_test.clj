@@ -135,6 +135,18 @@
               (doseq [worker workers] (a/<!! worker))
               got))))
 
+(deftest round-robin
+  (proves [0 1] (s/cat-every [_ (range 2) i (range 2)] (s/--> Long ::p (::w i)))
+          (let [outputs (take 2 (repeatedly a/chan))]
+            (dotimes [i 2] (a/go (a/>! (nth outputs i) (a/<! (a/reduce min 9 (a/take 2 (k ::p (::w i))))))))
+            (doseq [[job c] (map vector (range 4) (cycle [(k ::p (::w 0)) (k ::p (::w 1))]))] (a/>!! c job))
+            (mapv a/<!! outputs))))
+
+(deftest transducing-channels
+  (proves 2 (::times 1)
+          (let [c (a/chan 1 (map inc))] (a/pipe c (k ::p ::q) false) (a/put! c 1) (a/close! c) (a/<!! (k ::p ::q))))
+  (is (= [:transducer] (map :why (:escapes (g/check [] (doto (a/chan 1 (filter odd?)) (a/>!! 2) a/<!!)))))))
+
 (deftest timeouts-and-polling
   (proves 1 (::times 1)
           (a/go (a/<! (a/timeout 1)) (a/>! (k ::p ::q) 1))
