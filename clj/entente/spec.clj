@@ -140,7 +140,8 @@
 
 (defform bind ([[name message] & body])
   "The message, a --> or -->>, and then the body, whose sorts may read its
-  payload by name. Nothing else may. More pairs may follow the first.")
+  payload by name. Nothing else may. The name may be a destructuring form, and
+  more pairs may follow the first.")
 
 (defform session ([k args])
   "A call of the protocol that defsession named k. (::k arg...) is short for it.")

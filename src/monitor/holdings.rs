@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::wide::Wide;
 use crate::protocol::{Flags, Lazy, Store, Term};
 
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub struct Holdings {
     /// The slot that the last step filled, and those it emptied.
     pub stored: Option<u32>,
     pub freed: SmallVec<[u32; 4]>,
+    spare: Option<Box<Wide>>,
 }
 
 pub struct Holder<'a> {
@@ -47,6 +49,11 @@ impl Holdings {
 }
 
 impl Holder<'_> {
+    /// A finished `par`. It holds only `END`, which is never evicted.
+    pub fn spare(&mut self) -> &mut Option<Box<Wide>> {
+        &mut self.holdings.spare
+    }
+
     #[inline]
     pub fn hold(&mut self, term: Term) {
         self.store.pin(term);

@@ -5,10 +5,10 @@
 
 use smallvec::SmallVec;
 
+use super::Verdicts;
 use super::holdings::Holder;
 use super::queue::Queue;
 use super::wide::Wide;
-use super::{Step, Verdicts};
 use crate::protocol::{Action, Edge, Flags, Lazy, Mode, Move, Node, Store, Term};
 
 /// How deep runs nest. It also bounds the recursion here.
@@ -72,7 +72,7 @@ impl Run {
             rest = tail;
             front = match *holder.store.node(head) {
                 Node::Causal(body) => Front::Queue(Box::new(Queue::new(holder, body))),
-                _ => Front::Wide(Box::new(Wide::new(holder, head, level))),
+                _ => Front::Wide(Wide::new(holder, head, level)),
             };
         }
         holder.hold(rest);
@@ -118,33 +118,60 @@ impl Run {
         self.restart(holder, whole, MAX_LEVELS);
     }
 
-    /// The usual step, from one term to another with nothing to ask or bind, or else `None`.
+    /// Takes the usual step: one way to go, and nothing to ask or bind. If it is not such a step,
+    /// the result is false and nothing has changed.
     #[inline]
     pub fn try_plain(
         &mut self,
         store: &mut Store,
         action: Action,
         verdicts: Verdicts,
-    ) -> Lazy<Option<Step>> {
-        const SPECIAL: Flags = Flags(Flags::SPLITS.0 | Flags::FRESH.0 | Flags::HOLDS.0);
-        let Some(term) = self.plain() else {
-            return Ok(None);
+    ) -> Lazy<bool> {
+        let stepped = match &mut self.front {
+            Front::None => self.step_term(store, action, verdicts)?.is_some(),
+            Front::Wide(wide) => {
+                let contested = self.term != Term::END && wide.stops(store)? && {
+                    let derived = store.derive(self.term, action, Mode::Strict)?;
+                    !store.edges(derived).is_empty()
+                };
+                !contested && wide.try_plain(store, action, verdicts)?
+            }
+            Front::Queue(_) => false,
         };
-        let derived = store.derive(term, action, Mode::Strict)?;
-        let &[Edge { guard, to }] = store.edges(derived) else {
+        if stepped {
+            store.tidy();
+        }
+        Ok(stepped)
+    }
+
+    /// Moves a state that is a single term to another such, if that is all there is to do.
+    #[inline]
+    pub fn step_term(
+        &mut self,
+        store: &mut Store,
+        action: Action,
+        verdicts: Verdicts,
+    ) -> Lazy<Option<Edge>> {
+        const SPECIAL: Flags = Flags(Flags::SPLITS.0 | Flags::FRESH.0 | Flags::HOLDS.0);
+        let derived = store.derive(self.term, action, Mode::Strict)?;
+        let &[edge @ Edge { guard, to }] = store.edges(derived) else {
             return Ok(None);
         };
         if verdicts.on_guard(guard) != Some(true)
             || store.has(to, SPECIAL)
-            || store.has(term, SPECIAL)
+            || store.has(self.term, SPECIAL)
         {
             return Ok(None);
         }
+        self.move_to(store, to);
+        Ok(Some(edge))
+    }
+
+    /// Repeats what [`Run::step_term`] did.
+    #[inline]
+    pub fn move_to(&mut self, store: &mut Store, to: Term) {
         store.pin(to);
-        store.unpin(term);
-        self.term = to;
-        store.tidy();
-        Ok(Some(Step::Allowed))
+        store.unpin(std::mem::replace(&mut self.term, to));
     }
 
     #[inline]

@@ -84,8 +84,8 @@ impl Session {
         self.forget_questions(store);
         self.holdings.begin_step();
         if let Position::Protocol(run) = &mut self.position {
-            if let Some(step) = run.try_plain(store, action, verdicts)? {
-                return Ok(step);
+            if run.try_plain(store, action, verdicts)? {
+                return Ok(Step::Allowed);
             }
         }
         store.check_size()?;

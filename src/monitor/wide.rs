@@ -1,11 +1,14 @@
 //! A `par` as separate parts, with an index from each action to the parts that could take it.
 
+mod refill;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Verdicts;
 use super::holdings::Holder;
 use super::run::{Choices, Path, Run};
-use crate::protocol::{Action, Flags, Halt, Lazy, Move, Node, Request, Store, Term};
+use crate::protocol::{Action, Edge, Flags, Halt, Lazy, Move, Node, Request, SortId, Store, Term};
 
 #[derive(Default)]
 pub struct Wide {
@@ -13,7 +16,7 @@ pub struct Wide {
     parts: Vec<Part>,
     vacant: Vec<u32>,
     /// May list parts that can no longer take the action.
-    routes: FxHashMap<u64, SmallVec<[u32; 2]>>,
+    routes: FxHashMap<u64, Route>,
     /// The parts that are asked about every action.
     unrouted: Vec<u32>,
     /// The parts whose next actions are not in `routes` yet.
@@ -21,6 +24,25 @@ pub struct Wide {
     /// The parts that are not known to be able to stop.
     unsettled: Vec<u32>,
     level: usize,
+    /// The place whose routes cover a term. Like a shortcut, it is only good within one epoch.
+    homes: FxHashMap<Term, (u32, Routing)>,
+    epoch: u64,
+}
+
+#[derive(Default)]
+struct Route {
+    parts: SmallVec<[u32; 2]>,
+    last: Option<Shortcut>,
+}
+
+/// The last plain step along a route. Repeating it touches little memory, which is what a step
+/// in a very wide `par` otherwise waits for.
+#[derive(Clone, Copy)]
+struct Shortcut {
+    epoch: u64,
+    from: Term,
+    to: Term,
+    sort: Option<SortId>,
 }
 
 struct Part {
@@ -38,12 +60,25 @@ enum Routing {
     Unrouted,
 }
 
+fn parts_of(store: &Store, par: Term) -> Box<[Term]> {
+    match store.node(par) {
+        Node::Par(terms) => terms.clone(),
+        _ => Box::new([par]),
+    }
+}
+
 impl Wide {
-    pub fn new(holder: &mut Holder<'_>, par: Term, level: usize) -> Self {
-        let mut wide = Self {
+    pub fn new(holder: &mut Holder<'_>, par: Term, level: usize) -> Box<Self> {
+        if let Some(mut spare) = holder.spare().take() {
+            if spare.refill(holder, par, level) {
+                return spare;
+            }
+        }
+        let mut wide = Box::new(Self {
             level,
+            epoch: holder.store.epoch,
             ..Self::default()
-        };
+        });
         wide.add_all(holder, par);
         wide.routes.reserve(2 * wide.parts.len());
         wide
@@ -53,8 +88,13 @@ impl Wide {
         self.vacant.len() == self.parts.len()
     }
 
-    pub fn release(mut self, holder: &mut Holder<'_>) {
-        self.parts.iter_mut().for_each(|it| it.run.release(holder));
+    /// One that has run to its end is kept, for a loop's next round to use its routes.
+    pub fn release(mut self: Box<Self>, holder: &mut Holder<'_>) {
+        if self.is_empty() {
+            *holder.spare() = Some(self);
+        } else {
+            self.parts.iter_mut().for_each(|it| it.run.release(holder));
+        }
     }
 
     pub fn fold(&self, store: &mut Store) -> Term {
@@ -63,39 +103,43 @@ impl Wide {
     }
 
     fn add_all(&mut self, holder: &mut Holder<'_>, par: Term) {
-        let Node::Par(terms) = holder.store.node(par).clone() else {
-            return;
-        };
-        for term in terms {
-            let run = Run::new(holder, term, self.level + 1);
-            let index = if let Some(index) = self.vacant.pop() {
-                std::mem::replace(&mut self.parts[index as usize].run, run).release(holder);
-                index
-            } else {
-                self.parts.push(Part {
-                    run,
-                    routing: Routing::Stepwise,
-                    unsettled: false,
-                });
-                self.parts.len() as u32 - 1
-            };
-            self.changed(index);
+        for term in parts_of(holder.store, par) {
+            self.add(holder, term);
         }
+    }
+
+    fn add(&mut self, holder: &mut Holder<'_>, term: Term) {
+        let run = Run::new(holder, term, self.level + 1);
+        let index = if let Some(index) = self.vacant.pop() {
+            std::mem::replace(&mut self.parts[index as usize].run, run).release(holder);
+            index
+        } else {
+            self.parts.push(Part {
+                run,
+                routing: Routing::Stepwise,
+                unsettled: false,
+            });
+            self.parts.len() as u32 - 1
+        };
+        self.changed(index);
     }
 
     #[inline]
     fn changed(&mut self, index: u32) {
-        let part = &mut self.parts[index as usize];
-        if part.routing == Routing::Stepwise {
+        if self.parts[index as usize].routing == Routing::Stepwise {
             self.stale.push(index);
         }
-        if !std::mem::replace(&mut part.unsettled, true) {
+        self.unsettle(index);
+    }
+
+    #[inline]
+    fn unsettle(&mut self, index: u32) {
+        if !std::mem::replace(&mut self.parts[index as usize].unsettled, true) {
             self.unsettled.push(index);
         }
     }
 
     /// Routes all stale parts, with one request for all the calls that they need.
-    #[cold]
     fn refresh(&mut self, store: &mut Store) -> Lazy<()> {
         let (mut request, mut kept) = (Request::default(), 0);
         for at in 0..self.stale.len() {
@@ -134,13 +178,79 @@ impl Wide {
         if !opaque {
             part.routing = Routing::Complete;
         }
+        let routing = part.routing;
+        if self.epoch == store.epoch && self.homes.len() < 4 * self.parts.len() {
+            self.homes.insert(term, (index, routing));
+        }
         for action in actions.iter() {
-            let parts = self.routes.entry(action.packed()).or_default();
+            let parts = &mut self.routes.entry(action.packed()).or_default().parts;
             if let Err(place) = parts.binary_search(&index) {
                 parts.insert(place, index);
             }
         }
         Ok(())
+    }
+
+    /// [`Run::try_plain`] for an action that only one part could take. The last part is left to
+    /// [`Wide::commit`], after which the whole may be finished.
+    #[inline]
+    pub fn try_plain(
+        &mut self,
+        store: &mut Store,
+        action: Action,
+        verdicts: Verdicts,
+    ) -> Lazy<bool> {
+        if !self.stale.is_empty() {
+            self.refresh(store)?;
+        }
+        let width = self.parts.len();
+        let Some(Route { parts, last }) = self.routes.get_mut(&action.packed()) else {
+            return Ok(false);
+        };
+        let (&[index], []) = (&parts[..], &self.unrouted[..]) else {
+            return Ok(false);
+        };
+        let run = &mut self.parts[index as usize].run;
+        let Some(from) = run.plain().filter(|_| self.vacant.len() + 1 < width) else {
+            return Ok(false);
+        };
+        let applies = |it: &Shortcut| {
+            (it.from, it.epoch) == (from, store.epoch)
+                && it.sort.is_none_or(|sort| verdicts.on(sort) == Some(true))
+        };
+        if let Some(Shortcut { to, .. }) = last.filter(applies) {
+            run.move_to(store, to);
+            // This part has been there before, so its next actions are routed.
+            if to == Term::END {
+                self.vacate(index);
+            } else {
+                self.unsettle(index);
+            }
+            return Ok(true);
+        }
+        let Some(Edge { guard, to }) = run.step_term(store, action, verdicts)? else {
+            return Ok(false);
+        };
+        let (epoch, sort) = (store.epoch, guard.sort);
+        // A part that cannot be routed from there needs `refresh` to find that out each time.
+        let routed = !store.has(to, Flags::OPAQUE) || store.has_routes(to);
+        *last = routed.then_some(Shortcut {
+            epoch,
+            from,
+            to,
+            sort,
+        });
+        self.moved(index);
+        Ok(true)
+    }
+
+    #[inline]
+    fn moved(&mut self, index: u32) {
+        if self.parts[index as usize].run.plain() == Some(Term::END) {
+            self.vacate(index);
+        } else {
+            self.changed(index);
+        }
     }
 
     pub fn gather(
@@ -153,7 +263,10 @@ impl Wide {
         if !self.stale.is_empty() {
             self.refresh(store)?;
         }
-        let routed = self.routes.get(&action.packed()).map_or(&[][..], |it| it);
+        let routed = self
+            .routes
+            .get(&action.packed())
+            .map_or(&[][..], |it| &it.parts);
         // Parts in the same state are interchangeable, so one of them stands for all.
         let mut seen = SmallVec::<[Term; 8]>::new();
         for (at, &index) in routed.iter().chain(&self.unrouted).enumerate() {
@@ -179,11 +292,7 @@ impl Wide {
         let run = &mut self.parts[index as usize].run;
         let forks = run.plain().is_some() && matches!(holder.store.node(to), Node::Par(_));
         run.commit(holder, path, level, if forks { Term::END } else { to });
-        if run.plain() == Some(Term::END) {
-            self.vacate(index);
-        } else {
-            self.changed(index);
-        }
+        self.moved(index);
         if forks {
             self.add_all(holder, to);
         }

@@ -23,6 +23,9 @@ const CALL: u32 = 9;
 /// Takes a message and a body, and is followed by a variable.
 const BIND: u32 = 10;
 
+/// What a host is taken to keep for each call that it expands.
+const HOST_BYTES: usize = 1024;
+
 impl Protocol {
     /// Sets the term that monitors start from. Only if `traced` may calls read the history.
     pub fn define_root(&self, code: &[i32], traced: bool) -> Result<()> {
@@ -82,6 +85,9 @@ impl Store {
         let entry = self.entry(call);
         if entry.body == Term::NONE {
             (entry.body, entry.tenure) = (body, tenure);
+            if tenure == Tenure::Recent {
+                self.bytes += HOST_BYTES;
+            }
         }
     }
 

@@ -10,10 +10,13 @@ use rustc_hash::FxBuildHasher;
 
 use super::limits::{self, MAX_LIVE_BYTES};
 use super::names::FIXED_SORTS;
-use super::store::{Caches, Entry, Tenure};
+use super::store::{Entry, Tenure};
 use super::term::Summary;
 use super::{Guard, Move, Node, Protocol, SortId, Store, Term};
 use crate::Result;
+
+/// In a sort's pin count, pins it for good.
+const KEPT: u32 = 1 << 31;
 
 /// Ids that the core no longer knows. The host may forget them and use them again.
 #[derive(Debug, Default)]
@@ -39,26 +42,33 @@ impl Store {
         self.evict_at = self.bytes.saturating_add(bytes);
     }
 
+    fn sort_pins(&mut self, sort: SortId) -> &mut u32 {
+        let index = sort.base().0 as usize;
+        if index >= self.sort_pins.len() {
+            self.sort_pins.resize(index + 1, 0);
+        }
+        &mut self.sort_pins[index]
+    }
+
     /// Keeps a guard's ids meaningful while the host answers a question about it.
     pub fn pin_guard(&mut self, guard: Guard) {
         self.pin(guard.env);
         if let Some(sort) = guard.sort {
-            *self.sort_pins.entry(sort.0).or_default() += 1;
+            *self.sort_pins(sort) += 1;
         }
     }
 
     pub fn unpin_guard(&mut self, guard: Guard) {
         self.unpin(guard.env);
-        if let Some(pins) = guard.sort.and_then(|sort| self.sort_pins.get_mut(&sort.0)) {
-            *pins -= 1;
+        if let Some(sort) = guard.sort {
+            *self.sort_pins(sort) -= 1;
         }
     }
 
     /// Keeps a sort's id from ever being released.
     pub(super) fn keep_sort(&mut self, sort: SortId) {
-        const KEPT: u32 = 1 << 31;
         if sort.0 >= FIXED_SORTS {
-            *self.sort_pins.entry(sort.0).or_default() |= KEPT;
+            *self.sort_pins(sort) |= KEPT;
         }
     }
 
@@ -110,11 +120,15 @@ impl Store {
     #[cold]
     fn evict(&mut self) {
         let mut live = self.mark();
-        self.caches = Caches::default();
-        self.sort_pins.retain(|_, pins| *pins > 0);
-        self.index = HashTable::new();
+        self.caches.clear(self.budget);
+
+        self.index =
+            HashTable::with_capacity(self.index.len().min(self.budget / size_of::<Entry>()));
         self.free.clear();
         self.bytes = 0;
+        for sort in std::mem::take(&mut self.asked_sorts) {
+            self.release_sort(sort);
+        }
         for id in (Term::CONSTANTS..live.len() as u32).rev() {
             if !live[id as usize] {
                 self.discard(Term(id));
@@ -123,6 +137,7 @@ impl Store {
         let used = live.iter().rposition(|&live| live).unwrap_or(0) + 1;
         live.truncate(used.max(Term::CONSTANTS as usize));
         self.entries.truncate(live.len());
+        self.pins.truncate(live.len());
         self.entries
             .shrink_to(2 * live.len().max(self.budget / size_of::<Entry>()));
         self.free.retain(|term| (term.0 as usize) < live.len());
@@ -136,8 +151,11 @@ impl Store {
 
     fn mark(&mut self) -> Vec<bool> {
         let mut live = vec![false; self.entries.len()];
-        let is_root = |entry: &Entry| entry.pins > 0 || entry.tenure == Tenure::Fixed;
-        let roots = (0..).zip(&self.entries).filter(|(_, entry)| is_root(entry));
+        let is_root =
+            |id: u32, entry: &Entry| self.pins[id as usize] > 0 || entry.tenure == Tenure::Fixed;
+        let roots = (0..)
+            .zip(&self.entries)
+            .filter(|&(id, entry)| is_root(id, entry));
         let mut todo: Vec<Term> = roots.map(|(id, _)| Term(id)).collect();
         todo.push(self.root);
         while let Some(term) = todo.pop() {
@@ -181,12 +199,22 @@ impl Store {
             | Node::Remainder {
                 guard: Some(Guard { sort: Some(id), .. }),
                 ..
-            } if id.0 >= FIXED_SORTS && !self.sort_pins.contains_key(&id.0) => {
-                self.unused_sorts.insert(id.0);
-            }
+            } => self.release_sort(id),
             _ => {}
         }
         self.free.push(term);
+    }
+
+    /// [`Store::reinstate`] takes this back if a live term has the sort too.
+    fn release_sort(&mut self, sort: SortId) {
+        match *self.sort_pins(sort) {
+            _ if sort.0 < FIXED_SORTS => {}
+            0 => {
+                self.unused_sorts.insert(sort.0);
+            }
+            1..KEPT => self.asked_sorts.push(sort),
+            _ => {}
+        }
     }
 
     fn reinstate(&mut self, term: Term) {

@@ -176,6 +176,11 @@ impl Store {
         }
     }
 
+    /// Whether a part is known to have [`Store::routes`].
+    pub fn has_routes(&self, part: Term) -> bool {
+        matches!(self.caches.routes.get(&part), Some(Some(_)))
+    }
+
     /// The actions that a part of a `par` must be asked about: all it will ever take if it has no
     /// calls, and otherwise those it may take next. `None` means any.
     pub fn routes(&mut self, part: Term) -> Lazy<Option<Arc<[Action]>>> {

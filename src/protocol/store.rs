@@ -12,7 +12,7 @@ use super::limits::CACHE_BYTES;
 use super::names::Names;
 use super::resume::Frontier;
 use super::term::Summary;
-use super::{Action, Edge, Flags, Lazy, Node, Term};
+use super::{Action, Edge, Flags, Lazy, Node, SortId, Term};
 
 /// A `Par` this wide has too many states to cache, and so has a `Causal` this long.
 const WIDE: usize = 5;
@@ -23,7 +23,7 @@ pub const CACHED_BYTES: usize = 48;
 pub struct Entry {
     pub node: Node,
     pub summary: Summary,
-    pub pins: u32,
+
     /// For a call, its expansion, or `NONE`.
     pub body: Term,
     pub tenure: Tenure,
@@ -85,17 +85,37 @@ pub struct Caches {
     pub routes: FxHashMap<Term, Option<Arc<[Action]>>>,
 }
 
+impl Caches {
+    /// The two that every step fills keep their room, unless it is more than `bytes`.
+    pub(super) fn clear(&mut self, bytes: usize) {
+        let Self {
+            mut derived,
+            mut edges,
+            ..
+        } = std::mem::take(self);
+        derived.clear();
+        derived.shrink_to(bytes / CACHED_BYTES);
+        edges.clear();
+        edges.shrink_to(bytes / CACHED_BYTES);
+        (self.derived, self.edges) = (derived, edges);
+    }
+}
+
 pub struct Store {
     pub names: Names,
     pub root: Term,
     pub(super) entries: Vec<Entry>,
+    /// By term, and apart from the entries since every step touches them.
+    pub(super) pins: Vec<u32>,
     pub(super) index: HashTable<Term>,
     pub(super) free: Vec<Term>,
     pub(super) caches: Caches,
-    pub(super) sort_pins: FxHashMap<u32, u32>,
+    pub(super) sort_pins: Vec<u32>,
     /// Ids that no term mentions any more, until the host collects them.
     pub(super) unused_calls: FxHashSet<u32>,
     pub(super) unused_sorts: FxHashSet<u32>,
+    /// Sorts that lost their last term while a host was being asked about them.
+    pub(super) asked_sorts: Vec<SortId>,
     pub(super) bytes: usize,
     /// What the last eviction left.
     pub(super) live_bytes: usize,
@@ -112,7 +132,7 @@ impl Entry {
         Self {
             node,
             summary,
-            pins: 0,
+
             body: Term::NONE,
             tenure: Tenure::Idle,
         }
@@ -140,12 +160,14 @@ impl Store {
             names: Names::default(),
             root: Term::STUCK,
             entries: (0..Term::CONSTANTS).map(constant).collect(),
+            pins: vec![0; Term::CONSTANTS as usize],
             index: HashTable::new(),
             free: Vec::new(),
             caches: Caches::default(),
-            sort_pins: FxHashMap::default(),
+            sort_pins: Vec::new(),
             unused_calls: FxHashSet::default(),
             unused_sorts: FxHashSet::default(),
+            asked_sorts: Vec::new(),
             bytes: 0,
             live_bytes: 0,
             budget: CACHE_BYTES,
@@ -177,12 +199,15 @@ impl Store {
 
     #[inline]
     pub fn pin(&mut self, term: Term) {
-        self.entry(term).pins += 1;
+        let pins = &mut self.pins[term.0 as usize];
+        // A constant needs no pin, and its count may run on.
+        *pins = pins.wrapping_add(1);
     }
 
     #[inline]
     pub fn unpin(&mut self, term: Term) {
-        self.entry(term).pins -= 1;
+        let pins = &mut self.pins[term.0 as usize];
+        *pins = pins.wrapping_sub(1);
     }
 
     pub(super) fn intern(&mut self, node: Node) -> Term {
@@ -199,6 +224,7 @@ impl Store {
             term
         } else {
             self.entries.push(entry);
+            self.pins.push(0);
             Term(self.entries.len() as u32 - 1)
         };
         let entries = &self.entries;

@@ -126,7 +126,7 @@ public final class Likeness {
     int hash(Object value, int depth) {
       if (value == null || depth == 0 || left-- <= 0) {
         return 0;
-      } else if (value instanceof Long || value instanceof String) {
+      } else if (value instanceof Long || value instanceof String || value instanceof Class) {
         return value.hashCode();
       } else if (value instanceof AFunction) {
         int hash = value.getClass().hashCode();

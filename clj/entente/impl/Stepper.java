@@ -54,6 +54,7 @@ public final class Stepper {
   private Object[] slots = NO_VALUES;
   private List<Miss> misses;
   private boolean busy;
+  private boolean released;
 
   /**
    * @param matches takes a sort, a payload and an array of the bound payloads that the sort reads
@@ -69,7 +70,7 @@ public final class Stepper {
 
   /** Whether the action was allowed. A released monitor allows everything. */
   public boolean step(int kind, Port port, Object payload) {
-    if (handle.isClosed()) {
+    if (released) {
       return true;
     }
     refuseReentry();
@@ -83,12 +84,12 @@ public final class Stepper {
       known = verdicts.known;
       matching = verdicts.matching;
     }
-    long reply = Native.monitorStep(handle.address(), kind, port.from, port.to, known, matching);
+    long address = handle.address();
+    long reply = Native.monitorStep(address, kind, port.from, port.to, known, matching);
     Reference.reachabilityFence(handle);
     if (reply == YES) {
       return true;
     }
-    long address = handle.acquire();
     busy = true;
     try {
       while (true) {
@@ -106,8 +107,7 @@ public final class Stepper {
         reply = Native.monitorStep(address, kind, port.from, port.to, known, matching);
       }
     } finally {
-      busy = false;
-      handle.release();
+      leave();
     }
   }
 
@@ -119,24 +119,37 @@ public final class Stepper {
   }
 
   public boolean accepting() {
-    return handle.isClosed() || query(false) == null;
+    return released || query(false) == null;
   }
 
   /** Four numbers for each allowed move: kind, from, to and sort, with -1 for none. */
   public int[] expected() {
-    return handle.isClosed() ? new int[0] : query(true);
+    return released ? new int[0] : query(true);
   }
 
+  /** Frees the monitor now, or after the step if one of its predicates calls this. */
   public void release() {
-    handle.close();
-    slots = NO_VALUES;
-    misses = null;
+    released = true;
+    if (!busy) {
+      handle.close();
+      slots = NO_VALUES;
+      misses = null;
+    }
+  }
+
+  private void leave() {
+    busy = false;
+    if (released) {
+      release();
+    }
+    Reference.reachabilityFence(handle);
   }
 
   /** The moves if they are asked for, and otherwise null if the session may end. */
   private int[] query(boolean moves) {
     refuseReentry();
-    long address = handle.acquire();
+    long address = handle.address();
+    busy = true;
     try {
       while (true) {
         long reply = moves ? Native.monitorExpected(address) : Native.monitorAccepting(address);
@@ -148,7 +161,7 @@ public final class Stepper {
         serve(address, reply);
       }
     } finally {
-      handle.release();
+      leave();
     }
   }
 

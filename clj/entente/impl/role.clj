@@ -32,7 +32,7 @@
                           place))))
 
 (defn- indexed [^String base indices place]
-  (if (zero? (count indices))
+  (if (or (nil? indices) (zero? (count indices)))
     base
     (let [text (if (= 1 (count indices))
                  (index-text (first indices) base place)

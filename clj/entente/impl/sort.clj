@@ -19,9 +19,10 @@
   (instance? Sort x))
 
 ;; What a name bound by s/bind holds while the protocol is built, when there is no payload yet.
-(deftype Bound [variable symbol]
+;; `pick` is nil, or gives the part of the payload that destructuring has named.
+(deftype Bound [variable symbol pick]
   entente.impl.Likeness$Wrapper
-  (content [_] variable)
+  (content [_] [variable pick])
   clojure.lang.ILookup
   (valAt [this k] (.valAt this k nil))
   (valAt [_ _ _] (throw (error/bound-outside-predicate symbol nil)))
@@ -36,6 +37,9 @@
 
 (defn bound? [x]
   (instance? Bound x))
+
+(defn bound-part [^Bound whole symbol pick]
+  (Bound. (.-variable whole) symbol pick))
 
 (def object (Sort. :class Object "Object" nil))
 
@@ -60,7 +64,7 @@
   ([scope value source indirect? home]
    (cond
      (class? value) (Sort. :class value (if indirect? (class-label value) source) nil)
-     (sort? value) (if indirect? value (assoc value :label source))
+     (sort? value) (if indirect? value (Sort. (:kind value) (:value value) source (:reads value)))
      (var? value) (recur scope (scope/read scope value) (if indirect? (str (symbol value)) source) false home)
      (bound? value) (throw (error/bound-outside-predicate value nil))
      (set? value) (Sort. :set value (if indirect? (error/brief value) source) nil)
@@ -114,16 +118,23 @@
       (throw (error/unknown "spec" value known "Register it before the protocol is used." place))))
   (run! #(check-specs! % place) (parts sort)))
 
+(defn- current-value [x ^java.util.List reads ^objects payloads]
+  (if (instance? Bound x)
+    (let [payload (aget payloads (if (== 1 (alength payloads)) 0 (.indexOf reads (.-variable ^Bound x))))]
+      (if-let [pick (.-pick ^Bound x)] (pick payload) payload))
+    x))
+
 (defn resolved
   "The sort that a Dependent stands for. `payloads` has one for each of `reads`."
-  ^Sort [^Sort sort ^java.util.List reads ^objects payloads]
+  ^Sort [^Sort sort reads payloads]
   (let [^Dependent dependent (.-value sort)
         names (.-names dependent)
-        value (fn [x] (if (bound? x) (aget payloads (.indexOf reads (.-variable ^Bound x))) x))
         made (if (== 1 (count names))
-               ((.-make dependent) (value (nth names 0)))
-               (apply (.-make dependent) (map value names)))]
-    (of nil made (.-label sort) false nil)))
+               ((.-make dependent) (current-value (nth names 0) reads payloads))
+               (apply (.-make dependent) (map #(current-value % reads payloads) names)))]
+    (if (fn? made)
+      (Sort. :predicate made (.-label sort) nil)
+      (of nil made (.-label sort) false nil))))
 
 (defn matches-with?
   [^Sort sort payload reads payloads]

@@ -58,7 +58,15 @@ pub fn served<T>(
 
 /// A step whose payload is of every sort.
 pub fn try_step(monitor: &mut Monitor, action: Action) -> Lazy<bool> {
-    let mut step = monitor.step(action, Verdicts::default())?;
+    // Some steps know that in advance and some are asked, as they take different paths.
+    let known = if action.from.0 % 3 == 1 { 0 } else { u64::MAX };
+    let mut step = monitor.step(
+        action,
+        Verdicts {
+            known,
+            matching: known,
+        },
+    )?;
     while let Step::NeedsSort(_) = step {
         step = monitor.answer(true)?;
     }

@@ -114,6 +114,27 @@ fn a_wide_par_is_its_term() {
 }
 
 #[test]
+fn rounds_of_a_wide_par_are_their_term() {
+    let shape = Shape {
+        loops: false,
+        depth: 1,
+        definitions: 1,
+        ..PART
+    };
+    check(150, shape, |rng| {
+        let part = |rng: &mut Rng| {
+            if rng.u8(..5) == 0 {
+                form(rng, shape)
+            } else {
+                message(rng, shape.roles)
+            }
+        };
+        let par = |rng: &mut Rng| Form::Par((0..7).map(|_| part(rng)).collect());
+        star(Form::Cat((0..rng.usize(1..3)).map(|_| par(rng)).collect()))
+    });
+}
+
+#[test]
 fn a_long_causal_sequence_is_its_term() {
     let shape = Shape { depth: 1, ..PART };
     check(150, shape, |rng| {

@@ -9,12 +9,11 @@
    [entente.impl.spec.error :as error]
    [entente.impl.spec.tree :as tree])
   (:import
-   (entente.impl Likeness Native SortTable)
+   (entente.impl Likeness Native SortTable Words)
    (entente.impl.sort Sort)
    (entente.impl.spec.node Node)
    (java.util ArrayDeque ArrayList HashMap)
-   (java.util.concurrent ConcurrentHashMap)
-   (java.util.stream IntStream IntStream$Builder)))
+   (java.util.concurrent ConcurrentHashMap)))
 
 (set! *warn-on-reflection* true)
 
@@ -47,7 +46,8 @@
   (get (.-role-names tables) (long id)))
 
 (defn sort-key [^Sort sort]
-  (Likeness. (.-value sort) [(.-kind sort) (.-label sort)]))
+  ;; The value tells the kind, except that a spec looks like a constant or a predicate.
+  (Likeness. (.-value sort) (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
 
 (defn- sort-id ^long [^Tables tables ^Sort sort place]
   (let [^HashMap ids (.-sort-ids tables)
@@ -94,19 +94,20 @@
           (.put ids k id)
           id))))
 
-(defn- add-variables! [^IntStream$Builder code variables]
-  (.add code (count variables))
-  (reduce #(.add ^IntStream$Builder %1 (int %2)) code variables))
+(defn- add-variables! [^Words code variables]
+  (if variables
+    (reduce #(.add ^Words %1 (long %2)) (.add code (count variables)) variables)
+    (.add code 0)))
 
-(defn- add-action! [^Tables tables ^IntStream$Builder code ^Node action kind]
+(defn- add-action! [^Tables tables ^Words code ^Node action kind]
   (let [^Sort sort (.-c action)]
-    (-> code (.add 2) (.add (int kind)) (.add (role-id tables (.-a action))) (.add (role-id tables (.-b action))))
+    (-> code (.add 2) (.add (long kind)) (.add (role-id tables (.-a action))) (.add (role-id tables (.-b action))))
     (when sort
       (.add code (sort-id tables sort (.-place action))))
     (.add code (if (.-traced? tables) (note-id tables action) 0))
     (add-variables! code (when sort (.-reads sort)))))
 
-(defn- add-call! [^Tables tables ^IntStream$Builder code ^Node call variables]
+(defn- add-call! [^Tables tables ^Words code ^Node call variables]
   (when (and (.-c call) (not (.-traced? tables)))
     (throw (error/invalid "This part reads &hist, which could not be seen when the protocol started. Pass :history true."
                           (.-place call))))
@@ -114,7 +115,7 @@
   (add-variables! code variables))
 
 (defn- body-code ^ints [^Tables tables call variables history]
-  (let [code (IntStream/builder)]
+  (let [code (Words.)]
     (tree/visit-body (.-scope tables) call variables history
                      (fn [^Node node detail]
                        (case (.-op node)
@@ -123,15 +124,15 @@
                          :send (add-action! tables code node 1)
                          :receive (add-action! tables code node 2)
                          :close (add-action! tables code node 3)
-                         :cat (-> code (.add 3) (.add (int detail)))
-                         :alt (-> code (.add 4) (.add (int detail)))
-                         :par (-> code (.add 5) (.add (int detail)))
+                         :cat (-> code (.add 3) (.add (long detail)))
+                         :alt (-> code (.add 4) (.add (long detail)))
+                         :par (-> code (.add 5) (.add (long detail)))
                          :star (.add code 6)
                          :plus (.add code 7)
                          :causal (.add code 8)
                          :call (add-call! tables code node detail)
-                         :bind (-> code (.add 10) (.add (int detail))))))
-    (.toArray (.build code))))
+                         :bind (-> code (.add 10) (.add (long detail))))))
+    (.toArray code)))
 
 (defn- forget-released! [^Tables tables ^ints released]
   (let [^ArrayList calls (.-calls tables)

@@ -45,7 +45,7 @@
 ;; :cat :alt :par              parts
 ;; :star :plus :causal         parts (one)
 ;; :call                       function  args  whether it reads the history
-;; :bind                       message   function from the bound name to the body, and the name
+;; :bind                       message   function from the payload's stand-in to the body
 ;; :any
 (deftype Node [op a b c place])
 
@@ -109,8 +109,8 @@
     (test) (then)
     :else (else)))
 
-(defn bind [message bound-name body place]
-  (Node. :bind message body bound-name place))
+(defn bind [message body place]
+  (Node. :bind message body nil place))
 
 (defn session [scope k args place]
   (when-not (keyword? k)

@@ -77,7 +77,7 @@
     (when (and (keyword? head) (or (not (seq? form)) (and (next form) (every? number? (rest form)))))
       (note! ctx :roles [head place]))
     (if (and (seq? form)
-             (or (indexed-name? form) (contains? locals head) (and named (not (:macro (meta named))))))
+             (or (indexed-name? form) (seq? head) (contains? locals head) (and named (not (:macro (meta named))))))
       `(role/applied ~scope ~(expression ctx head) ~(mapv #(expression ctx %) (rest form)) ~place)
       (expression ctx form))))
 

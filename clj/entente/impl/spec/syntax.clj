@@ -140,18 +140,28 @@
       (not-any? #{(count args)} arities) (throw (error/wrong-arity (str "The loop " label) (count args) (set arities) place))
       :else (when-reached ctx args `(node/call ~(loop-local label (count args)) ~(mapv #(operand/value ctx %) args) ~place)))))
 
+(defn- destructured-names [pattern]
+  (let [written (into #{} (map name) (filter ident? (tree-seq coll? seq pattern)))]
+    (distinct (filter #(written (name %)) (take-nth 2 (destructure [pattern nil]))))))
+
 (defn- bind-form [{:keys [locals place] :as ctx} [op bindings & forms :as form]]
-  (if-let [[[sym message] & more] (seq (pairs ctx form bindings))]
-    (let [inner (-> ctx (update :locals conj sym) (update :bound conj sym))]
-      (when-not (and (simple-symbol? sym) (#{:--> :-->>} (source/spec-operator locals message)))
+  (if-let [[[pattern message] & more] (seq (pairs ctx form bindings))]
+    (do
+      (when-not (and (or (simple-symbol? pattern) (map? pattern) (vector? pattern))
+                     (#{:--> :-->>} (source/spec-operator locals message)))
         (throw (error/invalid "s/bind names the payload of one s/--> or s/-->>, as in (s/bind [x (s/--> Long ::a ::b)] ...)."
                               place)))
-      `(node/bind ~(part ctx message)
-                  '~sym
-                  (fn [~sym]
-                    (let [~(operand/bound-marker sym) nil]
-                      ~(bind-form inner (list* op (into [] cat more) forms))))
-                  ~place))
+      (let [whole (gensym "payload")
+            names (destructured-names pattern)
+            inner (-> ctx (update :locals into names) (update :bound into names))
+            local (fn [sym]
+                    [sym `(sort/bound-part ~whole '~sym ~(when-not (= sym pattern) `(fn [~pattern] ~sym)))
+                     (operand/bound-marker sym) nil])]
+        `(node/bind ~(part ctx message)
+                    (fn [~whole]
+                      (let [~@(mapcat local names)]
+                        ~(bind-form inner (list* op (into [] cat more) forms))))
+                    ~place)))
     (body ctx forms)))
 
 (defn- call [{:keys [scope place] :as ctx} constructor k args]

@@ -30,15 +30,14 @@
 (defn- variables-read
   "Those of the variables in scope that a call can reach."
   [^Node call variables]
-  (if (empty? variables)
-    []
+  (when (seq variables)
     (let [found (volatile! #{})]
-      (each-within [(.-a call) (.-b call)]
-        true
-        #(when (sort/bound? %)
-           (vswap! found conj (.-variable ^Bound %))
-           nil))
-      (filterv @found (sort variables)))))
+         (each-within [(.-a call) (.-b call)]
+           true
+           #(when (sort/bound? %)
+              (vswap! found conj (.-variable ^Bound %))
+              nil))
+         (not-empty (filterv @found (sort variables))))))
 
 (defn call-of
   "A protocol value as a call."
@@ -84,9 +83,9 @@
                 (:sync :send :receive :close :any) (do (visit item nil) (recur (inc height)))
                 :call (do (visit item (variables-read item variables)) (recur (inc height)))
                 :bind (let [variable (first (remove (set variables) (range)))
-                            body ((.-b item) (Bound. variable (.-c item)))]
+                            body ((.-b item) (Bound. variable nil nil))]
                         (.push tasks (Task. item variable false nil height))
-                        (.push tasks (Task. body nil false (conj variables variable) -1))
+                        (.push tasks (Task. body nil false (conj (vec variables) variable) -1))
                         (.push tasks (Task. (.-a item) nil false variables -1))
                         (recur height))
                 (do (when-not (and (identical? op (.-parent task)) (case op (:cat :alt :par) true false))

@@ -30,6 +30,7 @@
       (s/--> ::boss (value 2))
       (s/--> ::boss (:host players))
       (s/--> ::boss (first all))
+      (s/--> ::boss ((:base {:base ::w}) 2))
       (s/--> ::boss (if (pos? i) "w[2]" ::a))
       (s/let [r w] (s/--> ::boss (r 2)))
       (s/cat (::tell Long ::boss (::w 2)))

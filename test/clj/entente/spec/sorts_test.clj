@@ -87,6 +87,7 @@
                        (outcome (s/* protocol) (ab {:id 1}) (ba {:id 1}) (ab {:id 2}) (ba {:id id}))))
     (s/bind [req (s/--> "a" "b")] (s/--> #(= (:id %) (:id req)) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (s/--> req "b" "a"))
+    (s/bind [{:keys [id] :as req} (s/--> "a" "b")] (s/--> (s/like {:id id}) "b" "a") (s/? (s/--> req "b" "c")))
     (s/bind [req (s/--> "a" "b")] (s/--> (s/like {:id (:id req)}) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (s/--> (reply-to req) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (::answer (s/predicate #(= % req))))

@@ -1,0 +1,21 @@
+package entente.impl;
+
+import java.util.Arrays;
+
+/** A growing array of ints. IntStream's builder costs more than a small body does to encode. */
+public final class Words {
+  private int[] words = new int[32];
+  private int size;
+
+  public Words add(long word) {
+    if (size == words.length) {
+      words = Arrays.copyOf(words, 2 * size);
+    }
+    words[size++] = (int) word;
+    return this;
+  }
+
+  public int[] toArray() {
+    return Arrays.copyOf(words, size);
+  }
+}
