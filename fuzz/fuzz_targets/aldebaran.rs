@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    entente_fuzz::aldebaran(bytes);
+    entente_fuzz::drive::aldebaran(bytes);
 });
