@@ -56,7 +56,8 @@ fn fixed_protocol() -> Arc<Hosted<Echo>> {
 fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
     let protocol = hosted.protocol();
     let role = |name: &Option<String>| protocol.role(name.as_deref().unwrap_or("a")).unwrap();
-    for turn in 0..16 {
+    // An ambiguous protocol doubles its work with each step, until a limit that is seconds away.
+    for turn in (0..16).take_while(|_| protocol.cache_bytes() < 200_000) {
         accepted(monitor.accepting())?;
         let before = accepted(monitor.expected())?;
         let mut action = Action {

@@ -5,6 +5,10 @@ mod drive;
 
 use std::fs;
 
+use entente::Error;
+use entente::monitor::{Monitor, Verdicts};
+use entente::protocol::{Action, Halt, Kind, Protocol};
+
 /// A seed must be accepted, or the fuzzer would start from nothing. A past crash may be refused.
 fn replay(target: &str, drive: fn(&[u8]) -> Option<()>) {
     for entry in fs::read_dir(format!("fuzz/seeds/{target}")).unwrap() {
@@ -42,4 +46,23 @@ fn program() {
 #[test]
 fn residual() {
     replay("residual", drive::residual);
+}
+
+#[test]
+fn a_protocol_that_doubles_with_each_step_meets_a_limit() {
+    let document = include_bytes!("../../fuzz/seeds/protocol/crash-doubling.json");
+    let protocol = Protocol::from_json(document).unwrap();
+    let [from, to] = ["a", "b"].map(|name| protocol.role(name).unwrap());
+    let kind = Kind::Sync;
+    let (known, matching) = (u64::MAX, u64::MAX);
+    let mut monitor = Monitor::new(protocol);
+    let step = |_| {
+        monitor
+            .step(Action { kind, from, to }, Verdicts { known, matching })
+            .err()
+    };
+    assert!(matches!(
+        (0..25).find_map(step),
+        Some(Halt::Failed(Error::Limit(_)))
+    ));
 }

@@ -87,7 +87,7 @@
 (def ^:private max-cached 512)
 (def ^:private max-cached-bytes (* 48 1024 1024))
 
-(defonce ^:private ^ConcurrentHashMap cache (ConcurrentHashMap.))
+(def ^:private ^ConcurrentHashMap cache (ConcurrentHashMap.))
 
 (defn- weight
   "The bytes in an automaton's native cache, which its tables grow with. One
