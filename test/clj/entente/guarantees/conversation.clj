@@ -55,6 +55,15 @@
    :code {p [(put p q (pick '[1 1.5 "s" (u/either 1 1.5) (u/either 1 "s")])) (take-from q p)]
           q [(put q p (list 'if (list (pick '[int? number? some?]) (take-from p q)) 1 "s"))]}})
 
+(defn- computed
+  "A payload that is right or wrong by what the checker makes of an expression."
+  [cast p q]
+  (let [value (payloads/expression (one-of 1 1 2 2 3))]
+    (one-of (message cast p q (payloads/a-sort) value)
+            (message cast p q 'Long (list 'if value 1 "s"))
+            (message cast p q 'String (list 'if value 1 "s"))
+            (message cast p q (pick '[Long String]) (list 'try value 1 '(catch Exception _ "s"))))))
+
 (defn- reply-channel [cast p q]
   {:protocol (arrow cast 'Object p q)
    :code {p [(list 'let ['reply (pick '[(a/chan) (a/chan 1) (a/promise-chan)])]
@@ -154,6 +163,7 @@
               (counted (inner))
               (side-by-side (inner) (inner)))
 
+      (percent? 8) (computed cast p q)
       (percent? 65) (message cast p q)
       (and r (percent? 60)) (one-of (relay cast p q r) (gather cast p q r) (scatter cast p q r))
       :else (one-of (relay cast p q p) (overlap cast p q) (reply-channel cast p q) (mixed-choice cast p q)))))

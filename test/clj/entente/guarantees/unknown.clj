@@ -15,6 +15,9 @@
 (defn hide [x]
   x)
 
+(defn small? [n]
+  (< n 5))
+
 (defn fail []
   (throw (ArithmeticException. "planned")))
 
