@@ -77,7 +77,7 @@
           (list 'try (list 'do (payloads/expression 2) form) '(catch RuntimeException _ nil))
           (list 'try (list 'do (pick '[(u/may-fail) (u/fail)]) form) (list 'catch 'Exception '_ form))
           (list 'do (pick '[(u/may-fail) (when (u/coin) (throw (ArithmeticException.)))]) form)
-          (list (pick '[first seq identity dorun]) (list 'map (each form) (pick '[[1] [1 2] (list 1 2)])))
+          (list (pick '[first second dorun (constantly nil)]) (list 'map (each form) (pick '[[1 2] (list 1 2)])))
           (list (pick '[some every?]) (each form) [1 2])
           (list 'let '[flag (atom false)] '(when (u/coin) (reset! flag true)) (list 'when-not '(deref flag) form))))
 

@@ -111,9 +111,11 @@
   (binding [*schedules* 20] (trial program)))
 
 (defn- smaller
-  "`form` with one list replaced by one of its parts, or with one part left out."
+  "`form` with one list replaced by one of its parts, or with one part left out.
+  The inside of a loop stays, or it might go round for ever with no gate in it."
   [form]
   (for [path (edits/paths some? form)
+        :when (not-any? #(and (seq? %) ('#{loop while} (first %))) (butlast (reductions nth form path)))
         :let [parts (vec (reduce nth form path))]
         index (range 1 (count parts))
         replacement (cond-> []
@@ -125,10 +127,11 @@
 (defn shrink
   "A program, as small as can be found, that still breaks `guarantee`."
   [program guarantee]
-  (if-let [next-program (first (for [part [:body :protocol]
-                                     form (smaller (part program))
-                                     :let [candidate (assoc program part form)]
-                                     :when (get (:broken (thorough-trial candidate)) guarantee)]
-                                 candidate))]
-    (recur next-program guarantee)
-    program))
+  (let [candidates #(for [part [:body :protocol] form (smaller (part %))] (assoc % part form))
+        breaks? #(get (:broken (binding [*schedules* 6] (trial %))) guarantee)
+        sweep (fn [program tried]
+                (if-let [candidate (nth (candidates program) tried nil)]
+                  (if (breaks? candidate) (recur candidate tried) (recur program (inc tried)))
+                  program))
+        swept (sweep program 0)]
+    (if (= swept program) program (recur swept guarantee))))
