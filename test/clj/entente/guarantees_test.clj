@@ -3,7 +3,8 @@
    [clojure.test :refer [deftest is testing]]
    [entente.guarantees.main :as main]
    [entente.guarantees.program :as program]
-   [entente.guarantees.schedule :as schedule]))
+   [entente.guarantees.schedule :as schedule]
+   [entente.guarantees.trial :as trial]))
 
 (set! *warn-on-reflection* true)
 
@@ -33,3 +34,18 @@
         seen (values)]
     (is (= seen (values)))
     (is (= #{[1 2 3] [1 3 2] [2 1 3] [2 3 1] [3 1 2] [3 2 1]} (set seen)))))
+
+(defn- trial-of [program]
+  (select-keys (schedule/with-gates #(trial/thorough-trial program)) [:verdict :broken]))
+
+(defn- sending
+  "The trial of a program that puts `payload` where the protocol has a Long."
+  [payload]
+  (trial-of {:protocol '(s/--> Long "a" "b")
+             :body (list 'do '(a/thread (a/<!! (k "a" "b"))) (list 'a/>!! '(k "a" "b") payload))}))
+
+(deftest a-lazy-seq-throws-where-it-is-walked-and-not-where-it-is-made
+  (doseq [lazy '[(concat [1] 2) (take 1 2) (mapcat pos? [1 2]) (keys "s") (vals [1])]]
+    (testing lazy
+      (is (= {:verdict :rejected :broken {}} (sending (list 'do lazy "s"))))
+      (is (= {} (:broken (sending (list 'try (list 'vec lazy) 1 '(catch Exception _ "s")))))))))

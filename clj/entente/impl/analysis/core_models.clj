@@ -66,7 +66,7 @@
     ;; mapcat realises its first few items at once, so only one with no effects is followed.
     (mapcat ([f] (m/transducer (fn [rf acc x] (reduce (fn [acc y] (let [r (rf acc y)] (if (reduced? r) (reduced r) r))) acc (f x)))))
             ([f xs] (let [parts (map f xs)]
-                      (if (m/lazy? parts) (m/escape :lazy parts) (m/as-seq (m/each into [] parts))))))
+                      (if (m/lazy? parts) (m/escape :lazy parts) (m/lazy (fn [] (m/each into [] parts)))))))
     (take-while [f xs]
                 (m/lazy (fn [] (loop [xs (seq xs) acc []]
                                  (if (and xs (f (first xs))) (recur (next xs) (conj acc (first xs))) acc)))))

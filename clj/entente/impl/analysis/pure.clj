@@ -180,10 +180,18 @@
       (collections/permutations (vec x)))
     [x]))
 
+(defn- throws-when-walked?
+  "Making such a seq throws nothing, and the program may never walk it."
+  [x]
+  (try
+    (dorun (take (inc (long v/max-size)) x))
+    (catch Exception _ true)))
+
 (defn- checked
   "A result that a function really gave, or nil if it is too big or not exact."
   [x]
   (when (cond
+          (and (seq? x) (throws-when-walked? x)) false
           (string? x) (<= (count x) (long v/max-size))
           (not (coll? x)) true
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false

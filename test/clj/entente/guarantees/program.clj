@@ -16,6 +16,8 @@
   [form]
   (cond
     (and (seq? form) ('#{fn letfn for delay a/thread} (first form))) form
+    ;; A call that is written in a go block has no line of its own in stack traces.
+    (and (seq? form) ('#{a/close! a/offer! a/poll! a/put! a/take!} (first form))) (list (list 'fn [] form))
     (seq? form) (apply list (map parking form))
     (vector? form) (mapv parking form)
     :else ('{a/>!! a/>! a/<!! a/<! a/alts!! a/alts! a/alt!! a/alt!} form form)))

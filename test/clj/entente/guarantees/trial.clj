@@ -5,6 +5,7 @@
    [entente.guarantees.edits :as edits]
    [entente.guarantees.program :as program]
    [entente.guarantees.schedule :as schedule]
+   [entente.impl.explore :as explore]
    [entente.impl.gradual.report :as report]))
 
 (set! *warn-on-reflection* true)
@@ -16,13 +17,19 @@
 (def ^:private plain (assoc optimised :elide false :reduce false))
 
 (defn- observe
-  "The `:report` that the session acted on, and unless it was rejected, its `:runs`."
+  "The `:report` that the session acted on, whether each search for it `:finished?`,
+  and unless it was rejected, its `:runs`."
   [session options]
   (let [made (volatile! nil)
+        searches (volatile! [])
         report report/report
+        explore explore/explore
         play #(schedule/play (partial session options) %)
-        first-run (with-redefs [report/report #(vreset! made (report %))] (play 0))]
+        first-run (with-redefs [report/report #(vreset! made (report %))
+                                explore/explore #(peek (vswap! searches conj (apply explore %&)))]
+                    (play 0))]
     {:report @made
+     :finished? (every? :complete @searches)
      :runs (when-not (= :rejected (:outcome first-run))
              (into [first-run] (map play) (range 1 *schedules*)))}))
 
@@ -71,7 +78,7 @@
 
 (defn- examine [program]
   (let [session (program/compiled program)
-        {:keys [report runs]} (observe session optimised)
+        {:keys [report runs finished?]} (observe session optimised)
         reference (observe session plain)
         rejected? (= :rejected (:verdict report))
         static? (marked? program 'g/static)
@@ -87,7 +94,7 @@
                    (test-of 3 same? (when (and static? (not rejected?))
                                       (cons [false (= :rejected (:verdict loosened))]
                                             (filter (comp #{:passed} :outcome first) (map vector runs (:runs loosened))))))
-                   (test-of 4 same? (when-not (some :exhausted? [report (:report reference)])
+                   (test-of 4 same? (when (and finished? (:finished? reference))
                                       [(mapv statuses-and-kinds [report (:report reference)])]))
                    (test-of 5 (comp not #{:passed :rejected} :outcome) forced)]
                   (:tests loosened))}))
