@@ -131,7 +131,7 @@
 
 (deftest an-operation-on-an-escaped-channel-may-throw
   (is (= #{:payload} (doubts-sending Long (let [c (a/link (a/chan 1) "x" "y" (outside))]
-                               (try (a/offer! c 1) 1 (catch RuntimeException _ "refused"))))))
+                                            (try (a/offer! c 1) 1 (catch RuntimeException _ "refused"))))))
   (is (= :proved (sending Long (try (a/offer! (a/chan 1) 1) 1 (catch RuntimeException _ "refused"))))))
 
 (deftest lazy-seqs-with-effects
