@@ -4,6 +4,7 @@
 //! about their sorts, and commits to those that match. Only the last changes the state, so a
 //! refused or abandoned step leaves the monitor as it was.
 
+mod circuit;
 mod holdings;
 mod queue;
 mod residual;
@@ -89,6 +90,9 @@ impl Monitor {
     #[inline]
     pub fn step(&mut self, action: Action, verdicts: Verdicts) -> Lazy<Step> {
         let session = &mut self.session;
+        if session.circuit.follow(action, verdicts) {
+            return Ok(Step::Allowed);
+        }
         if let Position::Residual(..) = session.position {
             return Ok(session.start_residual(action, verdicts));
         }
@@ -136,8 +140,15 @@ impl Monitor {
 
     /// Whether the session may end here.
     pub fn accepting(&mut self) -> Lazy<bool> {
-        match &mut self.session.position {
-            Position::Protocol(run) => run.stops(&mut self.protocol.lock()),
+        let Session {
+            position, circuit, ..
+        } = &mut self.session;
+        match position {
+            Position::Protocol(run) => {
+                let store = &mut *self.protocol.lock();
+                run.catch_up(store, circuit);
+                run.stops(store)
+            }
             Position::Residual(graph, state) => Ok(graph.state(*state).accepting),
         }
     }
@@ -150,7 +161,8 @@ impl Monitor {
                  actions. Turn elide off.",
             ));
         };
-        space.start_at(|store| run.fold(store));
+        let ahead = self.session.circuit.term();
+        space.start_at(|store| ahead.unwrap_or_else(|| run.fold(store)));
         Ok(())
     }
 
@@ -159,6 +171,7 @@ impl Monitor {
         match &mut self.session.position {
             Position::Protocol(run) => {
                 let store = &mut *self.protocol.lock();
+                run.catch_up(store, &mut self.session.circuit);
                 let moves = run.expected(store)?;
                 moves.iter().for_each(|&step| store.keep_sort_of(step));
                 Ok(moves)
@@ -173,6 +186,7 @@ impl Drop for Monitor {
         if let Position::Protocol(run) = &mut self.session.position {
             let store = &mut *self.protocol.lock();
             run.release(&mut self.session.holdings.with(store));
+            self.session.circuit.release(store);
             self.session.forget_questions(store);
         }
     }

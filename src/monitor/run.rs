@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::Verdicts;
+use super::circuit::Circuit;
 use super::holdings::Holder;
 use super::queue::Queue;
 use super::wide::Wide;
@@ -124,11 +125,17 @@ impl Run {
     pub fn try_plain(
         &mut self,
         store: &mut Store,
+        circuit: &mut Circuit,
         action: Action,
         verdicts: Verdicts,
     ) -> Lazy<bool> {
         let stepped = match &mut self.front {
-            Front::None => self.step_term(store, action, verdicts)?.is_some(),
+            Front::None => {
+                let from = self.term;
+                let edge = self.step_term(store, action, verdicts)?;
+                edge.map(|edge| circuit.learn(store, from, action, edge))
+                    .is_some()
+            }
             Front::Wide(wide) => {
                 let contested = self.term != Term::END && wide.stops(store)? && {
                     let derived = store.derive(self.term, action, Mode::Strict)?;
@@ -172,6 +179,14 @@ impl Run {
     pub fn move_to(&mut self, store: &mut Store, to: Term) {
         store.pin(to);
         store.unpin(std::mem::replace(&mut self.term, to));
+    }
+
+    /// Moves to where the circuit's steps have led.
+    #[inline]
+    pub fn catch_up(&mut self, store: &mut Store, circuit: &mut Circuit) {
+        if let Some(term) = circuit.leave() {
+            self.move_to(store, term);
+        }
     }
 
     #[inline]

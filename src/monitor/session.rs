@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::circuit::Circuit;
 use super::holdings::Holdings;
 use super::run::{Choice, Choices, Path, Run};
 use super::{ResidualGraph, Step, Verdicts};
@@ -20,6 +21,7 @@ pub enum Position {
 pub struct Session {
     pub position: Position,
     pub holdings: Holdings,
+    pub circuit: Circuit,
     /// The step that waits for answers.
     pub pending: Option<(Action, Verdicts)>,
     /// Sorted and pinned.
@@ -38,6 +40,7 @@ impl Session {
         Self {
             position,
             holdings,
+            circuit: Circuit::default(),
             pending: None,
             questions: SmallVec::new(),
             answers: SmallVec::new(),
@@ -84,7 +87,8 @@ impl Session {
         self.forget_questions(store);
         self.holdings.begin_step();
         if let Position::Protocol(run) = &mut self.position {
-            if run.try_plain(store, action, verdicts)? {
+            run.catch_up(store, &mut self.circuit);
+            if run.try_plain(store, &mut self.circuit, action, verdicts)? {
                 return Ok(Step::Allowed);
             }
         }

@@ -5,17 +5,16 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- nanos-to-require [library]
+(defn- nanos-to-require [libraries]
   (harness/in-fresh-jvm [] `(let [start# (System/nanoTime)]
-                              (require '~library)
+                              (apply require '~libraries)
                               (prn (- (System/nanoTime) start#)))))
 
-(defn- row [library]
-  {:name (str library)
-   :target 1.3
-   :measure #(harness/summarise (vec (repeatedly 5 (fn [] (mapv nanos-to-require ['clojure.core.async library]))))
+(defn- row [label libraries]
+  {:name label
+   :measure #(harness/summarise (vec (repeatedly 7 (fn [] (mapv nanos-to-require ['[clojure.core.async] libraries]))))
                                 1 "JVM")})
 
 (def rows
-  [(row 'entente.gradual)
-   (assoc (row 'entente.async) :slow true)])
+  [(assoc (row "gradual" '[entente.gradual]) :target 1.3)
+   (assoc (row "with async and spec" '[entente.gradual entente.async entente.spec]) :slow true)])
