@@ -18,7 +18,7 @@
    [entente.impl.operation :as operation]
    [entente.impl.process :as process])
   (:import
-   (entente.impl Operation$Style)))
+   (entente.impl Operation$Style Thrown)))
 
 (set! *warn-on-reflection* true)
 
@@ -125,17 +125,17 @@
 (defmacro <!
   "Like `<!!`, but parks. Only in a go block, Entente's or core.async's."
   [port]
-  `(go/unwrap (async/<! (go/taking ~port ~(go/place &form)))))
+  `(Thrown/unwrap (async/<! (go/taking ~port ~(go/place &form)))))
 
 (defmacro >!
   "Like `>!!`, but parks. Only in a go block, Entente's or core.async's."
   [port value]
-  `(go/unwrap (async/>! (go/putting ~port ~value ~(go/place &form)) true)))
+  `(Thrown/unwrap (async/>! (go/putting ~port ~value ~(go/place &form)) true)))
 
 (defmacro alts!
   "Like `alts!!`, but parks. Only in a go block, Entente's or core.async's."
   [ports & options]
-  `(go/unwrap (async/<! (go/choosing ~(go/place &form) ~ports ~@options))))
+  `(Thrown/unwrap (async/<! (go/choosing ~(go/place &form) ~ports ~@options))))
 
 (defmacro alt!
   "Chooses as `alts!` does, and evaluates the expression that goes with the

@@ -13,7 +13,7 @@
    [entente.impl.wording :as wording])
   (:import
    (clojure.lang Var)
-   (entente.impl Failure Operation Operation$Kind Operation$Style)
+   (entente.impl Failure Operation Operation$Kind Operation$Style Slots Thrown)
    (java.util.concurrent.atomic AtomicReferenceArray)))
 
 (set! *warn-on-reflection* true)
@@ -23,16 +23,8 @@
 (def ^:private ^:const value-slot 2)
 (def ^:private ^:const bindings-slot 3)
 
-;; A failure on its way into a state machine, to be thrown where it parked.
-(deftype Thrown [failure])
-
 (defn- outcome-or-thrown [operation]
   (try (operation/outcome operation) (catch Failure failure (Thrown. failure))))
-
-(defn unwrap [result]
-  (if (instance? Thrown result)
-    (throw (.failure ^Thrown result))
-    result))
 
 (defn- submit [kind target argument style place]
   (cond
@@ -119,6 +111,21 @@
       (requiring-resolve 'clojure.core.async.impl.ioc-macros/state-machine)
       (requiring-resolve 'clojure.core.async.impl.go/state-machine)))
 
+(defn- compact
+  "A state machine that reaches its slots by static calls. It is one method, and
+  the JVM only interprets one of over 8,000 bytes, so this makes up for the Requests."
+  [form]
+  (cond
+    (and (vector? form) (not (map-entry? form))) (with-meta (mapv compact form) (meta form))
+    (or (not (seq? form)) (empty? form) (= 'quote (first form))) form
+    :else (let [[head state & more :as parts] (map compact form)]
+            (case head
+              clojure.core.async.impl.ioc-macros/aget-object `(Slots/get ~state ~@more)
+              clojure.core.async.impl.ioc-macros/aset-all! (reduce (fn [state slot] `(Slots/set ~state ~@slot))
+                                                                   state
+                                                                   (partition 2 more))
+              (with-meta (apply list parts) (meta form))))))
+
 (defn expand
   "The code of a go block."
   [form env body]
@@ -128,4 +135,4 @@
     `(start ~(place form)
             (let [~@(mapcat (fn [[local reader]] [reader `(^:once fn* [] ~(vary-meta local dissoc :tag))])
                             readers)]
-              ~((state-machine-compiler) `(do ~@body) 0 [readers env] parkers)))))
+              ~(compact ((state-machine-compiler) `(do ~@body) 0 [readers env] parkers))))))
