@@ -227,6 +227,27 @@
                  (a/thread (.countDown waiting) (a/>!! (k ::p ::q) (a/<!! outside)))
                  (a/<!! (k ::p ::q))))))))
 
+(defn- fetched
+  "Waits, on a channel of its own, for an outsider that answers only once it does."
+  [_]
+  (let [reply (a/chan)
+        waiter (Thread/currentThread)]
+    (future (while (= Thread$State/RUNNABLE (.getState waiter)) (Thread/onSpinWait))
+            (a/>!! reply 1))
+    (a/<!! reply)))
+
+(deftest a-wait-in-code-that-a-core-function-runs-is-no-deadlock
+  (let [lazy #(map fetched [:x])]
+    (is (= 1 (let [xs (lazy)] (g/session [] (count xs)))))
+    (is (= [1] (let [xs (lazy)] (g/session [] (mapv identity xs)))))
+    (is (true? (let [m {:xs (lazy)}] (g/session [] (= m {:xs [1]})))))
+    (is (= :one (let [xs (lazy)] (g/session [] (case xs [1] :one)))))
+    (is (= "1" (let [xs (lazy)] (g/session [] (str/join xs)))))
+    (is (= "(1)" (let [xs (lazy)] (g/session [] (pr-str xs)))))
+    (is (string? (let [xs (lazy)] (g/session [] (String/valueOf ^Object xs)))))
+    (is (= 1 (g/session [] (swap! (atom 0) fetched))))
+    (is (= 2 (g/session [] (count (sort (fn [x _] (fetched x)) [1 2])))))))
+
 (deftest explanations
   (let [text (with-out-str (g/explain (r/report)))]
     (is (str/includes? text "6 operations proved, 2 cast"))

@@ -182,7 +182,10 @@
     (case (namespace sym)
       "clojure.core" (call-core run state f args direct?)
       ("clojure.core.async" "entente.async") (call-async run state sym args)
-      "clojure.string" (flow/apply-result run state {:values [(pure/string-results n)] :risky? true :lost args} :unknown-code)
+      "clojure.string" (flow/apply-result run
+                                          state
+                                          {:values [(pure/string-results n)] :risky? true :lost args :unknown-code? (t/may-run-code? args)}
+                                          :unknown-code)
       "entente.model" (case n
                         record (flow/apply-result run state (host/record (:class f) args) :lost-in-data)
                         map->record (flow/apply-result run state (host/map->record (:class f) args) :lost-in-data)

@@ -1,6 +1,6 @@
 (ns entente.impl.analysis.host
   "Java interop. Nothing is run but a record's constructor; a member's declared
-  type gives its result. Results are as in `pure`, with `:unknown-code?`."
+  type gives its result. Results are as in `pure`."
   (:require
    [entente.impl.analysis.types :as t]
    [entente.impl.analysis.value :as v])
@@ -45,10 +45,13 @@
     (t/join-all (map of-type types))))
 
 (def ^:private quiet-classes
-  "Their members call none of the program's code."
+  "Their members call none of the program's code, unless an argument does."
   #{Boolean Character Double Integer Long Math String StringBuilder System java.util.UUID
     java.time.Duration java.time.Instant java.util.concurrent.CountDownLatch
     java.util.concurrent.TimeUnit})
+
+(defn- runs-code? [owner args]
+  (or (not (quiet-classes owner)) (t/may-run-code? args)))
 
 (defn- instance-member [member [target :as args]]
   (let [[^Class c & others] (t/types target)
@@ -63,7 +66,7 @@
                   v/anything)]
        :risky? true
        :lost args
-       :unknown-code? (not (quiet-classes sole))})))
+       :unknown-code? (runs-code? sole (rest args))})))
 
 (defn call
   "The result of a `:host` instruction on `args`."
@@ -72,12 +75,12 @@
     :new (cond
            (.isAssignableFrom IRecord owner) (record owner args)
            (.isAssignableFrom Throwable owner) {:values [(v/instance owner)] :lost args}
-           :else {:values [(v/instance owner)] :risky? true :lost args :unknown-code? (not (quiet-classes owner))})
+           :else {:values [(v/instance owner)] :risky? true :lost args :unknown-code? (runs-code? owner args)})
     :field {:values [(if (some #(= member (.getName ^Field %)) (.getFields owner))
                        (member-result owner member true 0)
                        v/anything)]}
     :static {:values [(member-result owner member true (count args))]
              :risky? true
              :lost args
-             :unknown-code? (not (or (quiet-classes owner) (= owner Thread)))}
+             :unknown-code? (and (runs-code? owner args) (not= [Thread "sleep"] [owner member]))}
     :instance (instance-member member args)))

@@ -41,6 +41,8 @@
                           found (cond-> found yes (conj [pc (second yes)]))]
                       (if no (recur more (second no) found) found))
                     (conj found [else value])))]
+    (when (t/may-run-code? value)
+      (notes/note! (:notes run) :unknown-code?))
     (flow/fork run (flow/lose run state (filter #(= :lazy (v/kind %)) [value]) :lazy) choices
                (fn [state [pc known]] (flow/goto (refine state register known) pc)))))
 

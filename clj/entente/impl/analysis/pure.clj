@@ -4,7 +4,8 @@
 
   A result is a map: `:values`, one for each way the call can go; `:risky?` if it
   may throw; `:throws`, the class that it surely throws; and `:lost`, the values
-  that the analysis no longer sees; `:ran?` if the function really ran. A test adds `:cases` for argument `:subject`."
+  that the analysis no longer sees; `:ran?` if the function really ran; `:unknown-code?`
+  if it may run code that is not followed. A test adds `:cases` for argument `:subject`."
   (:require
    [entente.impl.analysis.collections :as collections]
    [entente.impl.analysis.types :as t]
@@ -252,15 +253,25 @@
     (atom volatile! class rand random-uuid ex-message) true
     false))
 
+(defn- looks-inside?
+  "False for the calls that only ask for an argument's class or number."
+  [n {:keys [needs keeps?]} args]
+  (cond
+    needs (or keeps? (not= "n" needs))
+    ('#{= not=} n) (not-any? v/scalar? args)
+    :else false))
+
 (defn call
   "The result of calling the function named `n` on `args`."
   [n args escaped?]
-  (let [{:keys [result keeps?] :as entry} (table n)]
-    (cond-> (or (when-not entry (run-test n args escaped?))
-                (really-run entry args)
-                (few-choices n args)
-                (collections/call n args)
-                {:values [(if (fn? result) (result args) result)]
-                 :risky? (not (cannot-throw? n args))
-                 :lost (when keeps? args)})
+  (let [{:keys [result keeps?] :as entry} (table n)
+        found (or (when-not entry (run-test n args escaped?))
+                  (really-run entry args)
+                  (few-choices n args)
+                  (collections/call n args)
+                  {:values [(if (fn? result) (result args) result)]
+                   :risky? (not (cannot-throw? n args))
+                   :lost (when keeps? args)})]
+    (cond-> found
+      (and (not (:ran? found)) (looks-inside? n entry args) (t/may-run-code? args)) (assoc :unknown-code? true)
       (some unrealised? args) (assoc :risky? true))))

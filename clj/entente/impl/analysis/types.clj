@@ -196,6 +196,17 @@
 (defn join-all [xs]
   (if (seq xs) (reduce join xs) v/anything))
 
+(defn may-run-code?
+  "True if walking, printing, comparing or calling `x` may run code, as a lazy seq from outside would."
+  [x]
+  (v/holds? #(case (v/kind %)
+               :unknown (if-let [[item] (:elem %)]
+                          (may-run-code? item)
+                          (not-every? (some-fn keyword? #{Number} v/scalar-classes) (:types %)))
+               (:closure :fn :lazy) true
+               false)
+            x))
+
 (defn plain?
   "True if `x` is only data: forgetting it loses no channel and no code."
   [x]

@@ -183,7 +183,7 @@
     :box (amend x :content (f (:content x)))
     x))
 
-(def ^:private scalar-classes
+(def scalar-classes
   #{Boolean Byte Character Class Double Float Integer Long Short String BigDecimal BigInteger
     clojure.lang.BigInt clojure.lang.Keyword clojure.lang.Ratio clojure.lang.Symbol java.util.UUID})
 
