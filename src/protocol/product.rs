@@ -2,7 +2,8 @@
 //!
 //! Such a space has far more transitions than states, and far more states than parts. So each
 //! part is derived once, and a state's term is built once: after that it is found by a 128-bit
-//! sum over its parts, which a move updates without looking at the others.
+//! sum over its parts, which a move updates without looking at the others. The keys are random, so
+//! whatever the protocol, two of its at most 2³² states share a sum with a chance below 2⁻⁶⁰.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;

@@ -90,6 +90,12 @@
     (is (re-find #"2\. bob → dave \(2\) +static_bob.clj:13, static_bob.clj:14 +← refused" (ex-message thrown)))
     (is (str/includes? (ex-message thrown) "expected: alice → carol (Long)"))))
 
+(deftest a-violation-in-a-macro-has-the-line-of-the-macro
+  (let [source "(g/session [k ::one]\n (a/go\n (a/alt! [[(k ::p ::q) (read-string \":x\")]] 1))\n (a/<!! (k ::p ::q)))"
+        thrown (binding [*ns* (the-ns 'entente.gradual-test)]
+                 (failure #(Compiler/load (java.io.StringReader. source) "alt.clj" "alt.clj")))]
+    (is (str/includes? (ex-message thrown) "alt.clj:3"))))
+
 (deftest two-buyers
   (is (proved? (two-buyers/report)))
   (is (= ["Emma ships on Monday" :declined] (map two-buyers/buy [20 10])))

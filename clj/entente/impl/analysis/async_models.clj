@@ -86,6 +86,16 @@
                               (recur (filterv (fn [other] (not= c other)) open))
                               (do (m/put out value) (recur open)))))))
                 out)))
+    (a/map ([f inputs] (a/map f inputs nil))
+           ([f inputs buffer]
+            (let [out (a/chan buffer)
+                  inputs (vec inputs)]
+              (a/go (loop []
+                      (let [values (mapv m/take (mapv (fn [c] (m/with-result (fn [] (m/take c)))) inputs))]
+                        (if (or (empty? values) (some nil? values))
+                          (a/close! out)
+                          (do (m/put out (apply f values)) (recur))))))
+              out)))
     (a/onto-chan! ([c xs] (a/onto-chan! c xs true))
                   ([c xs close?]
                    (a/go (loop [xs (seq xs)]

@@ -174,7 +174,8 @@
         named (some-> found symbol)]
     (cond
       (special-symbol? head) (expand-special env form)
-      (kept-macros named) (vouched env named (like form (cons named (expand-all env args))))
+      ;; What a macro wrote has no line, and a go block would give its own to every operation.
+      (kept-macros named) (vouched env named (like form (cons (with-meta named (select-keys env [:line])) (expand-all env args))))
       (not (some-> found .isMacro)) (vouched env named (expand-call env form))
       :else (case named
               (clojure.core.async/go-loop entente.async/go-loop)
@@ -197,7 +198,7 @@
   [env form]
   (cond
     (instance? IRecord form) form
-    (seq? form) (if (seq form) (expand-seq env form) form)
+    (seq? form) (if (seq form) (expand-seq (merge env (select-keys (meta form) [:line])) form) form)
     (map-entry? form) (expand-all env form)
     (map? form) (expand-literal env form (map #(expand-all env %) form))
     (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))

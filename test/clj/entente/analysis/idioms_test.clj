@@ -181,6 +181,9 @@
           (a/pipe (a/merge [(a/go 1) (a/thread 2)]) (k ::p ::q))
           (a/<!! (a/into #{} (k ::p ::q))))
   (proves [1 2] (::times 2) (a/onto-chan! (k ::p ::q) [1 2] false) (drain (a/take 2 (k ::p ::q))))
+  (proves [11 22] ::stream
+          (a/pipe (a/map + [(a/to-chan! [1 2]) (a/to-chan! [10 20])]) (k ::p ::q))
+          (drain (k ::p ::q)))
   (proves [2 4] ::stream
           (a/pipeline 2 (k ::p ::q) (comp (filter odd?) (map inc)) (a/to-chan! [1 2 3]))
           (drain (k ::p ::q)))
