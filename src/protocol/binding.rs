@@ -157,6 +157,7 @@ impl Walk<'_> {
             Node::Act(_, guard) => *guard = self.rewrite_guard(*guard, how)?,
             Node::Star(inner)
             | Node::Causal(inner)
+            | Node::Turns(inner)
             | Node::Traced(_, inner)
             | Node::Call { env: inner, .. } => *inner = self.rewrite(*inner, how)?,
             Node::Remainder { call, guard, .. } => {

@@ -81,6 +81,13 @@ impl Store {
             }
         }
         flat.sort_unstable();
+        let loop_in = |store: &Self, part| match *store.node(part) {
+            Node::Causal(body) => Some(body),
+            _ => None,
+        };
+        if let Some(grouped) = self.take_turns(&flat, loop_in, Self::causal) {
+            return self.par(&grouped);
+        }
         match flat[..] {
             [] => Term::END,
             [only] => only,

@@ -67,7 +67,12 @@ impl Walk<'_> {
                 })?;
                 Ok((edges, (!left.is_empty()).then(|| self.store.alt(&left))))
             }
+            Node::Turns(loops) => self.overtake_in_turn(loops, action),
             Node::Par(mut parts) => {
+                if let Some(grouped) = self.store.take_turns(&parts, |_, it| Some(it), |_, it| it) {
+                    let grouped = self.store.par(&grouped);
+                    return self.overtake_through(term, grouped, action);
+                }
                 let (mut edges, mut left) = (Edges::new(), Terms::new());
                 self.each(parts.len(), |walk, index| {
                     let (own, overtaken) = walk.overtake(parts[index], action)?;

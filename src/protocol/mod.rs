@@ -25,6 +25,7 @@ mod space;
 mod store;
 mod successors;
 mod term;
+mod turns;
 mod walk;
 
 use std::sync::Arc;

@@ -102,7 +102,7 @@ impl Walk<'_> {
             Node::Cat(..) => (self.store.sequence(term), causal),
             Node::Alt(ref parts) | Node::Par(ref parts) => (parts[..].into(), causal),
             Node::Bind { action, body, .. } => ([action, body][..].into(), causal),
-            Node::Causal(inner) => ([inner][..].into(), true),
+            Node::Causal(inner) | Node::Turns(inner) => ([inner][..].into(), true),
             Node::Traced(_, inner) => ([inner][..].into(), causal),
             Node::Remainder {
                 call,

@@ -64,6 +64,8 @@ pub enum Node {
     Par(Box<[Term]>),
     Star(Term),
     Causal(Term),
+    /// Under `causal`, a `Par` of what were equal loops, which are dealt their rounds in turn.
+    Turns(Term),
     Call {
         id: u32,
         env: Term,
@@ -95,7 +97,9 @@ impl Node {
         match *self {
             Self::Constant | Self::Env(_) => {}
             Self::Act(_, guard) => visit(guard.env),
-            Self::Star(inner) | Self::Causal(inner) | Self::Past(inner, _) => visit(inner),
+            Self::Star(inner) | Self::Causal(inner) | Self::Turns(inner) | Self::Past(inner, _) => {
+                visit(inner)
+            }
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {
                 visit(call);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use entente::protocol::{Action, Kind, Move, RoleId, SetId, Space};
 use fastrand::Rng;
 
-use crate::generate::{Form, Sample, Shape, form, numbered, sample};
+use crate::generate::{Form, Sample, Shape, form, message, numbered, sample};
 
 const LONGEST: usize = 6;
 
@@ -278,6 +278,48 @@ fn a_loop_with_several_senders_is_swapping_too() {
         fan_in,
         false,
     );
+}
+
+/// Equal loops of a few messages, and then some more.
+fn pool(rng: &mut Rng, apart: bool) -> Sample {
+    let (roles, loops) = (rng.u32(3..5), rng.usize(2..4));
+    let round: Vec<_> = (0..rng.usize(1..4)).map(|_| message(rng, roles)).collect();
+    let after = (0..rng.usize(..3)).map(|_| message(rng, roles));
+    // Rounds behind calls of different names are not seen to be equal.
+    let one = |index| match apart {
+        true => Form::Star(Box::new(Form::Call(index))),
+        false => Form::Star(Box::new(Form::Cat(round.clone()))),
+    };
+    let whole = std::iter::once(Form::Par((0..loops).map(one).collect())).chain(after);
+    Sample {
+        root: Form::Causal(Box::new(Form::Cat(whole.collect()))),
+        definitions: vec![Form::Cat(round); loops],
+        roles,
+    }
+}
+
+#[test]
+fn equal_loops_that_take_turns_lose_no_run() {
+    for seed in 0..300 {
+        let samples = [false, true].map(|apart| pool(&mut Rng::with_seed(seed), apart));
+        let mut spaces = [0, 1].map(|at| Space::new(samples[at].load()));
+        let mut rng = Rng::with_seed(seed);
+        for _ in 0..4 {
+            let mut sets = [0, 1].map(|at| spaces[at].start_set().unwrap());
+            for _ in 0..16 {
+                let [ours, theirs] = [0, 1].map(|at| {
+                    let stops = spaces[at].set_accepting(sets[at]).unwrap();
+                    (spaces[at].expected(sets[at]).unwrap(), stops)
+                });
+                assert_eq!(ours, theirs, "{:?}", samples[0]);
+                let Some(Move::Act(action, sort)) = rng.choice(ours.0) else {
+                    break;
+                };
+                let step = |at: usize| spaces[at].step(sets[at], action, sort.as_slice());
+                sets = [0, 1].map(step).map(|next| next.unwrap().unwrap());
+            }
+        }
+    }
 }
 
 #[test]

@@ -125,6 +125,33 @@ fn messages_in_flight_add_nothing_to_the_cache() {
 }
 
 #[test]
+fn a_pool_with_a_long_queue_keeps_one_state() {
+    const WORKERS: usize = 16;
+    const JOBS: usize = 200;
+    let result = |sort| json!({"op": "async", "from": "b", "to": "c", "sort": sort});
+    let results = group("alt", [result("Long"), result("String")]);
+    let worker = group("star", [act("async", "a", "b"), results]);
+    let close = [act("close", "a", "b"), act("close", "b", "c")];
+    let pool = group("par", vec![worker.clone(); WORKERS]);
+    for root in [
+        group("causal", [pool.clone()].into_iter().chain(close)),
+        group("causal", [pool]),
+        group("par", vec![group("causal", [worker]); WORKERS]),
+    ] {
+        let m = &mut Monitor::new(plain(&root));
+        assert!((0..JOBS).all(|_| allows(m, Send, "a", "b")));
+        assert!((0..WORKERS).all(|_| allows(m, Receive, "a", "b")));
+        for _ in WORKERS..JOBS {
+            assert!(!allows(m, Receive, "a", "b"));
+            assert!(allows(m, Send, "b", "c") && allows(m, Receive, "a", "b"));
+        }
+        assert!((0..WORKERS).all(|_| allows(m, Send, "b", "c")) && !allows(m, Send, "b", "c"));
+        assert!((0..JOBS).all(|_| allows(m, Receive, "b", "c")) && !allows(m, Receive, "b", "c"));
+        assert!(m.protocol().cache_bytes() < 5_000 * JOBS);
+    }
+}
+
+#[test]
 fn queues_side_by_side_stay_apart_when_closes_follow() {
     let senders = group(
         "star",

@@ -125,13 +125,29 @@
   "They walk all of their last argument at once."
   '#{count vec set into last reverse sort frequencies})
 
+(defn- takes-all?
+  "True if `apply` walks all of the arguments that it gives `f`, at once."
+  [f]
+  (case (v/kind f)
+    :fn (and (= "clojure.core" (namespace (:name f)))
+             ('#{+ +' * *' - / max min str pr-str print println prn list vector hash-map hash-set merge} (:simple-name f)))
+    :closure (not-any? :rest? (nth (:fns (:group f)) (:index f)))
+    false))
+
+(defn- followed-atom?
+  "Counters and flags multiply states, so they are followed only to settle a doubt."
+  [run [x & more]]
+  (when (and (not more) (or (int? x) (boolean? x) (keyword? x)) (not (:speculative? run)))
+    (notes/note! (:notes run) :atoms?)
+    (:atoms? (:precision run))))
+
 (declare invoke)
 
 (defn- call-core [run state {sym :name n :simple-name} args direct?]
   (let [[x] args
         tail (last args)]
     (cond
-      (and (lazy? tail) (or (= n 'apply) (and (whole-consumers n) (<= (count args) 2))))
+      (and (lazy? tail) (or (and (= n 'apply) (takes-all? x)) (and (whole-consumers n) (<= (count args) 2))))
       (call-model run state 'entente.model/forcing (list* (v/known-fn sym) tail (butlast args)))
 
       (and (= n 'cons) (lazy? tail)) (call-model run state 'entente.model/lazy-cons args)
@@ -140,6 +156,10 @@
                      (if (and (= :fn (v/kind x)) (= `str (:name x)))
                        (flow/unknown-call run state args v/some-string :unknown-code)
                        (unknown-code run state nil args)))
+      (or (and (= n 'atom) (followed-atom? run args))
+          (and ('#{deref reset! swap! compare-and-set!} n) (= :box (v/kind x)) (= :atom (:tag x))))
+      (call-model run state (symbol "entente.model" (name n)) args)
+
       (= n 'reduced) (flow/give run state (v/box :reduced clojure.lang.Reduced x))
       (= n 'deref) (cond
                      (and (= :box (v/kind x)) (= :reduced (:tag x))) (flow/give run state (:content x))

@@ -46,8 +46,10 @@
     (flow/throws run state (if (= op :alts) Throwable IllegalArgumentException))
     (flow/effect! run state {:op :nil-put :site (site state op)})))
 
-(defn- may-be-interrupted! [run state]
-  (when (some (fn [[^Class c]] (.isAssignableFrom c InterruptedException))
+(defn- may-be-interrupted!
+  "With no session, no check depends on this, so only code that expects an interrupt gets one."
+  [run state]
+  (when (some (fn [[^Class c]] (if (:session? run) (.isAssignableFrom c InterruptedException) (= c InterruptedException)))
               (mapcat :clauses (flow/handlers state)))
     (flow/may-throw! run state InterruptedException)))
 
@@ -57,7 +59,7 @@
   (let [put? (= :put (:op branch))
         [[nilable?] [_ payload]] (when put? (let [cases (t/nil-cases value)] [(first cases) (last cases)]))]
     ;; An outsider may have linked an escaped channel to a monitor that then fails.
-    (when (and (seq (flow/handlers state)) (or nilable? (not (v/own-channel? port)) ((:escaped? run) port)))
+    (when (and (seq (flow/handlers state)) (or nilable? (if (v/own-channel? port) ((:escaped? run) port) (not= :timeout (:foreign port)))))
       (flow/may-throw! run state Throwable))
     (cond
       (not (v/own-channel? port))
@@ -86,6 +88,8 @@
     :else
     (do (when (:blocking? options)
           (may-be-interrupted! run state))
+        (when (and (some :locked? (flow/handlers state)) (not (contains? options :default)) (not (:cell? (:port (first branches)))))
+          (notes/add! (:notes run) :locked (flow/site state)))
         (let [[state ready] (reduce (fn [[state ready] branch]
                                       (add-branch run state op branch #(vector %1 (conj ready %2))))
                                     [state []]

@@ -160,8 +160,17 @@
                  :code (into [] (map-indexed load-instruction) code)
                  :live (mapv (comp vec sort) live)))))
 
+(defn- flags
+  "The positions, among what `group` captures, of the values that it branches on."
+  [{:keys [captures fns]}]
+  (let [tested (set (for [arities fns, arity arities, instruction (:code arity)
+                          :when (or (= :branch (:op instruction)) (= `not (callee instruction)))]
+                      (peek (:args instruction))))]
+    (filterv #(tested (captures %)) (range (count captures)))))
+
 (defn- load-group [unit group]
   (part (assoc group
+               :flags (when-not (:model? unit) (flags group))
                :unit (dissoc unit :classes)
                :top? (not (:inner? unit))
                :named? (or (not (:inner? unit)) (some #(= :sibling (:op (first (:code %)))) (apply concat (:fns group))))

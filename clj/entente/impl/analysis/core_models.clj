@@ -32,7 +32,7 @@
                  acc))))
     (reduce-kv [f init m]
                (if (vector? m)
-                 (reduce (fn [acc i] (f acc i (nth m i))) init (range (count m)))
+                 (reduce (fn [acc i] (f acc (int i) (nth m i))) init (range (count m)))
                  (reduce (fn [acc [k v]] (f acc k v)) init m)))
     ;; Without a protocol, that an unknown call gives `reduced` here would only be a false alarm.
     (run! [f xs]
@@ -73,9 +73,37 @@
     (keep-indexed [f xs] (m/lazy (fn [] (filterv some? (map-indexed f xs)))))
     (drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)] (if (and xs (f (first xs))) (recur (next xs)) xs)))))
     (repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
+    (m/take-iterated [n f x]
+                     (m/lazy (fn [] (loop [left n x x acc []]
+                                      (cond (not (pos? left)) acc
+                                            (pos? (dec left)) (recur (dec left) (f x) (conj acc x))
+                                            :else (conj acc x))))))
+    (sort-by [f xs]
+             (if (m/inert? f)
+               (let [xs (vec (m/force xs))]
+                 (m/as-seq (if (next xs) (mapv (fn [[_ i]] (nth xs i)) (sort (map-indexed (fn [i x] [(f x) i]) xs))) xs)))
+               (m/escape :unknown-code f xs)))
     (transduce ([xf f xs] (transduce xf f (f) xs))
                ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
     (into [to xf from] (transduce xf conj to from))
+
+    ;; An atom is a cell that holds [value], for as long as it holds only data and is changed by inert functions.
+    (m/atom [x] (m/handle :atom (doto (m/cell) (m/put [x]))))
+    (m/exchange [a f]
+                (let [held (m/take (m/content a))
+                      before (if (m/unknown? held) (m/anything) (if held (nth held 0) (m/anything)))
+                      after (f before)]
+                  (when-not (m/plain? after) (m/escape :lost-in-data a after))
+                  (m/put (m/content a) [after])
+                  [before after]))
+    (m/deref [a] (first (m/exchange a identity)))
+    (m/reset! [a x] (second (m/exchange a (constantly x))))
+    (m/swap! [a f & args]
+             (if (m/inert? f) (second (m/exchange a (fn [x] (apply f x args)))) (m/escape :lost-in-data a f args)))
+    (m/compare-and-set! [a old new]
+                        (if (or (boolean? old) (keyword? old))
+                          (let [[before] (m/exchange a (fn [x] (if (= x old) new x)))] (= before old))
+                          (boolean (m/escape :lost-in-data a new))))
 
     (partial [f & fixed] (fn [& args] (apply f (concat fixed args))))
     (comp ([] identity)
@@ -89,7 +117,7 @@
     (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
 
     (update [m k f & args] (assoc m k (apply f (get m k) args)))
-    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (record? m) {} (or (empty m) {})) m))
+    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (and (map? m) (not (record? m))) m {}) m))
     (merge-with [f & maps]
                 (when (some identity maps)
                   (reduce (fn [a b] (reduce-kv (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v))) (or a {}) b)) maps)))

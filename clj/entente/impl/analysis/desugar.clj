@@ -16,11 +16,16 @@
 (def select? (async-names '[alts! alts!!]))
 
 (defn parks?
-  "True if `form` has a parking operation, which makes `go` build a map
-  literal as a hash map, in another order."
+  "True if `form` has a parking operation of the go block around it."
   [form]
-  (boolean (some #(and (symbol? %) (#{"<!" ">!" "alts!"} (name %)))
-                 (tree-seq coll? seq form))))
+  (let [calls? (fn [names form] (and (seq? form) (symbol? (first form)) (names (name (first form)))))]
+    (boolean (some #(calls? #{"<!" ">!" "alts!"} %)
+                   (tree-seq #(and (coll? %) (not (calls? #{"go" "go-loop" "quote"} %))) seq form)))))
+
+(defn unlocks?
+  "True if `cleanup` is that of `locking`."
+  [cleanup]
+  (boolean (some #(and (seq? %) (= 'monitor-exit (first %))) cleanup)))
 
 (defn always-recurs? [form]
   (and (seq? form)
@@ -91,6 +96,9 @@
 
       (and (= named `take) (seq? (second args)) (= 2 (count (second args))) (= `repeatedly (var-name (first (second args)))))
       (list `repeatedly (first args) (second (second args)))
+
+      (and (= named `take) (seq? (second args)) (= 3 (count (second args))) (= `iterate (var-name (first (second args)))))
+      (list* 'entente.model/take-iterated (first args) (rest (second args)))
 
       ;; Map destructuring of a seq of keyword arguments.
       (and (= head 'clojure.lang.PersistentArrayMap/createAsIfByAssoc)

@@ -113,5 +113,6 @@
   (cond
     (class? x) {:class (class-id env x)}
     (survives-edn? x) {:const x}
+    (or (decimal? x) (double? x)) {:instance (class-id env (class x))}
     (or (coll? x) (number? x) (fn? x)) {:instance (class-id env Object)}
     :else {:instance (class-id env (class x))}))

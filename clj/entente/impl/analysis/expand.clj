@@ -33,9 +33,14 @@
     (let [found (try (resolve head) (catch Exception _ nil))]
       (when (var? found) found))))
 
+(defn- tag-of [sym]
+  (let [tag (:tag (meta sym))]
+    (when (or (symbol? tag) (string? tag))
+      (symbol tag))))
+
 (defn- bind [env syms]
   (reduce (fn [env sym]
-            (assoc-in env [:locals sym] (Compiler$LocalBinding. 0 sym nil nil false nil)))
+            (assoc-in env [:locals sym] (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)))
           env
           (filter symbol? syms)))
 

@@ -239,7 +239,11 @@
            (pop-frame run state unwind #(uncaught run % thrown)))))
      state)))
 
-(defn throws [run state c]
+(defn throws
+  "The current instruction surely throws an instance of `c`."
+  [run state c]
+  (when-not (or (:speculative? run) (some (comp seq :clauses) (handlers state)))
+    (notes/add! (:notes run) :throws (assoc (site state) :class c)))
   (raise run state (v/instance c)))
 
 (defn may-throw!

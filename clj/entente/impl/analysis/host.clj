@@ -5,7 +5,7 @@
    [entente.impl.analysis.types :as t]
    [entente.impl.analysis.value :as v])
   (:import
-   (clojure.lang IRecord Reflector)
+   (clojure.lang IRecord PersistentQueue Reflector)
    (java.lang.reflect Field Method Modifier)))
 
 (set! *warn-on-reflection* true)
@@ -76,9 +76,10 @@
            (.isAssignableFrom IRecord owner) (record owner args)
            (.isAssignableFrom Throwable owner) {:values [(v/instance owner)] :lost args}
            :else {:values [(v/instance owner)] :risky? true :lost args :unknown-code? (runs-code? owner args)})
-    :field {:values [(if (some #(= member (.getName ^Field %)) (.getFields owner))
-                       (member-result owner member true 0)
-                       v/anything)]}
+    :field {:values [(cond
+                       (= [PersistentQueue "EMPTY"] [owner member]) PersistentQueue/EMPTY
+                       (some #(= member (.getName ^Field %)) (.getFields owner)) (member-result owner member true 0)
+                       :else v/anything)]}
     :static {:values [(member-result owner member true (count args))]
              :risky? true
              :lost args

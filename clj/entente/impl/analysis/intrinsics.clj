@@ -6,6 +6,7 @@
    [entente.impl.analysis.code :as code]
    [entente.impl.analysis.flow :as flow]
    [entente.impl.analysis.globals :as globals]
+   [entente.impl.analysis.hints :as hints]
    [entente.impl.analysis.models :as models]
    [entente.impl.analysis.pure :as pure]
    [entente.impl.analysis.types :as t]
@@ -118,18 +119,6 @@
                                  (code/instructions (:group f))))
            false))))
 
-(defn- coerce [tag x]
-  (let [target (case tag
-                 :long v/some-long
-                 :double (v/instance Double)
-                 :char (v/instance Character)
-                 (v/instance Number))]
-    (cond
-      (t/all-of? x (filter class? (:types target))) (if (#{:long :double} tag) x target)
-      (and (= :long tag) (int? x)) (int x)
-      (t/plain? x) (t/join x target)
-      :else x)))
-
 (defn- keyword-arguments [run state [items]]
   (let [pairs (when (sequential? items) (if (odd? (count items)) (butlast items) items))
         extra (when (and pairs (odd? (count items))) (last items))]
@@ -147,9 +136,9 @@
 (def rules
   "By name in `entente.model`."
   {'anything (giving (constantly v/anything))
-   'coerce (giving coerce)
+   'convert (giving hints/convert)
    'keyword-arguments keyword-arguments
-   'handle (giving #(v/box %1 Object %2))
+   'handle (giving #(v/box %1 (if (= :atom %1) clojure.lang.Atom Object) %2))
    'handle? (giving #(and (= :box (v/kind %2)) (= %1 (:tag %2))))
    'content (giving :content)
    'spawn (fn [run state [f result]] (spawn run state f result))
@@ -166,6 +155,7 @@
                                                  (not-any? #(v/holds? #{pending} (vals (:regs %)))
                                                            (remove (comp :model? :unit :arity) (flow/frames state)))))))
    'inert? (fn [run state [f]] (flow/give run state (boolean (inert? run state f))))
+   'plain? (giving t/plain?)
    'no-channels? (giving #(not (v/holds? (comp #{:chan :session} v/kind) %)))
    'unknown? (giving v/unknown?)
    'escape (fn [run state [why & args]] (flow/unknown-call run state args v/anything why))

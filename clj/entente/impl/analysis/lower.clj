@@ -9,7 +9,8 @@
   (:require
    [entente.impl.analysis.desugar :as desugar]
    [entente.impl.analysis.emit :as e]
-   [entente.impl.analysis.expand :as expand])
+   [entente.impl.analysis.expand :as expand]
+   [entente.impl.analysis.hints :as hints])
   (:import
    (clojure.lang IRecord Var)))
 
@@ -47,11 +48,9 @@
                                         (keep #(e/local env %))
                                         (sort-by str (distinct syms)))))
 
-(defn- coerced
-  "A primitive hint may convert a number."
-  [env hinted operand]
-  (if-let [tag (#{'long 'int 'short 'byte 'char 'double 'float} (:tag (meta hinted)))]
-    (model-call! env "coerce" [{:const (keyword tag)} operand])
+(defn- coerced [env hinted operand]
+  (if-let [conversion (and operand (hints/conversion hinted))]
+    (model-call! env "convert" [{:const conversion} operand])
     operand))
 
 (defn- find-class [env sym]
@@ -76,7 +75,7 @@
       (= "entente.model" (namespace sym)) {:known sym}
       (and found (:model? env)) {:known (symbol found)}
       (and found (:const (meta found))) (e/constant env @found)
-      found {:var (symbol found)}
+      found (coerced env found {:var (symbol found)})
       owner (host! env sym :field owner (name sym) [])
       :else (if-let [c (find-class env sym)]
               (e/constant env c)
@@ -84,7 +83,10 @@
 
 (defn- lower-bindings [env bindings]
   (reduce (fn [env [sym init]]
-            (let [operand (coerced env sym (lower-value env init))]
+            (let [operand (coerced env sym (lower-value env init))
+                  operand (if (hints/adapts? (find-class env (:tag (meta sym))))
+                            (call! (dissoc env :test?) sym [{:instance (e/class-id env Object)} operand])
+                            operand)]
               (e/bind env sym (if (:var operand) (e/result! env {:op :move :args [operand]}) operand))))
           env
           (partition 2 bindings)))
@@ -238,7 +240,7 @@
     (lower-value env cleanup)
     (e/emit! env {:op :jump :to end})
     (e/place! env handler)
-    (e/emit! env {:op :catch :dst thrown :else cleaning :clauses []})
+    (e/emit! env {:op :catch :dst thrown :else cleaning :clauses [] :locked? (desugar/unlocks? cleanup)})
     (e/place! env cleaning)
     (lower-value env cleanup)
     (e/emit! env {:op :throw :args [thrown] :after-finally? true})
@@ -328,20 +330,29 @@
       (= head 'entente.impl.gradual.runtime/vouched) (lower (assoc env :maker (second args)) (last args))
       (desugar/process? named) (call! env form [{:known named} (closure! env [] [(list* 'fn* [] args)])])
       (and found (.isMacro found) (not (expand/kept-macros named))) (opaque! env form (keys (:locals env)))
-      :else (lower-call env form named))))
+      :else (coerced env found (lower-call env form named)))))
 
 (defn- lower-collection [env form kind items]
   (let [operands (lower-values env items)]
     (with-metadata env form (e/result! env {:op :collect :kind kind :args operands}))))
 
+(defn- lower-map
+  "A go block that parks in a literal evaluates its keys first, and builds a hash map."
+  [env form]
+  (if (desugar/parks? form)
+    (let [ks (lower-values env (keys form))
+          operands (vec (interleave ks (lower-values env (vals form))))]
+      (with-metadata env form (e/result! env {:op :collect :kind :hash-map :args operands})))
+    (lower-collection env form :map (mapcat seq form))))
+
 (defn- lower [env form]
   (cond
-    (symbol? form) (lower-symbol env form)
+    (symbol? form) (coerced env form (lower-symbol env form))
     (instance? IRecord form) (e/constant env form)
-    (and (seq? form) (seq form)) (lower-seq (merge env (select-keys (meta form) [:line])) form)
+    (and (seq? form) (seq form)) (coerced env form (lower-seq (merge env (select-keys (meta form) [:line])) form))
     (vector? form) (lower-collection env form :vector form)
     (set? form) (lower-collection env form :set form)
-    (map? form) (lower-collection env form (if (desugar/parks? form) :hash-map :map) (mapcat seq form))
+    (map? form) (lower-map env form)
     :else (e/constant env form)))
 
 (defn lower-fn

@@ -67,7 +67,9 @@
         widen (fn [forget! register value control?]
                 (let [kind (limit register control?)]
                   (widen/widen-bounded (get regs register)
-                                       value
+                                       (if (seq undecided)
+                                         (widen/gather (get regs register) value (:gathered precision) forget!)
+                                         value)
                                        (kind precision)
                                        #(do (when (= :control kind) (notes/note! (:notes run) :cut-short?))
                                             (forget! %)))))]
@@ -97,7 +99,27 @@
                   :set 'hash-set
                   :map (if (<= (count items) 16) 'array-map 'hash-map)
                   :hash-map 'hash-map)]
+      ;; A literal with two equal keys throws, unless a go block builds it.
+      (when-not (apply distinct? nil (map vector (if (= :set kind) items (take-nth 2 items))))
+        (flow/may-throw! run state IllegalArgumentException))
       (flow/apply-result run state (pure/call maker items (:escaped? run)) :lost-in-data))))
+
+(def ^:private max-flags 3)
+
+(defn- close-over
+  "An unknown that the closure tests is tried both ways now, so that it and its maker agree."
+  [run state {:keys [group args]}]
+  (let [flags (take max-flags (filter #(next (t/truth-cases (get (:regs (:top state)) %))) (map args (:flags group))))
+        states (reduce (fn [states flag]
+                         (for [state states [_ known] (t/truth-cases (get (:regs (:top state)) flag))]
+                           (refine state flag known)))
+                       [state]
+                       flags)]
+    (flow/fork run state (map (comp :regs :top) states)
+               (fn [state regs]
+                 (flow/give-built run
+                                  (flow/move state (:pc (:top state)) regs)
+                                  (globals/closure group (mapv #(operand run regs %) args)))))))
 
 (defn- call-host [run state instruction args]
   (if (and (= :new (:kind instruction)) (= clojure.lang.LazySeq (:owner instruction)) (= 1 (count args)))
@@ -118,7 +140,7 @@
       :recur (turn-again run state instruction values)
       :return (return run state value)
       :throw (throw-value run state instruction value)
-      :closure (flow/give-built run state (globals/closure (:group instruction) values))
+      :closure (close-over run state instruction)
       :sibling (flow/give run state (v/amend value :index (:index instruction)))
       :collect (collect run state (:kind instruction) values)
       :host (call-host run state instruction values)

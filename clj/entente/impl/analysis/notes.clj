@@ -12,6 +12,8 @@
               :escapes []
               :lost-code #{}
               :loose-sites #{}
+              :locked #{}
+              :throws #{}
               :loose-makers #{}
               :compared #{}
               :linked #{}

@@ -13,17 +13,18 @@
 (def ^:private usual
   "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
   its loop, for any variable on a turn with no choice in it, and for the rest.
+  `:gathered` is how many channels a loop of unknown length may collect.
   `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
   `:depth` nested calls of one function, `:paths` the ways to reach one choice,
   `:states` local states, `:fuel` instructions."
-  {:control 1024 :calm 1024 :data 0 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
+  {:control 1024 :calm 1024 :data 0 :gathered 3 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
    :share 1 :states 10000 :fuel 400000})
 
 (def ^:private quick
   (assoc usual :control 32 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private sharp
-  (assoc usual :data 32 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual :data 32 :gathered 12 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private blunt
   (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
@@ -62,6 +63,21 @@
 (defn- complete [found]
   (when (:complete (:result found)) found))
 
+(defn- doubts [{:keys [result] :as found}]
+  {:faults (+ (count (filter :doubt (:sites result))) (count (:findings result)))
+   :escapes (count (remove (comp :cell? (:channels found)) (escaped-channels found)))})
+
+(defn- with-atoms
+  "`found`, or an attempt that follows atoms if that leaves less in doubt."
+  [job found]
+  (let [before (doubts found)
+        other (when (and (complete found) (:atoms? (:flags (notes found))) (pos? (long (:faults before))))
+                (complete (attempt job (assoc sharp :atoms? true))))
+        after (some-> other doubts)]
+    (if (and other (< (long (:faults after)) (long (:faults before))) (<= (long (:escapes after)) (long (:escapes before))))
+      other
+      found)))
+
 (defn analyse
   "Starts with a quick attempt, and keeps more only while widening may have left a
   doubt. If the budget runs out, it keeps less."
@@ -70,7 +86,8 @@
         glance (attempt job quick)
         found (if (or (not (complete glance)) (unsure? glance :cut-short?)) (attempt job usual) glance)
         best (or (complete found) (complete glance))]
-    (cond
-      (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt)) found)
-      (and (complete found) (unsure? found :widened?)) (or (complete (attempt job sharp)) found)
-      :else best)))
+    (with-atoms job
+                (cond
+                  (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt)) found)
+                  (and (complete found) (unsure? found :widened?)) (or (complete (attempt job sharp)) found)
+                  :else best))))

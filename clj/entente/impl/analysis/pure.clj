@@ -27,10 +27,13 @@
    'seq? [ISeq] 'sequential? [clojure.lang.Sequential] 'set? [IPersistentSet] 'string? [String]
    'symbol? [Symbol] 'uuid? [java.util.UUID] 'vector? [IPersistentVector]})
 
+(defn- doubles? [args]
+  (and (some #(t/all-of? % [Double]) args) (every? #(t/all-of? % (conj fixed-integers Double)) args)))
+
 (defn- arithmetic [args]
   (cond
     (and (next args) (every? #(t/all-of? % fixed-integers) args)) v/some-long
-    (and (some #(t/all-of? % [Double]) args) (every? #(t/all-of? % (conj fixed-integers Double)) args)) (v/instance Double)
+    (doubles? args) (v/instance Double)
     :else (v/instance Number)))
 
 (def ^:private a-seq (v/instance ISeq))
@@ -44,7 +47,8 @@
         (for [[needs result keeps? names]
               [["n" arithmetic false '[+ - * quot rem mod unchecked-add unchecked-subtract unchecked-multiply]]
                ["n" #(arithmetic (cons 1 %)) false '[inc dec unchecked-inc unchecked-dec]]
-               ["n" (v/instance Number) false '[/ +' -' *' inc' dec' abs num]]
+               ["n" #(if (doubles? %) (v/instance Double) (v/instance Number)) false '[/ +' -' *' inc' dec' num]]
+               ["n" #(if (t/all-of? (first %) [Long]) v/some-long (arithmetic %)) false '[abs]]
                ["n" #(if (every? (fn [x] (t/all-of? x [Number])) %) (t/blur (t/join-all %)) (v/instance Number)) false '[min max]]
                ["n" v/some-long false '[long bit-and bit-or bit-xor bit-shift-left bit-shift-right]]
                ["n" v/some-int false '[int compare]]
@@ -86,7 +90,8 @@
                ["k" a-seq true '[sort]]
                ["k" (v/instance IPersistentMap) true '[frequencies]]
                ["ck_" v/anything true '[get nth]]
-               ["ck" v/anything true '[dissoc disj find select-keys]]
+               ["ck" v/anything true '[dissoc disj find]]
+               ["ck" (v/instance IPersistentMap) true '[select-keys]]
                ["c_" v/anything true '[conj assoc]]
                ["c" v/anything true '[peek pop not-empty empty merge key val]]
                ["cn" (v/instance IPersistentVector) true '[subvec]]
@@ -106,7 +111,7 @@
 
 (def string-results
   "What functions of clojure.string give."
-  (merge (zipmap '[capitalize join lower-case reverse trim upper-case] (repeat v/some-string))
+  (merge (zipmap '[capitalize join lower-case replace replace-first reverse trim triml trimr upper-case] (repeat v/some-string))
          (zipmap '[blank? ends-with? includes? starts-with?] (repeat v/some-boolean))
          (zipmap '[split split-lines] (repeat (v/many IPersistentVector v/some-string)))))
 
@@ -194,7 +199,7 @@
   (when (cond
           (and (seq? x) (throws-when-walked? x)) false
           (string? x) (<= (count x) (long v/max-size))
-          (not (coll? x)) true
+          (not (coll? x)) (not (v/fickle? x))
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
           (map? x) (every? v/exact? (keys x))
           (set? x) (every? v/exact? x)
@@ -224,8 +229,10 @@
         (when (and (seq results) (every? some? results))
           {:values (mapv peek results) :ran? true}))
       (catch Exception e
-        ;; With *unchecked-math* an overflow wraps instead.
-        (when (and (v/constant? args) (not (re-find #"overflow|out of range" (str (ex-message e)))))
+        ;; With *unchecked-math* an overflow wraps instead, and a primitive double may be divided by zero.
+        (when (and (v/constant? args)
+                   (not (and (instance? ArithmeticException e) (some double? args)))
+                   (not (re-find #"overflow|out of range" (str (ex-message e)))))
           {:throws (class e)})))))
 
 (def ^:private max-choices

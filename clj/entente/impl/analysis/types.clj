@@ -25,7 +25,6 @@
     (cond
       (nil? x) #{:nil}
       (false? x) #{:false}
-      (instance? Float x) #{Float Double}
       (or (instance? Integer x) (instance? Short x) (instance? Byte x)) (conj #{Integer Long} (class x))
       (record? x) #{(class x)}
       (vector? x) #{APersistentVector}

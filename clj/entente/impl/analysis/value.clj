@@ -13,8 +13,8 @@
   - `:fn` is a function known by `:name`; `:lazy` a seq with effects still to
     happen, as a `:thunk`; `:box` an object of a `:class` with a `:tag` and `:content`.
 
-  A known Integer, Short, Byte or Float may also be a Long or Double at run
-  time: the compiler boxes a primitive as either, depending on the form around it."
+  A known Integer, Short or Byte may also be a Long at run time: the compiler
+  boxes a primitive as either, depending on the form around it."
   (:require
    [entente.impl.role :as role])
   (:import
@@ -187,8 +187,16 @@
   #{Boolean Byte Character Class Double Float Integer Long Short String BigDecimal BigInteger
     clojure.lang.BigInt clojure.lang.Keyword clojure.lang.Ratio clojure.lang.Symbol java.util.UUID})
 
+(defn fickle?
+  "True for a number that acts differently boxed and as a primitive, or under
+  `with-precision`. Such a number is never known."
+  [x]
+  (or (instance? Float x)
+      (decimal? x)
+      (and (double? x) (or (Double/isNaN x) (.equals ^Double x -0.0)))))
+
 (defn scalar? [x]
-  (or (nil? x) (contains? scalar-classes (class x)) (role/role? x)))
+  (or (nil? x) (and (contains? scalar-classes (class x)) (not (fickle? x))) (role/role? x)))
 
 (def ^:private plain-collections
   #{clojure.lang.MapEntry clojure.lang.PersistentArrayMap clojure.lang.PersistentHashMap
@@ -213,6 +221,7 @@
                    (every? #(constant? (visit % (inc depth))) (if (map? x) (keys x) x))))
           (if (every? scalar? (parts x)) x (map-parts #(visit % (inc depth)) x))
 
+          (instance? Float x) (unknown #{Float Double})
           (instance? LongRange x) (many ISeq some-long)
           :else (or (other x) (instance (class x)))))
       x 0))))

@@ -78,6 +78,13 @@
 
     :else (clip after limit forget!)))
 
+(defn gather
+  "`after`, unless it is a collection with channels that has grown beyond `limit`."
+  [before after limit forget!]
+  (if (and (coll? before) (coll? after) (< (max (count before) (long limit)) (count after)) (not (t/plain? after)))
+    (give-up after forget!)
+    after))
+
 (defn widen-bounded
   "`widen`, which by itself would let a value nest without end."
   [before after limit forget!]

@@ -114,13 +114,17 @@
            (seq protocols) (str ": " (counted (:proved by-status 0) "operation") " proved, " (:cast by-status 0) " cast.")
            :else (str ": " (counted (count findings) "finding") " in " (counted states "state") ".")))))
 
-(defn- lines [{:keys [findings escapes exhausted? followed protocols] :as report} actions]
+(defn- lines [{:keys [findings escapes exhausted? followed locked protocols throws] :as report} actions]
   (let [explained (set (keep :trace actions))
         certain (set (map :trace (filter #(= :always (:certainty %)) findings)))]
     (concat [(headline report)]
             (mapcat finding-lines (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
             (doubt-lines (remove #(certain (:trace %)) actions))
             (escape-lines escapes)
+            (for [place locked]
+              (str "  At " (describe/place place) " a process may wait while it holds a lock, and a deadlock on that is not ruled out."))
+            (for [{^Class thrown :class :as place} throws]
+              (str "  At " (describe/place place) " a process may end by throwing " (.getSimpleName thrown) "."))
             (when (and exhausted? (empty? actions)) ["  The budget ran out, so there may be more. Raise :budget."])
             (when (and (seq followed) (seq protocols))
               [(str "  g/session will follow " (str/join ", " followed) " only once defined with g/defn.")]))))

@@ -18,6 +18,10 @@
 (defn- place [{:keys [origin]}]
   {:file (:file origin) :line (:line origin)})
 
+(defn- places [sites]
+  (vec (sort-by (juxt :file :line) (distinct (for [site sites :when (:origin site)]
+                                               (merge (place site) (select-keys site [:class])))))))
+
 (defn- event [{:keys [sites links channels payloads]} {:keys [link channel payload refused] :as step}]
   (let [{:keys [from to]} (some-> link links)]
     (cond-> {:type (keyword (:type step))
@@ -52,7 +56,7 @@
 (defn- escapes
   "Where a channel or a `k` really went out of sight."
   [found]
-  (let [channels (precision/escaped-channels found)
+  (let [channels (set (remove (comp :cell? (:channels found)) (precision/escaped-channels found)))
         protocols (set (:protocols (:escaped (:result found))))
         linked (:linked (notes found))]
     (for [{:keys [things why] :as escape} (:escapes (notes found))
@@ -160,7 +164,9 @@
   (let [escaped (escapes found)
         actions (one-per-site-and-channel (concat (explored-actions found) (unexplored-actions found escaped)))
         findings (vec (distinct (map #(finding found %) (:findings result))))
-        complete? (boolean (and (:complete result) (empty? escaped) (not-any? (comp #{:escaped} :reason) actions)))
+        locked (places (:locked (notes found)))
+        throws (places (:throws (notes found)))
+        complete? (boolean (and (:complete result) (empty? escaped) (empty? locked) (not-any? (comp #{:escaped} :reason) actions)))
         followed (:followed (notes found))]
     (with-meta (cond-> {:verdict (cond
                                    (or (:rejected result) (some #(= :rejected (:status %)) actions)) :rejected
@@ -175,5 +181,7 @@
                         :protocols (mapv automaton/label (:automata job))}
                  (not (:complete result)) (assoc :exhausted? true)
                  (seq escaped) (assoc :escapes (vec (distinct (map #(assoc (place %) :why (:why %)) escaped))))
+                 (seq locked) (assoc :locked locked)
+                 (seq throws) (assoc :throws throws)
                  (seq followed) (assoc :followed (vec followed)))
       {:entente/model (model found)})))

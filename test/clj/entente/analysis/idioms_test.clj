@@ -26,6 +26,20 @@
   (loop [items []]
     (if-some [item (a/<!! c)] (recur (conj items item)) items)))
 
+(defmacro hint-of [local]
+  (.getName (.getJavaClass (&env local))))
+
+(deftest a-macro-sees-the-hints-of-locals
+  (is (= "java.lang.String" (g/session [] ((fn [^String text] (hint-of text)) "")))))
+
+(deftest sequences-keep-their-length
+  (proves [3 2 1] (::times 3) (a/onto-chan! (k ::p ::q) (sort-by - [1 2 3]) false) (drain (a/take 3 (k ::p ::q))))
+  (proves [1 2 4] (::times 3) (a/onto-chan! (k ::p ::q) (take 3 (iterate #(* 2 %) 1)) false) (drain (a/take 3 (k ::p ::q))))
+  (proves [1 2] (::times 2)
+          (a/go-loop [queue (conj clojure.lang.PersistentQueue/EMPTY 1 2)]
+            (when (seq queue) (a/>! (k ::p ::q) (peek queue)) (recur (pop queue))))
+          (drain (a/take 2 (k ::p ::q)))))
+
 (deftest loops
   (proves [0 1 2] (::times 3)
           (a/go (dotimes [i 3] (a/>! (k ::p ::q) i)))

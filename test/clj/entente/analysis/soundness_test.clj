@@ -63,6 +63,76 @@
   (is (= [:cast :cast :proved] [(sending Float (float 1)) (sending Double (float 1)) (sending Number (float 1))]))
   (is (= :proved (sending Long (inc (count [1]))))))
 
+(deftest arithmetic-that-depends-on-the-compiler-is-not-computed
+  (is (= :rejected (sending Long (let [sum 0.0 n 0] (/ sum n)))))
+  (is (= :rejected (sending Long (with-precision 5 (/ 10M 3M) "text"))))
+  (doseq [verdict [(sending Long (if (= 1.2M (with-precision 2 (* 1.11M 1.11M))) "text" 1))
+                   (sending Long (let [x ##NaN] (if (= x x) 1 "text")))
+                   (sending Long (case (- 0.0) 0.0 1 "text"))
+                   (sending Long (case 1.50M 1.5M 1 "text"))
+                   (sending "0.1" (loop [x (float 0.1)] (str x)))]]
+    (is (= :cast verdict))))
+
+(def ^{:tag 'double} hinted-rate 1)
+
+(deftest a-hint-may-convert-a-value
+  (doseq [verdict [(sending Long (let [m {:x 1}] (* 2 ^double (:x m))))
+                   (sending Long (let [x (first [1])] (* 2 ^Double x)))
+                   (sending Long (* 2 hinted-rate))
+                   (sending Double (* 2 ^long (first [1.5])))
+                   (sending fn? (let [^java.util.function.Function f inc] f))]]
+    (is (= :cast verdict)))
+  (is (= :proved (sending 2 (let [^Long x (first [1])] (inc ^long x))))))
+
+(deftest models-agree-with-clojure-in-details
+  (is (= :cast (sending Long (reduce-kv (fn [_ index _] index) nil [:x]))))
+  (is (= :cast (sending Long (try (let [x 1] #{x 1}) 1 (catch Exception _ "equal keys")))))
+  (is (= :proved (sending [1 2 3 4 5 6 7 8 9] (vec (keys (update-vals (apply array-map (mapcat vector (range 1 10) (range 9))) inc)))))))
+
+(deftest a-go-block-changes-only-the-map-literals-that-it-parks-in
+  (is (= :rejected (:verdict (g/check [k ::two]
+                               (a/go (a/>! (k ::p ::q) 1))
+                               (a/go (a/>! (k ::p ::r) 2))
+                               (a/<!! (a/go {:x (a/<! (k ::p ::q)) (a/<! (k ::p ::r)) :y}))))))
+  (is (= :proved (sending [:z :a :m] (vec (keys {:z (a/go (a/<! (a/go 1))) :a 2 :m 3}))))))
+
+(deftest waiting-under-a-lock-is-not-proved
+  (let [report (g/check []
+                 (let [lock (Object.) c (a/chan)]
+                   (a/thread (locking lock (a/>!! c 1)))
+                   (locking lock (a/<!! c))))]
+    (is (= [:cast 2] [(:verdict report) (count (:locked report))]))))
+
+(deftest a-sure-throw-is-reported
+  (is (= [NullPointerException] (map :class (:throws (report-sending Long (inc nil))))))
+  (is (nil? (:throws (report-sending Long (try (inc nil) (catch Exception _ 1)))))))
+
+(defmacro closed-by-the-last-of [workers counted]
+  `(g/check []
+     (let [out# (a/chan) left# (atom ~counted)]
+       (dotimes [i# ~workers]
+         (a/go (a/>! out# i#) (when (zero? (swap! left# dec)) (a/close! out#))))
+       (a/<!! (a/into [] out#)))))
+
+(deftest counters-and-flags-in-atoms
+  (is (proved? (closed-by-the-last-of 3 3)))
+  (is (= #{:deadlock :leak} (set (map first (kinds (closed-by-the-last-of 3 4))))))
+  (is (proved? (g/check [] (let [c (a/chan) first? (atom true)]
+                             (dotimes [_ 2] (a/go (when (compare-and-set! first? true false) (a/>! c 1))))
+                             (a/<!! c)))))
+  (is (= :proved (sending Long (let [n (atom 0)] (swap! n + 2) @n))))
+  (testing "but not once others may change them"
+    (is (= :cast (sending Long (let [n (atom 0)] (outside n) @n))))
+    (is (= :cast (sending Long (let [n (atom 0)] (future (reset! n "text")) @n))))
+    (is (= :cast (sending Long (let [n (atom 0)] (swap! n outside) @n))))
+    (is (= :cast (sending Long (let [n (atom 0)] (a/go (reset! n "text")) @n))))
+    (is (= :cast (sending Long (let [n (atom 0)] (outside n) (try (reset! n 1) 1 (catch Exception _ "invalid"))))))))
+
+(deftest a-flag-is-the-same-in-every-process
+  (is (proved? (g/check [] (let [verbose? (outside) c (a/chan)]
+                             (a/go (when verbose? (a/>! c 1)))
+                             (when verbose? (a/<!! c)))))))
+
 (deftest sorts-answer-yes-no-or-maybe
   (is (= [:proved :rejected :cast] [(sending #{:a :b} :a) (sending #{:a :b} :c) (sending #{:a :b} (outside))]))
   (is (= [:proved :rejected :cast] [(sending pos? 1) (sending pos? "a") (sending pos? (long (outside)))]))
@@ -137,6 +207,9 @@
 (deftest lazy-seqs-with-effects
   (is (escapes? (first (map #(a/put! c %) [1 2]))))
   (is (escapes? (doseq [_ (for [x [1 2]] (a/put! c x))] (outside))))
+  (is (escapes? (apply (fn [head & _] head) (repeatedly 5 #(a/put! c 1)))))
+  (is (escapes? (apply concat (repeatedly 9 #(vector (a/put! c 1))))))
+  (is (escapes? (let [flag (atom false)] (reset! flag c))))
   (is (escapes? (mapcat #(vector (a/put! c %)) [1 2])))
   (is (proved? (g/check [k ::one]
                  (map #(a/>!! (k ::p ::q) %) ["never" "sent"])
@@ -212,5 +285,7 @@
     (is (no-findings? (g/check [] (let [c (a/chan)] (outside c) (a/<!! c)))))
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))
     (is (no-findings? (g/check [] (a/>!! (a/chan 1) (outside)))))
+    (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) (try (a/<!! c) (catch Exception _ nil))))))
+    (is (no-findings? (g/check [] (mapv a/<!! (mapv #(a/go (outside %)) (outside))))))
     (is (no-findings? (g/check [] (try (a/>!! (a/chan 1) nil) (catch Exception _ nil)))))
     (is (no-findings? (g/check [] (a/<!! (a/go (try (outside) (finally (outside))) 1)))))))

@@ -175,7 +175,9 @@
   (with-redefs-fn (into {} (for [[wrapped wrapper] wrappers] [wrapped (partial wrapper @wrapped)])) f))
 
 (defn- comparable [value]
-  (walk/postwalk #(if (instance? clojure.core.async.impl.protocols.ReadPort %) :channel %) value))
+  (try
+    (walk/postwalk #(if (instance? clojure.core.async.impl.protocols.ReadPort %) :channel %) value)
+    (catch RuntimeException _ :a-lazy-seq-that-throws)))
 
 (defn play
   "Calls `session` under the schedule `seed`, inside `with-gates`. Gives the `:steps`
