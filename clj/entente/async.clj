@@ -16,7 +16,8 @@
    [entente.impl.hub]
    [entente.impl.linking :as linking]
    [entente.impl.operation :as operation]
-   [entente.impl.process :as process])
+   [entente.impl.process :as process]
+   [entente.impl.unwinding :as unwinding])
   (:import
    (entente.impl Operation$Style Thrown)))
 
@@ -64,7 +65,10 @@
   ([buffer] (channel/chan buffer))
   ([buffer xform] (channel/chan buffer xform nil))
   ([buffer xform ex-handler] (channel/chan buffer xform ex-handler))
-  ([sender receiver monitor options] (chan nil sender receiver monitor options))
+  ([sender receiver monitor options]
+   (when (linking/monitor? options)
+     (throw (IllegalArgumentException. "A linked channel needs options after its monitor: (chan buffer sender receiver monitor {}).")))
+   (chan nil sender receiver monitor options))
   ([buffer sender receiver monitor options] (link (channel/chan buffer) sender receiver monitor options))
   ([buffer xform sender receiver monitor options] (chan buffer xform nil sender receiver monitor options))
   ([buffer xform ex-handler sender receiver monitor options]
@@ -200,12 +204,12 @@
   "Runs body as a process on another thread. Returns a channel that gets body's
   value, unless nil, and closes. An uncaught exception fails the session."
   [& body]
-  `(process/thread :thread ~(go/place &form) :mixed (^:once fn* [] ~@body)))
+  `(process/thread :thread ~(go/place &form) :mixed (^:once fn* [] ~@(mapv unwinding/noted body))))
 
 (defmacro io-thread
   "Like `thread`, for blocking I/O. The thread is virtual where the JVM and core.async offer that."
   [& body]
-  `(process/thread :thread ~(go/place &form) :io (^:once fn* [] ~@body)))
+  `(process/thread :thread ~(go/place &form) :io (^:once fn* [] ~@(mapv unwinding/noted body))))
 
 ;;; The rest of core.async
 

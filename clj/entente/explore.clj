@@ -66,24 +66,28 @@
                                                    (str/join ", " (take 20 roles)) "."))))
         (machine/minimal machine role-name options)))))
 
-(defn- shortest-difference [old new options]
+(defn- shortest-difference [old new options hopeful?]
   (let [[old-actions new-actions] (map (comp :actions machine/summary) [old new])
-        found (machine/difference old new (cover/cover old-actions new-actions) options)
+        found (machine/difference old new (cover/cover old-actions new-actions hopeful?) options)
         run (mapv (fn [[label index]] ((cover/cases (old-actions label)) index)) (:run found))]
     (cond
       (nil? found) nil
       (:refused found) {:new :refuses :trace (pop run) :refused (peek run)}
       :else {:new :goes-on :trace run})))
 
+(defn- surest-difference [old new options]
+  (when-let [possible (and (not (machine/same-protocol? old new)) (shortest-difference old new options false))]
+    (or (shortest-difference old new options true) (assoc possible :certain? false))))
+
 (defn difference
   "nil if new allows every run of old. Otherwise a shortest run that tells them
   apart: a :trace that both allow, after which :new either :refuses the action
   under :refused, or :goes-on where old may stop.
 
-  A wider class, set or s/like allows the payloads of a narrower one. Two
-  functions count as different unless they are the same one, or are written out
-  alike and close over equal values."
+  A wider class, set or s/like allows the payloads of a narrower one. If a
+  difference rests on sorts that cannot be compared, such as two functions or
+  one that reads a bound payload, it has :certain? false."
   [old new & {:as options}]
   (arguments/check-options options machine/options)
   (machine/using old options
-                 (fn [old] (machine/using new options #(shortest-difference old % options)))))
+                 (fn [old] (machine/using new options #(surest-difference old % options)))))

@@ -26,7 +26,7 @@
   every run meets a fault outside `dynamic`. A protocol that is made from locals
   is checked on entry instead, and the rejection is thrown before the body runs.
 
-  Options, as a map literal or a symbol:
+  Options, as a map literal, a symbol, or a call of `assoc` or `merge`:
   - `:buffer` the size of the buffered channels, or a function of the two role names
   - `:timeout` milliseconds after which the session fails
   - `:on-violation` a function to call once, in place of failing

@@ -4,7 +4,8 @@
   A network is a function. With no arguments it gives a map from [from to] to
   the channel, and with two ids that channel, or nil if there is none."
   (:require
-   [entente.async :as a]))
+   [entente.async :as a]
+   [entente.impl.role :as role]))
 
 (set! *warn-on-reflection* true)
 
@@ -71,8 +72,13 @@
   [network froms to]
   (map (fn [from] (network from to)) froms))
 
+(defn- role-of
+  "A keyword or a string takes the id as its index."
+  [role & id]
+  (if (or (keyword? role) (string? role)) (role/role role id) (apply role id)))
+
 (defn- link-all [network role monitor]
-  (run! (fn [[[from to] ch]] (a/link ch (role from) (role to) monitor)) (network)))
+  (run! (fn [[[from to] ch]] (a/link ch (role-of role from) (role-of role to) monitor)) (network)))
 
 (defn link-ring
   "Links each channel of a ring to the monitor. (role id) gives an id's role. Returns nil."
@@ -93,7 +99,7 @@
   (let [hub (::hub (meta star))]
     (link-all star
               #(cond
-                 (not= % hub) (leaf-role %)
-                 (nil? hub) (hub-role)
-                 :else (hub-role hub))
+                 (not= % hub) (role-of leaf-role %)
+                 (nil? hub) (role-of hub-role)
+                 :else (role-of hub-role hub))
               monitor)))

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::commit::Commit;
-use super::host::Flow;
+use super::host::{Flow, Stop};
 use super::model::Model;
 use super::program::{Buffer, ChannelId, LinkId, LocalId, Offer, Op, ProtocolId};
 use super::touch::{Resource, Touch, unite};
@@ -192,6 +192,10 @@ impl Reducer {
         model: &mut Model,
         (link, kind, may_commute): (LinkId, Kind, bool),
     ) -> Flow<Vec<u64>> {
+        // Each state of a batch would search the protocol again, only to want the same call.
+        if !model.requests.expansions.is_empty() {
+            return Err(Stop::Ask);
+        }
         let protocol = model.tables().protocol_of(link);
         let mut row = vec![0; self.touch.words];
         self.touch.set(&mut row, Resource::Action(link, kind));

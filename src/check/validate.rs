@@ -83,6 +83,14 @@ impl Bounds {
             if let Some(link) = channel.link {
                 in_range("link", link, self.links)?;
             }
+            let trouble = match (channel.buffer, channel.size) {
+                (Buffer::None, 1..) => "A channel has a size, but no buffer.",
+                (Buffer::Fixed | Buffer::Dropping | Buffer::Sliding, 0) => {
+                    "A channel's buffer needs a size of 1 or more."
+                }
+                _ => continue,
+            };
+            return Err(Error::invalid(trouble));
         }
         for payload in &added.payloads {
             self.channels(&payload.holds)?;
@@ -137,12 +145,7 @@ pub fn append(known: &mut Tables, added: Tables) {
     known.sites.extend(added.sites);
     known.links.extend(added.links);
     known.payloads.extend(added.payloads);
-    for mut channel in added.channels {
-        if channel.buffer == Buffer::Fixed && channel.size == 0 {
-            channel.buffer = Buffer::None;
-        }
-        known.channels.push(channel);
-    }
+    known.channels.extend(added.channels);
     for mut local in added.states {
         local.holds.extend(local.op.channels());
         if let Op::Select { branches, .. } = &mut local.op {

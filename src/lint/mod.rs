@@ -19,7 +19,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::lts::{Graph, Label};
+use crate::lts::{Graph, Label, Limits, determinise};
 use crate::{Error, Result};
 use formula::{Formula, Node};
 use model::Model;
@@ -88,21 +88,45 @@ pub fn check(graph: &Graph, request: &Request) -> Result<Report> {
     let built_in = CHECKS
         .map(|name| (name.to_owned(), Value::from(name)))
         .into();
-    let mut reader = syntax::Reader::new(graph);
-    let mut checks = Vec::new();
-    for (name, json) in request.checks.as_ref().unwrap_or(&built_in) {
-        checks.push((name.clone(), reader.read(json)?));
-    }
-    let positions = Positions::new(graph);
-    let mut model = Model::new(&positions, &reader.formulas);
+    let checks = request.checks.as_ref().unwrap_or(&built_in);
     let witness = request.witness.unwrap_or(true);
-    let outcome = |(name, formula)| (name, decide(&mut model, formula, witness));
+    let mut results = decide_all(graph, checks.iter(), witness)?;
+    // A branch that cannot end is no fault while another that fits the same run can.
+    let doubtful =
+        |&(name, json): &(&String, &Value)| !results[name].verdict && is_about_ending(json);
+    let doubtful: Vec<_> = checks.iter().filter(doubtful).collect();
+    if !doubtful.is_empty() && !graph.is_deterministic() && graph.labels_differ() {
+        let merged = determinise(graph, Limits::DEFAULT.or_room_for(graph))?;
+        results.extend(decide_all(&merged, doubtful.into_iter(), witness)?);
+    }
     Ok(Report {
         version: VERSION,
         states: graph.states(),
         transitions: graph.all_edges().len(),
-        results: checks.into_iter().map(outcome).collect(),
+        results,
     })
+}
+
+fn is_about_ending(check: &Value) -> bool {
+    let name = check.get(0).unwrap_or(check).as_str();
+    matches!(
+        name,
+        Some("may-terminate" | "must-terminate" | "never-stuck")
+    )
+}
+
+fn decide_all<'a>(
+    graph: &Graph,
+    checks: impl Iterator<Item = (&'a String, &'a Value)>,
+    witness: bool,
+) -> Result<BTreeMap<String, Outcome>> {
+    let mut reader = syntax::Reader::new(graph);
+    let read = |(name, json): (&String, _)| Ok((name.clone(), reader.read(json)?));
+    let formulas: Vec<_> = checks.map(read).collect::<Result<_>>()?;
+    let positions = Positions::new(graph);
+    let mut model = Model::new(&positions, &reader.formulas);
+    let outcome = |(name, formula)| (name, decide(&mut model, formula, witness));
+    Ok(formulas.into_iter().map(outcome).collect())
 }
 
 /// Takes a conjunction one part at a time: there may be a part for each of thousands of channels.

@@ -110,6 +110,14 @@ fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         .filter(|(_, line)| !line.is_empty())
 }
 
+/// Whether this is like `,1) (1,`.
+fn is_between_labels(text: &str) -> bool {
+    let marks = text
+        .chars()
+        .filter(|c| !c.is_ascii_digit() && !c.is_whitespace());
+    marks.eq(",)(,".chars())
+}
+
 fn at_line(number: usize, line: &str, cause: &str) -> Error {
     Error::invalid(format!(
         "Aldebaran line {number}, {}: {cause}.",
@@ -157,6 +165,9 @@ impl Header {
             None if label.ends_with('"') => return Err("the label has no opening quote".into()),
             None => label,
         };
+        if label.split('"').any(is_between_labels) {
+            return Err("there is more than one transition on the line".into());
+        }
         Ok((self.state(from)?, label.trim(), self.state(to)?))
     }
 

@@ -66,6 +66,17 @@ impl Graph {
         self.first_edge[state] as usize..self.first_edge[state + 1] as usize
     }
 
+    /// Whether no state has two transitions with one label.
+    pub fn is_deterministic(&self) -> bool {
+        let differ = |two: &[Edge]| two[0].label != two[1].label;
+        (0..self.states()).all(|state| self.edges(state).windows(2).all(differ))
+    }
+
+    /// Whether the labels can be told apart as text.
+    pub fn labels_differ(&self) -> bool {
+        self.labels.iter().collect::<FxHashSet<_>>().len() == self.labels.len()
+    }
+
     pub fn all_edges(&self) -> &[Edge] {
         &self.edges
     }
@@ -146,6 +157,12 @@ impl Limits {
     };
     const EDGES_PER_STATE: usize = 25;
     const WORK_PER_STATE: usize = 50;
+
+    /// These limits, raised if need be to admit as many states as `graph` has.
+    pub fn or_room_for(self, graph: &Graph) -> Self {
+        let states = self.states.max(graph.states() as usize);
+        Self { states }
+    }
 
     pub fn new(max_states: Option<usize>) -> Result<Self> {
         match max_states {

@@ -51,6 +51,14 @@ public final class Context {
     return context;
   }
 
+  /** Notes the exception that the current process is cleaning up after, or with null that it is done. */
+  public static void unwinding(Throwable thrown) {
+    Proc process = CURRENT.get().process;
+    if (process != null) {
+      process.unwinding = thrown;
+    }
+  }
+
   /** Makes the thread run a process, or none, and gives the one that it ran before. */
   public Proc switchTo(Proc next) {
     Proc previous = process;

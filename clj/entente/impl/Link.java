@@ -21,6 +21,9 @@ public final class Link {
   }
 
   boolean allows(Keyword kind, Object payload, Party actor, Party peer, Context context) {
+    if (scope.hasSucceeded() && payload != null) {
+      return referee.allowsAfterEnd(this, kind, payload, actor, peer, context);
+    }
     return port == null || referee.allows(this, kind, payload, actor, peer, context);
   }
 }

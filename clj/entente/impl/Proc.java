@@ -19,6 +19,9 @@ public final class Proc {
   volatile Operation waiting;
   volatile boolean knowsOfFailure;
 
+  /** The exception whose finally block it is in, if that is known. Only it uses this. */
+  Throwable unwinding;
+
   /** A session that it runs inside its own, and that must stop if its own does. */
   volatile Scope nested;
 

@@ -70,6 +70,16 @@ public final class Referee {
     }
   }
 
+  /** A channel that a session gave out may have no monitor left, and then takes no more messages. */
+  synchronized boolean allowsAfterEnd(
+      Link link, Keyword kind, Object payload, Party actor, Party peer, Context context) {
+    if (scope.isWaived() || link.port != null && monitor != null) {
+      return allows(link, kind, payload, actor, peer, context);
+    }
+    Object failure = describeRefusal.invoke(link, kind, payload, null, actor, peer);
+    return scope.waives((Failure) failure, context);
+  }
+
   /** The parties are committed and must be woken, so an error in the protocol is a refusal too. */
   private Object refusal(Link link, Keyword kind, Object payload) {
     try {

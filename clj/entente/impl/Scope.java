@@ -126,7 +126,7 @@ public final class Scope {
   /** Decides on a breach at once, under the caller's locks, and defers the rest. */
   boolean waives(Failure failure, Context context) {
     if (onViolation == null) {
-      stop(failure, System.nanoTime());
+      stop(firstCause(failure, context.process), System.nanoTime());
       context.defer(this::wakeEveryone);
       return false;
     }
@@ -134,6 +134,16 @@ public final class Scope {
       context.defer(() -> tellHandler(failure));
     }
     return true;
+  }
+
+  private Failure firstCause(Failure breach, Proc process) {
+    Throwable thrown = process == null ? null : process.unwinding;
+    if (thrown == null || thrown instanceof Failure) {
+      return breach;
+    }
+    Failure crash = owner.crashed(process, thrown);
+    crash.addSuppressed(breach);
+    return crash;
   }
 
   boolean isSession() {

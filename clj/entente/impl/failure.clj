@@ -49,7 +49,8 @@
            error))
 
 (defn refusal
-  "The failure for a commit that the monitor refused, or threw at. The parties have not been woken."
+  "The failure for a commit that the monitor refused, or threw at; `refused` is nil
+  if the session is over. The parties have not been woken."
   [^Link link kind message refused actor peer]
   (let [history (picture/history (.referee link))
         action {:type kind :message message :sender (.from link) :receiver (.to link)}
@@ -66,7 +67,7 @@
                       (section "cause" 1 (some-> cause summary vector))
                       (so-far history)
                       (expectations expected)
-                      (section "hint" 1 (some-> (buffer-hint action expected) vector)))
+                      (section "hint" 1 (some-> (if refused (buffer-hint action expected) "the session has ended") vector)))
                  (merge history action {:expected expected})
                  cause)))))
 
@@ -136,6 +137,11 @@
              (assoc (protocol-data histories) :process kind)
              thrown)))
 
+(defn- owed
+  "A message in a buffer must be taken, whereas the other moves may be a matter of choice."
+  [expected]
+  (or (seq (filter #(= :receive (:type %)) expected)) expected))
+
 (defn incomplete
   "The failure for protocols that may not end yet, or that left messages unread."
   [place protocols unread]
@@ -150,7 +156,7 @@
                (str "Session " (names (or (seq open) protocols)) " ended too early.")
                (str (str/join (for [{:keys [expected] :as state} open]
                                 (str (so-far state)
-                                     (section "awaiting" 6 (or (seq (distinct (map wording/debt expected)))
+                                     (section "awaiting" 6 (or (seq (distinct (map wording/debt (owed expected))))
                                                                ["nothing: the protocol is stuck"])))))
                     (section "unread" 6 (for [{:keys [from to count]} unread]
                                           (str to " has not taken " count (if (= count 1) " message" " messages")

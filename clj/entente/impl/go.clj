@@ -10,6 +10,7 @@
    [entente.impl.channel :as channel]
    [entente.impl.operation :as operation]
    [entente.impl.process :as process]
+   [entente.impl.unwinding :as unwinding]
    [entente.impl.wording :as wording])
   (:import
    (clojure.lang Var)
@@ -135,4 +136,4 @@
     `(start ~(place form)
             (let [~@(mapcat (fn [[local reader]] [reader `(^:once fn* [] ~(vary-meta local dissoc :tag))])
                             readers)]
-              ~(compact ((state-machine-compiler) `(do ~@body) 0 [readers env] parkers))))))
+              ~(compact ((state-machine-compiler) (unwinding/noted `(do ~@body)) 0 [readers env] parkers))))))

@@ -70,13 +70,21 @@
               :waits (if operation? (waits party) (mapv second entries))}
              (place-of-party party)))))
 
-(defn processes [^Scope scope]
-  (into (mapv describe-process (.processes scope)) (other-waiters scope)))
+(defn own-processes [^Scope scope]
+  (mapv describe-process (.processes scope)))
+
+(defn processes [scope]
+  (into (own-processes scope) (other-waiters scope)))
 
 (defn- event [^Trace$Event event]
   (cond-> {:type (.kind event) :sender (.from (.link event)) :receiver (.to (.link event))}
     (some? (.payload event)) (assoc :message (.payload event))
     (.collected event) (assoc :collected (.collected event))))
+
+(defn untraced
+  "What can be said of a protocol without its lock."
+  [^Referee referee]
+  {:protocol (automaton/label (.automaton referee)) :trace [] :actions 0})
 
 (defn history
   "A protocol's name, its recent actions, and how many actions it has seen."

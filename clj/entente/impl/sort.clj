@@ -103,6 +103,13 @@
            (or source (error/brief value))
            (not-empty (into [] (comp (mapcat :reads) (distinct)) (if (map? value) (vals value) value))))))
 
+(defn like-by-parts
+  "`like` for a shape whose source could stand for several, labelled with its parts."
+  [shape head]
+  (let [text (binding [*print-length* nil *print-level* nil *print-meta* false *print-dup* false *print-namespace-maps* false]
+               (pr-str shape))]
+    (like shape (if head (str "(" head " " text ")") text))))
+
 (defn valid [spec source]
   (Sort. :valid spec source nil))
 

@@ -79,11 +79,25 @@
 (defn- live? [^Scope scope]
   (not (or (.isStopped scope) (.hasSucceeded scope))))
 
+(def ^:private picture-milliseconds 100)
+
+(defn- prompt-picture
+  "A slow predicate holds the locks that a whole picture needs."
+  [scope]
+  (let [whole (promise)]
+    (async/thread-call #(deliver whole (picture-of scope (referees scope))))
+    (or (try
+          (deref whole picture-milliseconds nil)
+          (catch InterruptedException _ (.interrupt (Thread/currentThread))))
+        {:place (session-place scope)
+         :processes (picture/own-processes scope)
+         :protocols (mapv picture/untraced (referees scope))})))
+
 (defn cancel!
   "Fails a scope that is still live with (describe picture)."
   [^Scope scope describe]
   (when (live? scope)
-    (.fail scope (describe (picture-of scope (referees scope))))))
+    (.fail scope (describe (prompt-picture scope)))))
 
 (defn fail-after!
   "Fails a session that has not ended by then."

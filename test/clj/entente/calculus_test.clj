@@ -99,3 +99,9 @@
       #"not a process" B))
   (is (thrown-with-msg? IllegalArgumentException #"only \[\[:b :a\]\] can happen"
                         (c/run (relay) {:schedule [[:b :d]]}))))
+
+(deftest a-long-conversation-is-checked
+  (let [n 200]
+    (is (c/any-step-safe? (c/program {:k (apply c/cat (repeat n (c/message :a :b :nat)))}
+                                     [(apply c/process (repeat n (c/send :k :a :b 1)))
+                                      (apply c/process (repeat n (c/receive :k :a :b 'x :nat)))])))))

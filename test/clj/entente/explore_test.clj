@@ -26,8 +26,8 @@
     [reply yes] [:sync ::a ::b 1]
     [reply] [:sync "a" "b" 1.5]
     [reply yes] [:sync ::a ::b]
-    [yes] "‽(Long,a,b)"
-    [yes] (first (e/next-actions ::offer))
+    [reply yes] "‽(Long,a,b)"
+    [reply] (second (e/next-actions ::offer))
     nil [:sync ::a ::b "one"]
     nil [:send ::a ::b 1]))
 
@@ -79,6 +79,9 @@
     (are [old new] (and (nil? (e/difference old new)) (some? (e/difference new old)))
       (one Long) (one Number)
       (one Long) (one number?)
+      (one Long) (one int?)
+      (one int?) (one number?)
+      (one Boolean) (s/alt (one true) (one false) (one 1))
       (one 2) (one even?)
       (one #{1 2}) (s/alt (one 1) (one 2) (one 3))
       (one (s/like {:id Long :ok? true})) (one (s/like {:id Number}))
@@ -88,6 +91,35 @@
     (is (nil? (e/difference (s/--> #(= % 1) ::a ::b) (s/--> #(= % 1) ::a ::b))))
     (is (nil? (e/difference (s/session ::below [1]) (let [n 1] (s/--> #(< % n) ::a ::b)))))
     (is (some? (e/difference (s/session ::below [2]) (s/session ::below [1]))))))
+
+(deftest a-difference-says-when-it-is-a-guess
+  (let [ping (s/--> Long ::a ::b)
+        echo-first (s/bind [x (s/--> Long ::a ::b)] ping (s/--> x ::b ::a))
+        echo-second (s/cat ping (s/bind [x (s/--> Long ::a ::b)] (s/--> x ::b ::a)))
+        guess? #(false? (:certain? (e/difference %1 %2)))]
+    (is (guess? echo-first echo-second))
+    (is (nil? (e/difference echo-first echo-first)))
+    (is (guess? (s/--> even? ::a ::b) (s/--> #(zero? (mod % 2)) ::a ::b)))
+    (is (re-find #"may not allow" (explain/text (e/difference echo-first echo-second))))
+    (is (= {:new :goes-on :trace [(first (e/next-actions (s/--> even? ::a ::b)))]}
+           (e/difference (s/--> even? ::a ::b) (s/cat (s/--> odd? ::a ::b) ping))))))
+
+(deftest a-label-that-names-a-class-or-a-constant-is-a-sort
+  (let [machine (lts/minimal (s/cat (s/--> Number ::a ::b) (s/--> :ok ::b ::a)))]
+    (are [allowed? trace] (= allowed? (e/allows? machine trace))
+      true [[:sync ::a ::b 1] [:sync ::b ::a :ok]]
+      true ["‽(Long,a,b)"]
+      false [[:sync ::a ::b :nope]]
+      false [[:sync ::a ::b 1] [:sync ::b ::a :nope]])))
+
+(deftest shapes-with-one-source-have-their-own-labels
+  (is (= ["(s/like {:at [1 Long]})" "(s/like {:at [2 Long]})"]
+         (map :sort (e/next-actions (s/alt-every [n [1 2]] (s/--> (s/like {:at [n Long]}) ::a ::b)))))))
+
+(deftest a-part-of-a-bound-payload-is-data
+  (let [echo (s/bind [r (s/--> ::a ::b)] (s/--> (s/like {:tags (:tags r)}) ::b ::a))
+        allows? #(e/allows? echo [[:sync ::a ::b {:tags %1}] [:sync ::b ::a {:tags %2}]])]
+    (is (= [true false true false] [(allows? #{:x} #{:x}) (allows? #{:x} :x) (allows? String String) (allows? String "text")]))))
 
 (deftest a-difference-is-a-shortest-run
   (let [ping (s/--> ::a ::b)

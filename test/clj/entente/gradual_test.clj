@@ -254,6 +254,23 @@
     (is (= 1 (g/session [] (swap! (atom 0) fetched))))
     (is (= 2 (g/session [] (count (sort (fn [x _] (fetched x)) [1 2])))))))
 
+(deftest a-channel-takes-no-unchecked-message-after-its-session
+  (doseq [options [nil {:elide false}]
+          :let [c (g/session [k (s/* (s/-->> Long ::p ::q))] options (k ::p ::q))]]
+    (is (str/includes? (ex-message (failure #(a/>!! c "text"))) "the session has ended"))
+    (is (nil? (a/close! c)))))
+
+(deftest the-body-s-exception-survives-its-finally
+  (let [cause (ex-info "first" {})
+        fail (fn [] (throw cause))]
+    (is (identical? cause (ex-cause (failure #(g/session [k [(s/--> ::p ::q) (s/close ::p ::q)]]
+                                                (let [worker (a/thread (while (a/<!! (k ::p ::q))))]
+                                                  (try (a/>!! (k ::p ::q) (fail))
+                                                       (finally (a/close! (k ::p ::q)) (a/<!! worker)))))))))))
+
+(deftest options-may-be-merged
+  (is (= :entente/timeout (reason #(g/session [] (merge {:closed false} {:timeout 1}) (a/<!! (a/timeout 600000)))))))
+
 (deftest explanations
   (let [text (with-out-str (g/explain (r/report)))]
     (is (str/includes? text "6 operations proved, 2 cast"))

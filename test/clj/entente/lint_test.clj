@@ -18,6 +18,15 @@
 (defn- verdicts [results]
   (update-vals results :verdict))
 
+(deftest a-branch-that-cannot-end-is-no-fault-beside-one-that-can
+  (let [ping (s/--> Long ::a ::b)]
+    (is (:verdict (l/check-one (s/alt (s/cat ping (s/alt-every [_ []] ping)) (s/cat ping ping)) (l/never-stuck))))
+    (is (:verdict (l/check-one (s/alt (s/omega ping) (s/* ping)) (l/may-terminate))))))
+
+(deftest a-huge-formula-meets-a-limit
+  (doseq [grow [l/not #(l/and % %) #(l/AU % %)]]
+    (is (thrown-with-msg? ExceptionInfo #"A formula may have" (nth (iterate grow l/init) 200)))))
+
 (defn- failing [protocol & options]
   (set (keep #(when-not (:verdict (val %)) (key %)) (apply l/lint protocol options))))
 

@@ -89,7 +89,8 @@ impl Generator {
             3..8 => "none",
             _ => "fixed",
         };
-        json!({"buffer": buffer, "size": self.rng.usize(1..=2), "link": link})
+        let size = self.rng.usize(1..=2) * usize::from(buffer != "none");
+        json!({"buffer": buffer, "size": size, "link": link})
     }
 
     fn action(&mut self, link: usize) -> Value {

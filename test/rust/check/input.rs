@@ -24,6 +24,8 @@ fn every_id_is_checked() {
             "two links from a to b",
         ),
         ("channels", json!({"link": 9}), "link 9"),
+        ("channels", json!({"size": 3}), "no buffer"),
+        ("channels", json!({"buffer": "fixed"}), "needs a size"),
         ("payloads", json!({"holds": [9]}), "channel 9"),
         ("payloads", json!({"protocols": [9]}), "protocol 9"),
         ("states", json!({"op": "end", "holds": [9]}), "channel 9"),

@@ -85,7 +85,8 @@ impl Builder {
     }
 
     pub fn channel(&mut self, size: u32) -> u32 {
-        self.add("channels", json!({"buffer": "fixed", "size": size})) as u32
+        let buffer = if size == 0 { "none" } else { "fixed" };
+        self.add("channels", json!({"buffer": buffer, "size": size})) as u32
     }
 
     pub fn linked(&mut self, pair: &str, size: u32) -> u32 {

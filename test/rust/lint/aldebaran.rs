@@ -46,6 +46,7 @@ fn errors_name_the_cause() {
         ),
         ("des (2,0,2)", "the header disagrees with state 2"),
         ("des (0,1,2)\n(0,\"a,1)", "no closing quote"),
+        ("des (0,1,3)\n(0,\"a\",1) (1,\"b\",2)", "more than one"),
         ("des (0,1,2)\n(0,,1)", "the label is missing"),
         ("des (0,1,2)\n(-1,a,1)", "`-1` is not a number"),
         ("des (0,1,2)\n(0,a,1", "expected a transition"),

@@ -1,6 +1,6 @@
 use entente::lint::{self, Outcome, Request, Sequel, Witness};
 use entente::lts::aldebaran::write;
-use entente::lts::{Graph, Label};
+use entente::lts::{Graph, Label, Limits, determinise};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -121,9 +121,14 @@ fn breaks(check: &str, graph: &Graph, naive: &Naive, run: &[usize]) -> bool {
 #[test]
 fn witnesses_are_shortest_runs_that_break_the_check() {
     const LONGEST: usize = 5;
+    const ENDING: [&str; 3] = ["may-terminate", "must-terminate", "never-stuck"];
     let mut rng = Rng::with_seed(7);
-    for _ in 0..300 {
-        let graph = random(&mut rng, 4, 4);
+    for merged in [false, true].repeat(300) {
+        let given = random(&mut rng, 4, 4);
+        let graph = match merged {
+            true => determinise(&given, Limits::DEFAULT).unwrap(),
+            false => given.clone(),
+        };
         let naive = Naive::new(&graph);
         let mut runs = vec![vec![0]];
         let mut next = 0;
@@ -132,14 +137,17 @@ fn witnesses_are_shortest_runs_that_break_the_check() {
             runs.extend(onward.map(|p| [&run[..], &[p]].concat()));
             next += 1;
         }
-        for name in lint::CHECKS {
+        for name in lint::CHECKS
+            .into_iter()
+            .filter(|it| ENDING.contains(it) == merged)
+        {
             let of_channel = name.contains("close") || name == "causality";
             let formula = if of_channel {
                 json!([name, [["a", "b"]]])
             } else {
                 json!(name)
             };
-            let witness = check(&graph, &formula).witness.as_ref().map(parsed);
+            let witness = check(&given, &formula).witness.as_ref().map(parsed);
             let witness = witness.filter(|labels| labels.len() <= LONGEST);
             let mut breaking = runs.iter().filter(|run| breaks(name, &graph, &naive, run));
             let shortest = breaking.clone().next().map(|run| run.len() - 1);

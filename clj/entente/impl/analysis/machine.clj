@@ -52,6 +52,18 @@
       (contains? (:vague (:top state)) to) (update-in [:top :vague] dissoc to)
       (or loops? (= :recur op)) (update :calm conj [(count (:callers state)) to]))))
 
+(defn- enter [run state {:keys [dsts loops?] :as instruction} values]
+  (when loops?
+    (doseq [[register value] (map vector dsts values) :when (coll? value)]
+      (notes/at-least! (:notes run) [(:arity (:top state)) register] (count value))))
+  (start-turn state instruction values))
+
+(defn- most-gathered
+  "How long a loop variable may get, by how long it was at the start."
+  [run state register]
+  (+ (long (:gathered (:precision run)))
+     (long (get (:lengths @(:notes run)) [(:arity (:top state)) register] 0))))
+
 (defn- turn-again
   "A turn with no choice in it stays exact, and so does a variable that decides
   the loop's end. Other variables are widened much sooner."
@@ -68,7 +80,7 @@
                 (let [kind (limit register control?)]
                   (widen/widen-bounded (get regs register)
                                        (if (seq undecided)
-                                         (widen/gather (get regs register) value (:gathered precision) forget!)
+                                         (widen/gather value (most-gathered run state register) forget!)
                                          value)
                                        (kind precision)
                                        #(do (when (= :control kind) (notes/note! (:notes run) :cut-short?))
@@ -136,7 +148,7 @@
       :jump (flow/goto state (:to instruction))
       :branch (branch run state instruction value)
       :case (case-of run state instruction value)
-      :enter (start-turn state instruction values)
+      :enter (enter run state instruction values)
       :recur (turn-again run state instruction values)
       :return (return run state value)
       :throw (throw-value run state instruction value)

@@ -12,6 +12,7 @@
               :escapes []
               :lost-code #{}
               :loose-sites #{}
+              :lengths {}
               :locked #{}
               :throws #{}
               :loose-makers #{}
@@ -28,6 +29,11 @@
 
 (defn add! [notes k x]
   (vswap! notes update k conj x))
+
+(defn at-least!
+  "Notes that a collection of this `length` was at `place`."
+  [notes place length]
+  (vswap! notes update-in [:lengths place] (fnil max 0) length))
 
 (defn varied?
   "Notes that `x` passed `place`. True once more than `limit` other values have."

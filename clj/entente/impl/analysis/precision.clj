@@ -13,21 +13,22 @@
 (def ^:private usual
   "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
   its loop, for any variable on a turn with no choice in it, and for the rest.
-  `:gathered` is how many channels a loop of unknown length may collect.
+  `:gathered` is how many channels a loop of unknown length may collect, and `:pooled`
+  how many from one place may be in use meanwhile.
   `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
   `:depth` nested calls of one function, `:paths` the ways to reach one choice,
   `:states` local states, `:fuel` instructions."
-  {:control 1024 :calm 1024 :data 0 :gathered 3 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
+  {:control 1024 :calm 1024 :data 0 :gathered 3 :pooled 16 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
    :share 1 :states 10000 :fuel 400000})
 
 (def ^:private quick
-  (assoc usual :control 32 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual :control 32 :pooled 4 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private sharp
-  (assoc usual :data 32 :gathered 12 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual :data 32 :gathered 6 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private blunt
-  (assoc usual :control 2 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual :control 2 :pooled 1 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
 
 (defn escaped-channels
   "The ids of the program's own channels that an outsider may touch."

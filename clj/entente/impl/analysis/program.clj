@@ -147,13 +147,19 @@
         channel-id (id-of (:channels program)
                           [(shape-hash (:of (:identity state))) spec site index]
                           (assoc spec :pooled true :site site))
-        channel (v/leaf :chan (into {:id channel-id} (filter val) (select-keys spec [:foreign :cell? :linkable?])))]
+        channel (v/leaf :chan (into {:id channel-id} (filter val) (select-keys spec [:foreign :cell? :linkable?])))
+        ;; A loop of unknown length could hold ever more channels. One that is given up is free again.
+        excess? (and (< (long (:pooled (:precision (:analysis program)))) (long index))
+                     (some (comp seq :vague) (flow/frames state)))
+        why (if excess? :widened (:escaped spec))]
+    (when excess?
+      (notes/note! (:notes (:analysis program)) :cut-short?))
     (some->> (:xf spec) (vector channel-id) (notes/add! (:notes (:analysis program)) :transducers))
     {:channel channel-id
      :to (settled-id program (fn [run]
                                (flow/give run
-                                          (flow/lose run (assoc state :effect nil) (when (:escaped spec) channel) (:escaped spec))
-                                          channel)))}))
+                                          (flow/lose run (assoc state :effect nil) (when why channel) why)
+                                          (if excess? v/something channel))))}))
 
 (defn- match [program automata payload protocol sort-ids]
   (some->> (sorts/outcomes (item (:payloads program) payload)

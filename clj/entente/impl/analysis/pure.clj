@@ -32,11 +32,17 @@
 
 (defn- arithmetic [args]
   (cond
+    ;; (+ nil) and (num nil) are nil.
+    (and (not (next args)) (not (every? #(t/all-of? % [Number]) args))) (v/or-nil (v/instance Number))
     (and (next args) (every? #(t/all-of? % fixed-integers) args)) v/some-long
     (doubles? args) (v/instance Double)
     :else (v/instance Number)))
 
+(defn- extreme [args]
+  (if (every? #(t/all-of? % [Number]) args) (t/blur (t/join-all args)) (v/instance Number)))
+
 (def ^:private a-seq (v/instance ISeq))
+(def ^:private a-transducer (v/instance clojure.lang.AFunction))
 
 (def ^:private table
   "For each function: what it needs of each argument in order to run, the last
@@ -47,9 +53,9 @@
         (for [[needs result keeps? names]
               [["n" arithmetic false '[+ - * quot rem mod unchecked-add unchecked-subtract unchecked-multiply]]
                ["n" #(arithmetic (cons 1 %)) false '[inc dec unchecked-inc unchecked-dec]]
-               ["n" #(if (doubles? %) (v/instance Double) (v/instance Number)) false '[/ +' -' *' inc' dec' num]]
+               ["n" #(if (every? (fn [x] (t/all-of? x fixed-integers)) %) (v/instance Number) (arithmetic %)) false '[/ +' -' *' inc' dec' num]]
                ["n" #(if (t/all-of? (first %) [Long]) v/some-long (arithmetic %)) false '[abs]]
-               ["n" #(if (every? (fn [x] (t/all-of? x [Number])) %) (t/blur (t/join-all %)) (v/instance Number)) false '[min max]]
+               ["n" #(if (next %) (extreme %) v/anything) true '[min max]]
                ["n" v/some-long false '[long bit-and bit-or bit-xor bit-shift-left bit-shift-right]]
                ["n" v/some-int false '[int compare]]
                ["n" (v/instance Double) false '[double]]
@@ -77,7 +83,7 @@
                ["-" (v/instance IPersistentVector) true '[shuffle]]
                ["s" (v/or-nil v/some-long) false '[parse-long]]
                ["n" a-seq true '[flatten]]
-               ["n" a-seq true '[distinct]]
+               ["n" #(if (seq %) a-seq a-transducer) true '[distinct]]
                ["no" (v/or-nil a-seq) true '[take-last]]
                ["no" (v/instance IPersistentVector) true '[split-at]]
                ["c" v/some-int false '[count]]
@@ -103,7 +109,8 @@
                ["o" (v/instance IPersistentMap) true '[zipmap]]
                ["on" v/anything true '[nthnext nthrest]]
                ["_o" a-seq true '[cons]]
-               ["no" a-seq true '[take drop drop-last partition partition-all]]
+               ["no" a-seq true '[drop-last partition]]
+               ["no" #(if (next %) a-seq a-transducer) true '[take drop partition-all]]
                ["n_" a-seq true '[repeat]]
                ["n" a-seq false '[range]]]
               n names]
@@ -199,7 +206,7 @@
   (when (cond
           (and (seq? x) (throws-when-walked? x)) false
           (string? x) (<= (count x) (long v/max-size))
-          (not (coll? x)) (not (v/fickle? x))
+          (not (coll? x)) (not (or (v/fickle? x) (fn? x)))
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
           (map? x) (every? v/exact? (keys x))
           (set? x) (every? v/exact? x)

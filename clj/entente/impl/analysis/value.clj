@@ -18,7 +18,7 @@
   (:require
    [entente.impl.role :as role])
   (:import
-   (clojure.lang IHashEq ILookup IPersistentList IRecord ISeq LongRange PersistentQueue)))
+   (clojure.lang AFunction IHashEq ILookup IPersistentList IRecord ISeq LongRange PersistentQueue)))
 
 (set! *warn-on-reflection* true)
 
@@ -223,5 +223,5 @@
 
           (instance? Float x) (unknown #{Float Double})
           (instance? LongRange x) (many ISeq some-long)
-          :else (or (other x) (instance (class x)))))
+          :else (or (other x) (instance (if (instance? AFunction x) AFunction (class x))))))
       x 0))))

@@ -79,11 +79,11 @@
     :else (clip after limit forget!)))
 
 (defn gather
-  "`after`, unless it is a collection with channels that has grown beyond `limit`."
-  [before after limit forget!]
-  (if (and (coll? before) (coll? after) (< (max (count before) (long limit)) (count after)) (not (t/plain? after)))
-    (give-up after forget!)
-    after))
+  "`x`, unless it is a collection with channels that is longer than `limit`."
+  [x limit forget!]
+  (if (and (coll? x) (< (long limit) (count x)) (not (t/plain? x)))
+    (give-up x forget!)
+    x))
 
 (defn widen-bounded
   "`widen`, which by itself would let a value nest without end."

@@ -19,15 +19,41 @@
 (defn- limit [message]
   (ex-info (str message " Check it in parts.") {:reason :entente/limit}))
 
+(defn- address [node]
+  [(:name node) (pop (:action node))])
+
+(defn- ordinals
+  "For the path of each of `own`, how many of them may have happened before it, up
+  to `most`. If they are in several processes, one's count says nothing, and this is nil."
+  [by-path own most]
+  (when (apply = (map (comp first :path) own))
+    (let [counts? (set (map :path own))]
+      (loop [todo [[(subvec (:path (first own)) 0 1) 0]]
+             found {}]
+        (if-let [[path before] (peek todo)]
+          (if (contains? (found path) before)
+            (recur (pop todo) found)
+            (let [after (if (counts? path) (min most (inc (long before))) before)]
+              (recur (into (pop todo) (map #(vector % after)) (:next (by-path path)))
+                     (update found path (fnil conj #{}) before))))
+          found)))))
+
 (defn- meetings
-  "Each [send receive] with the same channel and process names."
+  "Each [send receive] with the same channel and process names, unless they
+  cannot both be the nth such."
   [nodes]
-  (let [address (fn [node] [(:name node) (pop (:action node))])
+  (let [by-path (zipmap (map :path nodes) nodes)
         of-kind (fn [op] (filter #(= op (:op (:term %))) nodes))
-        receives (group-by address (of-kind :receive))]
-    (vec (for [sender (of-kind :send)
-               receiver (receives (address sender))
-               :when (not= (first (:path sender)) (first (:path receiver)))]
+        [sends receives] (map #(group-by address (of-kind %)) [:send :receive])]
+    (vec (for [shared (distinct (map address (of-kind :send)))
+               :let [sides [(sends shared) (receives shared)]]
+               :when (second sides)
+               :let [[sent received] (map #(ordinals by-path % (apply max (map count sides))) sides)]
+               sender (first sides)
+               receiver (second sides)
+               :when (and (not= (first (:path sender)) (first (:path receiver)))
+                          (or (not (and sent received))
+                              (some (get sent (:path sender) #{}) (received (:path receiver)))))]
            [sender receiver]))))
 
 (defn- fails-cast? [meeting type]

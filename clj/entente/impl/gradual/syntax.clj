@@ -12,7 +12,8 @@
    [entente.impl.gradual.runtime :as runtime]
    [entente.impl.session :as session]
    [entente.impl.spec.registry :as registry]
-   [entente.impl.spec.syntax :as spec-syntax])
+   [entente.impl.spec.syntax :as spec-syntax]
+   [entente.impl.unwinding :as unwinding])
   (:import
    (clojure.lang Var)
    (java.nio.charset StandardCharsets)
@@ -20,13 +21,17 @@
 
 (set! *warn-on-reflection* true)
 
+(defn- options-form?
+  "True for a form that would do nothing as a statement, and may give a map."
+  [form]
+  (or (map? form) (symbol? form) (and (seq? form) (#{#'assoc #'merge} (expand/global nil (first form))))))
+
 (defn- parse
-  "A map or a lone symbol before more of a body is its options."
   [[macro bindings & more]]
   (when-not (and (vector? bindings) (even? (count bindings)) (every? simple-symbol? (take-nth 2 bindings)))
     (throw (IllegalArgumentException.
              (str macro " starts with a vector of names and protocols, such as [k ::relay], not " (pr-str bindings)))))
-  (let [options? (and (next more) (or (map? (first more)) (symbol? (first more))))]
+  (let [options? (and (next more) (options-form? (first more)))]
     {:names (vec (take-nth 2 bindings))
      :protocols (vec (take-nth 2 (rest bindings)))
      :opts (when options? (first more))
@@ -125,7 +130,7 @@
            opts# (runtime/options ~(:opts parts))
            proof# (runtime/enter ~id '~chunks '~classes automata# opts# ~(when-not proof free))
            ~private (:private proof#)]
-       (~(case run :run `session/run :start `session/start) (runtime/config proof# opts#) ~expansion))))
+       (~(case run :run `session/run :start `session/start) (runtime/config proof# opts#) ~(unwinding/noted expansion)))))
 
 (defn check
   "The expansion of `g/check`. As in a session, locals are unknown if the protocol is known."
@@ -146,5 +151,5 @@
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
         expansion (expand/expand {:locals env} function)
         {:keys [source classes]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
-    `(do ~(with-meta (list 'def fn-name expansion) (meta form))
+    `(do ~(with-meta (list 'def fn-name (unwinding/noted expansion)) (meta form))
          (runtime/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))

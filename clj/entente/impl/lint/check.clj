@@ -15,6 +15,8 @@
 (defn chosen
   "The formulas of some built-in checks, by name."
   [include exclude]
+  (doseq [checks [include exclude] :when (not (coll? checks))]
+    (throw (arguments/invalid checks "is not a collection of checks. Write it in #{}.")))
   (doseq [check (concat include exclude)
           :when (not-any? #{check} built-in)]
     (throw (arguments/invalid check (str "is not a check. They are " (str/join ", " built-in) "."))))
@@ -23,6 +25,9 @@
 (defn- result [check-name formula outcome]
   (-> (cond-> outcome (:then outcome) (update :then keyword))
       (with-meta {:name check-name :formula (when (vector? formula) formula)})))
+
+(defn- by-name [a b]
+  (if (= (class a) (class b)) (compare a b) (compare (str (class a)) (str (class b)))))
 
 (defn run [protocol formulas {:keys [engine witness] :as options}]
   (arguments/check-options options (conj machine/options :engine :witness))
@@ -34,7 +39,7 @@
         request {:witness (boolean witness)
                  :checks (into {} (map-indexed #(vector (id %1) (formula/checked (val %2)))) entries)}
         outcomes (:results (machine/using protocol options #(machine/lint % request)))]
-    (into (sorted-map)
+    (into (sorted-map-by by-name)
           (map-indexed (fn [index [check-name formula]]
                          [check-name (result check-name formula (outcomes (id index)))]))
           entries)))

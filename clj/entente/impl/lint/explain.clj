@@ -98,12 +98,14 @@
                accepting? (sequels :may-stop)
                (empty? expected) (sequels :stuck))])))
 
-(defn- difference-text [{:keys [trace refused]}]
+(defn- difference-text [{:keys [trace refused certain?] :or {certain? true}}]
   (paragraph
-    "The new protocol does not allow every run of the old one."
+    (if certain?
+      "The new protocol does not allow every run of the old one."
+      "The new protocol may not allow every run of the old one: some of their sorts cannot be compared.")
     (concat (numbered trace nil)
             [(if refused
-               (str "Only the old one allows " (action/words refused) (if (empty? trace) " first." " next."))
+               (str (if certain? "Only" "Perhaps only") " the old one allows " (action/words refused) (if (empty? trace) " first." " next."))
                (str "Only the old one may stop " (if (empty? trace) "at once." "here.")))])))
 
 (defn- check? [x]

@@ -3,6 +3,7 @@
   (:require
    [entente.impl.lts.arguments :as arguments]
    [entente.impl.role :as role]
+   [entente.impl.spec.error :as error]
    [entente.impl.spec.syntax :as syntax]))
 
 (set! *warn-on-reflection* true)
@@ -12,18 +13,30 @@
     x
     (throw (arguments/invalid x "is not a formula. Make one with the functions of entente.lint."))))
 
+(def ^:private max-depth 100)
+(def ^:private max-size 1000000)
+
+(defn- measured
+  "`formula` with its size and depth, given its `parts`. Sharing could double the size at each level."
+  [formula parts depth]
+  (let [size (transduce (map #(::size (meta %) 1)) + 1 parts)]
+    (when (or (< (long max-size) (long size)) (< (long max-depth) (long depth)))
+      (throw (error/limit (str "A formula may have " max-size " parts, nested " max-depth " deep. Check it as several.") nil)))
+    (with-meta formula {::size size ::depth depth})))
+
+(defn- depth-of [formula]
+  (::depth (meta formula) 1))
+
 (defn of [operator & parts]
-  (into [operator] (map checked) parts))
+  (measured (into [operator] (map checked) parts) parts (inc (long (transduce (map depth-of) max 0 parts)))))
 
 (defn junction
   "An :and or :or, kept flat so that reducing over many parts does not nest."
   [operator parts]
-  (reduce (fn [whole part]
-            (if (and (vector? part) (= operator (first part)))
-              (into whole (rest part))
-              (conj whole (checked part))))
-          [operator]
-          parts))
+  (let [merges? #(and (vector? %) (= operator (first %)))]
+    (measured (reduce #(if (merges? %2) (into %1 (rest %2)) (conj %1 (checked %2))) [operator] parts)
+              parts
+              (transduce (map #(cond-> (depth-of %) (not (merges? %)) inc)) max 1 parts))))
 
 (defn role-or-any [designator]
   (some-> designator role/role-name))

@@ -85,6 +85,10 @@
 (defn built [machine]
   (doto machine handle))
 
+(defn same-protocol? [^Machine a ^Machine b]
+  (or (identical? a b)
+      (and (some? (.-automaton a)) (identical? (.-automaton a) (.-automaton b)) (= (.-bounds a) (.-bounds b)))))
+
 (defn unbounded-automaton
   "The automaton with just this machine's runs, if there is one."
   [^Machine machine]

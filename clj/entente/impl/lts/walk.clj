@@ -12,12 +12,12 @@
 (set! *warn-on-reflection* true)
 
 (defn- fits? [step offered]
-  (let [sort (:sort (meta offered))]
+  (let [sort (cover/sort-of offered)]
     (or (= :any (:type offered))
         (and (= (dissoc step :sort :message) (dissoc offered :sort))
              (cond
                (contains? step :message) (or (nil? sort) (cover/allows? sort (:message step)))
-               (contains? step :sort) (= (:sort step) (:sort offered))
+               (contains? step :sort) (or (= (:sort step) (:sort offered)) (cover/covers? offered step))
                :else true)))))
 
 (defn- in-order [actions]

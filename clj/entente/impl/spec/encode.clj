@@ -109,7 +109,7 @@
 
 (defn- add-call! [^Tables tables ^Words code ^Node call variables]
   (when (and (.-c call) (not (.-traced? tables)))
-    (throw (error/invalid "This part reads &hist, which could not be seen when the protocol started. Pass :history true."
+    (throw (error/invalid "This part reads &hist, which could not be seen when the protocol started. Define it with s/defsession, or give a/monitor :history true."
                           (.-place call))))
   (-> code (.add 9) (.add (call-id tables call variables)) (.add (if (.-c call) 1 0)))
   (add-variables! code variables))

@@ -37,6 +37,9 @@
                           (sort/matches-with? part (get payload k) reads payloads)
                           (catch Throwable _ false))))]
     (cond
+      (and (= :class kind) (= (.getName ^Class value) (some-> payload class .getName)))
+      (expected (type-name payload) (str "another class of that name. After redefining " label ", define the protocol again"))
+
       (= :class kind) (expected (type-name payload) label)
       (= :valid kind) [0 (spec-problem value payload path)]
 

@@ -85,13 +85,27 @@
 
 (defn- shape
   "Compiles the parts of a literal shape one by one, so that each has its own
-  label and only those that read a bound name are hidden from the checker."
-  [ctx form label]
-  (let [part #(if (or (map? %) (vector? %)) (shape ctx % (source/text %)) (sort-of ctx %))]
-    `(sort/like ~(if (map? form)
-                   (into {} (map (fn [[k v]] [(expression ctx k) (part v)])) form)
-                   (mapv part form))
-                ~label)))
+  label and only those that read a bound name are hidden from the checker.
+  `head` is that of its s/like, or nil if it is inside another shape."
+  [{:keys [locals bound] :as ctx} form head label]
+  (let [part #(if (or (map? %) (vector? %)) (shape ctx % nil (source/text %)) (sort-of ctx %))
+        parts (if (map? form)
+                (into {} (map (fn [[k v]] [(expression ctx k) (part v)])) form)
+                (mapv part form))]
+    (if (some #(and (locals %) (not (bound %))) (source/symbols form))
+      `(sort/like-by-parts ~parts ~(some-> head str))
+      `(sort/like ~parts ~label))))
+
+(defn- part-of-payload?
+  "Whether a form is a bound name, or only looks something up in one. What it gives is data, even if it is a set."
+  [bound form]
+  (if (seq? form)
+    (let [[head from & path] form]
+      (and (or (keyword? head)
+               ('#{get get-in nth first second peek last} head)
+               (and (= '-> head) (every? keyword? path)))
+           (recur bound from)))
+    (contains? bound form)))
 
 (defn- check-one-argument! [ctx form]
   (when (not= 2 (count form))
@@ -112,8 +126,9 @@
                form)]
     (cond
       (= :predicate operator) (recur ctx argument)
-      (and (= :like operator) (or (map? argument) (vector? argument))) (shape ctx argument label)
+      (and (= :like operator) (or (map? argument) (vector? argument))) (shape ctx argument (first form) label)
       (contains? bound form) `(sort/dependent ~reads sort/equal-to ~label)
+      (part-of-payload? bound form) `(sort/dependent ~reads (fn ~reads (sort/equal-to ~form)) ~label)
       (seq reads) `(sort/dependent ~reads (fn ~reads ~code) ~label)
       (#{:like :valid} operator) code
       :else `(sort/of ~scope ~form ~label ~(or (contains? locals form) (seq? form)) ~(str *ns*)))))

@@ -91,8 +91,7 @@
         renamed (into {} (filter (comp namespace key)) locals)]
     (if (empty? vars)
       code
-      `(let [~@(mapcat (fn [[sym found]] [(locals sym) `(entente.impl.spec.scope/read ~scope (var ~(symbol found)))])
-                       vars)]
+      `(let [~@(mapcat (fn [sym] [(locals sym) `(entente.impl.spec.scope/read ~scope (var ~sym))]) (keys vars))]
          ~(cond->> code
             (seq renamed) (rewrite #(if (symbol? %) (get renamed % %) %)))))))
 

@@ -65,7 +65,7 @@
 
 (deftest arithmetic-that-depends-on-the-compiler-is-not-computed
   (is (= :rejected (sending Long (let [sum 0.0 n 0] (/ sum n)))))
-  (is (= :rejected (sending Long (with-precision 5 (/ 10M 3M) "text"))))
+  (is (= :cast (sending Long (do (with-precision 5 (/ 10M 3M)) "text"))))
   (doseq [verdict [(sending Long (if (= 1.2M (with-precision 2 (* 1.11M 1.11M))) "text" 1))
                    (sending Long (let [x ##NaN] (if (= x x) 1 "text")))
                    (sending Long (case (- 0.0) 0.0 1 "text"))
@@ -87,7 +87,7 @@
 (deftest models-agree-with-clojure-in-details
   (is (= :cast (sending Long (reduce-kv (fn [_ index _] index) nil [:x]))))
   (is (= :cast (sending Long (try (let [x 1] #{x 1}) 1 (catch Exception _ "equal keys")))))
-  (is (= :proved (sending [1 2 3 4 5 6 7 8 9] (vec (keys (update-vals (apply array-map (mapcat vector (range 1 10) (range 9))) inc)))))))
+  (is (= :proved (sending [1 2 3 4 5 6 7 8 9] (vec (keys (update-vals (array-map 1 0 2 0 3 0 4 0 5 0 6 0 7 0 8 0 9 0) inc)))))))
 
 (deftest a-go-block-changes-only-the-map-literals-that-it-parks-in
   (is (= :rejected (:verdict (g/check [k ::two]
@@ -116,7 +116,7 @@
 
 (deftest counters-and-flags-in-atoms
   (is (proved? (closed-by-the-last-of 3 3)))
-  (is (= #{:deadlock :leak} (set (map first (kinds (closed-by-the-last-of 3 4))))))
+  (is (= [:deadlock] (map first (kinds (closed-by-the-last-of 3 4)))))
   (is (proved? (g/check [] (let [c (a/chan) first? (atom true)]
                              (dotimes [_ 2] (a/go (when (compare-and-set! first? true false) (a/>! c 1))))
                              (a/<!! c)))))
@@ -286,6 +286,6 @@
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))
     (is (no-findings? (g/check [] (a/>!! (a/chan 1) (outside)))))
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) (try (a/<!! c) (catch Exception _ nil))))))
-    (is (no-findings? (g/check [] (mapv a/<!! (mapv #(a/go (outside %)) (outside))))))
+    (is (= [[] nil] ((juxt :findings :exhausted?) (g/check [] (mapv a/<!! (mapv #(a/go (outside %)) (outside)))))))
     (is (no-findings? (g/check [] (try (a/>!! (a/chan 1) nil) (catch Exception _ nil)))))
     (is (no-findings? (g/check [] (a/<!! (a/go (try (outside) (finally (outside))) 1)))))))

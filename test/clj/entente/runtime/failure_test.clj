@@ -152,6 +152,39 @@
                               (a/<!! (k ::b ::c))))]
         (is (identical? cause (ex-cause failure)) (str protocol))))))
 
+(deftest nor-does-what-follows-the-close
+  (in-threads-and-go-blocks
+    (let [cause (ex-info "first" {})
+          failure (thrown (session [k ::answer-then-close] nil
+                            (spawn (try (throw cause)
+                                        (catch ArithmeticException _ nil)
+                                        (finally (a/close! (k ::a ::b)) (put (k ::b ::c) :done))))
+                            (a/<!! (k ::a ::b))))]
+      (is (identical? cause (ex-cause failure))))
+    (testing "with a bare monitor"
+      (support/uncaught
+        (fn [printed]
+          (let [cause (ex-info "first" {})
+                m (a/monitor ::answer-then-close)]
+            (spawn (try (throw cause) (finally (a/close! (m ::a ::b)))))
+            (is (identical? cause (ex-cause (thrown (a/<!! (m ::a ::b))))))
+            (support/await-true #(seq @printed))))))
+    (testing "but an exception that was dealt with is no cause"
+      (is (= :entente/violation
+             (reason (thrown (session [k ::answer-then-close] nil
+                               (spawn (try (try (throw (ex-info "handled" {})) (finally (a/close! (a/chan))))
+                                           (catch Exception _ nil))
+                                      (a/close! (k ::a ::b)))
+                               (a/<!! (k ::a ::b))))))))))
+
+(deftest a-timeout-does-not-wait-for-a-predicate
+  (let [released (promise)
+        handle (start [k (s/--> (fn [_] @released) ::a ::b)] {:timeout 50}
+                 (a/thread (a/>!! (k ::a ::b) 1))
+                 (a/<!! (k ::a ::b)))]
+    (is (= :entente/timeout (reason (thrown @handle))))
+    (deliver released true)))
+
 (deftest a-refused-close-is-a-violation
   (in-threads-and-go-blocks
     (let [failure (thrown (session [k ::answer-then-close] nil

@@ -134,7 +134,7 @@
         mesh (u/mesh a/chan (range 3))
         star (u/star a/chan nil [0 1])
         indexed-star (u/star a/chan 7 [0 1])]
-    (is (= [nil nil nil nil] [(u/link-ring ring node m) (u/link-mesh mesh node m)
+    (is (= [nil nil nil nil] [(u/link-ring ring node m) (u/link-mesh mesh "node" m)
                               (u/link-star star hub node m) (u/link-star indexed-star hub node m)]))
     (is (= ["node[2] → node[0]" "node[0] → node[2]" "hub → node[1]" "node[0] → hub[7]"]
            (map str [(ring 2 0) (mesh 0 2) (star nil 1) (indexed-star 0 7)])))))
