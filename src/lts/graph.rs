@@ -157,6 +157,8 @@ impl Limits {
     };
     const EDGES_PER_STATE: usize = 25;
     const WORK_PER_STATE: usize = 50;
+    /// A few states may be costly to find, so a low limit is allowed the work of this many.
+    const LEAST_ALLOWANCE: usize = 20_000;
 
     /// These limits, raised if need be to admit as many states as `graph` has.
     pub fn or_room_for(self, graph: &Graph) -> Self {
@@ -195,7 +197,7 @@ impl Limits {
     /// Refuses a machine whose states are too costly to find. They may grow without end, as a
     /// queue's do, and then the limit on their number would take days to reach.
     pub fn admit_work(self, work: usize) -> Result<()> {
-        let max_work = self.states.max(Self::DEFAULT.states) * Self::WORK_PER_STATE;
+        let max_work = self.states.max(Self::LEAST_ALLOWANCE) * Self::WORK_PER_STATE;
         if work > max_work {
             return Err(Self::exceeded(format!(
                 "takes more than {max_work} steps to build"

@@ -66,7 +66,9 @@ impl Label {
             }
             Self::Any => self.to_string(),
             Self::Other(text) => {
-                let reads_as_ours = !matches!(Self::parse(text), Self::Other(_));
+                // An escape can turn a blank, which is no role, into one.
+                let plain = escape(text, |_, _| false);
+                let reads_as_ours = !matches!(Self::parse(&plain), Self::Other(_));
                 escape(text, |at, _| at == 0 && reads_as_ours)
             }
         }
