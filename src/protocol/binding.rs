@@ -157,9 +157,9 @@ impl Walk<'_> {
             Node::Act(_, guard) => *guard = self.rewrite_guard(*guard, how)?,
             Node::Star(inner)
             | Node::Causal(inner)
-            | Node::Turns(inner)
             | Node::Traced(_, inner)
             | Node::Call { env: inner, .. } => *inner = self.rewrite(*inner, how)?,
+            Node::Turns(turns) => turns.round = self.rewrite(turns.round, how)?,
             Node::Remainder { call, guard, .. } => {
                 *call = self.rewrite(*call, how)?;
                 *guard = guard.map(|it| self.rewrite_guard(it, how)).transpose()?;

@@ -67,7 +67,7 @@ impl Walk<'_> {
                 })?;
                 Ok((edges, (!left.is_empty()).then(|| self.store.alt(&left))))
             }
-            Node::Turns(loops) => self.overtake_in_turn(loops, action),
+            Node::Turns(turns) => Ok(self.store.overtake_in_turn(turns, action)),
             Node::Par(mut parts) => {
                 if let Some(grouped) = self.store.take_turns(&parts, |_, it| Some(it), |_, it| it) {
                     let grouped = self.store.par(&grouped);

@@ -252,9 +252,8 @@ impl Store {
             Node::Par(ref parts) => self.stops_unless(false, parts),
             Node::Alt(ref parts) => self.stops_unless(true, parts),
             Node::Star(_) => Some(true),
-            Node::Causal(inner) | Node::Turns(inner) | Node::Traced(_, inner) => {
-                self.summary(inner).stops
-            }
+            Node::Turns(ref turns) => Some(turns.owes_nothing()),
+            Node::Causal(inner) | Node::Traced(_, inner) => self.summary(inner).stops,
             Node::Call { .. } | Node::Remainder { .. } => None,
             _ => Some(false),
         };

@@ -102,7 +102,11 @@ impl Walk<'_> {
             Node::Cat(..) => (self.store.sequence(term), causal),
             Node::Alt(ref parts) | Node::Par(ref parts) => (parts[..].into(), causal),
             Node::Bind { action, body, .. } => ([action, body][..].into(), causal),
-            Node::Causal(inner) | Node::Turns(inner) => ([inner][..].into(), true),
+            Node::Causal(inner) => ([inner][..].into(), true),
+            Node::Turns(ref turns) => {
+                let owed = |kind| self.store.owed(turns, Action { kind, ..channel }) as isize;
+                return Ok(owed(Kind::Receive) - owed(Kind::Send));
+            }
             Node::Traced(_, inner) => ([inner][..].into(), causal),
             Node::Remainder {
                 call,

@@ -1,5 +1,6 @@
 //! The syntax of protocols. Every state of a protocol is a term too.
 
+use super::turns::Turns;
 use super::{Action, SortId};
 
 /// The id of a node in a store. It is valid until the next eviction, or while it is pinned.
@@ -64,8 +65,8 @@ pub enum Node {
     Par(Box<[Term]>),
     Star(Term),
     Causal(Term),
-    /// Under `causal`, a `Par` of what were equal loops, which are dealt their rounds in turn.
-    Turns(Term),
+    /// Under `causal`, equal loops that are dealt their rounds in turn.
+    Turns(Turns),
     Call {
         id: u32,
         env: Term,
@@ -97,9 +98,8 @@ impl Node {
         match *self {
             Self::Constant | Self::Env(_) => {}
             Self::Act(_, guard) => visit(guard.env),
-            Self::Star(inner) | Self::Causal(inner) | Self::Turns(inner) | Self::Past(inner, _) => {
-                visit(inner)
-            }
+            Self::Star(inner) | Self::Causal(inner) | Self::Past(inner, _) => visit(inner),
+            Self::Turns(ref turns) => visit(turns.round),
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {
                 visit(call);
@@ -126,6 +126,7 @@ impl Node {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Alt(parts) | Self::Par(parts) => size_of_val(&**parts),
+            Self::Turns(turns) => turns.heap_bytes(),
             Self::Env(entries) => size_of_val(&**entries),
             _ => 0,
         }

@@ -5,18 +5,61 @@
 //! rounds out in turn and to give each action to the oldest round that lacks it. For that way asks
 //! only what every way implies: an action has happened less often than those it waits for in its
 //! round, and less than one round per loop more often than those it waits for in the round before.
+//! So the state is a count for each action, whatever the number of loops and of messages in flight.
 
-use std::cmp::Reverse;
-
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::build::Terms;
 use super::causal::Outcome;
-use super::derive::retarget;
-use super::walk::{Walk, Walked};
-use super::{Action, Node, Store, Term};
+use super::derive::Edges;
+use super::{Action, Edge, Guard, Node, Store, Term};
 
-type Line = SmallVec<[Action; 8]>;
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Turns {
+    pub round: Term,
+    loops: u32,
+    /// No round may begin once the loops have been overtaken.
+    ending: bool,
+    /// For each step of a round, how many of the rounds that have begun lack it.
+    owed: Box<[u64]>,
+}
+
+impl Turns {
+    pub fn owes_nothing(&self) -> bool {
+        self.owed.iter().all(|&count| count == 0)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        size_of_val(&*self.owed)
+    }
+
+    /// Whether the oldest round that lacks this step, or a new one, may take it.
+    fn may_take(&self, line: &[Step], index: usize) -> bool {
+        let own = self.owed[index];
+        let is_done = |other: usize| {
+            let rounds_back = if other < index { 0 } else { self.loops };
+            self.owed[other] < own + u64::from(rounds_back)
+        };
+        let passes = |other: usize| line[index].action.may_overtake(line[other].action);
+        (own > 0 || !self.ending) && (0..line.len()).all(|other| passes(other) || is_done(other))
+    }
+
+    fn after(&self, index: usize) -> Self {
+        let mut next = self.clone();
+        if self.owed[index] == 0 {
+            next.owed.iter_mut().for_each(|count| *count += 1);
+        }
+        next.owed[index] -= 1;
+        next
+    }
+}
+
+struct Step {
+    action: Action,
+    guards: SmallVec<[Guard; 1]>,
+}
+
+type Line = SmallVec<[Step; 4]>;
 
 impl Store {
     /// Sorted `parts`, with each group of equal loops as one part. `loop_in` finds a part's loop,
@@ -32,107 +75,94 @@ impl Store {
         }
         let mut grouped = Terms::new();
         for equal in parts.chunk_by(|a, b| a == b) {
-            let found = loop_in(self, equal[0]).filter(|&it| equal.len() > 1 && self.is_fixed(it));
-            if let Some(found) = found {
-                let loops = self.intern(Node::Par(vec![found; equal.len()].into()));
-                let turns = self.turns(loops);
-                grouped.push(wrap(self, turns));
-            } else {
-                grouped.extend_from_slice(equal);
+            let found = loop_in(self, equal[0]).filter(|_| equal.len() > 1);
+            match found.and_then(|it| self.turns_of(it, equal.len() as u32)) {
+                Some(turns) => {
+                    let turns = self.turns(turns);
+                    grouped.push(wrap(self, turns));
+                }
+                None => grouped.extend_from_slice(equal),
             }
         }
         (grouped.len() < parts.len()).then_some(grouped)
     }
 
-    fn turns(&mut self, loops: Term) -> Term {
-        match self.node(loops) {
-            Node::Par(_) => self.intern(Node::Turns(loops)),
-            _ => loops,
-        }
-    }
-
-    /// Whether this is a loop whose rounds all have the same actions, each once.
-    fn is_fixed(&self, term: Term) -> bool {
+    /// `None` unless the term is a loop whose rounds all have the same actions, each once.
+    fn turns_of(&self, term: Term, loops: u32) -> Option<Turns> {
         let Node::Star(round) = *self.node(term) else {
-            return false;
+            return None;
         };
-        let mut line = Line::new();
-        let mut parts = self.sequence(round).into_iter();
-        parts.all(|part| self.extend_line(&mut line, part)) && {
-            line.sort_unstable();
-            line.windows(2).all(|two| two[0] != two[1])
-        }
+        let mut actions: Vec<_> = self.line(round)?.iter().map(|step| step.action).collect();
+        actions.sort_unstable();
+        let differ = actions.windows(2).all(|two| two[0] != two[1]);
+        differ.then(|| Turns {
+            round,
+            loops,
+            ending: false,
+            owed: vec![0; actions.len()].into(),
+        })
     }
 
-    /// Adds the actions of an action, or of a choice between sorts for one message.
-    fn extend_line(&self, line: &mut Line, part: Term) -> bool {
-        let action = |term| match *self.node(term) {
-            Node::Act(action, _) => Some(action),
+    fn turns(&mut self, turns: Turns) -> Term {
+        if turns.ending && turns.owes_nothing() {
+            return Term::END;
+        }
+        self.intern(Node::Turns(turns))
+    }
+
+    /// The steps of a round whose parts are actions, or choices between sorts for one message.
+    fn line(&self, round: Term) -> Option<Line> {
+        let step = |term| match *self.node(term) {
+            Node::Act(action, guard) => Some(Step {
+                action,
+                guards: smallvec![guard],
+            }),
             _ => None,
         };
-        let message = |&branch: &Term| {
-            let (head, tail) = self.uncons(branch);
-            let take = action(tail).filter(|it| !it.kind.has_payload());
-            (take.is_some() || tail == Term::END).then_some((action(head)?, take))
-        };
-        let branches = match self.node(part) {
-            Node::Alt(branches) => &branches[..],
-            _ => std::slice::from_ref(&part),
-        };
-        let Some(first) = message(&branches[0]) else {
-            return false;
-        };
-        line.push(first.0);
-        line.extend(first.1);
-        branches.iter().all(|it| message(it) == Some(first))
-    }
-
-    /// The actions that a loop's open rounds lack.
-    fn owed(&self, state: Term) -> Line {
         let mut line = Line::new();
-        for part in self.sequence(state) {
-            self.extend_line(&mut line, part);
-        }
-        line
-    }
-}
-
-impl Walk<'_> {
-    pub(super) fn overtake_in_turn(&mut self, loops: Term, action: Action) -> Walked<Outcome> {
-        let Node::Par(mut parts) = self.store.node(loops).clone() else {
-            return self.overtake(loops, action);
-        };
-        // The oldest round that lacks the action is in the last loop that was dealt one. That loop
-        // lacks it most often, and owes least among those that do.
-        let seniority = |&index: &usize| {
-            let owed = self.store.owed(parts[index]);
-            let lacks = owed.iter().filter(|&&it| it == action).count();
-            (lacks, Reverse(owed.len()))
-        };
-        let distinct = (0..parts.len()).filter(|&at| at == 0 || parts[at] != parts[at - 1]);
-        let index = distinct.max_by_key(seniority).unwrap_or(0);
-        self.spend(parts.len())?;
-        let (own, overtaken) = self.overtake(parts[index], action)?;
-        let edges = retarget(own, |edge| {
-            let next = self.store.par_with(&mut parts, index, edge.to);
-            self.store.turns(next)
-        });
-        let left = match overtaken {
-            Some(_) => self.overtake_all(&parts, action)?,
-            None => None,
-        };
-        Ok((edges, left))
-    }
-
-    fn overtake_all(&mut self, parts: &[Term], action: Action) -> Walked<Option<Term>> {
-        let mut left = Terms::new();
-        for &part in parts {
-            match self.overtake(part, action)?.1 {
-                Some(rest) => left.push(rest),
-                None => return Ok(None),
+        for part in self.sequence(round) {
+            let Node::Alt(branches) = self.node(part) else {
+                line.push(step(part)?);
+                continue;
+            };
+            let (head, take) = self.uncons(branches[0]);
+            let mut put = step(head)?;
+            for &branch in &branches[1..] {
+                let (head, tail) = self.uncons(branch);
+                let other = step(head).filter(|it| it.action == put.action && tail == take)?;
+                put.guards.extend(other.guards);
+            }
+            line.push(put);
+            if take != Term::END {
+                line.push(step(take)?);
             }
         }
-        let left = self.store.par(&left);
-        Ok(Some(self.store.turns(left)))
+        Some(line)
+    }
+
+    /// How many of the rounds that have begun lack this action.
+    pub(super) fn owed(&self, turns: &Turns, action: Action) -> u64 {
+        let line = self.line(turns.round).unwrap_or_default();
+        let index = line.iter().position(|step| step.action == action);
+        index.map_or(0, |index| turns.owed[index])
+    }
+
+    pub(super) fn overtake_in_turn(&mut self, mut turns: Turns, action: Action) -> Outcome {
+        let line = self.line(turns.round).unwrap_or_default();
+        let mut edges = Edges::new();
+        let index = line.iter().position(|step| step.action == action);
+        if let Some(index) = index.filter(|&index| turns.may_take(&line, index)) {
+            let to = self.turns(turns.after(index));
+            edges.extend(line[index].guards.iter().map(|&guard| Edge { guard, to }));
+        }
+        for (step, &owed) in line.iter().zip(&turns.owed) {
+            if !action.may_overtake(step.action) {
+                if owed > 0 {
+                    return (edges, None);
+                }
+                turns.ending = true;
+            }
+        }
+        (edges, Some(self.turns(turns)))
     }
 }

@@ -70,17 +70,18 @@
        (dotimes [_ size] (a/<!! out)))))
 
 (defn- pool-round
-  "A queue of 1,000 jobs is filled, worked off by all workers at once, and the results collected."
-  [workers]
-  (let [m (a/monitor (s/causal (s/par-every [_ (range workers)] (s/* (s/-->> Long "a" "w") (s/-->> Long "w" "b")))))
-        jobs (a/chan 1000 "a" "w" m {})
-        results (a/chan 1000 "w" "b" m {})]
-    #(dotimes [_ (quot messages 1000)]
-       (dotimes [i 1000] (a/>!! jobs i))
-       (dotimes [_ (quot 1000 workers)]
+  "A queue is filled, worked off by ten workers at once, and the results collected."
+  [size]
+  (let [workers 10
+        m (a/monitor (s/causal (s/par-every [_ (range workers)] (s/* (s/-->> Long "a" "w") (s/-->> Long "w" "b")))))
+        jobs (a/chan size "a" "w" m {})
+        results (a/chan size "w" "b" m {})]
+    #(dotimes [_ (quot messages size)]
+       (dotimes [i size] (a/>!! jobs i))
+       (dotimes [_ (quot size workers)]
          (dotimes [_ workers] (a/<!! jobs))
          (dotimes [i workers] (a/>!! results i)))
-       (dotimes [_ 1000] (a/<!! results)))))
+       (dotimes [_ size] (a/<!! results)))))
 
 (defmacro ^:private requests
   "A round of requests, each with an id of its own, and their replies."
@@ -150,8 +151,11 @@
    {:name "causal-1000-against-10"
     :target 2
     :setup (fn [] {:baseline (pipeline-round 10) :subject (pipeline-round 1000) :per messages :unit "item"})}
-   {:name "pool-50-against-2"
-    :setup (fn [] {:baseline (pool-round 2) :subject (pool-round 50) :per messages :unit "job"})}
+   {:name "pool-1000-against-10"
+    :target 2
+    :setup (fn [] {:baseline (pool-round 10) :subject (pool-round 1000) :per messages :unit "job"})}
+   {:name "pool-20000-against-10"
+    :setup (fn [] {:baseline (pool-round 10) :subject (pool-round 20000) :per messages :unit "job"})}
    {:name "bind"
     :target 3
     :setup (fn []

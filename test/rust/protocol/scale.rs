@@ -126,8 +126,8 @@ fn messages_in_flight_add_nothing_to_the_cache() {
 
 #[test]
 fn a_pool_with_a_long_queue_keeps_one_state() {
-    const WORKERS: usize = 16;
-    const JOBS: usize = 200;
+    const WORKERS: usize = 4;
+    const JOBS: usize = 1000;
     let result = |sort| json!({"op": "async", "from": "b", "to": "c", "sort": sort});
     let results = group("alt", [result("Long"), result("String")]);
     let worker = group("star", [act("async", "a", "b"), results]);
@@ -147,7 +147,7 @@ fn a_pool_with_a_long_queue_keeps_one_state() {
         }
         assert!((0..WORKERS).all(|_| allows(m, Send, "b", "c")) && !allows(m, Send, "b", "c"));
         assert!((0..JOBS).all(|_| allows(m, Receive, "b", "c")) && !allows(m, Receive, "b", "c"));
-        assert!(m.protocol().cache_bytes() < 5_000 * JOBS);
+        assert!(m.protocol().cache_bytes() < 2_500 * JOBS);
     }
 }
 
