@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::circuit::Slots;
 use super::wide::Wide;
 use crate::protocol::{Flags, Lazy, Store, Term};
 
@@ -34,6 +35,29 @@ impl Holdings {
     pub fn begin_step(&mut self) {
         self.stored = None;
         self.freed.clear();
+    }
+
+    /// What the last step did, unless it emptied several slots.
+    pub fn slots(&self) -> Option<Slots> {
+        let (stored, freed) = (self.stored, self.freed.first().copied());
+        (self.freed.len() <= 1).then_some(Slots { stored, freed })
+    }
+
+    /// Fills and empties slots as an earlier step did between the same two single terms.
+    #[inline]
+    pub fn repeat(&mut self, Slots { stored, freed }: Slots) {
+        if let Some(slot) = stored {
+            if let Some(at) = self.vacant.iter().rposition(|&it| it == slot) {
+                self.vacant.swap_remove(at);
+            }
+            self.readers[slot as usize] = 1;
+        }
+        self.stored = stored;
+        if let Some(slot) = freed {
+            self.readers[slot as usize] = 0;
+            self.vacant.push(slot);
+            self.freed.push(slot);
+        }
     }
 
     /// A slot may have lost its last reader during the step and then gained another.

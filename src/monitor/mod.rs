@@ -90,8 +90,12 @@ impl Monitor {
     #[inline]
     pub fn step(&mut self, action: Action, verdicts: Verdicts) -> Lazy<Step> {
         let session = &mut self.session;
+        session.begin_step();
         if session.circuit.follow(action, verdicts) {
             return Ok(Step::Allowed);
+        }
+        if let Some(step) = session.start_turnoff(action, verdicts) {
+            return Ok(step);
         }
         if let Position::Residual(..) = session.position {
             return Ok(session.start_residual(action, verdicts));
@@ -113,6 +117,9 @@ impl Monitor {
         session.pending = None;
         if let Position::Residual(..) = session.position {
             return Ok(session.finish_residual(action, verdicts));
+        }
+        if session.finish_turnoff(action, verdicts) {
+            return Ok(Step::Allowed);
         }
         let store = &mut *self.protocol.lock();
         let step = session.finish(store, action, verdicts);
@@ -185,6 +192,7 @@ impl Drop for Monitor {
     fn drop(&mut self) {
         if let Position::Protocol(run) = &mut self.session.position {
             let store = &mut *self.protocol.lock();
+            run.catch_up(store, &mut self.session.circuit);
             run.release(&mut self.session.holdings.with(store));
             self.session.circuit.release(store);
             self.session.forget_questions(store);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::circuit::Circuit;
+use super::circuit::{Circuit, MAX_TESTS_IN_STEP, Test, Tests};
 use super::holdings::Holdings;
 use super::run::{Choice, Choices, Path, Run};
 use super::{ResidualGraph, Step, Verdicts};
@@ -26,6 +26,8 @@ pub struct Session {
     pub pending: Option<(Action, Verdicts)>,
     /// Sorted and pinned.
     pub questions: SmallVec<[Guard; 2]>,
+    /// The questions are the circuit's: it pins them, and there are no `choices` for them.
+    from_circuit: bool,
     pub answers: SmallVec<[bool; 8]>,
     /// For each question in turn, how many slots it reads and then those slots.
     reads: SmallVec<[u32; 6]>,
@@ -33,6 +35,13 @@ pub struct Session {
     choices: Choices,
     /// The store's epoch when `choices` were gathered.
     epoch: u64,
+}
+
+fn verdict(guard: Guard, verdicts: Verdicts, questions: &[Guard], answers: &[bool]) -> bool {
+    verdicts.on_guard(guard).unwrap_or_else(|| {
+        let asked = questions.binary_search(&Guard { note: 0, ..guard });
+        asked.is_ok_and(|index| answers[index])
+    })
 }
 
 impl Session {
@@ -43,6 +52,7 @@ impl Session {
             circuit: Circuit::default(),
             pending: None,
             questions: SmallVec::new(),
+            from_circuit: false,
             answers: SmallVec::new(),
             reads: SmallVec::new(),
             reads_at: 0,
@@ -64,28 +74,100 @@ impl Session {
     }
 
     fn verdict(&self, guard: Guard, verdicts: Verdicts) -> bool {
-        verdicts.on_guard(guard).unwrap_or_else(|| {
-            let asked = self.questions.binary_search(&Guard { note: 0, ..guard });
-            asked.is_ok_and(|index| self.answers[index])
-        })
+        verdict(guard, verdicts, &self.questions, &self.answers)
     }
 
     #[inline]
     pub fn forget_questions(&mut self, store: &mut Store) {
         if !self.questions.is_empty() {
-            self.questions
-                .drain(..)
-                .for_each(|it| store.unpin_guard(it));
-            self.answers.clear();
-            self.reads.clear();
-            (self.reads_at, self.pending) = (0, None);
+            if !self.from_circuit {
+                self.questions.iter().for_each(|&it| store.unpin_guard(it));
+            }
+            self.clear_questions();
         }
+    }
+
+    #[inline]
+    fn clear_questions(&mut self) {
+        self.questions.clear();
+        self.answers.clear();
+        self.reads.clear();
+        (self.reads_at, self.pending, self.from_circuit) = (0, None, false);
+    }
+
+    #[inline]
+    pub fn begin_step(&mut self) {
+        self.holdings.begin_step();
+        if self.from_circuit {
+            self.clear_questions();
+        }
+    }
+
+    /// Begins a step that the circuit knows, or gives `None` with nothing changed.
+    #[inline]
+    pub fn start_turnoff(&mut self, action: Action, verdicts: Verdicts) -> Option<Step> {
+        for test in self.circuit.tests(action)? {
+            if verdicts.on_guard(test.guard).is_none() {
+                self.questions.push(test.guard);
+                self.reads.push(u32::from(test.read.is_some()));
+                self.reads.extend(test.read);
+            }
+        }
+        if self.questions.is_empty() {
+            return self.turn_off(action, verdicts).then_some(Step::Allowed);
+        }
+        (self.pending, self.from_circuit) = (Some((action, verdicts)), true);
+        Some(self.question())
+    }
+
+    /// Ends such a step, unless the answers are new to the circuit.
+    #[inline]
+    pub fn finish_turnoff(&mut self, action: Action, verdicts: Verdicts) -> bool {
+        let taken = self.from_circuit && self.turn_off(action, verdicts);
+        if taken {
+            self.clear_questions();
+        }
+        taken
+    }
+
+    #[inline]
+    fn turn_off(&mut self, action: Action, verdicts: Verdicts) -> bool {
+        let passes = |guard| verdict(guard, verdicts, &self.questions, &self.answers);
+        let slots = self.circuit.turn_off(action, passes);
+        slots.map(|slots| self.holdings.repeat(slots)).is_some()
+    }
+
+    /// The guards of the choices, each with its verdict, unless they are too many to keep.
+    fn tests(&self, store: &Store, verdicts: Verdicts) -> Option<Tests> {
+        if self.choices.len() > MAX_TESTS_IN_STEP {
+            return None;
+        }
+        let mut tests = Tests::new();
+        for choice in &self.choices {
+            let guard = Guard {
+                note: 0,
+                ..choice.edge.guard
+            };
+            let read = match store.bindings(guard.env) {
+                [] => None,
+                [(_, slot)] => Some(*slot),
+                _ => return None,
+            };
+            let passed = self.verdict(guard, verdicts);
+            tests.push(Test {
+                guard,
+                read,
+                passed,
+            });
+        }
+        tests.sort_unstable_by_key(|test| test.guard);
+        tests.dedup();
+        Some(tests)
     }
 
     #[inline]
     pub fn start(&mut self, store: &mut Store, action: Action, verdicts: Verdicts) -> Lazy<Step> {
         self.forget_questions(store);
-        self.holdings.begin_step();
         if let Position::Protocol(run) = &mut self.position {
             run.catch_up(store, &mut self.circuit);
             if run.try_plain(store, &mut self.circuit, action, verdicts)? {
@@ -143,9 +225,15 @@ impl Session {
     }
 
     pub fn finish(&mut self, store: &mut Store, action: Action, verdicts: Verdicts) -> Lazy<Step> {
-        if self.epoch != store.epoch {
+        let mut from = None;
+        if let Position::Protocol(run) = &mut self.position {
+            run.catch_up(store, &mut self.circuit);
+            from = run.plain();
+        }
+        if self.from_circuit || self.epoch != store.epoch {
             self.gather(store, action)?;
         }
+        let tests = from.and_then(|_| self.tests(store, verdicts));
         self.keep_matching(verdicts);
         if self
             .choices
@@ -175,6 +263,10 @@ impl Session {
         let target = holder.bind_payload(target)?;
         run.commit(&mut holder, first.path, 0, target);
         self.holdings.end_step();
+        let learnt = (from, tests, self.holdings.slots(), run.plain());
+        if let (Some(from), Some(tests), Some(slots), Some(to)) = learnt {
+            (self.circuit).learn_turnoff(store, (from, action, to), &tests, slots);
+        }
         store.tidy();
         Ok(Step::Allowed)
     }

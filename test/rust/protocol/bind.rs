@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use entente::monitor::{Monitor, Step, Verdicts};
 use entente::protocol::Kind::{self, Close, Receive, Send, Sync};
 use entente::protocol::Space;
+use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::{act, action, group, load, plain};
@@ -68,6 +69,71 @@ fn a_loop_reuses_one_slot_and_its_states() {
     };
     let warm = (0..3).map(&mut round).last();
     assert_eq!((3..1000).map(round).last(), warm);
+}
+
+/// Loops that bind, read and choose, over three actions so that a random one often fits.
+fn random_part(rng: &mut Rng, depth: u32, bound: bool) -> Value {
+    let (from, to) = rng.choice(PAIRS).unwrap();
+    let parts = |rng: &mut Rng, bound| [0, 1].map(|_| random_part(rng, depth - 1, bound));
+    match if depth == 0 { 0 } else { rng.u8(..7) } {
+        0 if bound && rng.bool() => same("sync", from, to),
+        0 => act("sync", from, to),
+        1 | 2 => bind(act("sync", from, to), &parts(rng, true)),
+        kind => group(
+            ["cat", "alt", "par", "star"][kind as usize - 3],
+            parts(rng, bound),
+        ),
+    }
+}
+
+const PAIRS: [(&str, &str); 3] = [("a", "b"), ("b", "a"), ("a", "c")];
+
+#[test]
+fn a_repeated_step_does_what_a_new_one_would() {
+    let mut allowed = 0;
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let protocol = group("star", [random_part(rng, 3, false)]);
+        let [mut repeating, mut afresh] = [0, 1].map(|_| Host::new(&protocol));
+        repeating.monitor.protocol().set_cache_budget(2000);
+        for _ in 0..150 {
+            let ((from, to), payload) = (rng.choice(PAIRS).unwrap(), rng.u64(..2));
+            // A question makes a monitor leave the steps that it knows.
+            let stops = afresh.monitor.accepting();
+            if rng.u8(..20) == 0 {
+                assert_eq!(repeating.monitor.accepting(), stops, "{protocol}");
+            }
+            let outcomes = [&mut repeating, &mut afresh].map(|host| {
+                let allows = host.allows(Sync, from, to, payload);
+                (
+                    allows,
+                    host.slots
+                        .values()
+                        .fold((0, 0), |(n, sum), it| (n + 1, sum + it)),
+                )
+            });
+            assert_eq!(outcomes[0], outcomes[1], "{protocol}");
+            allowed += usize::from(outcomes[0].0);
+            if afresh.slots.len() > 4 {
+                break;
+            }
+        }
+    }
+    assert!(allowed > 5000, "{allowed}");
+}
+
+#[test]
+fn an_abandoned_question_changes_nothing() {
+    let mut host = Host::new(&group("star", [exchange("sync")]));
+    let reply = action(host.monitor.protocol(), Sync, "s", "c");
+    for id in 0..4 {
+        assert!(host.allows(Sync, "c", "s", id));
+        let asked = host.monitor.step(reply, Verdicts::default());
+        assert!(matches!(asked, Ok(Step::NeedsSort(_))));
+        assert!(!host.allows(Sync, "c", "s", id));
+        assert!(host.monitor.answer(true).is_err());
+        assert!(host.allows(Sync, "s", "c", id) && host.slots.is_empty());
+    }
 }
 
 #[test]
