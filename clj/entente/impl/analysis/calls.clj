@@ -144,8 +144,8 @@
 (declare invoke)
 
 (defn- call-core [run state {sym :name n :simple-name} args direct?]
-  (let [[x] args
-        tail (last args)]
+  (let [x (first args)
+        tail (if (vector? args) (peek args) (last args))]
     (cond
       (and (lazy? tail) (or (and (= n 'apply) (takes-all? x)) (and (whole-consumers n) (<= (count args) 2))))
       (call-model run state 'entente.model/forcing (list* (v/known-fn sym) tail (butlast args)))

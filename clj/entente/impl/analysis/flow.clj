@@ -134,9 +134,11 @@
   "Finishes the current instruction with `value`. An unknown boolean is tried
   both ways if it is read twice, so that the readers agree, or may end a loop."
   [run ^State state value]
-  (let [{:keys [dst shared?]} (current state)
-        finish (fn [state value] (move state (inc (long (:pc (:top state)))) (assoc (:regs (:top state)) dst value)))]
-    (if (and shared? (= v/some-boolean value))
+  (let [here (current state)
+        finish (fn [^State state value]
+                 (let [^Frame top (.-top state)]
+                   (move state (inc (.-pc top)) (assoc (.-regs top) (:dst here) value))))]
+    (if (and (:shared? here) (= v/some-boolean value))
       (fork run state [true false] finish)
       (finish state value))))
 

@@ -146,10 +146,13 @@
 (defn value-of
   "The value of the var named `sym`, noted as something that the proof read."
   [run sym]
-  (let [^Map cache (:globals run)]
-    (when-not (.containsKey cache sym)
-      (.put cache sym (read-var run sym)))
-    (.get cache sym)))
+  (let [^Map cache (:globals run)
+        known (.getOrDefault cache sym ::unread)]
+    (if (identical? ::unread known)
+      (let [value (read-var run sym)]
+        (.put cache sym value)
+        value)
+      known)))
 
 (def ^:private max-reach 256)
 

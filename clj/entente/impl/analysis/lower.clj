@@ -69,7 +69,7 @@
 
 (defn- lower-symbol [env sym]
   (let [^Var found (expand/global (:locals env) sym)
-        owner (some->> (namespace sym) symbol (find-class env))]
+        owner (when-not found (some->> (namespace sym) symbol (find-class env)))]
     (cond
       (contains? (:locals env) sym) (e/local env sym)
       (= "entente.model" (namespace sym)) {:known sym}

@@ -12,16 +12,24 @@
    [entente.impl.analysis.value :as v]
    [entente.impl.analysis.widen :as widen])
   (:import
-   (java.util ArrayDeque HashMap HashSet LinkedHashMap)
+   (clojure.lang LazilyPersistentVector)
+   (java.util ArrayDeque HashMap HashSet LinkedHashMap List)
    (java.util.concurrent.atomic AtomicLong)))
 
 (set! *warn-on-reflection* true)
 
 (defn- operand [run regs x]
-  (cond
-    (int? x) (get regs x)
-    (:var x) (globals/value-of run (:var x))
-    :else (:const x)))
+  (if (int? x)
+    (get regs x)
+    (if-let [sym (:var x)] (globals/value-of run sym) (:const x))))
+
+(defn- operands
+  "What `mapv` would give, without its transient: this runs for every instruction."
+  [run regs ^List args]
+  (let [values (object-array (count args))]
+    (dotimes [index (alength values)]
+      (aset values index (operand run regs (.get args index))))
+    (LazilyPersistentVector/createOwning values)))
 
 (defn- next-pc [state]
   (inc (long (:pc (:top state)))))
@@ -131,7 +139,7 @@
                (fn [state regs]
                  (flow/give-built run
                                   (flow/move state (:pc (:top state)) regs)
-                                  (globals/closure group (mapv #(operand run regs %) args)))))))
+                                  (globals/closure group (operands run regs args)))))))
 
 (defn- call-host [run state instruction args]
   (if (and (= :new (:kind instruction)) (= clojure.lang.LazySeq (:owner instruction)) (= 1 (count args)))
@@ -141,7 +149,7 @@
 (defn- step [run state]
   (let [instruction (flow/current state)
         regs (:regs (:top state))
-        values (mapv #(operand run regs %) (:args instruction))
+        values (operands run regs (:args instruction))
         value (nth values 0 nil)]
     (case (:op instruction)
       :move (flow/give run state value)

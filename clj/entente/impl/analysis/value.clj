@@ -119,12 +119,16 @@
   "The values directly inside `x`."
   [x]
   (cond
-    (coll? x) (if (map? x) (concat (keys x) (vals x)) x)
-    (kind x) (case (kind x)
-               :closure (:captured x)
-               :lazy [(:thunk x)]
-               :box [(:content x)]
-               nil)))
+    (instance? Leaf x) (case (kind x)
+                         :closure (:captured x)
+                         :lazy [(:thunk x)]
+                         :box [(:content x)]
+                         nil)
+    ;; The commonest values, by class: a failed test for an interface is slow.
+    (or (instance? Number x) (keyword? x)) nil
+    (vector? x) x
+    (map? x) (reduce-kv #(conj %1 %3) (reduce-kv (fn [ks k _] (conj ks k)) [] x) x)
+    (coll? x) x))
 
 (def max-weight
   "The most parts, at all depths, that a value has. Sharing could double them at every step."
@@ -146,7 +150,10 @@
 (defn leaves
   "Reduces `f` over every leaf in `x`, at any depth."
   [f init x]
-  (reduce #(leaves f %1 %2) (if (kind x) (f init x) init) (parts x)))
+  (let [init (if (kind x) (f init x) init)]
+    (if-let [inside (parts x)]
+      (reduce #(leaves f %1 %2) init inside)
+      init)))
 
 (defn holds?
   "True if `x` has a leaf for which `pred` holds."
