@@ -75,6 +75,12 @@ impl Action {
         !awaits_it && !self.actors().iter().any(|role| theirs.contains(role))
     }
 
+    /// The other half of an enqueue.
+    pub(super) fn dequeue(self) -> Option<Self> {
+        let kind = Kind::Receive;
+        (self.kind == Kind::Send).then_some(Self { kind, ..self })
+    }
+
     /// The lanes of the acting roles. Roles share 64 lanes, so a set of roles fits in a word.
     pub(crate) fn lanes(self) -> u64 {
         let [first, second] = self.actors();

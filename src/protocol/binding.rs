@@ -159,6 +159,13 @@ impl Walk<'_> {
             | Node::Causal(inner)
             | Node::Traced(_, inner)
             | Node::Call { env: inner, .. } => *inner = self.rewrite(*inner, how)?,
+            Node::Pool(pool) => {
+                pool.round = self.rewrite(pool.round, how)?;
+                for part in pool.begun_mut() {
+                    *part = self.rewrite(*part, how)?;
+                }
+                return Ok(self.store.pool(pool.clone()));
+            }
             Node::Turns(turns) => turns.round = self.rewrite(turns.round, how)?,
             Node::Remainder { call, guard, .. } => {
                 *call = self.rewrite(*call, how)?;

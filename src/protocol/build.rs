@@ -81,18 +81,32 @@ impl Store {
             }
         }
         flat.sort_unstable();
-        let loop_in = |store: &Self, part| match *store.node(part) {
-            Node::Causal(body) => Some(body),
-            _ => None,
-        };
-        if let Some(grouped) = self.take_turns(&flat, loop_in, Self::causal) {
-            return self.par(&grouped);
+        if flat.windows(2).any(|two| two[0] == two[1]) {
+            flat = self.with_loops_together(&flat);
         }
         match flat[..] {
             [] => Term::END,
             [only] => only,
             _ => self.intern(Node::Par(flat.into())),
         }
+    }
+
+    /// Puts equal causal loops under one `causal`, where they can be run as a group.
+    fn with_loops_together(&mut self, sorted: &[Term]) -> Vec<Term> {
+        let mut parts = Vec::with_capacity(sorted.len());
+        for equal in sorted.chunk_by(|a, b| a == b) {
+            match *self.node(equal[0]) {
+                Node::Causal(body)
+                    if equal.len() > 1 && matches!(self.node(body), Node::Star(_)) =>
+                {
+                    let loops = self.intern(Node::Par(vec![body; equal.len()].into()));
+                    parts.push(self.intern(Node::Causal(loops)));
+                }
+                _ => parts.extend_from_slice(equal),
+            }
+        }
+        parts.sort_unstable();
+        parts
     }
 
     /// `parts` side by side, with the one at `index` replaced.

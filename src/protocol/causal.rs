@@ -68,8 +68,9 @@ impl Walk<'_> {
                 Ok((edges, (!left.is_empty()).then(|| self.store.alt(&left))))
             }
             Node::Turns(turns) => Ok(self.store.overtake_in_turn(turns, action)),
+            Node::Pool(pool) => self.overtake_pool(pool, action),
             Node::Par(mut parts) => {
-                if let Some(grouped) = self.store.take_turns(&parts, |_, it| Some(it), |_, it| it) {
+                if let Some(grouped) = self.group_loops(&parts)? {
                     let grouped = self.store.par(&grouped);
                     return self.overtake_through(term, grouped, action);
                 }

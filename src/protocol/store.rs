@@ -252,6 +252,9 @@ impl Store {
             Node::Par(ref parts) => self.stops_unless(false, parts),
             Node::Alt(ref parts) => self.stops_unless(true, parts),
             Node::Star(_) => Some(true),
+            Node::Pool(ref pool) => {
+                self.stops_unless(false, &pool.begun().map(|it| it.0).collect::<Vec<_>>())
+            }
             Node::Turns(ref turns) => Some(turns.owes_nothing()),
             Node::Causal(inner) | Node::Traced(_, inner) => self.summary(inner).stops,
             Node::Call { .. } | Node::Remainder { .. } => None,

@@ -103,6 +103,11 @@ impl Walk<'_> {
             Node::Alt(ref parts) | Node::Par(ref parts) => (parts[..].into(), causal),
             Node::Bind { action, body, .. } => ([action, body][..].into(), causal),
             Node::Causal(inner) => ([inner][..].into(), true),
+            Node::Pool(ref pool) => {
+                let begun: Vec<_> = pool.begun().collect();
+                let count = |(part, count)| Ok(self.queued(part, channel, true)? * count as isize);
+                return begun.into_iter().map(count).sum();
+            }
             Node::Turns(ref turns) => {
                 let owed = |kind| self.store.owed(turns, Action { kind, ..channel }) as isize;
                 return Ok(owed(Kind::Receive) - owed(Kind::Send));

@@ -1,5 +1,6 @@
 //! The syntax of protocols. Every state of a protocol is a term too.
 
+use super::pool::Pool;
 use super::turns::Turns;
 use super::{Action, SortId};
 
@@ -67,6 +68,8 @@ pub enum Node {
     Causal(Term),
     /// Under `causal`, equal loops that are dealt their rounds in turn.
     Turns(Turns),
+    /// Under `causal`, equal loops that take jobs from one sender.
+    Pool(Box<Pool>),
     Call {
         id: u32,
         env: Term,
@@ -100,6 +103,10 @@ impl Node {
             Self::Act(_, guard) => visit(guard.env),
             Self::Star(inner) | Self::Causal(inner) | Self::Past(inner, _) => visit(inner),
             Self::Turns(ref turns) => visit(turns.round),
+            Self::Pool(ref pool) => {
+                visit(pool.round);
+                pool.begun().for_each(|(part, _)| visit(part));
+            }
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {
                 visit(call);
@@ -127,6 +134,7 @@ impl Node {
         match self {
             Self::Alt(parts) | Self::Par(parts) => size_of_val(&**parts),
             Self::Turns(turns) => turns.heap_bytes(),
+            Self::Pool(pool) => pool.heap_bytes(),
             Self::Env(entries) => size_of_val(&**entries),
             _ => 0,
         }

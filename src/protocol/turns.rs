@@ -9,7 +9,6 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::build::Terms;
 use super::causal::Outcome;
 use super::derive::Edges;
 use super::{Action, Edge, Guard, Node, Store, Term};
@@ -62,45 +61,18 @@ struct Step {
 type Line = SmallVec<[Step; 4]>;
 
 impl Store {
-    /// Sorted `parts`, with each group of equal loops as one part. `loop_in` finds a part's loop,
-    /// and `wrap` makes a part of a group. `None` if there is no group.
-    pub(super) fn take_turns(
-        &mut self,
-        parts: &[Term],
-        loop_in: impl Fn(&Self, Term) -> Option<Term>,
-        wrap: impl Fn(&mut Self, Term) -> Term,
-    ) -> Option<Terms> {
-        if parts.windows(2).all(|two| two[0] != two[1]) {
-            return None;
-        }
-        let mut grouped = Terms::new();
-        for equal in parts.chunk_by(|a, b| a == b) {
-            let found = loop_in(self, equal[0]).filter(|_| equal.len() > 1);
-            match found.and_then(|it| self.turns_of(it, equal.len() as u32)) {
-                Some(turns) => {
-                    let turns = self.turns(turns);
-                    grouped.push(wrap(self, turns));
-                }
-                None => grouped.extend_from_slice(equal),
-            }
-        }
-        (grouped.len() < parts.len()).then_some(grouped)
-    }
-
-    /// `None` unless the term is a loop whose rounds all have the same actions, each once.
-    fn turns_of(&self, term: Term, loops: u32) -> Option<Turns> {
-        let Node::Star(round) = *self.node(term) else {
-            return None;
-        };
+    /// So many loops of a round, or `None` unless it always has the same actions, each once.
+    pub(super) fn turns_of(&mut self, round: Term, loops: u32) -> Option<Term> {
         let mut actions: Vec<_> = self.line(round)?.iter().map(|step| step.action).collect();
         actions.sort_unstable();
         let differ = actions.windows(2).all(|two| two[0] != two[1]);
-        differ.then(|| Turns {
+        let turns = Turns {
             round,
             loops,
             ending: false,
             owed: vec![0; actions.len()].into(),
-        })
+        };
+        differ.then(|| self.turns(turns))
     }
 
     fn turns(&mut self, turns: Turns) -> Term {

@@ -239,6 +239,10 @@ impl<'a> Walk<'a> {
             }
             Node::Alt(parts) => Ok(self.count_stopping(&parts)? > 0),
             Node::Par(parts) => Ok(self.count_stopping(&parts)? == parts.len()),
+            Node::Pool(pool) => {
+                let parts: Vec<_> = pool.begun().map(|(part, _)| part).collect();
+                Ok(self.count_stopping(&parts)? == parts.len())
+            }
             Node::Causal(body) => self.stops(body),
             Node::Traced(past, state) => self.in_past(past, |walk| walk.stops(state)),
             _ if self.stopping.insert(term) => {

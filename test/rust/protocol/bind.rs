@@ -172,6 +172,38 @@ fn instances_overlap_under_causal_in_order() {
 }
 
 #[test]
+fn a_pool_answers_the_jobs_that_it_has_taken_in_any_order() {
+    const WORKERS: u64 = 20;
+    const JOBS: u64 = 200;
+    let worker = group(
+        "star",
+        [bind(act("async", "a", "b"), &[same("async", "b", "c")])],
+    );
+    let pool = group("par", vec![worker; WORKERS as usize]);
+    for closed in [false, true] {
+        let closes = closed.then(|| act("close", "a", "b"));
+        let mut host = Host::new(&group("causal", [pool.clone()].into_iter().chain(closes)));
+        let (mut rng, mut taken) = (Rng::with_seed(1), Vec::new());
+        assert!((0..JOBS).all(|id| host.allows(Send, "a", "b", id)));
+        for id in 0..JOBS + WORKERS {
+            if id >= WORKERS {
+                assert!(!host.allows(Receive, "a", "b", 0) && !host.allows(Send, "b", "c", id));
+                let done = taken.swap_remove(rng.usize(..taken.len()));
+                assert!(host.allows(Send, "b", "c", done) && !host.allows(Send, "b", "c", done));
+            }
+            if id < JOBS {
+                assert!(host.allows(Receive, "a", "b", 0));
+                taken.push(id);
+            }
+        }
+        assert!(host.slots.is_empty() && host.monitor.accepting() == Ok(false));
+        assert_eq!(host.allows(Close, "a", "b", 0), closed);
+        assert!((0..JOBS).all(|_| host.allows(Receive, "b", "c", 0)));
+        assert_eq!(host.monitor.accepting(), Ok(true));
+    }
+}
+
+#[test]
 fn instances_overlap_under_par_in_any_order() {
     for width in [3, 40] {
         let mut host = Host::new(&group("par", (0..width).map(|_| exchange("sync"))));

@@ -280,10 +280,44 @@ fn a_loop_with_several_senders_is_swapping_too() {
     );
 }
 
-/// Equal loops of a few messages, and then some more.
+fn fixed_line(rng: &mut Rng, roles: u32) -> Vec<Form> {
+    (0..rng.usize(1..4)).map(|_| message(rng, roles)).collect()
+}
+
+/// What role 1 may send after it has taken a job.
+fn results(rng: &mut Rng, roles: u32, depth: u32) -> Form {
+    let two = |rng: &mut Rng| [0, 1].map(|_| results(rng, roles, depth - 1)).into();
+    let to = rng.choice([0, 2, 2, 2, 2, roles - 1, roles - 1]).unwrap();
+    match rng.u8(..if depth == 0 { 4 } else { 11 }) {
+        0 => Form::Sync(1, to),
+        1..4 => Form::Async(1, to),
+        4..6 => Form::Alt(two(rng)),
+        6..8 => Form::Cat(two(rng)),
+        8 => Form::Par(two(rng)),
+        9 => Form::Alt(vec![Form::Cat(vec![]), results(rng, roles, depth - 1)]),
+        _ => Form::Star(Box::new(results(rng, roles, depth - 1))),
+    }
+}
+
+fn job_and_results(rng: &mut Rng, roles: u32) -> Vec<Form> {
+    let job = if rng.u8(..4) == 0 {
+        Form::Sync
+    } else {
+        Form::Async
+    };
+    let round = [job(0, 1), results(rng, roles, 2)];
+    let answer = (rng.u8(..4) == 0).then_some(Form::Async(1, 0));
+    round.into_iter().chain(answer).collect()
+}
+
+/// Equal loops, and then some more messages.
 fn pool(rng: &mut Rng, apart: bool) -> Sample {
     let (roles, loops) = (rng.u32(3..5), rng.usize(2..4));
-    let round: Vec<_> = (0..rng.usize(1..4)).map(|_| message(rng, roles)).collect();
+    let round = if rng.bool() {
+        fixed_line
+    } else {
+        job_and_results
+    }(rng, roles);
     let after = (0..rng.usize(..3)).map(|_| message(rng, roles));
     // Rounds behind calls of different names are not seen to be equal.
     let one = |index| match apart {
@@ -299,8 +333,8 @@ fn pool(rng: &mut Rng, apart: bool) -> Sample {
 }
 
 #[test]
-fn equal_loops_that_take_turns_lose_no_run() {
-    for seed in 0..300 {
+fn equal_loops_run_as_a_group_keep_their_runs() {
+    for seed in 0..400 {
         let samples = [false, true].map(|apart| pool(&mut Rng::with_seed(seed), apart));
         let mut spaces = [0, 1].map(|at| Space::new(samples[at].load()));
         let mut rng = Rng::with_seed(seed);
