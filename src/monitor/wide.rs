@@ -1,6 +1,7 @@
 //! A `par` as separate parts, with an index from each action to the parts that could take it.
 
 mod refill;
+mod seniority;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -8,7 +9,9 @@ use smallvec::SmallVec;
 use super::Verdicts;
 use super::holdings::Holder;
 use super::run::{Choices, Path, Run};
-use crate::protocol::{Action, Edge, Flags, Halt, Lazy, Move, Node, Request, SortId, Store, Term};
+use crate::protocol::{
+    Action, Edge, Flags, Halt, Kind, Lazy, Move, Node, Request, SortId, Store, Term,
+};
 
 #[derive(Default)]
 pub struct Wide {
@@ -27,6 +30,10 @@ pub struct Wide {
     /// The place whose routes cover a term. Like a shortcut, it is only good within one epoch.
     homes: FxHashMap<Term, (u32, Routing)>,
     epoch: u64,
+    /// Counts commits.
+    clock: u64,
+    /// The kind of action in the last gather.
+    gathered: Option<Kind>,
 }
 
 #[derive(Default)]
@@ -49,6 +56,8 @@ struct Part {
     run: Run,
     routing: Routing,
     unsettled: bool,
+    /// When the message was enqueued that it waits to have dequeued, if that is known.
+    enqueued: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +88,7 @@ impl Wide {
             epoch: holder.store.epoch,
             ..Self::default()
         });
-        wide.add_all(holder, par);
+        wide.add_all(holder, par, seniority::AT_START);
         wide.routes.reserve(2 * wide.parts.len());
         wide
     }
@@ -102,22 +111,24 @@ impl Wide {
         store.par(&parts)
     }
 
-    fn add_all(&mut self, holder: &mut Holder<'_>, par: Term) {
+    fn add_all(&mut self, holder: &mut Holder<'_>, par: Term, enqueued: Option<u64>) {
         for term in parts_of(holder.store, par) {
-            self.add(holder, term);
+            self.add(holder, term, enqueued);
         }
     }
 
-    fn add(&mut self, holder: &mut Holder<'_>, term: Term) {
+    fn add(&mut self, holder: &mut Holder<'_>, term: Term, enqueued: Option<u64>) {
         let run = Run::new(holder, term, self.level + 1);
         let index = if let Some(index) = self.vacant.pop() {
             std::mem::replace(&mut self.parts[index as usize].run, run).release(holder);
+            self.parts[index as usize].enqueued = enqueued;
             index
         } else {
             self.parts.push(Part {
                 run,
                 routing: Routing::Stepwise,
                 unsettled: false,
+                enqueued,
             });
             self.parts.len() as u32 - 1
         };
@@ -263,6 +274,11 @@ impl Wide {
         if !self.stale.is_empty() {
             self.refresh(store)?;
         }
+        self.gathered = Some(action.kind);
+        let juniors = match action.kind {
+            Kind::Receive => self.juniors(store, action)?,
+            _ => Vec::new(),
+        };
         let routed = self
             .routes
             .get(&action.packed())
@@ -275,7 +291,9 @@ impl Wide {
                 continue;
             }
             let (state, before) = (part.run.plain(), choices.len());
-            if state.is_some_and(|term| seen.contains(&term)) {
+            if state.is_some_and(|term| seen.contains(&term))
+                || juniors.binary_search(&index).is_ok()
+            {
                 continue;
             }
             part.run
@@ -292,9 +310,10 @@ impl Wide {
         let run = &mut self.parts[index as usize].run;
         let forks = run.plain().is_some() && matches!(holder.store.node(to), Node::Par(_));
         run.commit(holder, path, level, if forks { Term::END } else { to });
+        self.parts[index as usize].enqueued = self.enqueue_time();
         self.moved(index);
         if forks {
-            self.add_all(holder, to);
+            self.add_all(holder, to, None);
         }
     }
 

@@ -21,6 +21,8 @@ pub enum Rewrite {
     Assign { variable: u32, slot: u32 },
     /// Replaces `FRESH`.
     Settle { slot: u32 },
+    /// Makes all slots the same.
+    Forget,
 }
 
 pub fn flags(bindings: &[(u32, u32)]) -> Flags {
@@ -56,9 +58,17 @@ impl Store {
 
     /// The state after a binding action whose payload is kept in `slot`.
     pub fn settle(&mut self, term: Term, slot: u32) -> Lazy<Term> {
-        let rewrite = Rewrite::Settle { slot };
+        self.rewritten(term, Rewrite::Settle { slot })
+    }
+
+    /// The same for all terms that differ only in the slots that they read.
+    pub fn without_slots(&mut self, term: Term) -> Lazy<Term> {
+        self.rewritten(term, Rewrite::Forget)
+    }
+
+    fn rewritten(&mut self, term: Term, rewrite: Rewrite) -> Lazy<Term> {
         match self.caches.rewrites.get(&(term, rewrite)) {
-            Some(&settled) => Ok(settled),
+            Some(&known) => Ok(known),
             None => self.walk(|walk| walk.rewrite(term, rewrite)),
         }
     }
@@ -95,6 +105,7 @@ impl Rewrite {
         match self {
             Self::Assign { slot, .. } => slot != UNBOUND && store.has(term, Flags::OPEN),
             Self::Settle { .. } => store.has(term, Flags::FRESH),
+            Self::Forget => store.has(term, Flags::HOLDS),
         }
     }
 
@@ -102,6 +113,7 @@ impl Rewrite {
         match self {
             Self::Assign { variable, slot } if binding == (variable, UNBOUND) => (variable, slot),
             Self::Settle { slot } if binding.1 == FRESH => (binding.0, slot),
+            Self::Forget if binding.1 < FRESH => (binding.0, 0),
             _ => binding,
         }
     }
@@ -161,7 +173,7 @@ impl Walk<'_> {
             | Node::Call { env: inner, .. } => *inner = self.rewrite(*inner, how)?,
             Node::Pool(pool) => {
                 pool.round = self.rewrite(pool.round, how)?;
-                for part in pool.begun_mut() {
+                for part in pool.owed_mut() {
                     *part = self.rewrite(*part, how)?;
                 }
                 return Ok(self.store.pool(pool.clone()));

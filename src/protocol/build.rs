@@ -91,13 +91,15 @@ impl Store {
         }
     }
 
-    /// Puts equal causal loops under one `causal`, where they can be run as a group.
+    /// Puts equal causal loops or rounds under one `causal`, where they can be run as a group.
     fn with_loops_together(&mut self, sorted: &[Term]) -> Vec<Term> {
+        let may_group =
+            |head: &Node| matches!(head, Node::Star(_) | Node::Bind { .. } | Node::Call { .. });
         let mut parts = Vec::with_capacity(sorted.len());
         for equal in sorted.chunk_by(|a, b| a == b) {
             match *self.node(equal[0]) {
                 Node::Causal(body)
-                    if equal.len() > 1 && matches!(self.node(body), Node::Star(_)) =>
+                    if equal.len() > 1 && may_group(self.node(self.uncons(body).0)) =>
                 {
                     let loops = self.intern(Node::Par(vec![body; equal.len()].into()));
                     parts.push(self.intern(Node::Causal(loops)));

@@ -14,6 +14,7 @@ struct Seen {
     parts: usize,
     job: Option<Action>,
     results: Vec<Action>,
+    binds: bool,
 }
 
 /// A place in a round.
@@ -68,30 +69,37 @@ impl Walk<'_> {
     pub(super) fn group_loops(&mut self, parts: &[Term]) -> Walked<Option<Terms>> {
         let mut grouped = Terms::new();
         for equal in parts.chunk_by(|a, b| a == b) {
-            let group = match *self.store.node(equal[0]) {
-                Node::Star(round) if equal.len() > 1 => self.group(round, equal.len() as u32)?,
-                _ => None,
+            let group = match equal {
+                [_] => None,
+                _ => self.group(equal[0], equal.len() as u32)?,
             };
             grouped.extend_from_slice(group.as_ref().map_or(equal, std::slice::from_ref));
         }
         Ok((grouped.len() < parts.len()).then_some(grouped))
     }
 
-    fn group(&mut self, round: Term, loops: u32) -> Walked<Option<Term>> {
-        let turns = self.store.turns_of(round, loops);
+    fn group(&mut self, part: Term, count: u32) -> Walked<Option<Term>> {
+        let (round, turns) = match *self.store.node(part) {
+            Node::Star(round) => (round, self.store.turns_of(round, count)),
+            _ => (part, None),
+        };
         // In a history, dequeues differ by their sorts.
         if turns.is_some() || self.past != Term::NONE {
             return Ok(turns);
         }
         let mut seen = Seen::default();
         let end = self.follow_round(round, Place::default(), &mut seen)?;
+        // Single rounds have few states anyway, unless their payloads tell them apart.
+        let repeats = round != part;
         let job = end.and_then(|end| seen.job(end));
-        Ok(job.map(|job| self.store.pool(Pool::new(round, job, loops))))
+        let job = job.filter(|_| repeats || seen.binds);
+        Ok(job.map(|job| self.store.pool(Pool::new(round, job, count, repeats))))
     }
 
     /// The place after a part of a round, or `None` if the round is not a job and its results.
     fn follow_round(&mut self, term: Term, place: Place, seen: &mut Seen) -> Walked<Option<Place>> {
         seen.parts += 1;
+        seen.binds |= matches!(self.store.node(term), Node::Bind { .. });
         let between_messages = place.begun && place.awaited.is_none();
         let (branches, in_parallel): (Terms, _) = match self.store.node(term).clone() {
             _ if seen.parts > MAX_PARTS => return Ok(None),

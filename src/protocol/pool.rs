@@ -14,10 +14,12 @@ type Counted = Vec<(Term, u64)>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pool {
-    /// `END` once no round may begin.
+    /// What the loops repeat. `END` once they may not begin again.
     pub round: Term,
     job: Job,
     loops: u32,
+    /// The rounds that must still begin, where the parts are single rounds and not loops.
+    unbegun: Counted,
     /// The rounds whose job is in the queue, oldest first.
     waiting: Counted,
     /// The rounds whose job has been taken.
@@ -52,27 +54,40 @@ fn join_neighbours(counted: &mut Counted) {
 }
 
 impl Pool {
-    pub fn new(round: Term, job: Job, loops: u32) -> Box<Self> {
+    pub fn new(round: Term, job: Job, loops: u32, repeats: bool) -> Box<Self> {
         let [waiting, busy, sent] = Default::default();
+        let (round, unbegun) = match repeats {
+            true => (round, Vec::new()),
+            false => (Term::END, vec![(round, u64::from(loops))]),
+        };
         Box::new(Self {
             round,
             job,
             loops,
+            unbegun,
             waiting,
             busy,
             sent,
         })
     }
 
-    /// What is left of the rounds that have begun, each with its number.
-    pub fn begun(&self) -> impl Iterator<Item = (Term, u64)> {
-        let all = self.waiting.iter().chain(&self.busy).chain(&self.sent);
-        all.copied()
+    /// What is left of the rounds that have begun or must, each with its number.
+    pub fn owed(&self) -> impl Iterator<Item = (Term, u64)> {
+        let all = [&self.waiting, &self.busy, &self.sent, &self.unbegun];
+        all.into_iter().flatten().copied()
     }
 
-    pub fn begun_mut(&mut self) -> impl Iterator<Item = &mut Term> {
-        let all = [&mut self.waiting, &mut self.busy, &mut self.sent];
-        all.into_iter().flatten().map(|(term, _)| term)
+    pub fn owed_mut(&mut self) -> impl Iterator<Item = &mut Term> {
+        self.lists().into_iter().flatten().map(|(term, _)| term)
+    }
+
+    fn lists(&mut self) -> [&mut Counted; 4] {
+        [
+            &mut self.waiting,
+            &mut self.busy,
+            &mut self.sent,
+            &mut self.unbegun,
+        ]
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -85,10 +100,8 @@ impl Store {
     pub(super) fn pool(&mut self, mut pool: Box<Pool>) -> Term {
         pool.busy.sort_unstable();
         pool.sent.sort_unstable();
-        for counted in [&mut pool.waiting, &mut pool.busy, &mut pool.sent] {
-            join_neighbours(counted);
-        }
-        if pool.round == Term::END && pool.begun().next().is_none() {
+        pool.lists().into_iter().for_each(join_neighbours);
+        if pool.round == Term::END && pool.owed().next().is_none() {
             return Term::END;
         }
         self.intern(Node::Pool(pool))
@@ -150,10 +163,18 @@ impl Walk<'_> {
         let needs_loop = answered || !queued;
         let in_use = total(&pool.waiting) + total(&pool.busy);
         let pools = self.with_room(pool, if needs_loop { in_use } else { 0 })?;
-        let (own, _) = self.overtake(pool.round, put)?;
-        self.lift(&pools, &own, |next, rest| match queued {
-            true => next.waiting.push((rest, 1)),
-            false => next.busy.push((rest, 1)),
+        let round = pool.unbegun.first().map_or(pool.round, |it| it.0);
+        let (own, _) = self.overtake(round, put)?;
+        self.lift(&pools, &own, |next, rest| {
+            if !next.unbegun.is_empty() {
+                remove_one(&mut next.unbegun, 0);
+            }
+            let list = if queued {
+                &mut next.waiting
+            } else {
+                &mut next.busy
+            };
+            list.push((rest, 1));
         })
     }
 
@@ -206,7 +227,7 @@ impl Walk<'_> {
     }
 
     fn pass_pool(&mut self, mut pool: Box<Pool>, action: Action) -> Walked<Option<Term>> {
-        for term in pool.begun_mut() {
+        for term in pool.owed_mut() {
             match self.overtake(*term, action)?.1 {
                 Some(left) => *term = left,
                 None => return Ok(None),

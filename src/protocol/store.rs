@@ -253,7 +253,7 @@ impl Store {
             Node::Alt(ref parts) => self.stops_unless(true, parts),
             Node::Star(_) => Some(true),
             Node::Pool(ref pool) => {
-                self.stops_unless(false, &pool.begun().map(|it| it.0).collect::<Vec<_>>())
+                self.stops_unless(false, &pool.owed().map(|it| it.0).collect::<Vec<_>>())
             }
             Node::Turns(ref turns) => Some(turns.owes_nothing()),
             Node::Causal(inner) | Node::Traced(_, inner) => self.summary(inner).stops,

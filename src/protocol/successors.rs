@@ -104,9 +104,9 @@ impl Walk<'_> {
             Node::Bind { action, body, .. } => ([action, body][..].into(), causal),
             Node::Causal(inner) => ([inner][..].into(), true),
             Node::Pool(ref pool) => {
-                let begun: Vec<_> = pool.begun().collect();
+                let owed: Vec<_> = pool.owed().collect();
                 let count = |(part, count)| Ok(self.queued(part, channel, true)? * count as isize);
-                return begun.into_iter().map(count).sum();
+                return owed.into_iter().map(count).sum();
             }
             Node::Turns(ref turns) => {
                 let owed = |kind| self.store.owed(turns, Action { kind, ..channel }) as isize;

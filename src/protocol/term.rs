@@ -105,7 +105,7 @@ impl Node {
             Self::Turns(ref turns) => visit(turns.round),
             Self::Pool(ref pool) => {
                 visit(pool.round);
-                pool.begun().for_each(|(part, _)| visit(part));
+                pool.owed().for_each(|(part, _)| visit(part));
             }
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {

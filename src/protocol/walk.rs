@@ -240,7 +240,7 @@ impl<'a> Walk<'a> {
             Node::Alt(parts) => Ok(self.count_stopping(&parts)? > 0),
             Node::Par(parts) => Ok(self.count_stopping(&parts)? == parts.len()),
             Node::Pool(pool) => {
-                let parts: Vec<_> = pool.begun().map(|(part, _)| part).collect();
+                let parts: Vec<_> = pool.owed().map(|(part, _)| part).collect();
                 Ok(self.count_stopping(&parts)? == parts.len())
             }
             Node::Causal(body) => self.stops(body),

@@ -1,5 +1,6 @@
 //! Starting a `par` in the places of a finished one, so that a loop builds its routes once.
 
+use super::seniority::AT_START;
 use super::{Wide, parts_of};
 use crate::monitor::holdings::Holder;
 use crate::protocol::{Flags, Store, Term};
@@ -33,7 +34,7 @@ impl Wide {
             };
             let part = &mut self.parts[index as usize];
             part.run.restart(holder, term, level + 1);
-            part.routing = routing;
+            (part.routing, part.enqueued) = (routing, AT_START);
             if part.run.plain().is_some() {
                 self.unsettle(index);
             } else {
@@ -42,7 +43,7 @@ impl Wide {
         }
         for term in strangers {
             self.offer_place(holder.store, term);
-            self.add(holder, term);
+            self.add(holder, term, AT_START);
         }
         true
     }

@@ -219,6 +219,54 @@ fn instances_overlap_under_par_in_any_order() {
 }
 
 #[test]
+fn buffered_instances_are_taken_in_the_order_of_their_queue() {
+    const WIDTH: usize = 40;
+    let batch = group("par", vec![exchange("async"); WIDTH]);
+    let loops = group("par", vec![group("star", [exchange("async")]); WIDTH]);
+    let batches = group("star", [batch.clone()]);
+    let closed = group("causal", [batch.clone(), act("close", "c", "s")]);
+    let causal = |part: &Value| group("causal", [part.clone()]);
+    for (protocol, rounds, closes) in [
+        (causal(&batch), 1, false),
+        (causal(&batches), 3, false),
+        (causal(&loops), 3, false),
+        (batch, 1, false),
+        (batches, 3, false),
+        (loops, 3, false),
+        (closed, 1, true),
+    ] {
+        let (mut host, mut rng) = (Host::new(&protocol), Rng::with_seed(1));
+        for _ in 0..rounds {
+            let (mut sent, mut next, mut taken, mut answered) = (0, 0, Vec::new(), 0);
+            while answered < WIDTH {
+                match rng.u8(..7) {
+                    0..4 if sent < WIDTH as u64 => {
+                        assert!(host.allows(Send, "c", "s", sent));
+                        sent += 1;
+                    }
+                    4..6 if next < sent => {
+                        assert!(host.allows(Receive, "c", "s", 0));
+                        taken.push(next);
+                        next += 1;
+                    }
+                    6 if !taken.is_empty() => {
+                        let id = taken.swap_remove(rng.usize(..taken.len()));
+                        assert!(!host.allows(Send, "s", "c", next), "{protocol}");
+                        assert!(host.allows(Send, "s", "c", id), "{protocol}");
+                        answered += 1;
+                    }
+                    _ => {}
+                }
+            }
+            assert_eq!(host.monitor.accepting(), Ok(false));
+            assert!((0..WIDTH).all(|_| host.allows(Receive, "s", "c", 0)));
+        }
+        assert_eq!(host.allows(Close, "c", "s", 0), closes);
+        assert!(host.slots.is_empty() && host.monitor.accepting() == Ok(true));
+    }
+}
+
+#[test]
 fn a_reader_waits_for_the_payload_even_under_causal() {
     let body = [act("sync", "e", "f"), same("sync", "c", "d")];
     let mut host = Host::new(&group("causal", [bind(act("sync", "a", "b"), &body)]));
