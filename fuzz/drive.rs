@@ -57,7 +57,8 @@ fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
     let protocol = hosted.protocol();
     let role = |name: &Option<String>| protocol.role(name.as_deref().unwrap_or("a")).unwrap();
     // An ambiguous protocol doubles its work with each step, until a limit that is seconds away.
-    for turn in (0..16).take_while(|_| protocol.cache_bytes() < 200_000) {
+    for turn in (0..16).take_while(|_| protocol.cache_bytes() < 200_000 && protocol.work() < 50_000)
+    {
         accepted(monitor.accepting())?;
         let before = accepted(monitor.expected())?;
         let mut action = Action {

@@ -176,7 +176,7 @@ impl Walk<'_> {
                 for part in pool.owed_mut() {
                     *part = self.rewrite(*part, how)?;
                 }
-                return Ok(self.store.pool(pool.clone()));
+                return Ok(self.store.pool((**pool).clone()));
             }
             Node::Turns(turns) => turns.round = self.rewrite(turns.round, how)?,
             Node::Remainder { call, guard, .. } => {

@@ -68,7 +68,7 @@ impl Walk<'_> {
                 Ok((edges, (!left.is_empty()).then(|| self.store.alt(&left))))
             }
             Node::Turns(turns) => Ok(self.store.overtake_in_turn(turns, action)),
-            Node::Pool(pool) => self.overtake_pool(pool, action),
+            Node::Pool(pool) => self.overtake_pool(*pool, action),
             Node::Par(mut parts) => {
                 if let Some(grouped) = self.group_loops(&parts)? {
                     let grouped = self.store.par(&grouped);

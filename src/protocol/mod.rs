@@ -156,4 +156,9 @@ impl Protocol {
     pub fn cache_bytes(&self) -> usize {
         self.lock().bytes
     }
+
+    /// How many terms have been visited so far, in all steps.
+    pub fn work(&self) -> usize {
+        self.lock().work
+    }
 }

@@ -54,13 +54,13 @@ fn join_neighbours(counted: &mut Counted) {
 }
 
 impl Pool {
-    pub fn new(round: Term, job: Job, loops: u32, repeats: bool) -> Box<Self> {
+    pub fn new(round: Term, job: Job, loops: u32, repeats: bool) -> Self {
         let [waiting, busy, sent] = Default::default();
         let (round, unbegun) = match repeats {
             true => (round, Vec::new()),
             false => (Term::END, vec![(round, u64::from(loops))]),
         };
-        Box::new(Self {
+        Self {
             round,
             job,
             loops,
@@ -68,7 +68,7 @@ impl Pool {
             waiting,
             busy,
             sent,
-        })
+        }
     }
 
     /// What is left of the rounds that have begun or must, each with its number.
@@ -97,19 +97,19 @@ impl Pool {
 }
 
 impl Store {
-    pub(super) fn pool(&mut self, mut pool: Box<Pool>) -> Term {
+    pub(super) fn pool(&mut self, mut pool: Pool) -> Term {
         pool.busy.sort_unstable();
         pool.sent.sort_unstable();
         pool.lists().into_iter().for_each(join_neighbours);
         if pool.round == Term::END && pool.owed().next().is_none() {
             return Term::END;
         }
-        self.intern(Node::Pool(pool))
+        self.intern(Node::Pool(Box::new(pool)))
     }
 }
 
 impl Walk<'_> {
-    pub(super) fn overtake_pool(&mut self, pool: Box<Pool>, action: Action) -> Walked<Outcome> {
+    pub(super) fn overtake_pool(&mut self, pool: Pool, action: Action) -> Walked<Outcome> {
         let put = pool.job.put;
         let edges = if action == put {
             self.put_job(&pool)?
@@ -122,14 +122,14 @@ impl Walk<'_> {
     }
 
     /// The pool with a loop to spare: as it is, or else without a round that may stop.
-    fn with_room(&mut self, pool: &Pool, in_use: u64) -> Walked<Vec<Box<Pool>>> {
+    fn with_room(&mut self, pool: &Pool, in_use: u64) -> Walked<Vec<Pool>> {
         if in_use < u64::from(pool.loops) {
-            return Ok(vec![Box::new(pool.clone())]);
+            return Ok(vec![pool.clone()]);
         }
         let mut pools = Vec::new();
         for (index, &(part, _)) in pool.busy.iter().enumerate() {
             if self.stops(part)? {
-                let mut next = Box::new(pool.clone());
+                let mut next = pool.clone();
                 remove_one(&mut next.busy, index);
                 pools.push(next);
             }
@@ -140,7 +140,7 @@ impl Walk<'_> {
     /// For each of the pools and each edge of a part, the pool that `place` makes of them.
     fn lift(
         &mut self,
-        pools: &[Box<Pool>],
+        pools: &[Pool],
         own: &Edges,
         place: impl Fn(&mut Pool, Term),
     ) -> Walked<Edges> {
@@ -196,7 +196,7 @@ impl Walk<'_> {
         for (index, &(part, _)) in pool.busy.iter().enumerate() {
             for Edge { guard, to } in self.overtake(part, action)?.0 {
                 self.spend(1 + pool.waiting.len() / 64)?;
-                let mut next = Box::new(pool.clone());
+                let mut next = pool.clone();
                 remove_one(&mut next.busy, index);
                 let rest = match apart {
                     Some(take) => self.set_apart(&mut next, to, take)?,
@@ -210,7 +210,7 @@ impl Walk<'_> {
         for (index, &(take, _)) in pool.sent.iter().enumerate() {
             let (own, _) = self.overtake(take, action)?;
             if !own.is_empty() {
-                let pools = [Box::new(pool.clone())];
+                let pools = [pool.clone()];
                 edges.extend(self.lift(&pools, &own, |next, _| remove_one(&mut next.sent, index))?);
             }
         }
@@ -226,7 +226,7 @@ impl Walk<'_> {
         Ok(to)
     }
 
-    fn pass_pool(&mut self, mut pool: Box<Pool>, action: Action) -> Walked<Option<Term>> {
+    fn pass_pool(&mut self, mut pool: Pool, action: Action) -> Walked<Option<Term>> {
         for term in pool.owed_mut() {
             match self.overtake(*term, action)?.1 {
                 Some(left) => *term = left,
