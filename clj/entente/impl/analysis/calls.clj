@@ -218,6 +218,13 @@
         entente.gradual/status (flow/give run state v/something)
         (unknown-code run state nil args)))))
 
+(defn- call-vector
+  "Unlike `nth`, a vector refuses an index that is not an integer."
+  [run state items index]
+  (if (and (v/constant? index) (not (clojure.lang.Util/isInteger index)))
+    (flow/throws run state IllegalArgumentException)
+    (call-pure run state 'nth [items index] false)))
+
 (defn invoke
   "Calls `f` on `args` for the current instruction. If `direct?`, these are the
   instruction's own operands, which a test may refine."
@@ -230,10 +237,10 @@
           (and (or (keyword? f) (symbol? f)) (<= 1 (count args) 2))
           (call-pure run state 'get (list* (first args) f (rest args)) false)
 
-          (and (or (set? f) (and (map? f) (not (record? f)))) (<= 1 (count args) 2))
+          (or (and (set? f) (= 1 (count args))) (and (map? f) (not (record? f)) (<= 1 (count args) 2)))
           (call-pure run state 'get (cons f args) false)
 
-          (and (vector? f) (= 1 (count args))) (call-pure run state 'nth (cons f args) false)
+          (and (vector? f) (= 1 (count args))) (call-vector run state f (first args))
           (ifn? f) (unknown-code run state f args)
           :else (flow/throws run state (if (nil? f) NullPointerException ClassCastException)))
     (unknown-code run state f args)))
