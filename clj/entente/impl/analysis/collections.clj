@@ -120,7 +120,7 @@
       range (when (every? #(t/all-of? % [Long Integer]) (if one? [] args))
               (risky (v/many ISeq (if (or one? (empty? args) (t/all-of? x [Long])) v/some-long v/some-int))))
       repeat (when (and (= 2 (count args)) (t/plain? y)) (risky (v/many ISeq y)))
-      with-meta (when (= 2 (count args)) {:values [x] :lost [y]})
+      with-meta (when (= 2 (count args)) {:values [x] :lost [y] :risky? true})
       nil)))
 
 (defn call

@@ -31,9 +31,9 @@
                    (if (reduced? acc) @acc (recur (next xs) acc)))
                  acc))))
     (reduce-kv [f init m]
-               (if (vector? m)
+               (if (and (vector? m) (not (instance? java.util.Map$Entry m)))
                  (reduce (fn [acc i] (f acc (int i) (nth m i))) init (range (count m)))
-                 (reduce (fn [acc [k v]] (f acc k v)) init m)))
+                 (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
     ;; Without a protocol, that an unknown call gives `reduced` here would only be a false alarm.
     (run! [f xs]
           (reduce (fn [_ x] (let [r (f x)] (when (and (or (m/session?) (not (m/unknown? r))) (reduced? r)) (reduced nil))))
@@ -117,10 +117,11 @@
     (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
 
     (update [m k f & args] (assoc m k (apply f (get m k) args)))
-    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (and (map? m) (not (record? m))) m {}) m))
+    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (instance? clojure.lang.IEditableCollection m) m {}) m))
     (merge-with [f & maps]
                 (when (some identity maps)
-                  (reduce (fn [a b] (reduce-kv (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v))) (or a {}) b)) maps)))
+                  (let [add (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v)))]
+                    (reduce (fn [a b] (reduce-kv add (or a {}) (seq b))) maps))))
     (get-in ([m path] (m/each get m path))
             ([m path default]
              (loop [m m path (seq path)]

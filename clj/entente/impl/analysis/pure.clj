@@ -260,12 +260,17 @@
                     (instance? clojure.lang.ChunkedCons x))))
 
 (defn- cannot-throw? [n args]
-  (case n
-    (str pr-str) (every? #(t/all-of? % [Number String Keyword Boolean]) args)
-    (< > <= >= == zero? pos? neg?) (every? #(t/all-of? % [Long Integer Double]) args)
-    ex-info (and (= 2 (count args)) (t/all-of? (first args) [String]) (t/all-of? (second args) [IPersistentMap]))
-    (atom volatile! class rand random-uuid ex-message) true
-    false))
+  (let [arity (count args)
+        numbers? (fn [] (every? #(t/all-of? % [Long Integer Double]) args))]
+    (case n
+      (str pr-str) (every? #(t/all-of? % [Number String Keyword Boolean]) args)
+      (< > <= >= ==) (and (pos? arity) (numbers?))
+      (zero? pos? neg?) (and (= 1 arity) (numbers?))
+      rand (and (<= arity 1) (numbers?))
+      ex-info (and (= 2 arity) (t/all-of? (first args) [String]) (t/all-of? (second args) [IPersistentMap]))
+      (atom volatile! class ex-message) (= 1 arity)
+      random-uuid (zero? arity)
+      false)))
 
 (defn- looks-inside?
   "False for the calls that only ask for an argument's class or number."

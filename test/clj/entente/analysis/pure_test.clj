@@ -1,5 +1,5 @@
 (ns entente.analysis.pure-test
-  "What the analysis says of a core function covers what the function really gives."
+  "What the analysis says of a core function covers what the function really gives or throws."
   (:require
    [clojure.test :refer [deftest is]]
    [entente.impl.analysis.pure :as pure]
@@ -18,15 +18,16 @@
     (or (not (v/constant? abstract)) (= abstract real))))
 
 (defn- faults [n args]
-  (when-let [[real] (try [(apply (ns-resolve 'clojure.core n) args)] (catch Throwable _ nil))]
+  (let [[real :as returned] (try [(apply (ns-resolve 'clojure.core n) args)] (catch Throwable _ nil))]
     (for [views (cond-> [(map (constantly v/anything) args) (map (comp t/blur v/summary) args)]
                   (next args) (conj (cons (v/summary (first args)) (map (comp t/blur v/summary) (rest args)))
                                     (cons (t/blur (v/summary (first args))) (map v/summary (rest args)))))
-          :when (not-any? #(covers? % real) (:values (pure/call n (vec views) (constantly true))))]
+          :let [{:keys [risky? throws values]} (pure/call n (vec views) (constantly true))]
+          :when (if returned (not-any? #(covers? % real) values) (not (or risky? throws)))]
       (cons n args))))
 
 (deftest results-on-unknown-arguments-cover-the-real-ones
-  (let [arguments (concat (map vector samples) (for [x samples y samples] [x y]))]
+  (let [arguments (concat (map vector samples) (for [x samples y samples] [x y]) (for [x samples] [x 0 x]))]
     (is (empty? (for [n (sort (remove unsafe pure/names))
                       fault (take 1 (mapcat #(faults n %) arguments))]
                   fault)))))

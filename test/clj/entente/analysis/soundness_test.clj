@@ -43,16 +43,6 @@
     (is (= :cast (sending (fn [_] (swap! calls inc)) (swap! calls inc))))
     (is (zero? @calls))))
 
-(deftest data-called-as-a-function-does-what-it-really-does
-  (is (empty? (for [f '[[:a :b] (first {:a :b}) #{1 :a} {1 :b :a :c} :a 'a "a" nil]
-                    args '[[] [1] [1N] [7] [4294967296] [1.5] [1/2] [\a] [:a] [nil] [{:a :b}] [(short 1)] [7 :d] [:a :d :e]]
-                    :let [form `(try (str ((identity ~f) ~@args))
-                                     (catch clojure.lang.ArityException ~'_ "arity")
-                                     (catch IllegalArgumentException ~'_ "argument")
-                                     (catch Exception ~'_ "other"))]
-                    :when (= :rejected (eval `(sending ~(eval form) ~form)))]
-                (cons f args)))))
-
 (deftest a-loop-that-does-not-settle-is-widened
   (is (= :proved (sending Long (loop [i 0] (if (outside) (recur (inc i)) i)))))
   (is (= :cast (sending #{0 1 2} (loop [i 0] (if (outside) (recur (inc i)) i)))))

@@ -1,0 +1,52 @@
+(ns entente.analysis.models-test
+  "On odd arguments too, the checker expects of a call what the call really does."
+  (:require
+   [clojure.test :refer [deftest is]]
+   [clojure.walk :as walk]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.spec :as s]))
+
+(defrecord Point [a])
+
+(defn- outcome-form
+  "Gives the result of `call` and its kind, or what it throws."
+  [call]
+  `(try (let [result# ~call]
+          [(vector? result#) (map? result#) (if (or (seq? result#) (record? result#)) (vec result#) result#)])
+        (catch clojure.lang.ArityException _# :arity)
+        (catch Exception _# :thrown)))
+
+(defn- ruled-out?
+  "True if the checker is sure that `call` does not do what it does."
+  [call]
+  (binding [*ns* (the-ns 'entente.analysis.models-test)]
+    (let [form (outcome-form call)]
+      (= :rejected (eval `(:verdict (g/check [k# (s/--> true "p" "q")]
+                                      (a/go (a/<! (k# "p" "q")))
+                                      (a/>!! (k# "p" "q") (= '~(eval form) ~form)))))))))
+
+(deftest data-called-as-a-function
+  (let [calls (for [f '[[:a :b] (first {:a :b}) #{1 :a} {1 :b :a :c} :a 'a "a" nil]
+                    args '[[] [1] [1N] [7] [4294967296] [1.5] [1/2] [\a] [:a] [nil] [{:a :b}] [(short 1)] [7 :d] [:a :d :e]]]
+                (cons (list 'identity f) args))]
+    (is (= [] (filterv ruled-out? calls)))))
+
+(def ^:private arguments
+  '[nil [] [1 2] (list [:a 1]) {:a 1} #{} "ab" 5 [nil false] (first {1 2}) (->Point 1)])
+
+(def ^:private modelled-calls
+  '[(dorun X) (reduce list 0 X) (reduce-kv conj [] X) (reduce-kv (fn [_ k _] (reduced k)) [] X) (run! identity X)
+    (mapv vector X [1]) (filterv identity X) (every? identity X) (some identity X) (group-by nil? X)
+    (map vector [] X) (remove identity X) (keep identity X) (map-indexed vector X) (mapcat (fn [_] X) [1 2])
+    (take-while identity X) (drop-while nil? X) (repeatedly X list) (take X (iterate inc 0)) (sort-by nil? X)
+    (transduce (mapcat identity) conj [] X) (vec (into X (map identity) [[:b 2]])) (update X 0 vector)
+    (update-vals X vector) (merge-with vector X {:a 2}) (merge-with vector {:a 2} X)
+    (get-in X [:a] 9) (get-in {:a 1} X) (assoc-in X [:a] 1) (update-in {} X vector)
+    (apply list 1 (seq X)) (take 3 (cycle X)) (with-meta X {}) (with-meta [1] X)])
+
+(deftest modelled-functions
+  (let [calls (for [call modelled-calls
+                    argument arguments]
+                (walk/postwalk-replace {'X (list 'identity argument)} call))]
+    (is (= [] (filterv ruled-out? calls)))))
