@@ -7,16 +7,21 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- added-milliseconds []
+(defn- added-milliseconds
+  "The JIT takes about a hundred compilations to settle, so the note gives the cost on the way there."
+  []
   (let [bindings ['k ::programs/bank]
         verdict (:verdict (programs/evaluate (list `g/check bindings programs/fifty-lines)))
         compiling (fn [form] (harness/nanos #(programs/evaluate (list `fn '[k] form))))
-        rounds (drop 20 (repeatedly 41 #(mapv compiling [programs/fifty-lines (list `g/session bindings programs/fifty-lines)])))]
+        rounds (vec (repeatedly 121 #(mapv compiling [programs/fifty-lines (list `g/session bindings programs/fifty-lines)])))
+        added (fn [from] (harness/median (map (fn [[plain checked]] (- checked plain)) (subvec rounds from (+ (long from) 21)))))]
     (when-not (= :proved verdict)
       (throw (ex-info "The session should be proved." {:verdict verdict})))
-    {:value (/ (double (harness/median (map (fn [[plain checked]] (- checked plain)) rounds))) 1e6)
+    {:value (/ (double (added 100)) 1e6)
      :unit "ms"
-     :note (str "the body alone compiles in " (harness/duration (harness/median (map first rounds))))}))
+     :note (format "after 100 compilations; %s after 20; the body alone compiles in %s"
+                   (harness/duration (added 20))
+                   (harness/duration (harness/median (map first (subvec rounds 100)))))}))
 
 (defn- exhausted [program n]
   (let [check (symbol "bench.compile.programs" program)
