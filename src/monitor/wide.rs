@@ -76,6 +76,10 @@ fn parts_of(store: &Store, par: Term) -> Box<[Term]> {
     }
 }
 
+fn parts_on(route: Option<&Route>) -> &[u32] {
+    route.map_or(&[], |it| &it.parts)
+}
+
 impl Wide {
     pub fn new(holder: &mut Holder<'_>, par: Term, level: usize) -> Box<Self> {
         if let Some(mut spare) = holder.spare().take() {
@@ -279,10 +283,7 @@ impl Wide {
             Kind::Receive => self.juniors(store, action)?,
             _ => Vec::new(),
         };
-        let routed = self
-            .routes
-            .get(&action.packed())
-            .map_or(&[][..], |it| &it.parts);
+        let routed = parts_on(self.routes.get(&action.packed()));
         // Parts in the same state are interchangeable, so one of them stands for all.
         let mut seen = SmallVec::<[Term; 8]>::new();
         for (at, &index) in routed.iter().chain(&self.unrouted).enumerate() {

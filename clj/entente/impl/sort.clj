@@ -106,8 +106,7 @@
 (defn like-by-parts
   "`like` for a shape whose source could stand for several, labelled with its parts."
   [shape head]
-  (let [text (binding [*print-length* nil *print-level* nil *print-meta* false *print-dup* false *print-namespace-maps* false]
-               (pr-str shape))]
+  (let [text (error/in-full shape)]
     (like shape (if head (str "(" head " " text ")") text))))
 
 (defn valid [spec source]

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Wide;
+use super::{Wide, parts_on};
 use crate::protocol::{Action, Flags, Kind, Lazy, Node, Store, Term};
 
 /// Older than any enqueue that a `Wide` has seen.
@@ -21,10 +21,7 @@ impl Wide {
     /// The parts that must leave this dequeue to an older one, sorted.
     pub(super) fn juniors(&self, store: &mut Store, take: Action) -> Lazy<Vec<u32>> {
         let (mut waiting, mut oldest) = (Vec::new(), FxHashMap::<Term, u64>::default());
-        let routed = self
-            .routes
-            .get(&take.packed())
-            .map_or(&[][..], |it| &it.parts);
+        let routed = parts_on(self.routes.get(&take.packed()));
         for &index in routed.iter().chain(&self.unrouted) {
             let part = &self.parts[index as usize];
             let holds = part.run.plain().filter(|&it| store.has(it, Flags::HOLDS));

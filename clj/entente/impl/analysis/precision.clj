@@ -39,6 +39,11 @@
                :when (and (not foreign) (or (named id) (and link (protocols (:protocol (links link))))))]
            id))))
 
+(defn escaped-non-cells
+  "`escaped-channels` without the cells in which models keep their state."
+  [found]
+  (set (remove (comp :cell? (:channels found)) (escaped-channels found))))
+
 (defn- notes [attempt]
   @(:notes (:analysis attempt)))
 
@@ -66,7 +71,7 @@
 
 (defn- doubts [{:keys [result] :as found}]
   {:faults (+ (count (filter :doubt (:sites result))) (count (:findings result)))
-   :escapes (count (remove (comp :cell? (:channels found)) (escaped-channels found)))})
+   :escapes (count (escaped-non-cells found))})
 
 (defn- with-atoms
   "`found`, or an attempt that follows atoms if that leaves less in doubt."

@@ -9,23 +9,12 @@
   (:require
    [entente.impl.analysis.collections :as collections]
    [entente.impl.analysis.types :as t]
-   [entente.impl.analysis.value :as v])
+   [entente.impl.analysis.value :as v]
+   [entente.impl.predicates :refer [class-tests fixed-integers]])
   (:import
    (clojure.lang Atom ExceptionInfo IPersistentMap IPersistentSet IPersistentVector ISeq Keyword Symbol Volatile)))
 
 (set! *warn-on-reflection* true)
-
-(def ^:private fixed-integers [Long Integer Short Byte])
-
-(def ^:private class-tests
-  {'associative? [clojure.lang.Associative] 'boolean? [Boolean] 'char? [Character]
-   'coll? [clojure.lang.IPersistentCollection] 'decimal? [BigDecimal] 'double? [Double]
-   'float? [Double Float] 'fn? [clojure.lang.Fn] 'ifn? [clojure.lang.IFn] 'int? fixed-integers
-   'integer? (conj fixed-integers clojure.lang.BigInt BigInteger) 'keyword? [Keyword]
-   'list? [clojure.lang.IPersistentList] 'map? [IPersistentMap] 'number? [Number]
-   'ratio? [clojure.lang.Ratio] 'record? [clojure.lang.IRecord] 'reduced? [clojure.lang.Reduced]
-   'seq? [ISeq] 'sequential? [clojure.lang.Sequential] 'set? [IPersistentSet] 'string? [String]
-   'symbol? [Symbol] 'uuid? [java.util.UUID] 'vector? [IPersistentVector]})
 
 (defn- doubles? [args]
   (and (some #(t/all-of? % [Double]) args) (every? #(t/all-of? % (conj fixed-integers Double)) args)))

@@ -56,7 +56,7 @@
 (defn- escapes
   "Where a channel or a `k` really went out of sight."
   [found]
-  (let [channels (set (remove (comp :cell? (:channels found)) (precision/escaped-channels found)))
+  (let [channels (precision/escaped-non-cells found)
         protocols (set (:protocols (:escaped (:result found))))
         linked (:linked (notes found))]
     (for [{:keys [things why] :as escape} (:escapes (notes found))

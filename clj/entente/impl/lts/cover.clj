@@ -2,27 +2,17 @@
   "Which actions of a new protocol are sure to allow an action of the old."
   (:require
    [clojure.edn :as edn]
+   [entente.impl.predicates :as predicates]
    [entente.impl.sort :as sort])
   (:import
    (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
 
-(def ^:private fixed-integers [Long Integer Short Byte])
-
 (def ^:private class-tests
-  {any? [Object]
-   boolean? [Boolean]
-   double? [Double]
-   float? [Double Float]
-   int? fixed-integers
-   integer? (conj fixed-integers clojure.lang.BigInt BigInteger)
-   keyword? [clojure.lang.Keyword]
-   map? [clojure.lang.IPersistentMap]
-   number? [Number]
-   some? [Object]
-   string? [String]
-   vector? [clojure.lang.IPersistentVector]})
+  (into {any? [Object] some? [Object]}
+        (for [n '[boolean? double? float? int? integer? keyword? map? number? string? vector?]]
+          [@(ns-resolve 'clojure.core n) (predicates/class-tests n)])))
 
 (defn- as-classes [{:keys [kind value]}]
   (case kind

@@ -5,6 +5,13 @@
 
 (set! *warn-on-reflection* true)
 
+(defn in-full
+  "A value as text, whatever the printer's settings."
+  [value]
+  (binding [*print-length* nil *print-level* nil *print-meta* false *print-dup* false
+            *print-readably* true *print-namespace-maps* false]
+    (pr-str value)))
+
 (defn brief
   "A value as text of bounded length. It may be an infinite seq."
   [value]

@@ -1,7 +1,8 @@
 (ns entente.impl.spec.source
   "Reading a protocol's source while it is compiled: its text, places and names."
   (:require
-   [clojure.string :as str]))
+   [clojure.string :as str]
+   [entente.impl.spec.error :as error]))
 
 (set! *warn-on-reflection* true)
 
@@ -30,9 +31,7 @@
     form))
 
 (defn text [form]
-  (binding [*print-length* nil *print-level* nil *print-meta* false *print-dup* false
-            *print-readably* true *print-namespace-maps* false]
-    (pr-str (rewrite as-typed form))))
+  (error/in-full (rewrite as-typed form)))
 
 (defn chunks
   "Text in pieces that fit a class file's constants."
