@@ -7,7 +7,6 @@
   :test-paths ["test/clj" "examples"]
   :resource-paths ["resources" "target/java" "target/native/release"]
   :target-path "target/lein"
-  :jar-exclusions [#"\.java$"]
   ;; The task is in script/tasks. It builds the Rust library and the Java classes.
   :prep-tasks ["build-native"]
   :profiles {:dev {:dependencies [[org.clojure/test.check "1.1.3"]]}

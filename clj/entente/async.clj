@@ -9,17 +9,17 @@
   (:require
    [clojure.core.async :as async]
    [clojure.core.async.impl.buffers :as buffers]
-   [entente.impl.channel :as channel]
-   [entente.impl.deprecated]
-   [entente.impl.flow :as flow]
-   [entente.impl.go :as go]
-   [entente.impl.hub]
-   [entente.impl.linking :as linking]
-   [entente.impl.operation :as operation]
-   [entente.impl.process :as process]
-   [entente.impl.unwinding :as unwinding])
+   [entente.impl.runtime.channel :as channel]
+   [entente.impl.runtime.combinators :as combinators]
+   [entente.impl.runtime.deprecated]
+   [entente.impl.runtime.go :as go]
+   [entente.impl.runtime.hub]
+   [entente.impl.runtime.linking :as linking]
+   [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.process :as process]
+   [entente.impl.runtime.unwinding :as unwinding])
   (:import
-   (entente.impl Operation$Style Thrown)))
+   (entente.impl.runtime Operation$Style Thrown)))
 
 (set! *warn-on-reflection* true)
 
@@ -221,15 +221,15 @@
      ;; A protocol's method gets a new root whenever the protocol is extended.
      (intern *ns* (with-meta name (conj facts more-meta)) (if (:protocol (meta source)) source @source)))))
 
-(doseq [source (concat (vals (ns-publics 'entente.impl.flow)) (vals (ns-publics 'entente.impl.hub)))]
+(doseq [source (concat (vals (ns-publics 'entente.impl.runtime.combinators)) (vals (ns-publics 'entente.impl.runtime.hub)))]
   (export! source))
 
-(doseq [source (vals (ns-publics 'entente.impl.deprecated))]
+(doseq [source (vals (ns-publics 'entente.impl.runtime.deprecated))]
   (export! source (:name (meta source)) {:deprecated "core.async"}))
 
-(export! #'flow/pipeline 'pipeline-blocking {:doc "Like `pipeline`, for a transducer that blocks."})
-(export! #'flow/onto-chan! 'onto-chan {:deprecated "core.async" :doc "Deprecated: use onto-chan!."})
-(export! #'flow/to-chan! 'to-chan {:deprecated "core.async" :doc "Deprecated: use to-chan!."})
+(export! #'combinators/pipeline 'pipeline-blocking {:doc "Like `pipeline`, for a transducer that blocks."})
+(export! #'combinators/onto-chan! 'onto-chan {:deprecated "core.async" :doc "Deprecated: use onto-chan!."})
+(export! #'combinators/to-chan! 'to-chan {:deprecated "core.async" :doc "Deprecated: use to-chan!."})
 
 ;; What is left neither makes an Entente channel nor starts a process: buffers,
 ;; timeout, tap, sub, admix and the like.

@@ -7,14 +7,14 @@
   and, or or not. A malformed term throws IllegalArgumentException."
   (:refer-clojure :exclude [cast cat loop send])
   (:require
-   [entente.impl.calculus.expression :as expression :refer [malformed]]
-   [entente.impl.calculus.insertion :as insertion]
-   [entente.impl.calculus.reduction :as reduction]
-   [entente.impl.calculus.safety :as safety]
-   [entente.impl.calculus.schedule :as schedule]
-   [entente.impl.calculus.types :as types]
-   [entente.impl.calculus.typing :as typing]
-   [entente.impl.lazy :as lazy]))
+   [entente.impl.support.lazy :as lazy]
+   [entente.impl.tools.calculus.expression :as expression :refer [malformed]]
+   [entente.impl.tools.calculus.insertion :as insertion]
+   [entente.impl.tools.calculus.reduction :as reduction]
+   [entente.impl.tools.calculus.safety :as safety]
+   [entente.impl.tools.calculus.schedule :as schedule]
+   [entente.impl.tools.calculus.types :as types]
+   [entente.impl.tools.calculus.typing :as typing]))
 
 (set! *warn-on-reflection* true)
 
@@ -190,7 +190,7 @@
 
 ;;; Reports
 
-(def ^:private report-text (lazy/resolved 'entente.impl.calculus.report/text))
+(def ^:private report-text (lazy/resolved 'entente.impl.tools.calculus.report/text))
 
 (defn show
   "A term or program as text. A report of g/check is shown as the program that was

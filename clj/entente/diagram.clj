@@ -9,13 +9,13 @@
   payload that matched several sorts, the picture is of what it still allows."
   (:require
    [clojure.java.io :as io]
-   [entente.impl.diagram.drawing :as drawing]
-   [entente.impl.diagram.events :as events]
-   [entente.impl.diagram.graphviz :as graphviz]
-   [entente.impl.diagram.sequence :as sequence]
-   [entente.impl.diagram.states :as states]
-   [entente.impl.lts.arguments :as arguments]
-   [entente.impl.lts.machine :as machine]))
+   [entente.impl.tools.diagram.drawing :as drawing]
+   [entente.impl.tools.diagram.events :as events]
+   [entente.impl.tools.diagram.graphviz :as graphviz]
+   [entente.impl.tools.diagram.sequence :as sequence]
+   [entente.impl.tools.diagram.states :as states]
+   [entente.impl.tools.lts.arguments :as arguments]
+   [entente.impl.tools.lts.machine :as machine]))
 
 (set! *warn-on-reflection* true)
 

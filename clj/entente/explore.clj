@@ -10,11 +10,11 @@
   with neither sort nor payload stands for any."
   (:require
    [clojure.string :as str]
-   [entente.impl.lts.arguments :as arguments]
-   [entente.impl.lts.cover :as cover]
-   [entente.impl.lts.machine :as machine]
-   [entente.impl.lts.walk :as walk]
-   [entente.impl.role :as role]))
+   [entente.impl.spec.role :as role]
+   [entente.impl.tools.lts.arguments :as arguments]
+   [entente.impl.tools.lts.cover :as cover]
+   [entente.impl.tools.lts.machine :as machine]
+   [entente.impl.tools.lts.walk :as walk]))
 
 (set! *warn-on-reflection* true)
 

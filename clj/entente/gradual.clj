@@ -3,10 +3,10 @@
   time where not."
   (:refer-clojure :exclude [defn])
   (:require
-   [entente.impl.automaton]
    [entente.impl.gradual.runtime]
-   [entente.impl.lazy :as lazy]
-   [entente.impl.session :as session]))
+   [entente.impl.runtime.session :as session]
+   [entente.impl.spec.automaton]
+   [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 

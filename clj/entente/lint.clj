@@ -5,8 +5,8 @@
   it. A run is infinite, or ends where the protocol may stop or is stuck."
   (:refer-clojure :exclude [and not or send])
   (:require
-   [entente.impl.lint.check :as check]
-   [entente.impl.lint.formula :as formula]))
+   [entente.impl.tools.lint.check :as check]
+   [entente.impl.tools.lint.formula :as formula]))
 
 (set! *warn-on-reflection* true)
 

@@ -8,12 +8,12 @@
   (:require
    [clojure.core :as core]
    [clojure.set :as set]
-   [entente.impl.lazy :as lazy]
-   [entente.impl.role :as role]
-   [entente.impl.sort :as sort]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.registry :as registry]
-   [entente.impl.spec.syntax :as syntax]))
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.sort :as sort]
+   [entente.impl.spec.syntax :as syntax]
+   [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 

@@ -5,7 +5,7 @@
   the channel, and with two ids that channel, or nil if there is none."
   (:require
    [entente.async :as a]
-   [entente.impl.role :as role]))
+   [entente.impl.spec.role :as role]))
 
 (set! *warn-on-reflection* true)
 

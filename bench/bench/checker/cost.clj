@@ -2,7 +2,7 @@
   "What one check costs this process. Its peak memory counts only in a fresh JVM on Linux."
   (:require
    [bench.harness :as harness]
-   [entente.impl.explore :as explore])
+   [entente.impl.frontend.checker :as checker])
   (:import
    (java.lang.management ManagementFactory)
    (java.nio.file Files Path)))
@@ -31,8 +31,8 @@
   "The cost of checking `program`, after warming up on a small part of it."
   [automata program]
   (dotimes [_ 20]
-    (explore/explore automata (assoc program :budget 100) nil))
-  (of-call #(let [{:keys [complete findings states]} (explore/explore automata program nil)]
+    (checker/explore automata (assoc program :budget 100) nil))
+  (of-call #(let [{:keys [complete findings states]} (checker/explore automata program nil)]
               {:states states
                :complete? complete
                :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))})))

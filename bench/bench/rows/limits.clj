@@ -4,12 +4,12 @@
    [bench.checker.cost :as cost]
    [bench.harness :as harness]
    [entente.async :as a]
-   [entente.impl.explore :as explore]
-   [entente.impl.native :as native]
+   [entente.impl.bridge.native :as native]
+   [entente.impl.frontend.checker :as checker]
    [entente.lint :as lint]
    [entente.spec :as s])
   (:import
-   (entente.impl Native)))
+   (entente.impl.bridge Native)))
 
 (set! *warn-on-reflection* true)
 
@@ -30,7 +30,7 @@
    "expansion with no action" #(step-through (s/loop again [i 0] (s/recur again (inc i))))
    "JSON size" #(native/with-unshared-handle [protocols (native/own (Native/protocolListNew))]
                   (Native/protocolListAddJson protocols (byte-array (* 257 1024 1024))))
-   "checker states" #(explore/explore [] {:version 1 :session false :main 0 :states [{:op :end}] :budget 100000001} nil)
+   "checker states" #(checker/explore [] {:version 1 :session false :main 0 :states [{:op :end}] :budget 100000001} nil)
    "lint states" #(lint/lint (s/loop again [i 0] message (s/recur again (inc i))))})
 
 (defn refusal [excess]

@@ -4,8 +4,8 @@
   Apart from lts?, whatever takes a machine also takes a protocol or its keyword."
   (:require
    [clojure.java.io :as io]
-   [entente.impl.lts.arguments :as arguments]
-   [entente.impl.lts.machine :as machine]))
+   [entente.impl.tools.lts.arguments :as arguments]
+   [entente.impl.tools.lts.machine :as machine]))
 
 (set! *warn-on-reflection* true)
 

@@ -14,7 +14,7 @@ use crate::protocol::Protocol;
 type Protocols = Vec<Arc<Protocol>>;
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolListNew(
+extern "system" fn Java_entente_impl_bridge_Native_protocolListNew(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
 ) -> Handle<Protocols> {
@@ -22,7 +22,7 @@ extern "system" fn Java_entente_impl_Native_protocolListNew(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolListAdd(
+extern "system" fn Java_entente_impl_bridge_Native_protocolListAdd(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut list: Handle<Protocols>,
@@ -36,7 +36,7 @@ extern "system" fn Java_entente_impl_Native_protocolListAdd(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolListAddJson<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolListAddJson<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut list: Handle<Protocols>,
@@ -51,7 +51,7 @@ extern "system" fn Java_entente_impl_Native_protocolListAddJson<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_checkerNew<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_checkerNew<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocols: Handle<Protocols>,
@@ -64,7 +64,7 @@ extern "system" fn Java_entente_impl_Native_checkerNew<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_checkerAdvance<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_checkerAdvance<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut checker: Handle<Checker>,
@@ -79,7 +79,7 @@ extern "system" fn Java_entente_impl_Native_checkerAdvance<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_checkerProgram<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_checkerProgram<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut checker: Handle<Checker>,

@@ -70,7 +70,7 @@ fn reply<T>(result: Lazy<T>) -> Result<Reply<T>> {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderNew<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_builderNew<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -83,7 +83,7 @@ extern "system" fn Java_entente_impl_Native_builderNew<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderOfMonitor<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_builderOfMonitor<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut monitor: Handle<Hosted>,
@@ -98,7 +98,7 @@ extern "system" fn Java_entente_impl_Native_builderOfMonitor<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderAdvance(
+extern "system" fn Java_entente_impl_bridge_Native_builderAdvance(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut building: Handle<Building>,
@@ -108,7 +108,7 @@ extern "system" fn Java_entente_impl_Native_builderAdvance(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderRequest<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_builderRequest<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut building: Handle<Building>,
@@ -120,7 +120,7 @@ extern "system" fn Java_entente_impl_Native_builderRequest<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_builderGraph(
+extern "system" fn Java_entente_impl_bridge_Native_builderGraph(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut building: Handle<Building>,
@@ -134,7 +134,7 @@ extern "system" fn Java_entente_impl_Native_builderGraph(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_spaceNew<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_spaceNew<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -147,7 +147,7 @@ extern "system" fn Java_entente_impl_Native_spaceNew<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_spaceState<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_spaceState<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut space: Handle<Space>,
@@ -161,7 +161,7 @@ extern "system" fn Java_entente_impl_Native_spaceState<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphState<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphState<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     graph: Handle<Graph>,
@@ -173,7 +173,7 @@ extern "system" fn Java_entente_impl_Native_graphState<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphSummary<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphSummary<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     graph: Handle<Graph>,
@@ -182,7 +182,7 @@ extern "system" fn Java_entente_impl_Native_graphSummary<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphRead<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphRead<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     text: JByteArray<'local>,
@@ -193,7 +193,7 @@ extern "system" fn Java_entente_impl_Native_graphRead<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphWrite<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphWrite<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     graph: Handle<Graph>,
@@ -208,7 +208,7 @@ extern "system" fn Java_entente_impl_Native_graphWrite<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphMinimise<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphMinimise<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     graph: Handle<Graph>,
@@ -224,7 +224,7 @@ extern "system" fn Java_entente_impl_Native_graphMinimise<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphBisimilar(
+extern "system" fn Java_entente_impl_bridge_Native_graphBisimilar(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     a: Handle<Graph>,
@@ -234,7 +234,7 @@ extern "system" fn Java_entente_impl_Native_graphBisimilar(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphTwin(
+extern "system" fn Java_entente_impl_bridge_Native_graphTwin(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     whole: Handle<Graph>,
@@ -246,7 +246,7 @@ extern "system" fn Java_entente_impl_Native_graphTwin(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphDifference<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphDifference<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     old: Handle<Graph>,
@@ -263,7 +263,7 @@ extern "system" fn Java_entente_impl_Native_graphDifference<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_graphLint<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_graphLint<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     graph: Handle<Graph>,
@@ -276,7 +276,7 @@ extern "system" fn Java_entente_impl_Native_graphLint<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_labelParse<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_labelParse<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     text: JByteArray<'local>,

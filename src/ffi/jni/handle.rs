@@ -1,4 +1,4 @@
-//! Rust values owned by an `entente.impl.Handle`, which cross JNI as a `long`.
+//! Rust values owned by an `entente.impl.bridge.Handle`, which cross JNI as a `long`.
 
 use std::any::TypeId;
 use std::marker::PhantomData;

@@ -1,4 +1,4 @@
-//! The native methods of `entente.impl.Native`.
+//! The native methods of `entente.impl.bridge.Native`.
 //!
 //! A method takes primitives, [`Handle`]s and UTF-8 byte arrays, and runs its body through
 //! [`guard`] or [`guard_primitive`], which turn errors and panics into Java exceptions.
@@ -48,8 +48,8 @@ fn guard_primitive<T: Default>(env: EnvUnowned<'_>, body: impl FnOnce() -> Resul
 #[cold]
 fn throw<T: Default>(mut env: EnvUnowned<'_>, error: &Error) -> T {
     let class = match error {
-        Error::Invalid(_) => jni_str!("entente/impl/CoreException$Invalid"),
-        Error::Limit(_) => jni_str!("entente/impl/CoreException$Limit"),
+        Error::Invalid(_) => jni_str!("entente/impl/bridge/CoreException$Invalid"),
+        Error::Limit(_) => jni_str!("entente/impl/bridge/CoreException$Limit"),
         Error::Internal(_) => jni_str!("java/lang/IllegalStateException"),
     };
     // Whatever the outcome, an exception is pending: ours, or the JVM's own (out of memory).
@@ -80,7 +80,7 @@ fn write_json<'local>(env: &mut Env<'local>, value: &impl Serialize) -> Result<J
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_version<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_version<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
 ) -> JByteArray<'local> {
@@ -90,7 +90,11 @@ extern "system" fn Java_entente_impl_Native_version<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_free(env: EnvUnowned<'_>, _: JClass<'_>, at: jlong) {
+extern "system" fn Java_entente_impl_bridge_Native_free(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    at: jlong,
+) {
     guard_primitive(env, || {
         // SAFETY: only the owner calls this, once, after the last call on the handle.
         unsafe { handle::free(at) };

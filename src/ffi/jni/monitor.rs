@@ -1,4 +1,4 @@
-//! Monitors. A reply is one `long`, which `entente.impl.Stepper` decodes: a tag and two fields.
+//! Monitors. A reply is one `long`, which `entente.impl.bridge.Stepper` decodes: a tag and two fields.
 //! What does not fit is left in `details`, for another call to fetch.
 
 use std::sync::Arc;
@@ -107,7 +107,7 @@ fn exclusive(handle: &mut Handle<Hosted>) -> Result<&mut Hosted> {
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_residualNew<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_residualNew<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -120,7 +120,7 @@ extern "system" fn Java_entente_impl_Native_residualNew<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorNew(
+extern "system" fn Java_entente_impl_bridge_Native_monitorNew(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     protocol: Handle<Arc<Protocol>>,
@@ -131,7 +131,7 @@ extern "system" fn Java_entente_impl_Native_monitorNew(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorOfResidual(
+extern "system" fn Java_entente_impl_bridge_Native_monitorOfResidual(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     graph: Handle<Arc<ResidualGraph>>,
@@ -142,7 +142,7 @@ extern "system" fn Java_entente_impl_Native_monitorOfResidual(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorStep(
+extern "system" fn Java_entente_impl_bridge_Native_monitorStep(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut monitor: Handle<Hosted>,
@@ -165,7 +165,7 @@ extern "system" fn Java_entente_impl_Native_monitorStep(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorAnswer(
+extern "system" fn Java_entente_impl_bridge_Native_monitorAnswer(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut monitor: Handle<Hosted>,
@@ -179,7 +179,7 @@ extern "system" fn Java_entente_impl_Native_monitorAnswer(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorAccepting(
+extern "system" fn Java_entente_impl_bridge_Native_monitorAccepting(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut monitor: Handle<Hosted>,
@@ -192,7 +192,7 @@ extern "system" fn Java_entente_impl_Native_monitorAccepting(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorExpected(
+extern "system" fn Java_entente_impl_bridge_Native_monitorExpected(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     mut monitor: Handle<Hosted>,
@@ -208,7 +208,7 @@ extern "system" fn Java_entente_impl_Native_monitorExpected(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_monitorDetails<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_monitorDetails<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut monitor: Handle<Hosted>,

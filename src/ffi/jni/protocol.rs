@@ -23,7 +23,7 @@ pub fn write_ints<'local>(env: &mut Env<'local>, ints: &[jint]) -> Result<JIntAr
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolNew(
+extern "system" fn Java_entente_impl_bridge_Native_protocolNew(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
 ) -> Handle<Arc<Protocol>> {
@@ -31,7 +31,7 @@ extern "system" fn Java_entente_impl_Native_protocolNew(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolRole<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolRole<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -44,7 +44,7 @@ extern "system" fn Java_entente_impl_Native_protocolRole<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolNameSort<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolNameSort<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -60,7 +60,7 @@ extern "system" fn Java_entente_impl_Native_protocolNameSort<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolDefineRoot<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolDefineRoot<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -73,7 +73,7 @@ extern "system" fn Java_entente_impl_Native_protocolDefineRoot<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolDefine<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolDefine<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -91,7 +91,7 @@ extern "system" fn Java_entente_impl_Native_protocolDefine<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolReleased<'local>(
+extern "system" fn Java_entente_impl_bridge_Native_protocolReleased<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
@@ -105,7 +105,7 @@ extern "system" fn Java_entente_impl_Native_protocolReleased<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolSetCacheBudget(
+extern "system" fn Java_entente_impl_bridge_Native_protocolSetCacheBudget(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     protocol: Handle<Arc<Protocol>>,
@@ -118,7 +118,7 @@ extern "system" fn Java_entente_impl_Native_protocolSetCacheBudget(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_Native_protocolCacheBytes(
+extern "system" fn Java_entente_impl_bridge_Native_protocolCacheBytes(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     protocol: Handle<Arc<Protocol>>,

@@ -2,7 +2,7 @@
   (:require
    [clojure.test :refer [are deftest is]]
    [entente.explore :as e]
-   [entente.impl.lint.explain :as explain]
+   [entente.impl.tools.lint.explain :as explain]
    [entente.spec :as s]
    [entente.spec.lts :as lts]))
 

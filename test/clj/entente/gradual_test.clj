@@ -5,7 +5,7 @@
    [demo]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.impl.analysis.precision :as precision]
+   [entente.impl.frontend.analysis.precision :as precision]
    [entente.spec :as s]
    [entente.test :refer [no-findings? proved?]]
    [relay :as r]

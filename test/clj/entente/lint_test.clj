@@ -3,7 +3,7 @@
    [clojure.java.io :as io]
    [clojure.string :as str]
    [clojure.test :refer [are deftest is testing]]
-   [entente.impl.lint.explain :as explain]
+   [entente.impl.tools.lint.explain :as explain]
    [entente.lint :as l]
    [entente.spec :as s]
    [entente.spec.lts :as lts])

@@ -2,7 +2,7 @@
   "Short texts for places and abstract values."
   (:require
    [clojure.string :as str]
-   [entente.impl.analysis.value :as v]))
+   [entente.impl.frontend.analysis.value :as v]))
 
 (set! *warn-on-reflection* true)
 

@@ -4,7 +4,7 @@
   (:require
    [clojure.string :as str]
    [entente.impl.gradual.describe :as describe]
-   [entente.impl.lazy :as lazy]))
+   [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 
@@ -138,8 +138,8 @@
   (str/join "\n" (lines (update report :findings (partial filter #(= :always (:certainty %))))
                         (filter #(= :rejected (:status %)) (:actions report)))))
 
-(def ^:private lint-result? (lazy/resolved 'entente.impl.lint.explain/result?))
-(def ^:private lint-text (lazy/resolved 'entente.impl.lint.explain/text))
+(def ^:private lint-result? (lazy/resolved 'entente.impl.tools.lint.explain/result?))
+(def ^:private lint-text (lazy/resolved 'entente.impl.tools.lint.explain/text))
 
 (defn anything
   "The text for whatever `g/explain` is given."

@@ -1,15 +1,15 @@
 (ns entente.impl.gradual.proof
   "Checks a session's source, and says how to run it and for how long that holds."
   (:require
-   [entente.impl.analysis.channels :as channels]
-   [entente.impl.analysis.code :as code]
-   [entente.impl.analysis.globals :as globals]
-   [entente.impl.analysis.precision :as precision]
-   [entente.impl.analysis.types :as t]
-   [entente.impl.analysis.value :as v]
+   [entente.impl.frontend.analysis.channels :as channels]
+   [entente.impl.frontend.analysis.code :as code]
+   [entente.impl.frontend.analysis.globals :as globals]
+   [entente.impl.frontend.analysis.precision :as precision]
+   [entente.impl.frontend.analysis.types :as t]
+   [entente.impl.frontend.analysis.value :as v]
    [entente.impl.gradual.explain :as explain]
    [entente.impl.gradual.report :as report]
-   [entente.impl.session :as session]))
+   [entente.impl.runtime.session :as session]))
 
 (set! *warn-on-reflection* true)
 

@@ -2,13 +2,13 @@
   "Puts what the checker found, in ids, and what the analysis noted on the way
   into the report that `g/check` returns. Marks are applied here."
   (:require
-   [entente.impl.analysis.channels :as channels]
-   [entente.impl.analysis.code :as code]
-   [entente.impl.analysis.globals :as globals]
-   [entente.impl.analysis.precision :as precision]
-   [entente.impl.analysis.value :as v]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.gradual.describe :as describe]))
+   [entente.impl.frontend.analysis.channels :as channels]
+   [entente.impl.frontend.analysis.code :as code]
+   [entente.impl.frontend.analysis.globals :as globals]
+   [entente.impl.frontend.analysis.precision :as precision]
+   [entente.impl.frontend.analysis.value :as v]
+   [entente.impl.gradual.describe :as describe]
+   [entente.impl.spec.automaton :as automaton]))
 
 (set! *warn-on-reflection* true)
 

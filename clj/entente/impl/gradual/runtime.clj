@@ -2,9 +2,9 @@
   "What the expansions of `entente.gradual`'s macros call. A session whose proof
   still holds starts without loading or running the analysis."
   (:require
-   [entente.impl.lazy :as lazy]
-   [entente.impl.role :as role]
-   [entente.impl.session :as session])
+   [entente.impl.runtime.session :as session]
+   [entente.impl.spec.role :as role]
+   [entente.impl.support.lazy :as lazy])
   (:import
    (clojure.lang Var)
    (java.util Collections Map WeakHashMap)

@@ -3,17 +3,17 @@
   is compiled, and its lowered code travels with it as text, to be checked again
   whenever the proof made here no longer holds."
   (:require
-   [entente.impl.analysis.emit :as emit]
-   [entente.impl.analysis.expand :as expand]
-   [entente.impl.analysis.lower :as lower]
-   [entente.impl.analysis.pure :as pure]
-   [entente.impl.automaton :as automaton]
+   [entente.impl.frontend.analysis.emit :as emit]
+   [entente.impl.frontend.analysis.expand :as expand]
+   [entente.impl.frontend.analysis.lower :as lower]
+   [entente.impl.frontend.analysis.pure :as pure]
    [entente.impl.gradual.proof :as proof]
    [entente.impl.gradual.runtime :as runtime]
-   [entente.impl.session :as session]
+   [entente.impl.runtime.session :as session]
+   [entente.impl.runtime.unwinding :as unwinding]
+   [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.registry :as registry]
-   [entente.impl.spec.syntax :as spec-syntax]
-   [entente.impl.unwinding :as unwinding])
+   [entente.impl.spec.syntax :as spec-syntax])
   (:import
    (clojure.lang Var)
    (java.nio.charset StandardCharsets)

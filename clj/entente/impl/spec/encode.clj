@@ -3,15 +3,15 @@
   keeps the tables behind its ids. The core says which ids it has dropped, so
   the tables stay as small as its cache."
   (:require
-   [entente.impl.native :as native]
-   [entente.impl.role :as role]
-   [entente.impl.sort :as sort]
+   [entente.impl.bridge.native :as native]
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.sort :as sort]
    [entente.impl.spec.tree :as tree])
   (:import
-   (entente.impl Likeness Native SortTable Words)
-   (entente.impl.sort Sort)
+   (entente.impl.bridge IntList Native SortTable StructuralKey)
    (entente.impl.spec.node Node)
+   (entente.impl.spec.sort Sort)
    (java.util ArrayDeque ArrayList HashMap)
    (java.util.concurrent ConcurrentHashMap)))
 
@@ -47,7 +47,7 @@
 
 (defn sort-key [^Sort sort]
   ;; The value tells the kind, except that a spec looks like a constant or a predicate.
-  (Likeness. (.-value sort) (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
+  (StructuralKey. (.-value sort) (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
 
 (defn- sort-id ^long [^Tables tables ^Sort sort place]
   (let [^HashMap ids (.-sort-ids tables)
@@ -94,12 +94,12 @@
           (.put ids k id)
           id))))
 
-(defn- add-variables! [^Words code variables]
+(defn- add-variables! [^IntList code variables]
   (if variables
-    (reduce #(.add ^Words %1 (long %2)) (.add code (count variables)) variables)
+    (reduce #(.add ^IntList %1 (long %2)) (.add code (count variables)) variables)
     (.add code 0)))
 
-(defn- add-action! [^Tables tables ^Words code ^Node action kind]
+(defn- add-action! [^Tables tables ^IntList code ^Node action kind]
   (let [^Sort sort (.-c action)]
     (-> code (.add 2) (.add (long kind)) (.add (role-id tables (.-a action))) (.add (role-id tables (.-b action))))
     (when sort
@@ -107,7 +107,7 @@
     (.add code (if (.-traced? tables) (note-id tables action) 0))
     (add-variables! code (when sort (.-reads sort)))))
 
-(defn- add-call! [^Tables tables ^Words code ^Node call variables]
+(defn- add-call! [^Tables tables ^IntList code ^Node call variables]
   (when (and (.-c call) (not (.-traced? tables)))
     (throw (error/invalid "This part reads &hist, which could not be seen when the protocol started. Define it with s/defsession, or give a/monitor :history true."
                           (.-place call))))
@@ -115,7 +115,7 @@
   (add-variables! code variables))
 
 (defn- body-code ^ints [^Tables tables call variables history]
-  (let [code (Words.)]
+  (let [code (IntList.)]
     (tree/visit-body (.-scope tables) call variables history
                      (fn [^Node node detail]
                        (case (.-op node)

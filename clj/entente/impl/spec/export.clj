@@ -1,7 +1,7 @@
 (ns entente.impl.spec.export
   "Writes a protocol in the JSON format that other hosts load."
   (:require
-   [entente.impl.native :as native]
+   [entente.impl.bridge.native :as native]
    [entente.impl.spec.encode :as encode]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]

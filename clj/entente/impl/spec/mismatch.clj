@@ -3,8 +3,8 @@
   (:require
    [clojure.spec.alpha :as spec]
    [clojure.string :as str]
-   [entente.impl.sort :as sort]
-   [entente.impl.spec.error :as error]))
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.sort :as sort]))
 
 (set! *warn-on-reflection* true)
 

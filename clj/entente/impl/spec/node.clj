@@ -2,13 +2,13 @@
   "What the protocol macros expand to: protocol values, and the trees that their bodies build."
   (:require
    [clojure.string :as str]
-   [entente.impl.role :as role]
-   [entente.impl.sort :as sort]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.registry :as registry]
-   [entente.impl.spec.scope :as scope])
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.sort :as sort])
   (:import
-   (entente.impl Likeness Likeness$Wrapper)
+   (entente.impl.bridge StructuralKey StructuralKey$Wrapper)
    (java.util ArrayList)))
 
 (set! *warn-on-reflection* true)
@@ -16,19 +16,19 @@
 ;; `body` takes a scope and builds the tree. `site` is what is known without running it:
 ;; {:source :place :name :vars :roles [[keyword place]] :calls [[keyword arity place]] :history? :derefs?}
 (deftype Protocol [site body ^int hash]
-  Likeness$Wrapper
+  StructuralKey$Wrapper
   (content [_] body)
   (contentHash [_] hash)
   Object
   (toString [_] (str/join (force (:source site))))
   (hashCode [_] hash)
-  (equals [this other] (Likeness/alike this other)))
+  (equals [this other] (StructuralKey/alike this other)))
 
 (defmethod print-method Protocol [protocol ^java.io.Writer writer]
   (.write writer (str protocol)))
 
 (defn protocol [site body]
-  (Protocol. site body (Likeness/hash body)))
+  (Protocol. site body (StructuralKey/hash body)))
 
 (defn plain-name
   "The keyword, if a protocol is just a call of it with no arguments."

@@ -6,10 +6,10 @@
   :found, an atom of what the site mentions."
   (:require
    [clojure.string :as str]
-   [entente.impl.role :as role]
-   [entente.impl.sort :as sort]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.sort :as sort]
    [entente.impl.spec.source :as source]))
 
 (set! *warn-on-reflection* true)

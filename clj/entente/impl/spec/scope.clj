@@ -7,7 +7,7 @@
   (:require
    [entente.impl.spec.error :as error])
   (:import
-   (entente.impl Likeness)))
+   (entente.impl.bridge StructuralKey)))
 
 (set! *warn-on-reflection* true)
 
@@ -34,7 +34,7 @@
 
 (defn current? [^Scope scope]
   (reduce-kv (fn [_ reference value]
-               (or (Likeness/alike value @reference) (reduced false)))
+               (or (StructuralKey/alike value @reference) (reduced false)))
              true
              @(.-reads scope)))
 

@@ -1,9 +1,9 @@
 (ns entente.impl.spec.survey
   "What can be learnt about a whole protocol before it runs."
   (:require
-   [entente.impl.role :as role]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.registry :as registry]
+   [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.tree :as tree])
   (:import

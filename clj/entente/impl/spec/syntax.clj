@@ -4,12 +4,12 @@
   The outermost form becomes a protocol value, and the forms directly within it
   are compiled along with it. Anything else is an ordinary expression."
   (:require
-   [entente.impl.lazy :as lazy]
-   [entente.impl.sort :as sort]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.operand :as operand]
-   [entente.impl.spec.source :as source]))
+   [entente.impl.spec.sort :as sort]
+   [entente.impl.spec.source :as source]
+   [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 

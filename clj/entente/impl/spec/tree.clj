@@ -2,14 +2,14 @@
   "Builds the body of a call and visits it in postfix order, without recursion:
   a protocol made by reduce may be nested a hundred thousand deep."
   (:require
-   [entente.impl.sort :as sort]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
-   [entente.impl.spec.scope :as scope])
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.sort :as sort])
   (:import
-   (entente.impl Likeness)
-   (entente.impl.sort Bound)
+   (entente.impl.bridge StructuralKey)
    (entente.impl.spec.node Node Protocol)
+   (entente.impl.spec.sort Bound)
    (java.util ArrayDeque ArrayList Collections IdentityHashMap List)))
 
 (set! *warn-on-reflection* true)
@@ -24,7 +24,7 @@
       (let [value (.remove todo (unchecked-dec-int (.size todo)))]
         (when (and (not (or (nil? value) (number? value) (string? value))) (.add seen value))
           (when (or realize? (not (instance? clojure.lang.IPending value)) (realized? value))
-            (.addAll todo (Likeness/parts value)))
+            (.addAll todo (StructuralKey/parts value)))
           (some->> ^java.util.Collection (f value) (.addAll todo)))))))
 
 (defn- variables-read
@@ -45,7 +45,7 @@
   (node/call (.-body protocol) [] (:place (.-site protocol))))
 
 (defn call-key [^Node call]
-  (Likeness. (.-a call) (.-b call)))
+  (StructuralKey. (.-a call) (.-b call)))
 
 ;; A node to visit, or with a height, one whose parts have been visited. `first?` says that no
 ;; action comes before it, and `variables` are those that s/bind has in scope.

@@ -2,9 +2,9 @@
   "What the analysis says of a core function covers what the function really gives or throws."
   (:require
    [clojure.test :refer [deftest is]]
-   [entente.impl.analysis.pure :as pure]
-   [entente.impl.analysis.types :as t]
-   [entente.impl.analysis.value :as v]))
+   [entente.impl.frontend.analysis.pure :as pure]
+   [entente.impl.frontend.analysis.types :as t]
+   [entente.impl.frontend.analysis.value :as v]))
 
 (def ^:private samples
   [nil true false 0 2 (int 1) 1.5 (float 1) 1/2 1N 1.5M \c "" "12" :k 's [] [1 :k] [[1 2]] '(1) () {} {:k 1} #{1}

@@ -7,12 +7,12 @@
   (:require
    [clojure.core.async.impl.dispatch :as dispatch]
    [clojure.walk :as walk]
-   [entente.impl.failure :as failure]
-   [entente.impl.operation :as operation]
-   [entente.impl.process :as process]
-   [entente.impl.supervisor :as supervisor])
+   [entente.impl.runtime.failure :as failure]
+   [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.process :as process]
+   [entente.impl.runtime.supervisor :as supervisor])
   (:import
-   (entente.impl Context Link Operation Port Proc Scope)
+   (entente.impl.runtime Context Link Operation Port Proc Scope)
    (java.lang StackWalker StackWalker$StackFrame)
    (java.util ArrayList Collections HashMap Map SplittableRandom WeakHashMap)
    (java.util.concurrent Semaphore)))

@@ -5,7 +5,7 @@
    [entente.guarantees.edits :as edits]
    [entente.guarantees.program :as program]
    [entente.guarantees.schedule :as schedule]
-   [entente.impl.explore :as explore]
+   [entente.impl.frontend.checker :as checker]
    [entente.impl.gradual.report :as report]))
 
 (set! *warn-on-reflection* true)
@@ -23,10 +23,10 @@
   (let [made (volatile! nil)
         searches (volatile! [])
         report report/report
-        explore explore/explore
+        explore checker/explore
         play #(schedule/play (partial session options) %)
         first-run (with-redefs [report/report #(vreset! made (report %))
-                                explore/explore #(peek (vswap! searches conj (apply explore %&)))]
+                                checker/explore #(peek (vswap! searches conj (apply explore %&)))]
                     (play 0))]
     {:report @made
      :finished? (every? :complete @searches)

@@ -1,8 +1,8 @@
 (ns entente.impl.explore-test
   (:require
    [clojure.test :refer [deftest is]]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.explore :as explore]
+   [entente.impl.frontend.checker :as checker]
+   [entente.impl.spec.automaton :as automaton]
    [entente.spec :as s]))
 
 (s/defroles ::p ::q)
@@ -36,7 +36,7 @@
      :drain (fn [] {:states (first (reset-vals! added []))})}))
 
 (defn- explore [times host]
-  (explore/explore [(automaton/automaton (s/session ::times [times]))] program host))
+  (checker/explore [(automaton/automaton (s/session ::times [times]))] program host))
 
 (deftest builds-program-and-protocol-on-demand
   (let [result (explore 3 (assoc (host 3) :program? true))]

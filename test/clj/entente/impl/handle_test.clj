@@ -1,10 +1,10 @@
 (ns entente.impl.handle-test
   (:require
    [clojure.test :refer [deftest is]]
-   [entente.impl.native :as native])
+   [entente.impl.bridge.native :as native])
   (:import
    (clojure.lang ExceptionInfo)
-   (entente.impl Native)))
+   (entente.impl.bridge Native)))
 
 (defn- new-protocol []
   (native/own (Native/protocolNew)))

@@ -1,9 +1,9 @@
 (ns entente.impl.native-test
   (:require
    [clojure.test :refer [deftest is]]
-   [entente.impl.native :as native])
+   [entente.impl.bridge.native :as native])
   (:import
-   (entente.impl Native)))
+   (entente.impl.bridge Native)))
 
 (deftest json-keeps-any-text
   (let [data {:label "w[0 1] → \"é\"\n\u0000 😀 a/b" :ids [1 nil true]}]

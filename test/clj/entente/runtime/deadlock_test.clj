@@ -4,7 +4,7 @@
    [clojure.core.async :as async]
    [clojure.test :refer [deftest is]]
    [entente.async :as a]
-   [entente.impl.session :as session]
+   [entente.impl.runtime.session :as session]
    [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
    [entente.spec :as s]))
 

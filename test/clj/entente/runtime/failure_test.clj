@@ -5,7 +5,7 @@
    [clojure.string :as str]
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
-   [entente.impl.session :as session]
+   [entente.impl.runtime.session :as session]
    [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
    [entente.spec :as s]))
 

@@ -4,7 +4,7 @@
    [clojure.core.async :as async]
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
-   [entente.impl.session :as session]
+   [entente.impl.runtime.session :as session]
    [entente.runtime.support :as support :refer [reason thrown]]
    [entente.spec :as s]
    [entente.util :as u]))

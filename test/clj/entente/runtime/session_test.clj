@@ -3,8 +3,8 @@
    [clojure.core.async :as async]
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
-   [entente.impl.monitor :as monitor]
-   [entente.impl.session :as session]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.runtime.session :as session]
    [entente.runtime.support :as support :refer [reason session start thrown]]
    [entente.spec :as s])
   (:import

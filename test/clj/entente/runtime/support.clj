@@ -4,8 +4,8 @@
    [clojure.test :as t]
    [clojure.walk :as walk]
    [entente.async :as a]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.session :as session]))
+   [entente.impl.runtime.session :as session]
+   [entente.impl.spec.automaton :as automaton]))
 
 (set! *warn-on-reflection* true)
 

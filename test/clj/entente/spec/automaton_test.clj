@@ -2,13 +2,13 @@
   "Sharing, redefinition and eviction."
   (:require
    [clojure.test :refer [deftest is testing]]
-   [entente.impl.automaton :as automaton :refer [automaton]]
-   [entente.impl.monitor :as monitor]
-   [entente.impl.native :as native]
+   [entente.impl.bridge.native :as native]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton :refer [automaton]]
    [entente.spec :as s]
    [entente.spec.support :as support :refer [ab ba outcome]])
   (:import
-   (entente.impl Native)
+   (entente.impl.bridge Native)
    (entente.impl.spec.encode Tables)))
 
 (set! *warn-on-reflection* true)

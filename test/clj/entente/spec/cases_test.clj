@@ -4,9 +4,9 @@
    [clojure.java.io :as io]
    [clojure.string :as str]
    [clojure.test :refer [deftest is]]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.monitor :as monitor]
-   [entente.impl.sort :as sort]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.sort :as sort]
    [entente.spec :as s]
    [entente.spec.support :as support]))
 

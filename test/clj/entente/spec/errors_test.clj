@@ -2,7 +2,7 @@
   (:require
    [clojure.string :as str]
    [clojure.test :refer [are deftest is]]
-   [entente.impl.automaton :as automaton]
+   [entente.impl.spec.automaton :as automaton]
    [entente.spec :as s]
    [entente.spec.support :as support :refer [ab failure outcome]]))
 

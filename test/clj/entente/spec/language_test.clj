@@ -2,9 +2,9 @@
   (:require
    [clojure.data.json :as json]
    [clojure.test :refer [are deftest is testing]]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.monitor :as monitor]
-   [entente.impl.role :as role]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.role :as role]
    [entente.spec :as s]
    [entente.spec.support :as support :refer [ab ba outcome]]))
 

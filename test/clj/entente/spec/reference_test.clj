@@ -2,13 +2,13 @@
   "Monitors against a naive interpreter of protocols written as data."
   (:require
    [clojure.test :refer [deftest is]]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.monitor :as monitor]
-   [entente.impl.native :as native]
+   [entente.impl.bridge.native :as native]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton]
    [entente.spec :as s]
    [entente.spec.support :as support])
   (:import
-   (entente.impl Native)
+   (entente.impl.bridge Native)
    (java.util Random)))
 
 (set! *warn-on-reflection* true)

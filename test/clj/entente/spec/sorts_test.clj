@@ -2,12 +2,12 @@
   (:require
    [clojure.spec.alpha :as spec]
    [clojure.test :refer [are deftest is testing]]
-   [entente.impl.automaton :as automaton]
-   [entente.impl.monitor :as monitor]
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton]
    [entente.spec :as s]
    [entente.spec.support :as support :refer [ab ba mismatch outcome]])
   (:import
-   (entente.impl Stepper)))
+   (entente.impl.bridge Stepper)))
 
 (set! *warn-on-reflection* true)
 

@@ -1,8 +1,8 @@
 (ns entente.spec.support
   "Drives monitors directly. An action is [kind from to] or [kind from to payload]."
   (:require
-   [entente.impl.automaton :as automaton]
-   [entente.impl.monitor :as monitor]))
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton]))
 
 (set! *warn-on-reflection* true)
 

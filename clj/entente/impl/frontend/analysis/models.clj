@@ -1,0 +1,38 @@
+(ns entente.impl.frontend.analysis.models
+  "Finds and lowers the models: Clojure definitions, which only the analysis
+  runs, of the library functions that call back or start processes."
+  (:require
+   [clojure.walk :as walk]
+   [entente.async]
+   [entente.impl.frontend.analysis.async-models :as async-models]
+   [entente.impl.frontend.analysis.code :as code]
+   [entente.impl.frontend.analysis.core-models :as core-models]
+   [entente.impl.frontend.analysis.expand :as expand]
+   [entente.impl.frontend.analysis.lower :as lower]))
+
+(set! *warn-on-reflection* true)
+
+(defn- qualify
+  "In a model, `a/` is entente.async and `m/` another model or an intrinsic."
+  [x]
+  (if-let [full (and (symbol? x) ({"a" "entente.async" "m" "entente.model"} (namespace x)))]
+    (symbol full (name x))
+    x))
+
+(defn- load-model [definition]
+  (binding [*ns* (the-ns 'entente.impl.frontend.analysis.core-models)]
+    (let [form (expand/expand {} (cons `fn (walk/postwalk qualify definition)))
+          {:keys [source classes]} (lower/lower-fn form [] {:model? true})]
+      (code/load-source source classes))))
+
+(def ^:private groups
+  (into {}
+        (for [[sym & definition] (concat core-models/definitions async-models/definitions)]
+          [(if (namespace sym) (qualify sym) (symbol "clojure.core" (name sym)))
+           (delay (load-model definition))])))
+
+(defn has? [sym]
+  (contains? groups sym))
+
+(defn group [sym]
+  @(groups sym))

@@ -1,0 +1,99 @@
+(ns entente.impl.frontend.analysis.precision
+  "How much the analysis keeps, and which of its attempts stands. Each attempt is
+  sound by itself, and is bounded by counts, never by time."
+  (:require
+   [entente.impl.frontend.analysis.program :as program]))
+
+(set! *warn-on-reflection* true)
+
+(def default-budget
+  "The most global states that are explored."
+  200000)
+
+(def ^:private usual
+  "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
+  its loop, for any variable on a turn with no choice in it, and for the rest.
+  `:gathered` is how many channels a loop of unknown length may collect, and `:pooled`
+  how many from one place may be in use meanwhile.
+  `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
+  `:depth` nested calls of one function, `:paths` the ways to reach one choice,
+  `:states` local states, `:fuel` instructions."
+  {:control 1024 :calm 1024 :data 0 :gathered 3 :pooled 16 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
+   :share 1 :states 10000 :fuel 400000})
+
+(def ^:private quick
+  (assoc usual :control 32 :pooled 4 :share 1/4 :states 2500 :fuel 100000))
+
+(def ^:private sharp
+  (assoc usual :data 32 :gathered 6 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
+
+(def ^:private blunt
+  (assoc usual :control 2 :pooled 1 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
+
+(defn escaped-channels
+  "The ids of the program's own channels that an outsider may touch."
+  [{:keys [result channels links]}]
+  (let [named (set (:channels (:escaped result)))
+        protocols (set (:protocols (:escaped result)))]
+    (set (for [[id {:keys [link foreign]}] (map-indexed vector channels)
+               :when (and (not foreign) (or (named id) (and link (protocols (:protocol (links link))))))]
+           id))))
+
+(defn escaped-non-cells
+  "`escaped-channels` without the cells in which models keep their state."
+  [found]
+  (set (remove (comp :cell? (:channels found)) (escaped-channels found))))
+
+(defn- notes [attempt]
+  @(:notes (:analysis attempt)))
+
+(defn- attempt
+  "A channel is first taken to differ from everything unknown. If it turns out to
+  escape, that may be wrong."
+  [job precision]
+  (let [budget (or (:budget (:opts job)) default-budget)
+        scale (max 1/10 (/ budget default-budget))
+        precision (-> (assoc precision :budget (long (Math/ceil (* budget (:share precision)))))
+                      (update :states #(long (* scale %)))
+                      (update :fuel #(long (* scale %))))
+        found (program/explore job precision)]
+    (if (some (escaped-channels found) (:compared (notes found)))
+      (program/explore (assoc job :aliases? true) precision)
+      found)))
+
+(defn- in-doubt? [{:keys [result] :as found}]
+  (or (some :doubt (:sites result))
+      (seq (:findings result))
+      (not-every? (comp #{:returned} :why) (:escapes (notes found)))))
+
+(defn- complete [found]
+  (when (:complete (:result found)) found))
+
+(defn- doubts [{:keys [result] :as found}]
+  {:faults (+ (count (filter :doubt (:sites result))) (count (:findings result)))
+   :escapes (count (escaped-non-cells found))})
+
+(defn- with-atoms
+  "`found`, or an attempt that follows atoms if that leaves less in doubt."
+  [job found]
+  (let [before (doubts found)
+        other (when (and (complete found) (:atoms? (:flags (notes found))) (pos? (long (:faults before))))
+                (complete (attempt job (assoc sharp :atoms? true))))
+        after (some-> other doubts)]
+    (if (and other (< (long (:faults after)) (long (:faults before))) (<= (long (:escapes after)) (long (:escapes before))))
+      other
+      found)))
+
+(defn analyse
+  "Starts with a quick attempt, and keeps more only while widening may have left a
+  doubt. If the budget runs out, it keeps less."
+  [job]
+  (let [unsure? (fn [found flag] (and (flag (:flags (notes found))) (in-doubt? found)))
+        glance (attempt job quick)
+        found (if (or (not (complete glance)) (unsure? glance :cut-short?)) (attempt job usual) glance)
+        best (or (complete found) (complete glance))]
+    (with-atoms job
+                (cond
+                  (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt)) found)
+                  (and (complete found) (unsure? found :widened?)) (or (complete (attempt job sharp)) found)
+                  :else best))))

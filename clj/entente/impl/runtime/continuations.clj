@@ -1,0 +1,103 @@
+(ns entente.impl.runtime.continuations
+  "Routines written with continuations, for pipe, mult and their kin. As go
+  blocks they would take longer to compile than all the rest of Entente."
+  (:require
+   [clojure.core.async.impl.protocols :as impl]
+   [entente.impl.runtime.channel :as channel]
+   [entente.impl.runtime.go :as go]
+   [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.process :as process])
+  (:import
+   (clojure.lang Var)
+   (entente.impl.runtime Context Failure Operation Operation$Style)))
+
+(set! *warn-on-reflection* true)
+
+;; A script is a Step, or else it has ended with that value.
+(deftype Step [request style continue])
+
+(defn from
+  "Takes from the port, and goes on with (continue value)."
+  [port continue]
+  (Step. (go/taking port nil) Operation$Style/CHECKED continue))
+
+(defn to
+  "Puts on the port, and goes on with (continue open?)."
+  [port message continue]
+  (Step. (go/putting port message nil) Operation$Style/CHECKED continue))
+
+(defn from-any
+  "Takes from one of the ports, and goes on with (continue [value port])."
+  [ports continue]
+  (Step. (go/choosing nil ports) Operation$Style/CHECKED continue))
+
+(defn tolerant
+  "Makes a step read a channel that has failed in another session as closed."
+  [^Step step]
+  (Step. (.request step) Operation$Style/TOLERANT (.continue step)))
+
+(defn to-each
+  "Puts the messages in order, whether or not the port is open, and goes on with (continue)."
+  [port messages continue]
+  (if-let [messages (seq messages)]
+    (to port (first messages) (fn [_] (to-each port (rest messages) continue)))
+    (continue)))
+
+(defn- advancer [begin]
+  (let [bindings (Var/getThreadBindingFrame)
+        resume (volatile! (fn [_] (begin)))]
+    (fn [woken]
+      (let [outer-bindings (Var/getThreadBindingFrame)
+            continue @resume]
+        (vreset! resume nil)
+        (Var/resetThreadBindingFrame bindings)
+        (try
+          (loop [script (continue (some-> woken operation/outcome))]
+            (if (instance? Step script)
+              (let [^Step step script
+                    submitted (go/submit-request (.request step) (.style step))]
+                (if (instance? Operation submitted)
+                  (do (vreset! resume (.continue step))
+                      submitted)
+                  (recur ((.continue step) submitted))))
+              script))
+          (finally (Var/resetThreadBindingFrame outer-bindings)))))))
+
+(defn- failure-behind [thrown]
+  (let [session (.session (Context/current))]
+    (cond
+      (nil? thrown) nil
+      session (.failure session)
+      (instance? Failure thrown) thrown)))
+
+(defn start
+  "Runs the script that (begin) gives as a process. Gives its result channel.
+
+  If a failure ends it, those who read its output must not wait for ever: the
+  channels that it `:made` fail too, and those that (`:closes`) gives are closed."
+  [kind {:keys [made closes]} begin]
+  (let [result (channel/chan 1)]
+    (process/routine kind nil (advancer begin)
+                     (fn [value thrown]
+                       (if-let [failure (failure-behind thrown)]
+                         (do (run! #(channel/stop! % failure) (cons result made))
+                             (run! impl/close! (when closes (closes))))
+                         (process/deliver-result result value))))
+    result))
+
+(defn gather
+  "Calls (start-one item callback) for each item, of which there must be some.
+  Gives a channel that gets a vector of what the callbacks got, once all have been called."
+  [items start-one]
+  (let [results (object-array (count items))
+        awaited (java.util.concurrent.atomic.AtomicInteger. (count items))
+        all (channel/hide! (channel/chan 1))]
+    (reduce (fn [i item]
+              (start-one item (fn [result]
+                                (aset results i result)
+                                (when (zero? (.decrementAndGet awaited))
+                                  (process/deliver-result all (vec results)))))
+              (inc i))
+            0
+            items)
+    all))

@@ -1,0 +1,165 @@
+(ns entente.impl.runtime.failure
+  "Builds and words every run-time failure."
+  (:require
+   [clojure.string :as str]
+   [entente.impl.runtime.snapshot :as snapshot]
+   [entente.impl.support.wording :as wording :refer [at section]])
+  (:import
+   (entente.impl.runtime Failure Link Operation Proc)))
+
+(set! *warn-on-reflection* true)
+
+(defn- failure [reason place headline details data cause]
+  (Failure. (str headline (at place) details)
+            (merge {:reason reason} (select-keys place [:file :line]) data)
+            cause))
+
+(defn- so-far [{:keys [trace actions]}]
+  (let [shown (take-last (if (<= actions 5) 5 4) trace)
+        earlier (- actions (count shown))]
+    (section "so far" 5 (cond->> (map wording/action shown)
+                          (pos? earlier) (cons (str "… " earlier " earlier"))))))
+
+(defn- expectations [expected]
+  (section "expected" 6 (if (empty? expected) ["nothing more"] (distinct (map wording/action expected)))))
+
+(defn- summary [^Throwable thrown]
+  (str (.getSimpleName (class thrown))
+       (some->> (ex-message thrown) str/split-lines first (#(wording/clip % 200)) (str ": "))))
+
+(defn- buffer-hint
+  "What to say when the action is right, but the channel is of the wrong kind."
+  [{:keys [type sender receiver]} expected]
+  (let [offered (set (for [action expected
+                           :when (and (= (:sender action) sender) (= (:receiver action) receiver))]
+                       (keyword (:type action))))]
+    (cond
+      (offered type) nil
+      (and (= type :send) (offered :sync)) "the channel has a buffer, but --> is a handshake; -->> is for buffers"
+      (and (= type :sync) (offered :send)) "the channel has no buffer, but -->> needs one; --> is for handshakes")))
+
+(defn- protocol-error
+  "The protocol itself went wrong while it was being stepped."
+  [history action place error]
+  (failure (if (= :entente/limit (:reason (ex-data error))) :entente/limit :entente/invalid-protocol)
+           place
+           (str "Protocol " (:protocol history) " failed at " (wording/action action) ".")
+           (str (section "cause" 1 [(wording/clip (or (ex-message error) (summary error)) 400)]) (so-far history))
+           (merge history action)
+           error))
+
+(defn refusal
+  "The failure for a commit that the monitor refused, or threw at; `refused` is nil
+  if the session is over. The parties have not been woken."
+  [^Link link kind message refused actor peer]
+  (let [history (snapshot/history (.referee link))
+        action {:type kind :message message :sender (.from link) :receiver (.to link)}
+        place (or (snapshot/place-of-party actor)
+                  (snapshot/place-of-party peer)
+                  (when-not (instance? Operation actor) (snapshot/place-of-caller))
+                  (:place (.config (.scope (.referee link)))))]
+    (if (instance? Throwable refused)
+      (protocol-error history action place refused)
+      (let [{:keys [expected mismatch cause]} refused]
+        (failure :entente/violation place
+                 (str "Protocol " (:protocol history) " does not allow " (wording/action action) " here.")
+                 (str (section "payload" 1 (some-> mismatch (wording/clip 300) vector))
+                      (section "cause" 1 (some-> cause summary vector))
+                      (so-far history)
+                      (expectations expected)
+                      (section "hint" 1 (some-> (if refused (buffer-hint action expected) "the session has ended") vector)))
+                 (merge history action {:expected expected})
+                 cause)))))
+
+(defn- names [protocols]
+  (if (empty? protocols) "with no protocol" (str/join " and " (map :protocol protocols))))
+
+(defn- protocol-data [protocols]
+  {:protocols protocols
+   :expected (into [] (mapcat :expected) protocols)
+   :trace (into [] (mapcat :trace) protocols)})
+
+(defn- progress
+  "What has happened and what may come next in each protocol."
+  [protocols]
+  (str/join (for [{:keys [protocol expected] :as state} protocols]
+              (str (when (next protocols) (section "protocol" 1 [protocol]))
+                   (so-far state)
+                   (when expected (expectations expected))))))
+
+(defn- wait-text [{:keys [op from to]}]
+  (str (if (= op :put) "put on " "take from ") (if from (wording/pair from to) "an unlinked channel")))
+
+(defn- process-text [{:keys [kind waits] :as process}]
+  (str (if (= kind :go) "go block" (name kind))
+       (when (seq waits)
+         (str ", to " (wording/clip (str/join " or " (distinct (map wait-text waits))) 120)))
+       (at process)))
+
+(defn- tally [processes]
+  (let [lines (map process-text processes)
+        counts (frequencies lines)]
+    (for [line (distinct lines)]
+      (str (when (> (counts line) 1) (str (counts line) " × ")) line))))
+
+(defn- standstill [reason headline {:keys [place protocols processes]} data]
+  (failure reason place headline
+           (str (section "waiting" 8 (tally (filter (comp seq :waits) processes)))
+                (section "running" 4 (tally (remove (comp seq :waits) processes)))
+                (progress protocols))
+           (merge (protocol-data protocols) {:processes processes} data)
+           nil))
+
+(defn deadlock [{:keys [protocols] :as picture}]
+  (standstill :entente/deadlock (str "Deadlock in session " (names protocols) ": no one can go on.") picture nil))
+
+(defn timeout [{:keys [protocols] :as picture} milliseconds]
+  (standstill :entente/timeout (str "Session " (names protocols) " did not end within " milliseconds " ms.")
+              picture {:timeout milliseconds}))
+
+(defn closed [{:keys [protocols] :as picture}]
+  (standstill :entente/incomplete (str "Session " (names protocols) " was closed before it ended.")
+              picture {:closed true}))
+
+(defn crash
+  "The failure for an uncaught exception. With no process, it came from the :on-violation function."
+  [histories ^Proc process ^Throwable thrown session-place]
+  (let [kind (some-> process .kind)]
+    (failure :entente/process-failed
+             (or (snapshot/place-in-stack (.getStackTrace thrown)) (snapshot/place-of-process process) session-place)
+             (str (case kind
+                    nil "The :on-violation function"
+                    :body "The body"
+                    :go "A go block"
+                    (str "A " (name kind)))
+                  " of session " (names histories) " threw " (summary thrown))
+             (progress histories)
+             (assoc (protocol-data histories) :process kind)
+             thrown)))
+
+(defn- owed
+  "A message in a buffer must be taken, whereas the other moves may be a matter of choice."
+  [expected]
+  (or (seq (filter #(= :receive (:type %)) expected)) expected))
+
+(defn incomplete
+  "The failure for protocols that may not end yet, or that left messages unread."
+  [place protocols unread]
+  (if-let [{:keys [error] :as state} (first (filter :error protocols))]
+    (failure (:reason (ex-data error) :entente/invalid-protocol) place
+             (str "Protocol " (:protocol state) " failed at the end of its session.")
+             (section "cause" 1 [(summary error)])
+             (protocol-data protocols)
+             error)
+    (let [open (filter #(false? (:accepting? %)) protocols)]
+      (failure :entente/incomplete place
+               (str "Session " (names (or (seq open) protocols)) " ended too early.")
+               (str (str/join (for [{:keys [expected] :as state} open]
+                                (str (so-far state)
+                                     (section "awaiting" 6 (or (seq (distinct (map wording/debt (owed expected))))
+                                                               ["nothing: the protocol is stuck"])))))
+                    (section "unread" 6 (for [{:keys [from to count]} unread]
+                                          (str to " has not taken " count (if (= count 1) " message" " messages")
+                                               " from " from))))
+               (assoc (protocol-data protocols) :unread unread)
+               nil))))

@@ -1,0 +1,139 @@
+(ns entente.impl.runtime.go
+  "go blocks: core.async's state machine, driven as a process.
+
+  core.async finds parking operations by var, so each of Entente's expands to
+  core.async's on a Request. That works in core.async's own go blocks too."
+  (:require
+   [clojure.core.async :as async]
+   [clojure.core.async.impl.dispatch :as dispatch]
+   [clojure.core.async.impl.protocols :as impl]
+   [entente.impl.runtime.channel :as channel]
+   [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.process :as process]
+   [entente.impl.runtime.unwinding :as unwinding]
+   [entente.impl.support.wording :as wording])
+  (:import
+   (clojure.lang Var)
+   (entente.impl.runtime Failure Operation Operation$Kind Operation$Style Slots Thrown)
+   (java.util.concurrent.atomic AtomicReferenceArray)))
+
+(set! *warn-on-reflection* true)
+
+;; Slots of core.async's state machine.
+(def ^:private ^:const block-slot 1)
+(def ^:private ^:const value-slot 2)
+(def ^:private ^:const bindings-slot 3)
+
+(defn- outcome-or-thrown [operation]
+  (try (operation/outcome operation) (catch Failure failure (Thrown. failure))))
+
+(defn- submit [kind target argument style place]
+  (cond
+    (identical? kind Operation$Kind/TAKE) (operation/submit-take target style place)
+    (identical? kind Operation$Kind/PUT) (operation/submit-put target argument style place)
+    :else (operation/submit-alts target argument style place)))
+
+(defn- answer-handler
+  "Answers the handler of one of core.async's own go blocks."
+  [submitted handler]
+  (let [resume (impl/commit handler)]
+    (cond
+      (not (instance? Operation submitted)) (channel/->Box submitted)
+      (.suspend ^Operation submitted (fn [] (dispatch/run #(resume (outcome-or-thrown submitted))))) nil
+      :else (channel/->Box (outcome-or-thrown submitted)))))
+
+;; The argument is a put's message or the options of an alts.
+(deftype Request [kind target argument place]
+  impl/ReadPort
+  (take! [_ handler]
+    (answer-handler (submit kind target argument Operation$Style/CHECKED place) handler))
+
+  impl/WritePort
+  (put! [this _ handler] (impl/take! this handler)))
+
+(defn taking [port place]
+  (Request. Operation$Kind/TAKE port nil place))
+
+(defn putting [port message place]
+  (Request. Operation$Kind/PUT port message place))
+
+(defn choosing [place ports & {:as options}]
+  (Request. Operation$Kind/ALTS ports options place))
+
+(defn submit-request [^Request request style]
+  (submit (.kind request) (.target request) (.argument request) style (.place request)))
+
+(defn- park
+  "Ends a block of the state machine: it goes on at once, or returns the operation to wait in."
+  [^AtomicReferenceArray state next-block submitted]
+  (.lazySet state block-slot next-block)
+  (if (instance? Operation submitted)
+    submitted
+    (do (.lazySet state value-slot submitted)
+        :recur)))
+
+(defn park-take [state next-block port]
+  (park state next-block (if (instance? Request port)
+                           (submit-request port Operation$Style/CHECKED)
+                           (operation/submit-take port Operation$Style/PLAIN nil))))
+
+(defn park-put [state next-block port message]
+  (park state next-block (if (instance? Request port)
+                           (submit-request port Operation$Style/CHECKED)
+                           (operation/submit-put port message Operation$Style/PLAIN nil))))
+
+(defn park-alts [state next-block ports & {:as options}]
+  (park state next-block (operation/submit-alts ports options Operation$Style/PLAIN nil)))
+
+(defn start
+  "Starts a go block from its state machine. Gives its result channel."
+  [place machine]
+  (let [^AtomicReferenceArray state (machine)
+        result (channel/chan 1)]
+    (.lazySet state bindings-slot (Var/getThreadBindingFrame))
+    (process/routine :go place
+                     (fn [woken]
+                       (when woken
+                         (.lazySet state value-slot (outcome-or-thrown woken)))
+                       (or (machine state) (.get state value-slot)))
+                     (fn [value _] (process/deliver-result result value)))
+    result))
+
+(defn place
+  "\"file:line\" of a form that is being expanded."
+  [form]
+  (let [line (or (:line (meta form)) (:line (meta (first form))) @clojure.lang.Compiler/LINE)]
+    (str (wording/file-name *file*) ":" line)))
+
+(defn- state-machine-compiler
+  "core.async has moved it between versions."
+  []
+  (or (resolve 'clojure.core.async.impl.go/state-machine)
+      (requiring-resolve 'clojure.core.async.impl.ioc-macros/state-machine)
+      (requiring-resolve 'clojure.core.async.impl.go/state-machine)))
+
+(defn- compact
+  "A state machine that reaches its slots by static calls. It is one method, and
+  the JVM only interprets one of over 8,000 bytes, so this makes up for the Requests."
+  [form]
+  (cond
+    (and (vector? form) (not (map-entry? form))) (with-meta (mapv compact form) (meta form))
+    (or (not (seq? form)) (empty? form) (= 'quote (first form))) form
+    :else (let [[head state & more :as parts] (map compact form)]
+            (case head
+              clojure.core.async.impl.ioc-macros/aget-object `(Slots/get ~state ~@more)
+              clojure.core.async.impl.ioc-macros/aset-all! (reduce (fn [state slot] `(Slots/set ~state ~@slot))
+                                                                   state
+                                                                   (partition 2 more))
+              (with-meta (apply list parts) (meta form))))))
+
+(defn expand
+  "The code of a go block."
+  [form env body]
+  ;; The compiler reads each outer local through a one-shot fn, so that it can be cleared.
+  (let [readers (into {} (map (fn [local] [local (gensym)])) (keys env))
+        parkers {`async/<! `park-take `async/>! `park-put `async/alts! `park-alts}]
+    `(start ~(place form)
+            (let [~@(mapcat (fn [[local reader]] [reader `(^:once fn* [] ~(vary-meta local dissoc :tag))])
+                            readers)]
+              ~(compact ((state-machine-compiler) (unwinding/noted `(do ~@body)) 0 [readers env] parkers))))))

@@ -1,0 +1,112 @@
+(ns entente.impl.runtime.monitor
+  "One run of a protocol. A monitor is not thread-safe: its caller holds a lock."
+  (:require
+   [entente.impl.bridge.native :as native]
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.encode :as encode]
+   [entente.impl.spec.sort :as sort]
+   [entente.impl.support.lazy :as lazy])
+  (:import
+   (entente.impl.bridge Native Stepper Stepper$Miss Stepper$Port)
+   (entente.impl.spec.automaton Automaton)))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private mismatch-text (lazy/resolved 'entente.impl.spec.mismatch/text))
+
+(def ^:private max-residuals 64)
+
+(defn- residual-handle
+  "The native graph of a residual, cached by the residual's identity."
+  [^Automaton automaton residual]
+  (let [cache (.-residuals automaton)
+        k (System/identityHashCode residual)
+        [known handle] (get @cache k)]
+    (if (identical? known residual)
+      handle
+      (let [handle (native/with-unshared-handle [protocol (automaton/handle automaton)]
+                     (native/own (Native/residualNew protocol (native/encode residual))))]
+        (swap! cache #(assoc (if (< (count %) max-residuals) % {}) k [residual handle]))
+        handle))))
+
+(defn start
+  "A monitor at the start of an automaton, or of the residual that the checker left of it."
+  ([automaton] (start automaton nil))
+  ([automaton residual]
+   (Stepper. automaton
+             (if residual
+               (native/with-unshared-handle [graph (residual-handle automaton residual)]
+                 (Native/monitorOfResidual graph))
+               (native/with-unshared-handle [protocol (automaton/handle automaton)]
+                 (Native/monitorNew protocol)))
+             (.-sorts (automaton/tables automaton))
+             sort/matches?
+             automaton/expand!)))
+
+(defn automaton [^Stepper monitor]
+  (.-automaton monitor))
+
+(defn handle [^Stepper monitor]
+  (.-handle monitor))
+
+(defn port
+  "A token for the channel between two role names, for any monitor of the same automaton."
+  [monitor from to]
+  (let [tables (automaton/tables (automaton monitor))]
+    (Stepper$Port. (encode/role-id tables from) (encode/role-id tables to))))
+
+(defn- moves
+  "What is allowed next, each with its sort as a value."
+  [^Stepper monitor]
+  (let [own (automaton monitor)
+        role-name #(encode/role-name (automaton/tables own) %)]
+    (mapv (fn [[kind from to sort]]
+            {:type (get [:sync :send :receive :close] kind :any)
+             :sender (role-name from)
+             :receiver (role-name to)
+             :sort (when-not (neg? sort) (automaton/sort-of own sort))})
+          (partition 4 (.expected monitor)))))
+
+(defn- labelled [moves]
+  (into [] (comp (map #(update % :sort :label)) (distinct)) moves))
+
+(defn expected
+  "What is allowed next: maps of :type, :sender, :receiver and :sort, a label.
+  The wildcard has the type :any and nothing else."
+  [monitor]
+  (labelled (moves monitor)))
+
+(defn- refusal [^Stepper monitor kind ^Stepper$Port port payload]
+  (let [asked (.takeMisses monitor)
+        allowed (moves monitor)
+        role-name #(encode/role-name (automaton/tables (automaton monitor)) %)
+        action [kind (role-name (.-from port)) (role-name (.-to port))]
+        ;; The core does not ask about class sorts.
+        classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)]) (= :class (:kind (:sort %))))
+                        allowed)
+        misses (concat (map (fn [^Stepper$Miss miss] [(.-sort miss) (.-bound miss)])
+                            (remove #(= :class (:kind (.-sort ^Stepper$Miss %))) asked))
+                       (map (comp vector :sort) classes))]
+    {:expected (labelled allowed)
+     :mismatch (when (seq misses) (@mismatch-text payload misses))
+     :cause (some (fn [^Stepper$Miss miss] (.-thrown miss)) asked)}))
+
+(defn step!
+  "Takes an action of kind :sync, :send, :receive or :close. Gives nil if it is
+  allowed, and otherwise {:expected :mismatch :cause}, with the state unchanged."
+  [^Stepper monitor kind port payload]
+  (let [code (cond
+               (identical? kind :send) 1
+               (identical? kind :receive) 2
+               (identical? kind :sync) 0
+               :else 3)]
+    (when-not (.step monitor code port payload)
+      (refusal monitor kind port payload))))
+
+(defn accepting? [^Stepper monitor]
+  (.accepting monitor))
+
+(defn release!
+  "Frees the monitor now. From then on it allows everything and expects nothing."
+  [^Stepper monitor]
+  (.release monitor))

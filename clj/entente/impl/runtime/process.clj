@@ -1,0 +1,145 @@
+(ns entente.impl.runtime.process
+  "Starts and runs processes: threads, routines (go blocks and their kin) and callbacks."
+  (:require
+   [clojure.core.async :as async]
+   [clojure.core.async.impl.dispatch :as dispatch]
+   [entente.impl.runtime.channel :as channel]
+   [entente.impl.runtime.operation :as operation])
+  (:import
+   (entente.impl.runtime Context Failure Operation Operation$Style Port Proc)))
+
+(set! *warn-on-reflection* true)
+
+(defn- start
+  "A new process in the caller's session, if it has one."
+  ^Proc [kind place]
+  (let [session (.session (Context/current))]
+    (when session
+      (.throwIfStopped session))
+    (Proc/start session kind place)))
+
+(defn- needs-report?
+  "A session throws its own failure. A bare monitor's is printed once, and not by every party."
+  [^Proc process thrown]
+  (and (nil? (.session process))
+       (or (not (instance? Failure thrown)) (.claimReport ^Failure thrown))))
+
+(defn- end [^Proc process on-end value thrown]
+  (try
+    (when thrown
+      (.crash process thrown))
+    (when on-end
+      (on-end value thrown))
+    (finally (.exit process)))
+  (when (and thrown (needs-report? process thrown))
+    (channel/report-uncaught thrown)))
+
+(deftype Crash [thrown])
+
+(defn run
+  "Runs a process on this thread until it ends or is suspended.
+
+  `advance` gets the operation that woke the process, at first nil, and gives
+  the next operation to wait in or else the process's value. `on-end`, if there
+  is one, gets that value and the uncaught exception."
+  [process advance on-end woken]
+  (let [context (Context/current)
+        outer (.switchTo context process)]
+    (try
+      (loop [woken woken]
+        (let [reached (try (advance woken) (catch Throwable thrown (Crash. thrown)))]
+          (cond
+            (instance? Operation reached)
+            (when-not (.suspend ^Operation reached (fn [] (dispatch/run #(run process advance on-end reached))))
+              (recur reached))
+
+            (instance? Crash reached) (end process on-end nil (.thrown ^Crash reached))
+            :else (end process on-end reached nil))))
+      (finally (.switchTo context outer)))))
+
+(defn deliver-result
+  "Puts a process's value, unless nil, on its result channel, and closes that."
+  [^Port result value]
+  (.deliver (.channel result) value))
+
+(defn- launch
+  "Hands a process to an executor. One that cannot start must not be waited for."
+  [^Proc process execute task]
+  (try
+    (execute task)
+    (catch Throwable thrown
+      (.exit process)
+      (throw thrown))))
+
+(def ^:private has-workloads?
+  (some? (resolve 'clojure.core.async/io-thread)))
+
+(defn run-on-thread
+  "Runs f as the process on one of core.async's threads, with the caller's bindings."
+  [process f workload on-end]
+  (launch process
+          (if has-workloads? #(async/thread-call % workload) async/thread-call)
+          (fn [] (run process (fn [_] (f)) on-end nil) nil)))
+
+(defn thread
+  "Runs f as a process on a thread. Gives its result channel."
+  [kind place workload f]
+  (let [result (channel/chan 1)]
+    (run-on-thread (start kind place) f workload (fn [value _] (deliver-result result value)))
+    result))
+
+(def ^:private ^ThreadLocal go-thread-mark
+  "Where go blocks have no threads of their own, this is how core.async tells that one runs."
+  (when operation/go-checking?
+    (some-> (resolve 'clojure.core.async.impl.dispatch/in-go-dispatch) deref)))
+
+(defn- marking-thread [advance]
+  (fn [woken]
+    (.set go-thread-mark true)
+    (try (advance woken) (finally (.set go-thread-mark false)))))
+
+(defn routine
+  "Starts a process that holds no thread while it waits. See `run`."
+  [kind place advance on-end]
+  (let [process (start kind place)
+        advance (if go-thread-mark (marking-thread advance) advance)]
+    (launch process dispatch/run #(run process advance on-end nil))))
+
+(defn- call-later [process callback result on-caller?]
+  (if callback
+    (let [advance (fn [_] (callback result) nil)]
+      (dispatch/run (if on-caller?
+                      ^:on-caller? (fn [] (run process advance nil nil))
+                      (fn [] (run process advance nil nil)))))
+    (.exit ^Proc process)))
+
+(defn- callback-process []
+  (Proc/start (.session (Context/current)) :callback nil))
+
+(defn call-back
+  "Gives the result of what was submitted to the callback, which may be nil.
+  Until that returns, a callback that has to wait is a process."
+  [submitted callback on-caller?]
+  (cond
+    (instance? Operation submitted)
+    (let [^Operation pending submitted
+          process (callback-process)
+          wake #(call-later process callback (.uncheckedResult pending) on-caller?)]
+      (.handOver pending process)
+      (when-not (.suspend pending wake)
+        (wake)))
+
+    (nil? callback) nil
+    on-caller? (callback submitted)
+    :else (call-later (callback-process) callback submitted false))
+  nil)
+
+(defn put!
+  "Puts without waiting. Gives false only if the port was closed already."
+  [port message callback on-caller? style]
+  (let [submitted (operation/submit-put port message style nil)]
+    (call-back submitted callback on-caller?)
+    (or (instance? Operation submitted) submitted)))
+
+(defn take! [port callback on-caller?]
+  (call-back (operation/submit-take port Operation$Style/CHECKED nil) callback on-caller?))

@@ -1,0 +1,120 @@
+(ns entente.impl.runtime.snapshot
+  "The state of a scope as data: who waits where, and how far each protocol is."
+  (:require
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.automaton :as automaton])
+  (:import
+   (entente.impl.runtime Channel MonitorGuard Operation Operation$Kind Port Proc Scope Trace$Event)))
+
+(set! *warn-on-reflection* true)
+
+(defn- users-frame? [^StackTraceElement frame]
+  (and (.getFileName frame)
+       (pos? (.getLineNumber frame))
+       (not (re-find #"^(clojure\.|javax?\.|jdk\.|sun\.|entente\.impl\.|entente\.(async|gradual|util)\$)"
+                     (.getClassName frame)))))
+
+(defn place-in-stack
+  "The :file and :line of the innermost frame of the user's own code, or nil."
+  [frames]
+  (when-let [^StackTraceElement frame (first (filter users-frame? frames))]
+    {:file (.getFileName frame) :line (.getLineNumber frame)}))
+
+(defn place-of-caller []
+  (place-in-stack (.getStackTrace (Thread/currentThread))))
+
+(defn- parse-place [text]
+  (when-let [[_ file line] (some->> text (re-matches #"(?s)(.*):(\d+)"))]
+    (cond-> {:file file} (not= line "0") (assoc :line (parse-long line)))))
+
+(defn place-of-process [^Proc process]
+  (some-> process .place parse-place))
+
+(defn place-of-party
+  "Where a party's operation is written. A thread's stack shows that, at no cost until now."
+  [party]
+  (when (instance? Operation party)
+    (let [^Operation operation party]
+      (or (parse-place (.place operation))
+          (some-> (.thread operation) .getStackTrace place-in-stack)))))
+
+(defn- wait [op port]
+  (let [link (when (instance? Port port) (.link (.channel ^Port port)))]
+    (cond-> {:op op :channel port}
+      link (assoc :from (.from link) :to (.to link)))))
+
+(defn- waits [^Operation operation]
+  (let [target (.target operation)]
+    (condp identical? (.kind operation)
+      Operation$Kind/PUT [(wait :put target)]
+      Operation$Kind/TAKE [(wait :take target)]
+      (mapv #(if (vector? %) (wait :put (first %)) (wait :take %)) target))))
+
+(defn- describe-process [^Proc process]
+  (let [operation (.waitingIn process)]
+    (merge {:kind (.kind process) :waits (if operation (waits operation) [])}
+           (or (place-of-party operation) (place-of-process process)))))
+
+(defn- other-waiters
+  "Those who wait on the scope's channels and are not its processes."
+  [^Scope scope]
+  (let [found (for [^Channel channel (.channels (.roll scope))
+                    op [:put :take]
+                    party (.waiting channel (= op :put))]
+                [party (wait op (.port channel))])]
+    (for [[party entries] (group-by first found)
+          :let [operation? (instance? Operation party)
+                process (when operation? (.process ^Operation party))]
+          :when (not (and process (identical? (.session process) scope)))]
+      (merge {:kind (if (.config scope) :outsider (if process (.kind process) :thread))
+              :waits (if operation? (waits party) (mapv second entries))}
+             (place-of-party party)))))
+
+(defn own-processes [^Scope scope]
+  (mapv describe-process (.processes scope)))
+
+(defn processes [scope]
+  (into (own-processes scope) (other-waiters scope)))
+
+(defn- event [^Trace$Event event]
+  (cond-> {:type (.kind event) :sender (.from (.link event)) :receiver (.to (.link event))}
+    (some? (.payload event)) (assoc :message (.payload event))
+    (.collected event) (assoc :collected (.collected event))))
+
+(defn untraced
+  "What can be said of a protocol without its lock."
+  [^MonitorGuard referee]
+  {:protocol (automaton/label (.automaton referee)) :trace [] :actions 0})
+
+(defn history
+  "A protocol's name, its recent actions, and how many actions it has seen."
+  [^MonitorGuard referee]
+  (locking referee
+    {:protocol (automaton/label (.automaton referee))
+     :trace (mapv event (.events (.trace referee)))
+     :actions (.count (.trace referee))}))
+
+(defn protocol
+  "Its history and, while its monitor runs, what it expects and whether it may end."
+  [^MonitorGuard referee]
+  (locking referee
+    (merge (history referee)
+           (when-not (.isWaived (.scope referee))
+             (try
+               (.withMonitor referee (fn [m] {:accepting? (monitor/accepting? m) :expected (monitor/expected m)}))
+               (catch Exception error {:error error}))))))
+
+(defn unread
+  "The linked buffers that still hold messages."
+  [^Scope scope referees]
+  (let [holding (reduce (fn [found ^Channel channel]
+                          (cond-> found
+                            (and (.link channel) (pos? (.unread channel))) (conj channel)))
+                        []
+                        (.channels (.roll scope)))]
+    (if (empty? holding)
+      []
+      (vec (for [^Channel channel (distinct holding)
+                 :let [link (.link channel)]
+                 :when (some #{(.referee link)} referees)]
+             {:from (.from link) :to (.to link) :count (.unread channel)})))))

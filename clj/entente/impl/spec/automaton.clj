@@ -1,0 +1,145 @@
+(ns entente.impl.spec.automaton
+  "A protocol's automaton in the core, shared by all its monitors and checks."
+  (:require
+   [entente.impl.bridge.native :as native]
+   [entente.impl.spec.encode :as encode]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.survey :as survey])
+  (:import
+   (entente.impl.bridge Native SortTable StructuralKey)
+   (entente.impl.spec.encode Tables)
+   (entente.impl.spec.node Protocol)
+   (java.util.concurrent ConcurrentHashMap)
+   (java.util.concurrent.atomic AtomicBoolean)))
+
+(set! *warn-on-reflection* true)
+
+;; `uses` is an atom of the survey's result, and `residuals` is for entente.impl.runtime.monitor.
+(deftype Automaton [^Protocol protocol ^Tables tables uses residuals ^AtomicBoolean used])
+
+(defn automaton? [x]
+  (instance? Automaton x))
+
+(defn definition-fn?
+  "Whether x is one of the pure functions that defrole and defsession intern."
+  [x]
+  (or (role/role-fn? x) (and (fn? x) (contains? (meta x) ::node/session))))
+
+(defn tables ^Tables [^Automaton automaton]
+  (.-tables automaton))
+
+(defn protocol [^Automaton automaton]
+  (.-protocol automaton))
+
+(defn handle
+  "The entente.impl.bridge.Handle of the core's protocol. It is never closed."
+  [automaton]
+  (.-handle (tables automaton)))
+
+(defn history? [automaton]
+  (.-traced? (tables automaton)))
+
+(defn label
+  "The protocol's keyword as text, or else the start of its source."
+  [automaton]
+  (let [^Protocol value (protocol automaton)
+        text (str (or (:name (.-site value)) value))]
+    (if (< 60 (count text))
+      (str (subs text 0 57) "...")
+      text)))
+
+(defmethod print-method Automaton [automaton ^java.io.Writer writer]
+  (.write writer (str "#entente/automaton " (pr-str (label automaton)))))
+
+(defn sort-of [automaton sort-id]
+  ;; Above 20 bits, a space numbers the instances of a sort under s/bind.
+  (.get ^SortTable (.-sorts (tables automaton)) (bit-and (long sort-id) 0xFFFFF)))
+
+(defn expand! [automaton call-id history]
+  (encode/expand! (tables automaton) call-id history))
+
+(defn answer!
+  "Expands the calls that the core has asked for."
+  [automaton request]
+  (run! (fn [{:keys [id history]}]
+          (expand! automaton id (some->> history (map unchecked-int) int-array)))
+        (:calls request)))
+
+(defn- survey! [^Automaton automaton strict?]
+  (let [own (tables automaton)]
+    (locking own
+      (reset! (.-uses automaton) (survey/channel-uses (.-scope own) (protocol automaton) strict?)))))
+
+(defn buffered?
+  "Whether the protocol, unfolded to a bound, has an enqueue but no handshake for a pair of role names."
+  [^Automaton automaton from to]
+  (= #{:send} (get (or @(.-uses automaton) (survey! automaton false)) [from to])))
+
+(defn- build [value history?]
+  (let [scope (scope/create)
+        traced? (survey/read-ahead! scope value)
+        own (encode/tables scope (or traced? history?))]
+    (encode/define-root! own value)
+    (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
+
+(def ^:private max-cached 512)
+(def ^:private max-cached-bytes (* 48 1024 1024))
+
+(def ^:private ^ConcurrentHashMap cache (ConcurrentHashMap.))
+
+(defn- weight
+  "The bytes in an automaton's native cache, which its tables grow with. One
+  large protocol must not crowd itself out, so this has a ceiling."
+  [cached]
+  (min (quot (long max-cached-bytes) 4)
+       (native/with-unshared-handle [address (handle cached)]
+         (Native/protocolCacheBytes address))))
+
+(defn- full? []
+  (or (<= (long max-cached) (.size cache))
+      (< (long max-cached-bytes) (long (transduce (map weight) + (.values cache))))))
+
+(defn- make-room!
+  "Drops the automata that have not been used again since the last time."
+  []
+  (while (full?)
+    (doseq [[k ^Automaton cached] cache]
+      (when-not (.getAndSet ^AtomicBoolean (.-used cached) false)
+        (.remove cache k)))))
+
+(defn- current [k]
+  (when-let [^Automaton cached (.get cache k)]
+    (when (scope/current? (.-scope (tables cached)))
+      (let [^AtomicBoolean used (.-used cached)]
+        (when-not (.get used) (.set used true)))
+      cached)))
+
+(defn- cached [source history?]
+  (let [value (when-not (keyword? source) (node/coerce source))
+        ;; ::k and (::k) are one protocol, wherever they are written.
+        plain (or (when-not value source) (node/plain-name value))
+        k (if (and plain (not history?)) plain (StructuralKey. (or plain value) history?))]
+    (or (current k)
+        (let [built (build (or value (node/coerce source)) history?)]
+          (locking cache
+            (or (current k)
+                (do (make-room!)
+                    (.put cache k built)
+                    built)))))))
+
+(defn automaton
+  "The shared automaton of a protocol value or keyword. It is the same object
+  until something that it has read is redefined, or it has long gone unused.
+  With :on-the-fly false, errors in parts not reached yet are thrown now."
+  ([source]
+   (if (automaton? source) source (cached source false)))
+  ([source {:keys [history on-the-fly]}]
+   (let [plain (automaton source)
+         result (if (and history (not (history? plain)))
+                  (cached (protocol plain) true)
+                  plain)]
+     (when (false? on-the-fly)
+       (survey! result true))
+     result)))

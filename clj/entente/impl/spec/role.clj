@@ -1,0 +1,98 @@
+(ns entente.impl.spec.role
+  "Roles, and the many ways to write one."
+  (:require
+   [clojure.string :as str]
+   [entente.impl.spec.error :as error]
+   [entente.impl.spec.registry :as registry]))
+
+(set! *warn-on-reflection* true)
+
+(deftype Role [^String text]
+  Object
+  (toString [_] text)
+  (hashCode [_] (.hashCode text))
+  (equals [_ other] (and (instance? Role other) (.equals text (str other)))))
+
+(defmethod print-method Role [role ^java.io.Writer writer]
+  (.write writer (str role)))
+
+(defn role? [x]
+  (instance? Role x))
+
+(defn declared? [k]
+  (contains? @registry/roles k))
+
+(defn role-fn? [x]
+  (and (fn? x) (contains? (meta x) ::keyword)))
+
+(defn- index-text [index base place]
+  (if (number? index)
+    (str index)
+    (throw (error/invalid (str "An index of the role " base " must be a number, not " (error/brief index) ".")
+                          place))))
+
+(defn- indexed [^String base indices place]
+  (if (or (nil? indices) (zero? (count indices)))
+    base
+    (let [text (if (= 1 (count indices))
+                 (index-text (first indices) base place)
+                 (str/join " " (map #(index-text % base place) indices)))]
+      (if (.endsWith base "]")
+        (str (subs base 0 (dec (count base))) " " text "]")
+        (.concat (.concat base "[") (.concat ^String text "]"))))))
+
+(defn name-in
+  "role-name, with declarations as a scope has read them."
+  [scope x indices place]
+  (cond
+    (string? x) (indexed x indices place)
+    (keyword? x) (indexed (or (registry/look-up registry/roles scope x)
+                              (throw (error/unknown "role" x (keys @registry/roles) "Declare it with s/defrole." place)))
+                          indices
+                          place)
+    (role? x) (indexed (str x) indices place)
+    (role-fn? x) (recur scope (::keyword (meta x)) indices place)
+    (var? x) (recur scope @x indices place)
+    :else (let [made (when (fn? x)
+                       (try
+                         (apply x indices)
+                         (catch clojure.lang.ArityException _ nil)))]
+            (if (or (role? made) (string? made) (keyword? made))
+              (recur scope made nil place)
+              (throw (error/invalid (str (error/brief x) " is not a role. Give a declared keyword, a string or a role value.")
+                                    place))))))
+
+(defn role-name
+  "The name, such as \"w[0 1]\", of a string, declared keyword, role value or
+  function that gives one."
+  ([x] (name-in nil x nil nil))
+  ([x indices] (name-in nil x indices nil)))
+
+(defn role [x indices]
+  (Role. (role-name x indices)))
+
+(defn applied
+  "The role that (head arg...) stands for. The head may also be an ordinary
+  function, or a keyword that picks a role from a map."
+  [scope head args place]
+  (if (or (coll? head)
+          (and (fn? head) (not (role-fn? head)))
+          (and (keyword? head) (map? (first args))))
+    (apply head args)
+    (Role. (name-in scope head args place))))
+
+(defn parts
+  "A role's name without its indices, and those as numbers."
+  [text]
+  (if-let [[_ base indices] (re-matches #"(?s)(.*)\[(-?\d{1,18}(?: -?\d{1,18})*)\]" text)]
+    [base (mapv parse-long (str/split indices #" "))]
+    [text []]))
+
+(defn declare! [k text]
+  (when-not (and (keyword? k) (string? text))
+    (throw (error/invalid (str "A role is declared with a keyword and maybe a string, not "
+                               (error/brief k) " and " (error/brief text) ".")
+                          nil)))
+  (reset! (registry/cell! registry/roles k) text)
+  (registry/intern-fn! k (with-meta (fn [& indices] (role k indices)) {::keyword k}))
+  k)

@@ -1,0 +1,21 @@
+(ns entente.impl.tools.lts.arguments
+  "Errors for the arguments of the functions that work on state machines."
+  (:require
+   [clojure.string :as str]
+   [entente.impl.support.wording :as wording]))
+
+(set! *warn-on-reflection* true)
+
+(defn invalid [value trouble]
+  (IllegalArgumentException. (str (wording/payload value) " " trouble)))
+
+(def ^:private counts #{:count :in-flight :max-length :max-states :timeout})
+
+(defn check-options [options known]
+  (doseq [[option value] options]
+    (cond
+      (not (contains? known option))
+      (throw (invalid option (str "is not an option here. They are " (str/join ", " (sort known)) ".")))
+
+      (and (counts option) (not (pos-int? value)))
+      (throw (invalid value (str "is not a positive integer, as " option " must be."))))))

@@ -1,0 +1,91 @@
+(ns entente.impl.tools.lts.walk
+  "Steps through a machine that may be unbounded. The protocol chooses by what
+  happens, so a walk is in a set of states at once."
+  (:require
+   [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.tools.lts.action :as action]
+   [entente.impl.tools.lts.cover :as cover]
+   [entente.impl.tools.lts.machine :as machine])
+  (:import
+   (java.util Random)))
+
+(set! *warn-on-reflection* true)
+
+(defn- fits? [step offered]
+  (let [sort (cover/sort-of offered)]
+    (or (= :any (:type offered))
+        (and (= (dissoc step :sort :message) (dissoc offered :sort))
+             (cond
+               (contains? step :message) (or (nil? sort) (cover/allows? sort (:message step)))
+               (contains? step :sort) (or (= (:sort step) (:sort offered)) (cover/covers? offered step))
+               :else true)))))
+
+(defn- in-order [actions]
+  (vec (sort-by (juxt :sender :receiver :type :sort :label) (distinct actions))))
+
+(defn- position [state ids]
+  (let [states (mapv state ids)
+        moves (into [] (mapcat :moves) states)]
+    {:moves moves
+     :accepting? (boolean (some :accepting states))
+     :expected (in-order (map first moves))}))
+
+(defn- targets [{:keys [moves]} wanted?]
+  (into #{} (comp (filter (comp wanted? first)) (map second)) moves))
+
+(defn- outcome [done refused here]
+  (cond-> {:allowed? (nil? refused) :trace done}
+    refused (assoc :refused refused)
+    :always (into (select-keys here [:accepting? :expected]))))
+
+(defn- follow-states [machine trace]
+  (machine/walking
+    machine
+    (fn [start state]
+      (loop [here (position state [start])
+             taken 0]
+        (let [step (get trace taken)]
+          (if-let [ids (when step (not-empty (targets here #(fits? step %))))]
+            (recur (position state ids) (inc taken))
+            (outcome (subvec trace 0 taken) step here)))))))
+
+(defn- follow-monitor [automaton trace]
+  (let [run (monitor/start automaton)
+        allowed? (fn [{:keys [sender receiver message] :as step}]
+                   (nil? (monitor/step! run (:type step) (monitor/port run sender receiver) message)))]
+    (try
+      (let [done (into [] (take-while allowed?) trace)
+            expected (map #(into {} (filter val) %) (monitor/expected run))]
+        (outcome done (get trace (count done)) {:accepting? (monitor/accepting? run) :expected (in-order expected)}))
+      (finally (monitor/release! run)))))
+
+(defn- concrete? [step]
+  (and (:sender step) (or (not (action/put? step)) (some? (:message step)))))
+
+(defn follow
+  "Only a monitor remembers the payloads of s/bind, so it follows a trace that has them all."
+  [machine trace]
+  (let [trace (mapv action/coerce trace)
+        automaton (machine/unbounded-automaton machine)]
+    (if (and automaton (every? concrete? trace))
+      (follow-monitor automaton trace)
+      (follow-states machine trace))))
+
+(defn- sample [start state ^Random random max-length]
+  (loop [ids [start]
+         run []]
+    (let [{:keys [accepting? expected] :as here} (position state ids)
+          ;; Stopping is one more choice.
+          choices (cond-> expected accepting? (conj nil))
+          step (when (seq choices) (choices (.nextInt random (count choices))))]
+      (if (and step (< (count run) max-length))
+        (recur (targets here #{step}) (conj run step))
+        {:trace run :finished? accepting?}))))
+
+(defn samples [machine seed runs max-length]
+  ;; Random's first numbers hardly differ between small seeds.
+  (let [random (Random. (hash seed))]
+    (machine/walking machine
+                     (fn [start state]
+                       (let [state (memoize state)]
+                         (vec (repeatedly runs #(sample start state random max-length))))))))

@@ -1,0 +1,21 @@
+package entente.impl.bridge;
+
+import java.util.Arrays;
+
+/** A growing array of ints. IntStream's builder costs more than a small body does to encode. */
+public final class IntList {
+  private int[] words = new int[32];
+  private int size;
+
+  public IntList add(long word) {
+    if (size == words.length) {
+      words = Arrays.copyOf(words, 2 * size);
+    }
+    words[size++] = (int) word;
+    return this;
+  }
+
+  public int[] toArray() {
+    return Arrays.copyOf(words, size);
+  }
+}

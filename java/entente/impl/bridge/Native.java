@@ -1,0 +1,105 @@
+package entente.impl.bridge;
+
+/**
+ * The native methods, implemented in src/ffi/jni. A {@code long} is the address in a {@link
+ * Handle}, and a {@code byte[]} is UTF-8 text, mostly JSON.
+ */
+public final class Native {
+  static {
+    Loader.load();
+    Loader.checkVersion(version());
+  }
+
+  private Native() {}
+
+  static native byte[] version();
+
+  static native void free(long address);
+
+  // Protocols and monitors
+
+  public static native long protocolNew();
+
+  public static native int protocolRole(long protocol, byte[] name);
+
+  public static native void protocolNameSort(long protocol, int sort, byte[] label);
+
+  public static native void protocolDefineRoot(long protocol, int[] code, boolean traced);
+
+  /** Whether there are released ids to collect. The history may be null. */
+  public static native boolean protocolDefine(long protocol, int call, int[] history, int[] code);
+
+  /** The number of released calls, their ids, and then the ids of released sorts. */
+  public static native int[] protocolReleased(long protocol);
+
+  public static native void protocolSetCacheBudget(long protocol, long bytes);
+
+  public static native long protocolCacheBytes(long protocol);
+
+  public static native long residualNew(long protocol, byte[] residual);
+
+  public static native long monitorNew(long protocol);
+
+  public static native long monitorOfResidual(long residual);
+
+  static native long monitorStep(long monitor, int kind, int from, int to, long known, long matching);
+
+  static native long monitorAnswer(long monitor, boolean matches);
+
+  static native long monitorAccepting(long monitor);
+
+  static native long monitorExpected(long monitor);
+
+  /** What did not fit into the last reply. */
+  static native int[] monitorDetails(long monitor);
+
+  // The checker
+
+  public static native long protocolListNew();
+
+  public static native void protocolListAdd(long list, long protocol);
+
+  public static native void protocolListAddJson(long list, byte[] protocol);
+
+  public static native long checkerNew(long protocolList, byte[] program);
+
+  public static native byte[] checkerAdvance(long checker, byte[] answers);
+
+  public static native byte[] checkerProgram(long checker);
+
+  // Graphs and lint
+
+  public static native long builderNew(long protocol, byte[] bounds);
+
+  public static native long builderOfMonitor(long monitor, byte[] bounds);
+
+  public static native int builderAdvance(long builder);
+
+  public static native byte[] builderRequest(long builder);
+
+  public static native long builderGraph(long builder);
+
+  public static native long spaceNew(long protocol, byte[] bounds);
+
+  public static native byte[] spaceState(long space, int state);
+
+  public static native byte[] graphState(long graph, int state);
+
+  public static native byte[] graphSummary(long graph);
+
+  public static native long graphRead(byte[] text);
+
+  public static native byte[] graphWrite(long graph, boolean asFile);
+
+  public static native long graphMinimise(long graph, byte[] boundsAndRole);
+
+  public static native boolean graphBisimilar(long a, long b);
+
+  public static native int graphTwin(long whole, long part);
+
+  public static native byte[] graphDifference(long older, long newer, byte[] boundsAndCover);
+
+  public static native byte[] graphLint(long graph, byte[] request);
+
+  public static native byte[] labelParse(byte[] text);
+}

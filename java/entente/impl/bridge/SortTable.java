@@ -1,0 +1,86 @@
+package entente.impl.bridge;
+
+import java.util.Arrays;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+
+/**
+ * The sorts of one automaton, by id. Its lock guards the writes, and any thread may read.
+ *
+ * <p>Class sorts get the ids below 64, so that a payload's class answers them all in one word.
+ */
+public final class SortTable {
+  private static final int CLASS_IDS = Long.SIZE;
+  private static final int MAX_PAYLOAD_CLASSES = 1024;
+
+  /** Which of the {@code known} class sorts a payload of this type matches. */
+  static final class Verdicts {
+    final Class<?> type;
+    final long known;
+    final long matching;
+
+    Verdicts(Class<?> type, long known, long matching) {
+      this.type = type;
+      this.known = known;
+      this.matching = matching;
+    }
+  }
+
+  private final Class<?>[] classes = new Class<?>[CLASS_IDS];
+  private final Map<Class<?>, Verdicts> verdicts = new ConcurrentHashMap<>();
+  private volatile long known;
+  private volatile Object[] sorts = new Object[CLASS_IDS + 8];
+  private int[] free = new int[0];
+  private int freeCount;
+  private int next = CLASS_IDS;
+
+  public Object get(int id) {
+    Object[] all = sorts;
+    return id >= 0 && id < all.length ? all[id] : null;
+  }
+
+  /** Gives a sort an id. {@code type} is its class, if it is a class sort. */
+  public int add(Object sort, Class<?> type) {
+    int id = Long.bitCount(known);
+    if (type != null && id < CLASS_IDS) {
+      classes[id] = type;
+      known |= 1L << id;
+    } else {
+      id = freeCount > 0 ? free[--freeCount] : next++;
+    }
+    Object[] all = id < sorts.length ? sorts : Arrays.copyOf(sorts, 2 * id);
+    all[id] = sort;
+    sorts = all;
+    return id;
+  }
+
+  public void remove(int id) {
+    sorts[id] = null;
+    if (freeCount == free.length) {
+      free = Arrays.copyOf(free, 2 * freeCount + 8);
+    }
+    free[freeCount++] = id;
+  }
+
+  /** {@code last} is the caller's previous result, or null. */
+  Verdicts verdicts(Class<?> type, Verdicts last) {
+    return last != null && last.type == type && last.known == known ? last : lookUp(type);
+  }
+
+  private Verdicts lookUp(Class<?> type) {
+    long asked = known;
+    Verdicts found = verdicts.get(type);
+    if (found == null || found.known != asked) {
+      long matching = 0;
+      for (int id = 0; id < Long.bitCount(asked); id++) {
+        matching |= classes[id].isAssignableFrom(type) ? 1L << id : 0;
+      }
+      if (verdicts.size() > MAX_PAYLOAD_CLASSES) {
+        verdicts.clear();
+      }
+      found = new Verdicts(type, asked, matching);
+      verdicts.put(type, found);
+    }
+    return found;
+  }
+}
