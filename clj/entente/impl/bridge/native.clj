@@ -1,9 +1,10 @@
 (ns entente.impl.bridge.native
-  "The bridge to the Rust core: loading, JSON, and the lifetime of handles.
+  "Loads the Rust core, passes text and JSON to and from it, and keeps its handles alive.
 
-  Call the methods of entente.impl.bridge.Native directly. They throw the core's errors
+  Callers use the methods of entente.impl.bridge.Native directly. Those throw the core's errors
   as ex-info with :reason :entente/invalid-protocol or :entente/limit."
   (:require
+   [clojure.string :as str]
    [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.bridge Handle Loader)
@@ -12,19 +13,47 @@
 
 (set! *warn-on-reflection* true)
 
-;; Ahead of Native's initialiser, whose failure would be final and would hide the remedy.
+;; Native's initialiser would load the library too. But a class whose initialiser fails can never be
+;; used again, and its later errors no longer say how to fix the problem.
 (Loader/load)
 
 (def ^:private write-str (lazy/resolved 'clojure.data.json/write-str))
 (def ^:private read-str (lazy/resolved 'clojure.data.json/read-str))
 
-(defn utf8
-  ^bytes [^String text]
-  (.getBytes text StandardCharsets/UTF_8))
+;; A Java string may hold half of a surrogate pair. UTF-8 cannot, and writes every such half as "?",
+;; which would make two names one. So a half crosses as U+FDD0 and its four hex digits. Unicode
+;; keeps U+FDD0 for internal use; where a text has one that looks like an escape, it is escaped too.
+(def ^:private needs-escape
+  #"([\x{10000}-\x{10ffff}])|\p{Cs}|\ufdd0(?=d[89a-f][0-9a-f]{2}|fdd0)")
 
-(defn text
+(def ^:private escape #"\ufdd0(d[89a-f][0-9a-f]{2}|fdd0)")
+
+(defn- plain?
+  "Whether the text surely needs no escape. It is much quicker than the pattern."
+  [^String text]
+  (loop [index (dec (.length text))]
+    (or (neg? index)
+        (and (< (int (.charAt text index)) 0xD800) (recur (dec index))))))
+
+(defn utf8
+  "Text as bytes for the core. Different texts give different bytes."
+  ^bytes [text]
+  (let [escaped (fn [[[unit] whole-pair]] (or whole-pair (format "\ufdd0%04x" (int unit))))
+        ^String text (if (plain? text) text (str/replace text needs-escape escaped))]
+    (.getBytes text StandardCharsets/UTF_8)))
+
+(defn file-text
+  "The core's bytes as text for a file. The escapes stay, so that a file keeps names apart too."
   ^String [^bytes encoded]
   (String. encoded StandardCharsets/UTF_8))
+
+(defn text
+  "The inverse of `utf8`."
+  ^String [encoded]
+  (let [escaped (file-text encoded)]
+    (if (neg? (.indexOf escaped 0xFDD0))
+      escaped
+      (str/replace escaped escape #(str (char (Long/parseLong (second %) 16)))))))
 
 (defn encode
   "Data as JSON bytes. A keyword is written as its name."
@@ -37,7 +66,7 @@
   (some-> encoded text (@read-str :key-fn keyword)))
 
 (defn own
-  "The owner of an address that a native method has just returned. It frees the
+  "Wraps an address that a native method has just returned in a Handle. The handle frees the native
   value when it is closed or collected."
   ^Handle [address]
   (Handle. (long address)))
@@ -58,9 +87,9 @@
          (finally (.release ~owner))))))
 
 (defmacro with-unshared-handle
-  "with-handle without its atomic operations, for a handle that nothing can
-  close during body: it is never closed, or only under a lock that the caller
-  holds. A primitive result stays primitive."
+  "Like with-handle, but without atomic operations. Use it only if nothing can close the handle
+  during body: it is never closed, or only under a lock that the caller holds. A primitive result
+  stays primitive."
   [[address handle] & body]
   (let [owner (hinted-handle)]
     `(let [~owner ~handle

@@ -3,6 +3,7 @@
   is compiled, and its lowered code travels with it as text, to be checked again
   whenever the proof made here no longer holds."
   (:require
+   [entente.impl.bridge.native :as native]
    [entente.impl.frontend.analysis.emit :as emit]
    [entente.impl.frontend.analysis.expand :as expand]
    [entente.impl.frontend.analysis.lower :as lower]
@@ -16,7 +17,6 @@
    [entente.impl.spec.syntax :as spec-syntax])
   (:import
    (clojure.lang Var)
-   (java.nio.charset StandardCharsets)
    (java.util UUID)))
 
 (set! *warn-on-reflection* true)
@@ -122,7 +122,7 @@
         private (gensym "private")
         {:keys [expansion chunks classes free] :as code} (analysable form env parts private)
         proof (when (all-known? env parts) (prove-now parts code))
-        id (str (UUID/nameUUIDFromBytes (.getBytes (emit/edn-text [chunks classes (some? proof)]) StandardCharsets/UTF_8)))]
+        id (str (UUID/nameUUIDFromBytes (native/utf8 (emit/edn-text [chunks classes (some? proof)]))))]
     (when-let [rejection (:rejection proof)]
       (throw (rejection)))
     (runtime/compiled! id proof)

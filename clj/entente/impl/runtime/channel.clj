@@ -4,7 +4,8 @@
    [clojure.core.async.impl.buffers :as buffers]
    [clojure.core.async.impl.dispatch :as dispatch]
    [clojure.core.async.impl.protocols :as impl]
-   [clojure.core.protocols :as protocols])
+   [clojure.core.protocols :as protocols]
+   [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang IDeref)
    (entente.impl.runtime Buffer Buffer$Fixed Channel Context Party Port Scope)
@@ -92,6 +93,8 @@
     (if-let [link (.link channel)]
       (str (.from link) " → " (.to link))
       "unlinked channel")))
+
+(wording/name-opaque! Chan "channel")
 
 (defn report-uncaught
   "Hands an exception to the thread's uncaught-exception handler. Gives nil."

@@ -85,7 +85,9 @@
               (push! {:op op :parts parts} parts (reads-of parts)))))))
     (.get stack 0)))
 
-(defn json [source]
+(defn json-bytes
+  "The protocol as JSON, encoded as for the core."
+  [source]
   (let [value (node/coerce source)
         scope (scope/create)
         _ (survey/read-ahead! scope value)
@@ -117,4 +119,7 @@
       (when-let [[call-name call variables] (.poll todo)]
         (.put definitions call-name (body-form scope call variables tools))
         (recur)))
-    (native/text (native/encode {:version 1 :protocol root :definitions definitions :sorts shapes}))))
+    (native/encode {:version 1 :protocol root :definitions definitions :sorts shapes})))
+
+(defn json [source]
+  (native/file-text (json-bytes source)))

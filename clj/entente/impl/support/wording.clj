@@ -3,8 +3,7 @@
   (:require
    [clojure.string :as str])
   (:import
-   (clojure.lang IPending ISeq)
-   (entente.impl.runtime Port)))
+   (clojure.lang IPending ISeq)))
 
 (set! *warn-on-reflection* true)
 
@@ -32,8 +31,15 @@
       (= (count items) max-items) [items true]
       :else (recur (conj items (first more)) (.more ^ISeq more)))))
 
+(def ^:private opaque-names (atom {}))
+
+(defn name-opaque!
+  "Has the instances of a class shown as #<short-name>, in place of the name of the class."
+  [type short-name]
+  (swap! opaque-names assoc type short-name))
+
 (defn- opaque [value]
-  (str "#<" (.getTypeName (class value)) ">"))
+  (str "#<" (get @opaque-names (class value) (.getTypeName (class value))) ">"))
 
 (defn- show [value depth]
   (let [inside (fn [open close separator show-item]
@@ -46,7 +52,6 @@
       (vector? value) (inside "[" "]" " " part)
       (set? value) (inside "#{" "}" " " part)
       (coll? value) (inside "(" ")" " " part)
-      (instance? Port value) "#<channel>"
       (or (nil? value) (number? value) (ident? value) (boolean? value) (char? value) (uuid? value) (class? value))
       (pr-str value)
       ;; Printing any other object could run its code, or walk all that it holds.

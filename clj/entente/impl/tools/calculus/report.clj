@@ -4,8 +4,8 @@
    [clojure.string :as str]
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.automaton :as automaton]
-   [entente.impl.tools.calculus.notation :as notation]
-   [entente.spec :as s]))
+   [entente.impl.spec.export :as export]
+   [entente.impl.tools.calculus.notation :as notation]))
 
 (set! *warn-on-reflection* true)
 
@@ -43,7 +43,7 @@
 
 (defn- type-lines [k automaton]
   (try
-    (let [{:keys [definitions protocol]} (-> automaton automaton/protocol s/to-json native/utf8 native/decode)
+    (let [{:keys [definitions protocol]} (-> automaton automaton/protocol export/json-bytes native/decode)
           alias? (and (= "call" (:op protocol)) (= 1 (count definitions)))
           only (when alias? (val (first definitions)))]
       (if (and only (not-any? #(= "call" (:op %)) (tree-seq :parts :parts only)))

@@ -150,7 +150,8 @@
 
 (defn aldebaran [machine as-file?]
   (with-handle [graph (handle machine)]
-    (native/text (Native/graphWrite graph (boolean as-file?)))))
+    (let [written (Native/graphWrite graph (boolean as-file?))]
+      (if as-file? (native/file-text written) (native/text written)))))
 
 (defn minimal
   "The least deterministic machine for all roles, if role is nil, or for one."
