@@ -1,10 +1,10 @@
 (ns entente.lint-test
   (:require
-   [clojure.java.io :as io]
    [clojure.string :as str]
    [clojure.test :refer [are deftest is testing]]
    [entente.impl.tools.lint.explain :as explain]
    [entente.lint :as l]
+   [entente.recorded-cases :as recorded-cases]
    [entente.spec :as s]
    [entente.spec.lts :as lts])
   (:import
@@ -33,14 +33,12 @@
 (defn- witness [protocol formula]
   (dissoc (l/check-one protocol formula) :verdict :time))
 
-(let [file (io/file "../shared/cases/lint.edn")]
-  (when (.exists file)
-    (deftest the-recorded-verdicts-hold
-      (doseq [line (str/split-lines (slurp file))
-              :let [{:keys [spec derived] :as recorded} (read-string line)
-                    protocol (binding [*ns* (the-ns 'entente.lint-test)] (eval spec))]]
-        (is (= (merge (:verdicts recorded) derived {:never-stuck true}) (verdicts (l/lint protocol)))
-            line)))))
+(deftest the-recorded-verdicts-hold
+  (doseq [line (some-> (recorded-cases/file "lint.edn") slurp str/split-lines)
+          :let [{:keys [spec derived] :as recorded} (read-string line)
+                protocol (binding [*ns* (the-ns 'entente.lint-test)] (eval spec))]]
+    (is (= (merge (:verdicts recorded) derived {:never-stuck true}) (verdicts (l/lint protocol)))
+        line)))
 
 (deftest each-check-catches-its-fault
   (are [failures protocol] (= failures (disj (failing protocol) :cant-terminate))

@@ -1,9 +1,11 @@
 (ns entente.test-runner
-  "Runs clojure.test namespaces, and ends a hung test with a thread dump."
+  "Runs clojure.test namespaces, and counts the tests that pass, fail and are skipped.
+  It ends a hung test with a thread dump."
   (:require
    [clojure.java.io :as io]
    [clojure.string :as str]
-   [clojure.test :as t])
+   [clojure.test :as t]
+   [entente.recorded-cases])
   (:import
    (java.io File)))
 
@@ -13,7 +15,7 @@
   (parse-long (or (System/getenv "ENTENTE_TEST_TIMEOUT") "180")))
 
 (def ^:private progress
-  (atom {:doing "starting" :since (System/nanoTime) :started #{} :failed #{}}))
+  (atom {:doing "starting" :since (System/nanoTime) :started #{} :failed #{} :skipped #{}}))
 
 (defn- seconds-since [nanos]
   (/ (- (System/nanoTime) nanos) 1e9))
@@ -21,14 +23,20 @@
 (defn- begin! [doing]
   (swap! progress assoc :doing doing :since (System/nanoTime)))
 
-(defn- fail! []
-  (swap! progress #(update % :failed conj (:doing %))))
+(defn- mark!
+  "Counts what is running as :failed or :skipped."
+  [outcome]
+  (swap! progress #(update % outcome conj (:doing %))))
 
 (defn- exit! []
-  (let [{:keys [started failed]} @progress]
+  (let [{:keys [started failed skipped]} @progress
+        skipped (set (remove failed skipped))]
     (doseq [what (sort-by str failed)]
       (println "Failed:" (str what)))
-    (println (count (remove failed started)) "passed," (count failed) "failed")
+    ;; script/lib/steps.sh reads this line.
+    (println (str (count (remove (some-fn failed skipped) started)) " passed, "
+                  (count failed) " failed"
+                  (when (seq skipped) (str ", " (count skipped) " skipped"))))
     (flush)
     (.halt (Runtime/getRuntime) (if (and (seq started) (empty? failed)) 0 1))))
 
@@ -43,7 +51,7 @@
     (Thread/sleep 500))
   (println "\nHUNG:" (str (:doing @progress)) "has run for" timeout-seconds "seconds.")
   (print-threads)
-  (fail!)
+  (mark! :failed)
   (exit!))
 
 (defn- record! [event-type f]
@@ -83,7 +91,8 @@
     (.setDaemon true)
     (.start))
   (record! :begin-test-var start-test!)
-  (record! :fail (fn [_] (fail!)))
-  (record! :error (fn [_] (fail!)))
+  (record! :fail (fn [_] (mark! :failed)))
+  (record! :error (fn [_] (mark! :failed)))
+  (record! :skip (fn [_] (mark! :skipped)))
   (run! run-target (or (seq (map symbol targets)) (all-namespaces)))
   (exit!))

@@ -5,7 +5,8 @@
    [clojure.java.io :as io]
    [clojure.test :refer [deftest is testing]]
    [entente.async]
-   [entente.gradual :as g]))
+   [entente.gradual :as g]
+   [entente.recorded-cases :as recorded-cases]))
 
 (defn check
   "The report on `form`, in which the alias `a` is `library`."
@@ -15,13 +16,14 @@
     (alias 'a library)
     (eval (list `g/check [] form))))
 
-(defn check-case [{:keys [about buggy certainty fixed kind]}]
+(defn check-case
+  "A case has :reported if the checker cannot show its true :certainty."
+  [{:keys [about buggy certainty fixed kind reported]}]
   (doseq [library '[clojure.core.async entente.async]]
     (testing (str about " With " library ".")
       (let [found (filter #(= kind (:kind %)) (:findings (check library buggy)))
             report (check library fixed)]
-        (is (seq found))
-        (is (or (= :always certainty) (every? #(= :possible (:certainty %)) found)))
+        (is (= (or reported certainty) (some (set (map :certainty found)) [:always :possible])))
         (is (= [:proved []] ((juxt :verdict :findings) report)))))))
 
 (deftest own-cases
@@ -29,6 +31,6 @@
     (is (<= 12 (count cases)))
     (run! check-case cases)))
 
-(when-let [files (.listFiles (io/file "../shared/cases/bugs"))]
-  (deftest shared-cases
-    (run! (comp check-case read-string slurp) (sort files))))
+(deftest recorded-cases
+  (when-let [folder (recorded-cases/file "bugs")]
+    (run! (comp check-case read-string slurp) (sort (.listFiles folder)))))

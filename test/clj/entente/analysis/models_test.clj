@@ -9,28 +9,46 @@
 
 (defrecord Point [a])
 
-(defn- outcome-form
-  "Gives the result of `call` and its kind, or what it throws."
+(defn- result-form
+  "Code that gives the result of `call` and its kind."
   [call]
-  `(try (let [result# ~call]
-          [(vector? result#) (map? result#) (if (or (seq? result#) (record? result#)) (vec result#) result#)])
+  `(let [result# ~call]
+     [(vector? result#)
+      (map? result#)
+      (if (or (seq? result#) (record? result#)) (vec result#) result#)]))
+
+(defn- outcome-form
+  "Like result-form, but it also tells what `call` throws."
+  [call]
+  `(try ~(result-form call)
         (catch clojure.lang.ArityException _# :arity)
         (catch Exception _# :thrown)))
 
-(defn- ruled-out?
-  "True if the checker is sure that `call` does not do what it does."
+(defn- verdict
+  "The checker's verdict on the claim that `call` does what it really does."
   [call]
   (binding [*ns* (the-ns 'entente.analysis.models-test)]
-    (let [form (outcome-form call)]
-      (= :rejected (eval `(:verdict (g/check [k# (s/--> true "p" "q")]
-                                      (a/go (a/<! (k# "p" "q")))
-                                      (a/>!! (k# "p" "q") (= '~(eval form) ~form)))))))))
+    (let [outcome (eval (outcome-form call))
+          ;; Inside try the checker expects that a call may throw, so it would prove less.
+          form (if (keyword? outcome) (outcome-form call) (result-form call))]
+      (eval `(:verdict (g/check [k# (s/--> true "p" "q")]
+                         (a/go (a/<! (k# "p" "q")))
+                         (a/>!! (k# "p" "q") (= '~outcome ~form))))))))
+
+(defn- check-calls
+  "No claim may be rejected. A checker that always casts would pass that test. So at least
+  `least-proved` claims must be proved, among them one about each function."
+  [calls least-proved]
+  (let [{:keys [proved rejected]} (group-by verdict calls)]
+    (is (nil? rejected))
+    (is (<= least-proved (count proved)))
+    (is (= (set (map first calls)) (set (map first proved))))))
 
 (deftest data-called-as-a-function
   (let [calls (for [f '[[:a :b] (first {:a :b}) #{1 :a} {1 :b :a :c} :a 'a "a" nil]
                     args '[[] [1] [1N] [7] [4294967296] [1.5] [1/2] [\a] [:a] [nil] [{:a :b}] [(short 1)] [7 :d] [:a :d :e]]]
                 (cons (list 'identity f) args))]
-    (is (= [] (filterv ruled-out? calls)))))
+    (check-calls calls 63)))
 
 (def ^:private arguments
   '[nil [] [1 2] (list [:a 1]) {:a 1} #{} "ab" 5 [nil false] (first {1 2}) (->Point 1)])
@@ -49,4 +67,4 @@
   (let [calls (for [call modelled-calls
                     argument arguments]
                 (walk/postwalk-replace {'X (list 'identity argument)} call))]
-    (is (= [] (filterv ruled-out? calls)))))
+    (check-calls calls 278)))

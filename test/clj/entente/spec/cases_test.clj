@@ -1,18 +1,16 @@
 (ns entente.spec.cases-test
   "The protocol language against automata made independently, where those are at hand."
   (:require
-   [clojure.java.io :as io]
    [clojure.string :as str]
    [clojure.test :refer [deftest is]]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.sort :as sort]
+   [entente.recorded-cases :as recorded-cases]
    [entente.spec :as s]
    [entente.spec.support :as support]))
 
 (set! *warn-on-reflection* true)
-
-(def ^:private cases-file (io/file "../shared/cases/protocols.edn"))
 
 (defn- label [{:keys [type sender receiver sort]}]
   (str ({:sync "‽" :send "!" :receive "?" :close "C"} type) "(" (some-> sort (str ",")) sender "," receiver ")"))
@@ -48,9 +46,9 @@
             :else (recur (into (pop todo) (map (fn [move] [((edges state) (label move)) (conj moves move)])) allowed)
                          (update visits state (fnil inc 0)))))))))
 
-(when (.exists ^java.io.File cases-file)
-  (deftest every-case-has-its-traces-and-accepting-states
-    (let [cases (map read-string (remove str/blank? (str/split-lines (slurp cases-file :encoding "UTF-8"))))]
+(deftest every-case-has-its-traces-and-accepting-states
+  (when-let [file (recorded-cases/file "protocols.edn")]
+    (let [cases (map read-string (remove str/blank? (str/split-lines (slurp file))))]
       (is (< 100 (count cases)))
       (doseq [{:keys [spec] :as case} cases]
         (is (nil? (first-difference (support/evaluate 'entente.spec.cases-test spec) case)) (pr-str spec))))))

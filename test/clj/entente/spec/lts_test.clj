@@ -4,6 +4,7 @@
    [clojure.string :as str]
    [clojure.test :refer [are deftest is]]
    [entente.explore :as explore]
+   [entente.recorded-cases :as recorded-cases]
    [entente.spec :as s]
    [entente.spec.lts :as lts])
   (:import
@@ -19,16 +20,15 @@
                                     (for [[from label to] lines] (str "\n(" from ",\"" label "\"," to ")")))
                              "UTF-8"))))
 
-(let [file (io/file "../shared/cases/protocols.edn")]
-  (when (.exists file)
-    (deftest the-recorded-machines-are-the-minimal-ones
-      (doseq [line (str/split-lines (slurp file))
-              :let [recorded (read-string line)
-                    least (lts/minimal (binding [*ns* (the-ns 'entente.spec.lts-test)] (eval (:spec recorded))))]]
-        (is (= (str (lts/minimal (recorded-machine recorded))) (str least)) line)
-        (is (= (count (:transitions recorded)) (:transitions (lts/size least))) line)
-        (is (nil? (explore/difference least (recorded-machine recorded))) line)
-        (is (nil? (explore/difference (recorded-machine recorded) least)) line)))))
+(deftest the-recorded-machines-are-the-minimal-ones
+  (doseq [line (some-> (recorded-cases/file "protocols.edn") slurp str/split-lines)
+          :let [recorded (read-string line)
+                protocol (binding [*ns* (the-ns 'entente.spec.lts-test)] (eval (:spec recorded)))
+                least (lts/minimal protocol)]]
+    (is (= (str (lts/minimal (recorded-machine recorded))) (str least)) line)
+    (is (= (count (:transitions recorded)) (:transitions (lts/size least))) line)
+    (is (nil? (explore/difference least (recorded-machine recorded))) line)
+    (is (nil? (explore/difference (recorded-machine recorded) least)) line)))
 
 (deftest a-machine-describes-itself
   (let [machine (lts/lts (s/cat (s/--> Long "b" ("w" 0 1)) (s/close "a" "b")))]

@@ -1,4 +1,4 @@
-(ns entente.calculus-property-test
+(ns entente.impl.tools.calculus.safety-test
   "The safety theorem and cast insertion, over seeded programs and all their schedules."
   (:require
    [clojure.test :refer [deftest is]]

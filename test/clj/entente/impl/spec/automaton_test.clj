@@ -1,4 +1,4 @@
-(ns entente.spec.automaton-test
+(ns entente.impl.spec.automaton-test
   "Sharing, redefinition and eviction."
   (:require
    [clojure.test :refer [deftest is testing]]

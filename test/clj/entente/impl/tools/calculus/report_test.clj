@@ -1,4 +1,4 @@
-(ns entente.calculus-report-test
+(ns entente.impl.tools.calculus.report-test
   (:require
    [clojure.string :as str]
    [clojure.test :refer [deftest is]]

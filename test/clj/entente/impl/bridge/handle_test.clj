@@ -1,4 +1,4 @@
-(ns entente.impl.handle-test
+(ns entente.impl.bridge.handle-test
   (:require
    [clojure.test :refer [deftest is]]
    [entente.impl.bridge.native :as native])

@@ -1,4 +1,4 @@
-(ns entente.impl.explore-test
+(ns entente.impl.frontend.checker-test
   (:require
    [clojure.test :refer [deftest is]]
    [entente.impl.frontend.checker :as checker]

@@ -1,4 +1,4 @@
-(ns entente.spec.sorts-test
+(ns entente.impl.spec.sort-test
   (:require
    [clojure.spec.alpha :as spec]
    [clojure.test :refer [are deftest is testing]]
@@ -46,7 +46,7 @@
     (is (= [nil true []] [(support/step! m (ab)) (monitor/accepting? m) (monitor/expected m)]))))
 
 (deftest more-class-sorts-than-fit-in-a-word
-  (let [classes (take 70 (remove #{Object} (sort-by str (vals (ns-imports 'entente.spec.sorts-test)))))
+  (let [classes (take 70 (remove #{Object} (sort-by str (vals (ns-imports 'entente.impl.spec.sort-test)))))
         protocol (s/cat (s/? (s/alt-every [type classes] (s/--> type "b" "a"))) (s/--> java.util.Date "a" "b"))]
     (is (= :complete (outcome protocol (ab (java.util.Date.)))))
     (is (= "Long, expected java.util.Date" (mismatch protocol 1)))))

@@ -1,4 +1,4 @@
-(ns entente.impl.native-test
+(ns entente.impl.bridge.native-test
   (:require
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
