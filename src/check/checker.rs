@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::endings::judge_endings;
+use super::endings::{judge_endings, judge_idle_ends};
 use super::fault::Fate;
 use super::host::{Answers, Flow, Requests, Stop};
 use super::model::Model;
@@ -158,7 +158,11 @@ impl Checker {
 
     fn search(&mut self) -> Flow<()> {
         while let Some((_, search)) = &mut self.running {
-            let limit = match search.run(&mut self.model, &mut self.bench) {
+            let (model, bench) = (&mut self.model, &mut self.bench);
+            let outcome = search.run(model, bench);
+            let outcome = outcome.and_then(|()| judge_idle_ends(search, model, bench));
+            search.complete = outcome.is_ok();
+            let limit = match outcome {
                 Ok(()) => None,
                 Err(Stop::Ask) if self.host_is_spent => {
                     Some("The program has more local states than its host will build.".to_string())

@@ -28,6 +28,8 @@ pub enum How {
         branch: u32,
     },
     Enqueue,
+    /// A put enters the buffer, after a close has shown its `send` to the monitor.
+    CountedEnqueue,
     Dequeue,
     ClosedPut,
     ClosedTake,
@@ -165,6 +167,9 @@ impl Commits {
                 } else if shape.buffer == Buffer::None {
                     self.puts.push(commit);
                     None
+                } else if let Some(refined) = model.counted_payload(process) {
+                    commit.payload = refined;
+                    (!content.blocks_put(shape)).then_some(How::CountedEnqueue)
                 } else {
                     (!content.blocks_put(shape)).then_some(How::Enqueue)
                 }

@@ -6,9 +6,10 @@
 use rustc_hash::FxHashSet;
 
 use super::commit::{Commit, How};
+use super::components::for_each_component;
 use super::fault::{Fate, Fault};
 use super::fire::Effects;
-use super::host::Flow;
+use super::host::{Flow, Stop};
 use super::model::Model;
 use super::program::{Buffer, ChannelId, ProtocolId, SiteId};
 use super::report::FindingKind;
@@ -64,6 +65,56 @@ pub fn judge_endings(search: &mut Search, model: &mut Model, bench: &mut Bench) 
     search.reduced && fate < Fate::Clean && !open_cycles.is_empty()
 }
 
+/// Judges the protocols' end wherever a session may leave its remaining processes behind. The
+/// plan needs this even where there is no finding, as when a ticker outlives the main process.
+pub fn judge_idle_ends(search: &Search, model: &mut Model, bench: &mut Bench) -> Flow<()> {
+    let is_idle = |node: Node| search.facts[node as usize].idle;
+    let nodes = 0..search.store.len() as Node;
+    if !nodes.clone().any(is_idle) {
+        return Ok(());
+    }
+    let edge = |node, i| {
+        is_idle(node)
+            .then(|| search.edge(node, i))?
+            .map(|edge| edge.0)
+    };
+    let mut result = Ok(());
+    for_each_component(nodes, edge, |members, terminal| {
+        if terminal && is_idle(members[0]) && matches!(result, Ok(()) | Err(Stop::Ask)) {
+            let stuck = stuck_processes(search, model, bench, members);
+            if let Err(stop) = model.may_leave(&bench.world, &stuck) {
+                result = Err(stop);
+            }
+        }
+    });
+    result
+}
+
+/// The processes that can move in no state of a component. Leaves one of those states loaded.
+fn stuck_processes(
+    search: &Search,
+    model: &mut Model,
+    bench: &mut Bench,
+    members: &[Node],
+) -> FxHashSet<Process> {
+    let mut stuck = FxHashSet::default();
+    for &member in members {
+        bench.load(model, &search.store, member);
+        if member == members[0] {
+            stuck.extend(&bench.world.processes);
+        }
+        for commit in &bench.commits.list {
+            for mover in commit.movers(&bench.world) {
+                stuck.remove(&mover);
+            }
+        }
+        if stuck.is_empty() {
+            break;
+        }
+    }
+    stuck
+}
+
 fn is_cycle(search: &Search, members: &[Node]) -> bool {
     let mut targets = (0..).map_while(|i| search.edge(members[0], i));
     members.len() > 1 || targets.any(|(target, _)| target == members[0])
@@ -95,30 +146,29 @@ impl Judge<'_> {
 
     /// Finds the processes that never move.
     fn waits(&mut self, members: &[Node]) -> Fate {
-        let mut stuck: FxHashSet<Process> = self.bench.world.processes.iter().copied().collect();
         let at_rest = self.bench.commits.list.is_empty();
-        for &member in members {
-            self.load(member);
-            for commit in &self.bench.commits.list {
-                for mover in commit.movers(&self.bench.world) {
-                    stuck.remove(&mover);
-                }
-            }
-            if stuck.is_empty() {
-                return Fate::Clean;
-            }
+        let stuck = stuck_processes(self.search, self.model, self.bench, members);
+        if stuck.is_empty() {
+            return Fate::Clean;
         }
         let sites = stuck.iter().filter_map(|&p| self.model.op_of(p).site());
         let sites: Vec<SiteId> = sites.collect();
         let main_waits = stuck.iter().any(|process| process.is_main());
-        let session = self.model.program.session;
-        let kind = if main_waits || session {
+        let is_idle = members.iter().all(|&m| self.search.facts[m as usize].idle);
+        // Only a search that was cut short can lack the answer, and it proves nothing.
+        let leaves = is_idle
+            && self
+                .model
+                .may_leave(&self.bench.world, &stuck)
+                .unwrap_or(true);
+        let session_waits = self.model.program.session && !leaves;
+        let kind = if main_waits || session_waits {
             FindingKind::Deadlock
         } else {
             FindingKind::Leak
         };
         // A session that keeps running beside an idle process does not fail.
-        let fails = main_waits || (session && at_rest);
+        let fails = main_waits || (session_waits && at_rest);
         let fate = Fate::excused_if(!fails || self.any_dynamic(&sites));
         let fault = Fault::finding(kind, sites);
         self.found.push((fault, members.to_vec()));
@@ -168,7 +218,7 @@ impl Judge<'_> {
         match (commit.how, self.model.tables().channel(channel).buffer) {
             (How::Dequeue, Buffer::Promise) => None,
             (How::Dequeue, _) => Some((channel, false)),
-            (How::Enqueue, Buffer::Fixed) => Some((channel, true)),
+            (How::Enqueue | How::CountedEnqueue, Buffer::Fixed) => Some((channel, true)),
             _ => None,
         }
     }
@@ -212,6 +262,49 @@ impl Judge<'_> {
 }
 
 impl Model {
+    /// Whether the session could leave the processes of `world` behind, if they stay like this.
+    pub fn is_idle(&self, world: &World, commits: &[Commit]) -> bool {
+        self.program.leaves_parked
+            && self.program.session
+            && !world.processes.is_empty()
+            && !world.flags.has(Flags::ABORTING)
+            && !world.processes.iter().any(|process| process.is_main())
+            && commits.iter().all(|commit| commit.action().is_none())
+    }
+
+    /// Whether a session that stays idle in `world` ends well without its stuck processes.
+    fn may_leave(&mut self, world: &World, stuck: &FxHashSet<Process>) -> Flow<bool> {
+        let mut awaited = stuck.iter().flat_map(|&p| self.op_of(p).channels());
+        if awaited.any(|channel| self.view(world, channel).link.is_some()) {
+            return Ok(false);
+        }
+        drop(awaited);
+        let has_orphan = self.has_orphan(world);
+        Ok(self.protocols_may_end(world)? && !has_orphan)
+    }
+
+    /// Whether a linked channel is left with a message in it. The plan keeps such links on.
+    fn has_orphan(&mut self, world: &World) -> bool {
+        let mut found = world.flags.has(Flags::ORPHANED);
+        for &(channel, _) in &world.channels {
+            if let Some(link) = self.orphan_in(world, channel) {
+                found = true;
+                self.seen.orphaned_links.insert(link);
+            }
+        }
+        found
+    }
+
+    /// Whether every protocol may end here. The plan must give the same answer.
+    fn protocols_may_end(&mut self, world: &World) -> Flow<bool> {
+        let mut all_accept = true;
+        for (protocol, watcher) in self.watchers.iter_mut().enumerate() {
+            let accepts = watcher.end(world.watches[protocol]);
+            all_accept &= self.requests.relay(protocol as ProtocolId, accepts)?;
+        }
+        Ok(all_accept)
+    }
+
     /// Judges the runs that stop in `world`: by an exception, or because every process has ended.
     pub fn stop(&mut self, world: &World, effects: &mut Effects) -> Flow<()> {
         let mut fate = Fate::Clean;
@@ -219,18 +312,8 @@ impl Model {
             if !world.processes.is_empty() {
                 return Ok(());
             }
-            let mut orphaned = world.flags.has(Flags::ORPHANED);
-            for &(channel, _) in &world.channels {
-                if let Some(link) = self.orphan_in(world, channel) {
-                    orphaned = true;
-                    self.seen.orphaned_links.insert(link);
-                }
-            }
-            let mut incomplete = false;
-            for (protocol, watcher) in self.watchers.iter_mut().enumerate() {
-                let accepts = watcher.end(world.watches[protocol]);
-                incomplete |= !self.requests.relay(protocol as ProtocolId, accepts)?;
-            }
+            let orphaned = self.has_orphan(world);
+            let incomplete = !self.protocols_may_end(world)?;
             for (found, kind) in [
                 (orphaned, FindingKind::Orphan),
                 (incomplete, FindingKind::Incomplete),

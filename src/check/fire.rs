@@ -8,7 +8,7 @@ use super::commit::{Commit, How};
 use super::fault::{Fate, Fault};
 use super::host::{Flow, Input, Signal, Stop};
 use super::model::Model;
-use super::program::{ChannelId, LocalId, Offer, PayloadId, UNKNOWN};
+use super::program::{LocalId, Offer, PayloadId, UNKNOWN};
 use super::report::{Doubt, FindingKind};
 use super::watch::WatchId;
 use super::world::{Flags, Process, World};
@@ -17,21 +17,31 @@ use crate::protocol::Kind;
 const DONE: Input = Input::Signal(Signal::Done);
 const CLOSED: Input = Input::Signal(Signal::Closed);
 
-/// The ways to choose, at one close, which of the waiting puts had begun.
-const MAX_PARKINGS: usize = 1 << 14;
+/// Limits the encoded successors of one state.
+const MAX_BYTES: usize = 1 << 26;
+
+/// The commit at which a fault occurs.
+#[derive(Clone)]
+pub struct Culprit {
+    pub commit: Commit,
+    /// The state in which the monitor judged it, if its channel is linked.
+    pub watch: Option<WatchId>,
+    pub earlier_sends: Range<u32>,
+}
 
 pub struct Successor {
     bytes: Range<usize>,
     pub commit: Commit,
     /// A process that has just moved.
     pub mover: Process,
+    pub earlier_sends: Range<u32>,
 }
 
 /// What the commits fired from one state have led to.
 #[derive(Default)]
 pub struct Effects {
     pub successors: Vec<Successor>,
-    pub faults: Vec<(Fault, Option<Commit>)>,
+    pub faults: Vec<(Fault, Option<Culprit>)>,
     /// The best of the runs that end here.
     pub fate: Fate,
     /// A commit is refused whatever its payload's maybes do.
@@ -41,7 +51,9 @@ pub struct Effects {
     /// A commit changed something for processes that share no channel with it.
     pub noticeable: bool,
     bytes: Vec<u8>,
-    next: World,
+    /// The `send`s that closes made for waiting puts. Successors and culprits hold ranges of it.
+    sends: Vec<Commit>,
+    pub next: World,
 }
 
 impl Effects {
@@ -49,6 +61,7 @@ impl Effects {
         self.successors.clear();
         self.faults.clear();
         self.bytes.clear();
+        self.sends.clear();
         self.fate = Fate::Rejecting;
         (self.refuses, self.progresses, self.noticeable) = (false, false, false);
     }
@@ -57,8 +70,15 @@ impl Effects {
         &self.bytes[successor.bytes.clone()]
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes.len()
+    pub fn sends(&self, range: &Range<u32>) -> &[Commit] {
+        &self.sends[range.start as usize..range.end as usize]
+    }
+
+    pub fn check_size(&self) -> Flow<()> {
+        if self.bytes.len() > MAX_BYTES {
+            return Err(Stop::Limit("One state has too many successors.".into()));
+        }
+        Ok(())
     }
 }
 
@@ -68,6 +88,8 @@ pub struct Firing<'a> {
     pub world: &'a World,
     pub commit: Commit,
     pub effects: &'a mut Effects,
+    /// The `send`s that this commit, a close, has made so far.
+    pub earlier_sends: Range<u32>,
 }
 
 /// A way past the monitor: its next state if the channel is linked, and the refined payload.
@@ -101,9 +123,10 @@ impl Firing<'_> {
                 self.model.escape_payload(next, commit.payload)?;
                 self.finish(&[(commit.who, to)])
             }
-            How::Handshake { .. } | How::Enqueue | How::Dequeue | How::Close(_) => {
+            How::Close(to) => self.close(commit.channel.expect("a close has a channel"), to),
+            How::Handshake { .. } | How::Enqueue | How::CountedEnqueue | How::Dequeue => {
                 let mut result = Ok(());
-                for pass in self.passes()? {
+                for pass in self.ask_monitor(commit, self.watch_before())? {
                     match self.act(pass) {
                         Err(Stop::Ask) => result = Err(Stop::Ask),
                         other => other?,
@@ -130,7 +153,27 @@ impl Firing<'_> {
     }
 
     fn record(&mut self, fault: Fault) {
-        self.effects.faults.push((fault, Some(self.commit)));
+        self.record_at(fault, self.commit, self.watch_before());
+    }
+
+    pub fn record_at(&mut self, fault: Fault, commit: Commit, watch: Option<WatchId>) {
+        let culprit = Culprit {
+            commit,
+            watch,
+            earlier_sends: self.earlier_sends.clone(),
+        };
+        self.effects.faults.push((fault, Some(culprit)));
+    }
+
+    pub fn set_earlier_sends(&mut self, sends: &[Commit]) {
+        let start = self.effects.sends.len() as u32;
+        self.effects.sends.extend(sends);
+        self.earlier_sends = start..self.effects.sends.len() as u32;
+    }
+
+    /// The state of the channel's monitor before the commit, if the channel is linked.
+    pub fn watch_before(&self) -> Option<WatchId> {
+        Some(self.world.watches[self.model.tables().protocol_of(self.commit.link?)])
     }
 
     fn doubt_outsiders(&mut self) {
@@ -152,12 +195,15 @@ impl Firing<'_> {
     }
 
     /// Asks the monitor, and records its doubts.
-    fn passes(&mut self) -> Flow<SmallVec<[Pass; 2]>> {
-        let (world, commit) = (self.world, self.commit);
-        let Some((link, kind)) = commit.action() else {
+    pub fn ask_monitor(
+        &mut self,
+        commit: Commit,
+        watch: Option<WatchId>,
+    ) -> Flow<SmallVec<[Pass; 2]>> {
+        let world = self.world;
+        let Some(((link, kind), watch)) = commit.action().zip(watch) else {
             return Ok(smallvec![(None, commit.payload)]);
         };
-        let watch = world.watches[self.model.tables().protocol_of(link)];
         let is_put = matches!(kind, Kind::Sync | Kind::Send);
         let judged = if is_put { commit.payload } else { UNKNOWN };
         let verdict = self.model.verdict(watch, link, kind, judged)?;
@@ -166,12 +212,13 @@ impl Firing<'_> {
             let movers = commit.movers(world).take(ends);
             let sites: SmallVec<[_; 2]> = movers.map(|p| self.model.op_of(p).site()).collect();
             for &site in &sites {
-                self.record(Fault::Doubt(site, link, doubt));
+                self.record_at(Fault::Doubt(site, link, doubt), commit, Some(watch));
             }
             let charged = sites.iter().flatten().copied();
             if verdict.passes.is_empty() {
                 self.effects.refuses = true;
-                self.record(Fault::finding(FindingKind::Violation, charged.clone()));
+                let violation = Fault::finding(FindingKind::Violation, charged.clone());
+                self.record_at(violation, commit, Some(watch));
             }
             let program = &self.model.program;
             let dynamic = charged.into_iter().any(|s| program.tables.is_dynamic(s));
@@ -188,7 +235,6 @@ impl Firing<'_> {
         } = self.commit;
         let channel = self.commit.channel.expect("an action has a channel");
         match how {
-            How::Close(to) => self.close(watch, channel, to),
             How::Handshake {
                 taker,
                 branch: taken,
@@ -204,7 +250,7 @@ impl Firing<'_> {
                 })
             }
             _ => {
-                let puts = how == How::Enqueue;
+                let puts = how != How::Dequeue;
                 let input = if puts { DONE } else { Input::Payload(payload) };
                 let to = self.edge(who, branch, input)?;
                 let shape = self.model.program.tables.channel(channel);
@@ -221,57 +267,7 @@ impl Firing<'_> {
         }
     }
 
-    /// Closes a channel. A put that has to wait may have begun, and is then parked, or not.
-    fn close(&mut self, watch: Option<WatchId>, channel: ChannelId, to: LocalId) -> Flow<()> {
-        let content = self.world.content(channel);
-        let closed = self.model.contents.edit(content, |c| c.closed = true);
-        let waiting = self.waiting_to_put(channel);
-        let times = |ways: usize, (twins, _): &(Range<usize>, _)| ways.checked_mul(twins.len() + 1);
-        let ways = waiting.iter().try_fold(1, times);
-        let Some(ways) = ways.filter(|&ways| ways <= MAX_PARKINGS) else {
-            return Err(Stop::Limit(format!(
-                "The puts that wait at one close can do so in more than {MAX_PARKINGS} ways."
-            )));
-        };
-        for mut way in 0..ways {
-            self.begin(watch);
-            let next = &mut self.effects.next;
-            next.set_content(channel, closed);
-            for (twins, parked) in &waiting {
-                let choices = twins.len() + 1;
-                next.processes[twins.clone()][..way % choices].fill(*parked);
-                way /= choices;
-            }
-            self.finish(&[(self.commit.who, to)])?;
-        }
-        Ok(())
-    }
-
-    /// Each run of equal processes that may wait to put on `channel`, with its parked form.
-    fn waiting_to_put(&mut self, channel: ChannelId) -> Vec<(Range<usize>, Process)> {
-        let (model, world) = (&mut *self.model, self.world);
-        let mut waiting = Vec::new();
-        let content = model.view(world, channel).content;
-        if !content.blocks_put(model.tables().channel(channel)) {
-            return waiting;
-        }
-        let puts =
-            |offer| matches!(offer, Offer::Put { channel: c, parked: false, .. } if c == channel);
-        for (at, process) in world.distinct() {
-            let op = model.op_of(process);
-            if op.branches().iter().any(|branch| puts(branch.offer)) && !op.has_default() {
-                let mut channels = SmallVec::from_slice(model.parked_on(process));
-                channels.push(channel);
-                channels.sort_unstable();
-                let entry = model.parkings.intern((model.state_of(process), channels));
-                let twins = world.processes[at..].partition_point(|&p| p == process);
-                waiting.push((at..at + twins, process.parked(entry)));
-            }
-        }
-        waiting
-    }
-
-    fn begin(&mut self, watch: Option<WatchId>) {
+    pub fn begin(&mut self, watch: Option<WatchId>) {
         self.effects.next.copy_from(self.world);
         self.model.settling.noticeable = false;
         if let (Some(watch), Some(link)) = (watch, self.commit.link) {
@@ -280,7 +276,7 @@ impl Firing<'_> {
     }
 
     /// Moves processes on, by position, and completes the successor.
-    fn finish(&mut self, moves: &[(u32, LocalId)]) -> Flow<()> {
+    pub fn finish(&mut self, moves: &[(u32, LocalId)]) -> Flow<()> {
         let (model, effects) = (&mut *self.model, &mut *self.effects);
         let next = &mut effects.next;
         model.settling.moving.clear();
@@ -317,6 +313,7 @@ impl Firing<'_> {
             bytes: start..effects.bytes.len(),
             commit: self.commit,
             mover,
+            earlier_sends: self.earlier_sends.clone(),
         });
         Ok(())
     }

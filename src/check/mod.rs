@@ -5,6 +5,7 @@
 //! that it has reached, and goes on when the host gives [`Answers`].
 
 mod checker;
+mod close;
 mod commit;
 mod components;
 mod content;

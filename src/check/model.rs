@@ -34,12 +34,20 @@ pub struct Seen {
     pub orphaned_links: FxHashSet<LinkId>,
 }
 
+/// A select that was waiting to put on some channels when they closed.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Parking {
+    pub state: LocalId,
+    pub channels: SmallVec<[ChannelId; 2]>,
+    /// The refined payload of its only put, if the monitor has already seen the `send`.
+    pub counted: Option<PayloadId>,
+}
+
 pub struct Model {
     pub program: Program,
     pub watchers: Vec<Watcher>,
     pub contents: Contents,
-    /// Selects that were waiting to put on these channels when they closed.
-    pub parkings: Interner<(LocalId, SmallVec<[ChannelId; 2]>)>,
+    pub parkings: Interner<Parking>,
     pub requests: Requests,
     pub seen: Seen,
     pub settling: Settling,
@@ -88,7 +96,7 @@ impl Model {
 
     pub fn state_of(&self, process: Process) -> LocalId {
         if process.is_parked() {
-            self.parkings[process.index()].0
+            self.parkings[process.index()].state
         } else {
             process.index()
         }
@@ -100,10 +108,16 @@ impl Model {
 
     pub fn parked_on(&self, process: Process) -> &[ChannelId] {
         if process.is_parked() {
-            &self.parkings[process.index()].1
+            &self.parkings[process.index()].channels
         } else {
             &[]
         }
+    }
+
+    /// The payload of the process's put, if a close has already shown it to the monitor.
+    pub fn counted_payload(&self, process: Process) -> Option<PayloadId> {
+        let parking = process.is_parked().then(|| &self.parkings[process.index()]);
+        parking?.counted
     }
 
     #[inline]

@@ -57,7 +57,10 @@ impl Plan {
                 links.iter().for_each(|&link| plan.set(link, Mode::Check));
             } else if needed == 0 && watcher.ends.values().all(|&accepts| accepts) {
                 links.iter().for_each(|&link| plan.set(link, Mode::Off));
-            } else if needed < links.len() && !watcher.space.forgot_bindings() {
+            } else if needed < links.len()
+                && !watcher.space.forgot_bindings()
+                && !watcher.may_refuse_at_close
+            {
                 plan.open.push(protocol);
             }
         }

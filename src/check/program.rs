@@ -30,6 +30,14 @@ pub struct Program {
     /// An incomplete end or an orphan never rejects.
     #[serde(default, deserialize_with = "or_default")]
     pub lenient: bool,
+    /// A session whose main process has ended does not wait for processes that are parked on
+    /// unlinked channels, provided that its protocols may end.
+    #[serde(default, deserialize_with = "or_default")]
+    pub leaves_parked: bool,
+    /// Closing a linked, buffered channel first steps the monitor with a `send` for each put
+    /// that waits on it.
+    #[serde(default, deserialize_with = "or_default")]
+    pub enqueues_at_close: bool,
     /// The host answers requests for edges, slots and matches that are not given.
     #[serde(default, deserialize_with = "or_default", skip_serializing)]
     pub lazy: bool,

@@ -43,7 +43,7 @@ struct Member {
 impl Reducer {
     pub fn new(model: &Model, orders_all_actions: bool) -> Self {
         Self {
-            touch: Touch::new(model.tables()),
+            touch: Touch::new(&model.program),
             orders_all_actions,
             commuted: false,
             conflicts: FxHashMap::default(),
@@ -173,7 +173,11 @@ impl Reducer {
         for commit in commits {
             let member = self.member_at[commit.who as usize] as usize;
             self.nodes[member].commits += 1;
-            if let Some((link, kind)) = commit.action() {
+            let Some((link, kind)) = commit.action() else {
+                continue;
+            };
+            let also_sends = model.counts_puts_at_close(commit).then_some(Kind::Send);
+            for kind in [kind].into_iter().chain(also_sends) {
                 let protocol = model.tables().protocol_of(link);
                 let exact = model.watchers[protocol].is_exact(world.watches[protocol]);
                 let key = (link, kind, exact && !self.orders_all_actions);
@@ -208,7 +212,10 @@ impl Reducer {
                 model.action(link, kind),
                 model.action(other_link, other_kind),
             );
-            let commute = may_commute && a != b && {
+            let loses_track =
+                |link, kind| kind == Kind::Close && self.touch.lost_at_close.contains(&link);
+            let is_tracked = !loses_track(link, kind) && !loses_track(other_link, other_kind);
+            let commute = may_commute && is_tracked && a != b && {
                 let commute = model.watchers[protocol].independent(a, b);
                 model.requests.relay(protocol as ProtocolId, commute)?
             };

@@ -40,6 +40,9 @@ pub struct Facts {
     pub full: bool,
     pub refuses: bool,
     pub uses_closed_channel: bool,
+    /// The session leaves parked processes behind, its main process has ended, and no commit
+    /// here steps a monitor.
+    pub idle: bool,
 }
 
 /// The buffers in which one state at a time is expanded.
@@ -89,14 +92,13 @@ impl Bench {
                 world: &self.world,
                 commit,
                 effects: &mut self.effects,
+                earlier_sends: 0..0,
             };
             match firing.fire() {
                 Err(Stop::Ask) => result = Err(Stop::Ask),
                 other => other?,
             }
-            if self.effects.bytes() > MAX_BYTES / 32 {
-                return Err(Stop::Limit("One state has too many successors.".into()));
-            }
+            self.effects.check_size()?;
         }
         result
     }
@@ -152,7 +154,6 @@ impl Search {
                 } else if self.expand_ignored() {
                     continue;
                 }
-                self.complete = true;
                 return Ok(());
             };
             match self.expand(model, bench, node, full) {
@@ -303,6 +304,7 @@ impl Search {
             full,
             refuses: effects.refuses,
             uses_closed_channel: bench.commits.list.iter().any(Commit::is_on_closed_channel),
+            idle: model.is_idle(&bench.world, &bench.commits.list),
             ..*facts
         };
         Ok(())

@@ -9,7 +9,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::components::for_each_component;
-use super::program::{Buffer, ChannelId, LinkId, LocalId, Offer, Op, Payload, Tables};
+use super::program::{Buffer, ChannelId, LinkId, LocalId, Offer, Op, Payload, Program, Tables};
 use crate::protocol::Kind;
 
 const MAX_WORDS: usize = 32;
@@ -41,12 +41,17 @@ pub struct Touch {
     /// The protocols that may escape whole, and those with a channel that may.
     lost_protocols: FxHashSet<usize>,
     leaky_protocols: FxHashSet<usize>,
+    enqueues_at_close: bool,
+    /// The links on which a close may count a put that is one branch of several, and so lose
+    /// track of the monitor.
+    pub lost_at_close: FxHashSet<LinkId>,
     /// The actions that some state may do.
     pub actions: FxHashSet<(LinkId, Kind)>,
 }
 
 impl Touch {
-    pub fn new(tables: &Tables) -> Self {
+    pub fn new(program: &Program) -> Self {
+        let tables = &program.tables;
         let actions_from = 2 + 3 * tables.channels.len();
         let words = (actions_from + 4 * tables.links.len()).div_ceil(64);
         let states = tables.states.len() as LocalId;
@@ -60,10 +65,15 @@ impl Touch {
             may_escape: FxHashSet::default(),
             lost_protocols: FxHashSet::default(),
             leaky_protocols: FxHashSet::default(),
+            enqueues_at_close: program.enqueues_at_close,
+            lost_at_close: FxHashSet::default(),
             actions: FxHashSet::default(),
         };
         touch.find_links(tables);
         touch.find_escapes(tables);
+        if program.enqueues_at_close {
+            touch.find_links_lost_at_close(tables);
+        }
         touch.add_rows(tables);
         touch.close_over_edges(tables);
         touch
@@ -137,6 +147,21 @@ impl Touch {
         }
     }
 
+    fn find_links_lost_at_close(&mut self, tables: &Tables) {
+        let ops = tables.states.iter().map(|local| &local.op);
+        let selects = ops.filter(|op| op.branches().len() > 1 && !op.has_default());
+        let mut lost = FxHashSet::default();
+        for branch in selects.flat_map(Op::branches) {
+            match branch.offer {
+                Offer::Put { channel, .. } if tables.channel(channel).buffer != Buffer::None => {
+                    lost.extend(self.links(tables, channel));
+                }
+                _ => {}
+            }
+        }
+        self.lost_at_close = lost;
+    }
+
     fn find_escapes(&mut self, tables: &Tables) {
         let mut carriers = FxHashSet::default();
         for local in &tables.states {
@@ -196,6 +221,9 @@ impl Touch {
             Op::Close { channel, .. } => {
                 out.extend([Resource::PutSide(channel), Resource::Close(channel)]);
                 out.extend(acts(channel, Kind::Close));
+                if self.enqueues_at_close && tables.channel(channel).buffer != Buffer::None {
+                    out.extend(acts(channel, Kind::Send));
+                }
             }
             _ => {}
         }

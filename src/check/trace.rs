@@ -3,9 +3,11 @@
 //! The graph keeps no labels. A step's event is found by expanding its source again.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use super::commit::{Commit, How};
 use super::fault::Fault;
+use super::fire::Culprit;
 use super::host::Flow;
 use super::model::Model;
 use super::program::{Buffer, ProtocolId};
@@ -19,7 +21,7 @@ use crate::protocol::Expected;
 #[inline]
 pub fn is_shown(model: &Model, world: &World, commit: &Commit) -> bool {
     match commit.how {
-        How::Resume(_) | How::CloseAgain(_) => false,
+        How::Resume(_) | How::CloseAgain(_) | How::CountedEnqueue => false,
         _ if commit.link.is_some() => true,
         _ => commit
             .movers(world)
@@ -36,7 +38,7 @@ fn event(model: &Model, world: &World, commit: &Commit) -> Option<Event> {
     };
     let payload = Some(commit.payload);
     let (kind, payload, put, take) = match commit.how {
-        How::Resume(_) | How::CloseAgain(_) => return None,
+        How::Resume(_) | How::CloseAgain(_) | How::CountedEnqueue => return None,
         How::Handshake { taker, .. } => {
             let take = model.op_of(world.processes[taker as usize]).site();
             (EventKind::Sync, payload, site, take)
@@ -129,14 +131,15 @@ impl<'a> Paths<'a> {
     ) -> Vec<Event> {
         let mut events = Vec::new();
         self.expand(model, bench, node);
-        if let Some(commit) = commit_at_fault(model, bench, fault) {
+        if let Some(culprit) = culprit(model, bench, fault) {
             let refused = matches!(
                 fault,
                 Fault::Doubt(_, _, Doubt::Order | Doubt::Payload)
                     | Fault::Finding(FindingKind::Violation, _)
             );
-            let event = event(model, &bench.world, &commit);
+            let event = event(model, &bench.world, &culprit.commit);
             events.extend(event.map(|event| Event { refused, ..event }));
+            events.extend(sends_last_first(model, bench, &culprit.earlier_sends));
         }
         while node != 0 {
             let parent = self.parents[node as usize];
@@ -145,7 +148,10 @@ impl<'a> Paths<'a> {
                 let (effects, state) = (&bench.effects, self.search.store.get(node));
                 let successors = effects.successors.iter();
                 let mut steps = successors.filter(|&step| effects.state(step) == state);
-                events.extend(steps.find_map(|step| event(model, &bench.world, &step.commit)));
+                if let Some(step) = steps.find(|step| is_shown(model, &bench.world, &step.commit)) {
+                    events.extend(event(model, &bench.world, &step.commit));
+                    events.extend(sends_last_first(model, bench, &step.earlier_sends));
+                }
             }
             node = parent;
         }
@@ -162,12 +168,14 @@ impl<'a> Paths<'a> {
         node: Node,
     ) -> Flow<Vec<Expected>> {
         self.expand(model, bench, node);
-        let link = commit_at_fault(model, bench, fault).and_then(|commit| commit.link);
+        let culprit = culprit(model, bench, fault);
+        let link = culprit.as_ref().and_then(|culprit| culprit.commit.link);
+        let judged_in = culprit.and_then(|culprit| culprit.watch);
         let refusing = link.map(|link| model.tables().protocol_of(link));
         let at_end = matches!(fault, Fault::Finding(FindingKind::Incomplete, _));
         let mut expected = Vec::new();
         for (protocol, watcher) in model.watchers.iter_mut().enumerate() {
-            let watch = bench.world.watches[protocol];
+            let watch = judged_in.unwrap_or(bench.world.watches[protocol]);
             let finished = at_end && watcher.ends.get(&watch) == Some(&true);
             if refusing.is_none_or(|refusing| refusing == protocol) && !finished {
                 let moves = watcher.expected(&[watch]);
@@ -179,14 +187,27 @@ impl<'a> Paths<'a> {
     }
 }
 
-fn commit_at_fault(model: &Model, bench: &Bench, fault: &Fault) -> Option<Commit> {
+fn sends_last_first(
+    model: &Model,
+    bench: &Bench,
+    range: &Range<u32>,
+) -> impl Iterator<Item = Event> {
+    let sends = bench.effects.sends(range).iter().rev();
+    sends.filter_map(|send| event(model, &bench.world, send))
+}
+
+fn culprit(model: &Model, bench: &Bench, fault: &Fault) -> Option<Culprit> {
     if let Fault::Finding(FindingKind::Spin, sites) = fault {
         let spins = |commit: &Commit| {
             let site = commit.site(model, &bench.world);
             commit.is_on_closed_channel() && site.is_some_and(|site| sites.contains(&site))
         };
-        return bench.commits.list.iter().copied().find(spins);
+        return Some(Culprit {
+            commit: bench.commits.list.iter().copied().find(spins)?,
+            watch: None,
+            earlier_sends: 0..0,
+        });
     }
     let mut faults = bench.effects.faults.iter();
-    faults.find(|(found, _)| found == fault)?.1
+    faults.find(|(found, _)| found == fault)?.1.clone()
 }

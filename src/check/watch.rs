@@ -62,6 +62,9 @@ pub struct Watcher {
     pub ends: FxHashMap<WatchId, bool>,
     /// An outsider may have acted on the protocol.
     pub has_outsiders: bool,
+    /// A close may find that a waiting put's `send` is not allowed. The run time must then tell
+    /// a wrong payload from a wrong moment, which takes the full monitor.
+    pub may_refuse_at_close: bool,
     /// Reduction may leave out an order of two actions that the protocol merely lets swap.
     pub trusts_swaps: bool,
     pub relied_on_swaps: bool,
@@ -82,6 +85,7 @@ impl Watcher {
             attempts: FxHashMap::default(),
             ends: FxHashMap::default(),
             has_outsiders: false,
+            may_refuse_at_close: false,
             trusts_swaps: true,
             relied_on_swaps: false,
             counted: 0,
@@ -208,6 +212,19 @@ impl Watcher {
         attempt.asks = asks;
         attempt.cases.extend(cases);
         Ok(verdict)
+    }
+
+    /// Whether a waiting put's `send` is allowed for some payload, in an exact state.
+    pub fn allows_at_close(&mut self, watch: WatchId, send: Action) -> Lazy<bool> {
+        let asks = self.asks(watch, send)?;
+        let set = self.parts(watch).0[0];
+        if !asks.is_empty() || self.space.step(set, send, &[])?.is_some() {
+            return Ok(true);
+        }
+        // This is no fault, but another order of earlier actions might have allowed the `send`.
+        self.attempts.entry((watch, send)).or_default().cases = vec![(asks, None)];
+        self.may_refuse_at_close = true;
+        Ok(false)
     }
 
     /// Whether reduction may leave out the runs in which `b` goes before `a`.

@@ -48,7 +48,11 @@ pub fn case(seed: u64, rich: bool) -> Case {
         let channel = g.channel((at < g.linked).then_some(at));
         g.channels.push(channel);
     }
-    let mut main = g.process();
+    let mut main = if g.chance(4) {
+        g.shutdown()
+    } else {
+        g.process()
+    };
     for _ in 0..g.rng.usize(1..=3) {
         let child = g.process();
         for _ in 0..1 + usize::from(g.chance(8)) {
@@ -68,6 +72,7 @@ pub fn case(seed: u64, rich: bool) -> Case {
         vec![]
     };
     let program = json!({
+        "leaves_parked": seed % 5 < 3, "enqueues_at_close": seed % 7 < 4,
         "version": 1, "session": session, "main": main, "budget": 5000,
         "lenient": g.chance(4), "sites": sites, "channels": g.channels, "states": g.states,
         "links": PAIRS[..g.linked].iter().map(link).collect::<Vec<_>>(),
@@ -114,6 +119,19 @@ impl Generator {
         of("star", [of("alt", all)])
     }
 
+    /// Messages on one link, and then its close.
+    fn stream(&mut self, link: usize) -> Value {
+        let times = ["star", "star", "optional"][self.rng.usize(..3)];
+        let sends = of(
+            "cat",
+            [
+                of(times, [act("send", PAIRS[link])]),
+                act("close", PAIRS[link]),
+            ],
+        );
+        of("par", [sends, of("star", [act("receive", PAIRS[link])])])
+    }
+
     fn term(&mut self, links: &[usize], depth: usize) -> Value {
         let link = links[self.rng.usize(..links.len())];
         let op = match self.rng.usize(..if depth == 0 { 3 } else { 10 }) {
@@ -138,9 +156,10 @@ impl Generator {
         let size = if style == 0 { 4 } else { self.rng.usize(1..=2) };
         let parts: Vec<Value> = links
             .chunks(size)
-            .map(|group| match self.chance(2) {
-                true => of("par", group.iter().map(|&link| Self::anything(link))),
-                false => self.term(group, 2),
+            .map(|group| match self.rng.usize(..5) {
+                0..2 => of("par", group.iter().map(|&link| Self::anything(link))),
+                2 => of("par", group.iter().map(|&link| self.stream(link))),
+                _ => self.term(group, 2),
             })
             .collect();
         of(["cat", "cat", "causal", "par", "par"][style], parts)
@@ -179,6 +198,31 @@ impl Generator {
         self.site_offset = 0;
         self.states[new] = json!({"op": "new", "slots": slots});
         new
+    }
+
+    /// A process that closes a channel while its children may be blocked on putting there.
+    fn shutdown(&mut self) -> usize {
+        let channel = self.rng.usize(..self.linked.max(1));
+        (
+            self.channels[channel]["buffer"],
+            self.channels[channel]["size"],
+        ) = (json!("fixed"), json!(1));
+        let add = |g: &mut Self, mut state: Value| {
+            state["site"] = json!(g.states.len());
+            g.states.push(state);
+            g.states.len() - 1
+        };
+        let then = if self.chance(2) { 0 } else { self.process() };
+        let mut first = add(self, json!({"op": "close", "channel": channel, "to": then}));
+        for _ in 0..self.rng.usize(1..=2) {
+            let (payload, parked) = ([0, 1, 1, 1, 2][self.rng.usize(..5)], self.chance(3));
+            let put = json!({"op": "put", "channel": channel, "payload": payload, "parked": parked, "to": 0, "closed": 0});
+            let child = add(self, json!({"op": "select", "branches": [put]}));
+            for _ in 0..self.rng.usize(1..=2) {
+                first = add(self, json!({"op": "spawn", "child": child, "to": first}));
+            }
+        }
+        first
     }
 
     fn automaton(&mut self, mine: &[usize], holds: &[usize]) -> usize {

@@ -6,4 +6,5 @@ mod input;
 mod naive;
 mod plan;
 mod properties;
+mod shutdown;
 mod support;

@@ -13,6 +13,8 @@ use entente::protocol::{Action, Kind, Protocol, SetId, SortId, Space};
 struct State {
     /// Each process's state, and the channels on which its put is parked. The first is main.
     processes: Vec<(u32, BTreeSet<u32>)>,
+    /// The processes whose put a close has already shown to the monitor.
+    counted: BTreeSet<usize>,
     buffers: Vec<VecDeque<u32>>,
     closed: Vec<bool>,
     set: SetId,
@@ -25,6 +27,7 @@ struct Node {
     able: BTreeSet<usize>,
     refuses: bool,
     spins: bool,
+    steps_monitor: bool,
 }
 
 #[derive(Debug, Default)]
@@ -33,6 +36,10 @@ pub struct Outcome {
     pub kinds: BTreeSet<FindingKind>,
     /// Some run ends, or aborts, with nothing wrong at its end.
     pub ends_well: bool,
+    /// A close counted a put that is one branch of several. Runs were not followed past that.
+    pub counted_a_choice: bool,
+    pub counted_a_put: bool,
+    pub left_a_process: bool,
 }
 
 struct Explorer<'a> {
@@ -56,6 +63,7 @@ pub fn explore(protocol: Arc<Protocol>, program: &Program, report: &Report) -> O
     }
     let root = State {
         processes,
+        counted: BTreeSet::new(),
         buffers: vec![VecDeque::new(); channels],
         closed: vec![false; channels],
         set: space.start_set().unwrap(),
@@ -98,7 +106,7 @@ impl<'a> Explorer<'a> {
     fn judge_endless_runs(&mut self, nodes: &[Node]) {
         let futures: Vec<_> = (0..nodes.len()).map(|n| reachable(nodes, n)).collect();
         for (at, future) in futures.iter().enumerate() {
-            let state = &self.states[at];
+            let state = &self.states[at].clone();
             let ops = (0..state.processes.len()).map(|who| self.op(state, who));
             if future
                 .iter()
@@ -110,13 +118,21 @@ impl<'a> Explorer<'a> {
             let is_stuck = |&(who, op): &(usize, &Op)| {
                 !matches!(op, Op::End) && future.iter().all(|&n| !nodes[n].able.contains(&who))
             };
-            if let Some((first, _)) = ops.enumerate().find(is_stuck) {
-                self.outcome
-                    .kinds
-                    .insert(match first == 0 || self.program.session {
-                        true => FindingKind::Deadlock,
-                        false => FindingKind::Leak,
-                    });
+            let stuck: Vec<_> = ops.enumerate().filter(is_stuck).collect();
+            let is_unlinked = |id| self.program.tables.channel(id).link.is_none();
+            let may_leave = self.program.session
+                && self.program.leaves_parked
+                && matches!(self.op(state, 0), Op::End)
+                && future.iter().all(|&n| !nodes[n].steps_monitor)
+                && stuck.iter().all(|(_, op)| op.channels().all(is_unlinked));
+            let leaves = may_leave && self.judge_end(state) == (true, false);
+            if let Some(&(first, _)) = stuck.first() {
+                self.outcome.left_a_process |= leaves;
+                let is_awaited = first == 0 || (self.program.session && !leaves);
+                self.outcome.kinds.insert(match is_awaited {
+                    true => FindingKind::Deadlock,
+                    false => FindingKind::Leak,
+                });
             }
             if nodes[at].spins {
                 self.outcome.kinds.insert(FindingKind::Spin);
@@ -127,6 +143,7 @@ impl<'a> Explorer<'a> {
     fn go(&mut self, mut state: State, moves: &[(usize, u32)]) {
         for &(who, to) in moves {
             state.processes[who] = (to, BTreeSet::new());
+            state.counted.remove(&who);
             self.node.able.insert(who);
         }
         let id = *self.ids.entry(state.clone()).or_insert(self.states.len());
@@ -142,7 +159,11 @@ impl<'a> Explorer<'a> {
             .clone()
             .all(|who| matches!(self.op(state, who), Op::End))
         {
-            self.end(state);
+            let (accepts, orphan) = self.judge_end(state);
+            let kinds = &mut self.outcome.kinds;
+            kinds.extend(orphan.then_some(FindingKind::Orphan));
+            kinds.extend((!accepts).then_some(FindingKind::Incomplete));
+            self.outcome.ends_well |= accepts && !orphan;
         }
         for who in everyone {
             match *self.op(state, who) {
@@ -173,25 +194,20 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    fn end(&mut self, state: &State) {
+    /// Whether the protocol may end, and whether a linked buffer holds a message.
+    fn judge_end(&mut self, state: &State) -> (bool, bool) {
         let accepts = self.space.set_accepting(state.set).unwrap();
         let mut channels = self.program.tables.channels.iter().zip(&state.buffers);
         let orphan = channels.any(|(c, buffer)| {
             c.link.is_some() && c.buffer != Buffer::Promise && !buffer.is_empty()
         });
-        self.outcome
-            .kinds
-            .extend(orphan.then_some(FindingKind::Orphan));
-        self.outcome
-            .kinds
-            .extend((!accepts).then_some(FindingKind::Incomplete));
-        self.outcome.ends_well |= accepts && !orphan;
         match &self.report.residuals[0] {
             Some(residual) => {
                 assert_eq!(residual.states[state.residual as usize].accepting, accepts)
             }
             None => assert!(accepts || self.report.plan.iter().all(|link| link.mode != Mode::Off)),
         }
+        (accepts, orphan)
     }
 
     fn blocks_put(&self, state: &State, channel: u32) -> bool {
@@ -210,7 +226,7 @@ impl<'a> Explorer<'a> {
         if state.closed[channel as usize] {
             return self.go(state.clone(), &[(who, to)]);
         }
-        let mut ways = self.monitor(state, &[who], channel, Kind::Close, 0);
+        let mut ways = vec![state.clone()];
         for other in 0..state.processes.len() {
             if self.puts_on(state, other, channel, false)
                 && self.blocks_put(state, channel)
@@ -222,10 +238,71 @@ impl<'a> Explorer<'a> {
                 }
             }
         }
-        for mut next in ways {
-            next.closed[channel as usize] = true;
-            self.go(next, &[(who, to)]);
+        for way in ways {
+            for counted in self.count_waiting_puts(&way, channel) {
+                for mut next in self.monitor(&counted, &[who], channel, Kind::Close, 0) {
+                    next.closed[channel as usize] = true;
+                    self.go(next, &[(who, to)]);
+                }
+            }
         }
+        self.node.able.insert(who);
+    }
+
+    /// The states after the monitor has seen a `send` for the waiting puts, in every order.
+    fn count_waiting_puts(&mut self, state: &State, channel: u32) -> Vec<State> {
+        let shape = self.program.tables.channel(channel);
+        let waits = |&p: &usize| {
+            let has_begun =
+                state.processes[p].1.contains(&channel) || self.puts_on(state, p, channel, true);
+            has_begun && !self.op(state, p).has_default() && !state.counted.contains(&p)
+        };
+        let waiting: Vec<usize> = (0..state.processes.len()).filter(waits).collect();
+        let counts = self.program.enqueues_at_close && shape.buffer != Buffer::None;
+        let Some(link) = shape.link.filter(|_| counts && !waiting.is_empty()) else {
+            return vec![state.clone()];
+        };
+        let send = self.action(link, Kind::Send);
+        let every_sort = self.space.sorts(state.set, send).unwrap();
+        if self
+            .space
+            .step(state.set, send, &every_sort)
+            .unwrap()
+            .is_none()
+        {
+            assert!(self.report.residuals[0].is_none());
+            return vec![state.clone()];
+        }
+        let mut ways = Vec::new();
+        for putter in waiting {
+            let [
+                Branch {
+                    offer: Offer::Put { payload, .. },
+                    ..
+                },
+            ] = *self.op(state, putter).branches()
+            else {
+                self.outcome.counted_a_choice = true;
+                continue;
+            };
+            self.outcome.counted_a_put = true;
+            // Being counted does not let a put complete.
+            let able = self.node.able.clone();
+            let passed = self.monitor(state, &[putter], channel, Kind::Send, payload);
+            self.node.able = able;
+            for mut next in passed {
+                next.counted.insert(putter);
+                ways.extend(self.count_waiting_puts(&next, channel));
+            }
+        }
+        ways
+    }
+
+    fn action(&self, link: u32, kind: Kind) -> Action {
+        let pair = &self.program.tables.links[link as usize];
+        let [from, to] =
+            [&pair.from, &pair.to].map(|role| self.space.protocol().role(role).unwrap());
+        Action { kind, from, to }
     }
 
     /// Fires a branch if it can go, and says whether it is surely ready.
@@ -273,7 +350,11 @@ impl<'a> Explorer<'a> {
                 }
             }
             (Offer::Put { payload, .. }, _) if !self.blocks_put(state, channel) => {
-                for mut next in self.monitor(state, &[who], channel, Kind::Send, payload) {
+                let passed = match state.counted.contains(&who) {
+                    true => vec![state.clone()],
+                    false => self.monitor(state, &[who], channel, Kind::Send, payload),
+                };
+                for mut next in passed {
                     let buffer = &mut next.buffers[c];
                     buffer.push_back(payload);
                     match (shape.buffer, buffer.len() as u64 > shape.size) {
@@ -314,12 +395,8 @@ impl<'a> Explorer<'a> {
             return vec![state.clone()];
         };
         let protocol = Arc::clone(self.space.protocol());
-        let pair = &self.program.tables.links[link as usize];
-        let (from, to) = (
-            protocol.role(&pair.from).unwrap(),
-            protocol.role(&pair.to).unwrap(),
-        );
-        let action = Action { kind, from, to };
+        let action = self.action(link, kind);
+        self.node.steps_monitor = true;
         let values: &[&[&str]] = match payload {
             0 => &[&[], &["Long"], &["String"], &["Long", "String"]],
             2 => &[&["String"]],

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use entente::check::program::{Op, UNKNOWN};
-use entente::check::report::{Certainty, FindingKind};
+use entente::check::report::{Certainty, FindingKind, Mode};
 use entente::check::{
     Answers, Checker, EdgeAnswer, Input, MatchAnswer, Outcome, Program, Reply, Report, Signal,
     SlotAnswer, check,
@@ -55,6 +55,7 @@ fn verdict(report: &Report) -> Value {
 #[test]
 fn the_checker_and_its_plan_agree_with_a_naive_explorer() {
     let (mut kinds_seen, mut residuals) = (BTreeSet::new(), 0);
+    let (mut counted, mut fallbacks, mut left) = (0, 0, 0);
     for seed in seeds() {
         let case = case(seed, false);
         let _shown = Shown(seed, &case);
@@ -67,7 +68,20 @@ fn the_checker_and_its_plan_agree_with_a_naive_explorer() {
 
         let doubted = report.sites.iter().filter(|site| site.doubt.is_some());
         let doubted: BTreeSet<_> = doubted.filter_map(|s| s.site.zip(s.link)).collect();
+        if naive.counted_a_choice {
+            assert!(doubted.is_superset(&naive.doubted));
+            assert!(report.plan.iter().all(|link| link.mode == Mode::Check));
+            fallbacks += 1;
+            continue;
+        }
         assert_eq!(doubted, naive.doubted);
+        counted += usize::from(naive.counted_a_put);
+        left += usize::from(naive.left_a_process);
+        assert!(
+            !(naive.left_a_process && report.rejected)
+                || naive.kinds.contains(&FindingKind::NilPut)
+                || naive.kinds.contains(&FindingKind::Spin)
+        );
         let kinds: BTreeSet<_> = report.findings.iter().map(|f| f.kind).collect();
         assert_eq!(kinds, naive.kinds);
         if naive.ends_well && !kinds.contains(&FindingKind::NilPut) {
@@ -84,6 +98,10 @@ fn the_checker_and_its_plan_agree_with_a_naive_explorer() {
     }
     assert_eq!(kinds_seen.len(), 7);
     assert!(residuals > 100, "only {residuals} residuals were tried");
+    assert!(
+        counted > 50 && fallbacks > 5 && left > 10,
+        "{counted}, {fallbacks}, {left}"
+    );
 }
 
 #[test]
@@ -98,7 +116,10 @@ fn reduction_changes_no_verdict_and_lengthens_no_trace() {
         }
         assert_eq!(verdict(&reduced), verdict(&full));
         let shortest = |report: &Report| report.findings.first().map(|f| f.trace.len());
-        assert_eq!(shortest(&reduced), shortest(&full));
+        // A close and the sends that it makes are one step, but several events.
+        if case.program["enqueues_at_close"] == false {
+            assert_eq!(shortest(&reduced), shortest(&full));
+        }
         smaller += usize::from(reduced.states < full.states);
     }
     assert!(smaller > 400, "only {smaller} programs were reduced");
