@@ -31,6 +31,15 @@ impl Holdings {
         }
     }
 
+    /// The same use of slots, for a copy of the monitor.
+    pub fn copy_slots(&self) -> Self {
+        Self {
+            readers: self.readers.clone(),
+            vacant: self.vacant.clone(),
+            ..Self::default()
+        }
+    }
+
     #[inline]
     pub fn begin_step(&mut self) {
         self.stored = None;

@@ -15,7 +15,7 @@ mod wide;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::protocol::{Action, Guard, Lazy, Move, Protocol, SortId, Space, Term};
+use crate::protocol::{Action, Guard, Lazy, Move, Protocol, SortId, Space, Store, Term};
 use holdings::Holdings;
 pub use residual::{Residual, ResidualGraph, ResidualState, ResidualStep};
 use run::Run;
@@ -160,6 +160,31 @@ impl Monitor {
         }
     }
 
+    /// True only if both monitors allow the same from here on, given the same payloads in their
+    /// slots. It may be false for two that do.
+    pub fn same_state(&self, other: &Self) -> bool {
+        match (&self.session.position, &other.session.position) {
+            _ if !Arc::ptr_eq(&self.protocol, &other.protocol) => false,
+            (Position::Protocol(ours), Position::Protocol(theirs)) => {
+                let store = &mut *self.protocol.lock();
+                let same = self.term(ours, store) == other.term(theirs, store)
+                    && ours.seniority(store) == theirs.seniority(store);
+                store.tidy();
+                same
+            }
+            (Position::Residual(ours, here), Position::Residual(theirs, there)) => {
+                Arc::ptr_eq(ours, theirs) && here == there
+            }
+            _ => false,
+        }
+    }
+
+    /// The whole state as one term.
+    fn term(&self, run: &Run, store: &mut Store) -> Term {
+        let ahead = self.session.circuit.term();
+        ahead.unwrap_or_else(|| run.fold(store))
+    }
+
     /// Makes a new space of this monitor's protocol start where the monitor is now.
     pub(crate) fn start_space(&self, space: &mut Space) -> crate::Result<()> {
         let Position::Protocol(run) = &self.session.position else {
@@ -168,8 +193,7 @@ impl Monitor {
                  actions. Turn elide off.",
             ));
         };
-        let ahead = self.session.circuit.term();
-        space.start_at(|store| ahead.unwrap_or_else(|| run.fold(store)));
+        space.start_at(|store| self.term(run, store));
         Ok(())
     }
 
@@ -185,6 +209,23 @@ impl Monitor {
             }
             Position::Residual(graph, state) => Ok(graph.state(*state).expected.clone()),
         }
+    }
+}
+
+/// The copy reads the same slots, so the host copies its payloads too. A step that still waits for
+/// an answer is not copied.
+impl Clone for Monitor {
+    fn clone(&self) -> Self {
+        let mut position = self.session.position.clone();
+        if let Position::Protocol(run) = &mut position {
+            let store = &mut *self.protocol.lock();
+            run.pin(store);
+            if let Some(ahead) = self.session.circuit.term() {
+                run.move_to(store, ahead);
+            }
+        }
+        let holdings = self.session.holdings.copy_slots();
+        Self::at(Arc::clone(&self.protocol), position, holdings)
     }
 }
 

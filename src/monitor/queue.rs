@@ -20,6 +20,7 @@ struct Link {
     next: u32,
 }
 
+#[derive(Clone)]
 struct Item {
     term: Term,
     /// The lanes it is in: at least those of its term.
@@ -28,6 +29,7 @@ struct Item {
     links: SmallVec<[Link; 3]>,
 }
 
+#[derive(Clone)]
 pub struct Queue {
     items: Vec<Item>,
     vacant: Vec<u32>,
@@ -77,6 +79,10 @@ impl Queue {
     fn terms(&self) -> impl Iterator<Item = Term> {
         let after = |&item: &u32| Some(self.next(item, ORDER)).filter(|&next| next != ENDS);
         std::iter::successors(after(&ENDS), after).map(|item| self.items[item as usize].term)
+    }
+
+    pub fn pin(&self, store: &mut Store) {
+        self.terms().for_each(|term| store.pin(term));
     }
 
     pub fn release(self, holder: &mut Holder<'_>) {

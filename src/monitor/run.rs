@@ -9,7 +9,7 @@ use super::Verdicts;
 use super::circuit::Circuit;
 use super::holdings::Holder;
 use super::queue::Queue;
-use super::wide::Wide;
+use super::wide::{Seniority, Wide};
 use crate::protocol::{Action, Edge, Flags, Lazy, Mode, Move, Node, Store, Term};
 
 /// How deep runs nest. It also bounds the recursion here.
@@ -53,12 +53,14 @@ pub struct Choice {
 
 pub type Choices = SmallVec<[Choice; 2]>;
 
+#[derive(Clone)]
 pub struct Run {
     front: Front,
     /// What follows the front.
     term: Term,
 }
 
+#[derive(Clone)]
 enum Front {
     None,
     Wide(Box<Wide>),
@@ -84,6 +86,24 @@ impl Run {
     #[inline]
     pub fn plain(&self) -> Option<Term> {
         matches!(self.front, Front::None).then_some(self.term)
+    }
+
+    /// Pins every term once more, as a clone needs.
+    pub fn pin(&self, store: &mut Store) {
+        match &self.front {
+            Front::None => {}
+            Front::Wide(wide) => wide.pin(store),
+            Front::Queue(queue) => queue.pin(store),
+        }
+        store.pin(self.term);
+    }
+
+    /// What [`Run::fold`] leaves out: see [`Wide::seniority`].
+    pub fn seniority(&self, store: &mut Store) -> Seniority {
+        match &self.front {
+            Front::Wide(wide) => wide.seniority(store),
+            Front::None | Front::Queue(_) => Seniority::default(),
+        }
     }
 
     pub fn release(&mut self, holder: &mut Holder<'_>) {

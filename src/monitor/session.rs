@@ -12,6 +12,7 @@ use crate::protocol::limits::{self, MAX_ALTERNATIVES};
 use crate::protocol::{Action, Flags, Guard, Lazy, SortId, Store, Term};
 use crate::{Error, Result};
 
+#[derive(Clone)]
 pub enum Position {
     Protocol(Run),
     Residual(Arc<ResidualGraph>, u32),

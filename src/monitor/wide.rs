@@ -12,8 +12,9 @@ use super::run::{Choices, Path, Run};
 use crate::protocol::{
     Action, Edge, Flags, Halt, Kind, Lazy, Move, Node, Request, SortId, Store, Term,
 };
+pub use seniority::Seniority;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Wide {
     /// A finished part stays as `END` until its place is used again.
     parts: Vec<Part>,
@@ -36,7 +37,7 @@ pub struct Wide {
     gathered: Option<Kind>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Route {
     parts: SmallVec<[u32; 2]>,
     last: Option<Shortcut>,
@@ -52,6 +53,7 @@ struct Shortcut {
     sort: Option<SortId>,
 }
 
+#[derive(Clone)]
 struct Part {
     run: Run,
     routing: Routing,
@@ -108,6 +110,10 @@ impl Wide {
         } else {
             self.parts.iter_mut().for_each(|it| it.run.release(holder));
         }
+    }
+
+    pub fn pin(&self, store: &mut Store) {
+        self.parts.iter().for_each(|it| it.run.pin(store));
     }
 
     pub fn fold(&self, store: &mut Store) -> Term {

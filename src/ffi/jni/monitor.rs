@@ -142,6 +142,27 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorOfResidual(
 }
 
 #[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorCopy(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    monitor: Handle<Hosted>,
+) -> Handle<Hosted> {
+    guard_primitive(env, || Ok(Hosted::handle(monitor.get()?.monitor.clone())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorSameState(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    monitor: Handle<Hosted>,
+    other: Handle<Hosted>,
+) -> jboolean {
+    guard_primitive(env, || {
+        Ok(monitor.get()?.monitor.same_state(&other.get()?.monitor))
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_monitorStep(
     env: EnvUnowned<'_>,
     _: JClass<'_>,

@@ -11,7 +11,31 @@ use crate::protocol::{Action, Flags, Kind, Lazy, Node, Store, Term};
 /// Older than any enqueue that a `Wide` has seen.
 pub const AT_START: Option<u64> = Some(0);
 
+/// The parts that hold payloads, oldest first, each with its rank by age and its own inner order.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seniority(Vec<(Option<usize>, Term, Seniority)>);
+
 impl Wide {
+    /// The order of the enqueues without their times, so that two monitors can be compared.
+    pub fn seniority(&self, store: &mut Store) -> Seniority {
+        let mut holders = Vec::new();
+        for part in &self.parts {
+            let term = part.run.fold(store);
+            if store.has(term, Flags::HOLDS) {
+                holders.push((part.enqueued, term, part.run.seniority(store)));
+            }
+        }
+        holders.sort_unstable();
+        let times: Vec<_> = holders.iter().filter_map(|it| it.0).collect();
+        let rank = |time| times.partition_point(|&other| other < time);
+        let ranked = holders.into_iter();
+        Seniority(
+            ranked
+                .map(|(time, term, inner)| (time.map(rank), term, inner))
+                .collect(),
+        )
+    }
+
     /// The time of the step being committed, if it is an enqueue.
     pub(super) fn enqueue_time(&mut self) -> Option<u64> {
         self.clock += 1;

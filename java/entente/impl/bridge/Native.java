@@ -42,7 +42,12 @@ public final class Native {
 
   public static native long monitorOfResidual(long residual);
 
-  static native long monitorStep(long monitor, int kind, int from, int to, long known, long matching);
+  static native long monitorCopy(long monitor);
+
+  static native boolean monitorSameState(long monitor, long other);
+
+  static native long monitorStep(
+      long monitor, int kind, int from, int to, long known, long matching);
 
   static native long monitorAnswer(long monitor, boolean matches);
 

@@ -19,7 +19,11 @@ public final class Stepper {
   private static final int FIELD_BITS = 30;
   private static final int NONE = (1 << FIELD_BITS) - 1;
   private static final int SEVERAL = NONE - 1;
+  private static final long ALL_SORTS = -1;
   private static final Object[] NO_VALUES = {};
+
+  /** Stands for the payload of a forced step. Every sort that meets it or reads it matches. */
+  private static final Object UNKNOWN = new Object();
 
   /** A pair of roles. */
   public static final class Port {
@@ -87,9 +91,68 @@ public final class Stepper {
     long address = handle.address();
     long reply = Native.monitorStep(address, kind, port.from, port.to, known, matching);
     Reference.reachabilityFence(handle);
-    if (reply == YES) {
+    return reply == YES || finish(reply, kind, port, known, matching, payload);
+  }
+
+  /**
+   * Takes a step as if its payload matched every sort, and runs no predicate. If the step binds the
+   * payload, later sorts that read it match anything. The result is false, with nothing changed,
+   * if no payload would allow the action. The monitor must follow a whole protocol, not a residual.
+   *
+   * @param payload is neither looked at nor kept, since it is known to be wrong or missing
+   */
+  public boolean force(int kind, Port port, Object payload) {
+    if (released) {
       return true;
     }
+    refuseReentry();
+    long address = handle.address();
+    long reply = Native.monitorStep(address, kind, port.from, port.to, ALL_SORTS, ALL_SORTS);
+    return finish(reply, kind, port, ALL_SORTS, ALL_SORTS, UNKNOWN);
+  }
+
+  /** A monitor in the same state, with the same bound payloads, that moves independently. */
+  public Stepper copy() {
+    if (released) {
+      return this;
+    }
+    refuseReentry();
+    long address = Native.monitorCopy(handle.address());
+    Reference.reachabilityFence(handle);
+    Stepper copy = new Stepper(automaton, address, sorts, matches, expand);
+    copy.slots = slots.clone();
+    return copy;
+  }
+
+  /**
+   * True only if both monitors allow the same from here on. It may be false for two that do, such
+   * as when their bound payloads are equal but not identical. The caller must be free to use both.
+   */
+  public boolean sameState(Stepper other) {
+    if (this == other || released || other.released) {
+      return released == other.released;
+    }
+    refuseReentry();
+    other.refuseReentry();
+    for (int slot = 0; slot < Math.max(slots.length, other.slots.length); slot++) {
+      if (payloadIn(slot) != other.payloadIn(slot)) {
+        return false;
+      }
+    }
+    boolean same = Native.monitorSameState(handle.address(), other.handle.address());
+    Reference.reachabilityFence(handle);
+    Reference.reachabilityFence(other.handle);
+    return same;
+  }
+
+  private Object payloadIn(int slot) {
+    return slot < slots.length ? slots[slot] : null;
+  }
+
+  /** Serves the core's requests until the step is allowed or refused. */
+  private boolean finish(
+      long reply, int kind, Port port, long known, long matching, Object payload) {
+    long address = handle.address();
     busy = true;
     try {
       while (true) {
@@ -179,9 +242,14 @@ public final class Stepper {
     } else if (high(reply) != NONE) {
       bound = new Object[] {slots[high(reply)]};
     }
+    for (Object read : bound) {
+      if (read == UNKNOWN) {
+        return true;
+      }
+    }
     Throwable thrown = null;
     try {
-      if ((Boolean) matches.invoke(sort, payload, bound)) {
+      if (payload == UNKNOWN || (Boolean) matches.invoke(sort, payload, bound)) {
         return true;
       }
     } catch (Exception | AssertionError | StackOverflowError failure) {
