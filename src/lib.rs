@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+mod bytecode;
 pub mod check;
 mod error;
 #[allow(unsafe_code)]

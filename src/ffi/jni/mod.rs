@@ -4,8 +4,10 @@
 //! [`guard`] or [`guard_primitive`], which turn errors and panics into Java exceptions.
 
 mod check;
+mod cleanup;
 mod graph;
 mod handle;
+mod jvmti;
 mod monitor;
 mod protocol;
 

@@ -58,6 +58,12 @@ public final class Native {
   /** What did not fit into the last reply. */
   static native int[] monitorDetails(long monitor);
 
+  // Stack frames
+
+  static native boolean cleanupIsAt(Class<?> owner, String method, String descriptor, int index);
+
+  static native boolean cleanupIsInside(Thread thread, Class<?> root);
+
   // The checker
 
   public static native long protocolListNew();
