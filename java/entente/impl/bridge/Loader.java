@@ -9,21 +9,28 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Locale;
 
-/** Finds the native library and loads it, once for each class loader. */
+/**
+ * Finds the native library and loads it, once for each class loader.
+ *
+ * <p>The JVM lets only one class loader load a given file, so each loads a temporary copy.
+ */
 public final class Loader {
   private static final String VERSION = "0.1.0";
+  private static final String FILE_NAME = System.mapLibraryName("entente");
   private static final String LIBRARY_PROPERTY = "entente.library";
   private static final String TMPDIR_PROPERTY = "entente.tmpdir";
   private static final String BUILD_REMEDY =
       "Build it from Entente's source with `cargo build --release`, and start the JVM with -D"
           + LIBRARY_PROPERTY
           + "=/path/to/"
-          + System.mapLibraryName("entente")
+          + FILE_NAME
           + ".";
   private static final String TMPDIR_REMEDY =
       "Start the JVM with -D"
           + TMPDIR_PROPERTY
           + "=DIR, a directory that is writable and not mounted noexec.";
+  private static final String COPY_REMEDY =
+      TMPDIR_REMEDY + " If it is one, the library does not suit this system. " + BUILD_REMEDY;
 
   private static boolean loaded;
 
@@ -53,43 +60,60 @@ public final class Loader {
   }
 
   private static void loadExplicit(String file) {
+    Path path = Path.of(file).toAbsolutePath();
     try {
-      System.load(Path.of(file).toAbsolutePath().toString());
-    } catch (UnsatisfiedLinkError e) {
-      throw failure("Entente cannot load -D" + LIBRARY_PROPERTY + "=" + file, e, BUILD_REMEDY);
+      loadCopy(path.toUri().toURL());
+    } catch (IOException | UnsatisfiedLinkError copyFailure) {
+      // With no usable temp directory, the file itself still serves one class loader.
+      try {
+        System.load(path.toString());
+      } catch (UnsatisfiedLinkError e) {
+        String remedy =
+            Files.isRegularFile(path)
+                ? "Nor can it load a copy (" + copyFailure + "). " + COPY_REMEDY
+                : BUILD_REMEDY;
+        throw failure("Entente cannot load -D" + LIBRARY_PROPERTY + "=" + file, e, remedy);
+      }
     }
   }
 
   private static void loadBundled() {
-    String name = System.mapLibraryName("entente");
-    URL bundled = Loader.class.getResource("/entente/native/" + platform() + "/" + name);
+    URL bundled = Loader.class.getResource("/entente/native/" + platform() + "/" + FILE_NAME);
     if (bundled == null) {
       throw failure(
           "This build of Entente has no native library for " + platform(), null, BUILD_REMEDY);
     }
-    String directory = System.getProperty(TMPDIR_PROPERTY, System.getProperty("java.io.tmpdir"));
-    Path copy = null;
     try {
-      // A name of its own lets any number of JVMs and class loaders start at once.
-      copy = Files.createTempFile(Path.of(directory), "entente-", "-" + name);
-      try (InputStream in = bundled.openStream();
+      loadCopy(bundled);
+    } catch (IOException e) {
+      throw failure("Entente cannot unpack its native library in " + tmpdir(), e, TMPDIR_REMEDY);
+    } catch (UnsatisfiedLinkError e) {
+      throw failure(
+          "Entente cannot load its native library for " + platform() + " from " + tmpdir(),
+          e,
+          COPY_REMEDY);
+    }
+  }
+
+  private static void loadCopy(URL library) throws IOException {
+    // A name of its own lets any number of JVMs and class loaders start at once.
+    Path copy = Files.createTempFile(Path.of(tmpdir()), "entente-", "-" + FILE_NAME);
+    try {
+      try (InputStream in = library.openStream();
           OutputStream out = Files.newOutputStream(copy)) {
         in.transferTo(out);
       }
       System.load(copy.toAbsolutePath().toString());
-    } catch (IOException e) {
-      throw failure("Entente cannot unpack its native library in " + directory, e, TMPDIR_REMEDY);
-    } catch (UnsatisfiedLinkError e) {
-      throw failure(
-          "Entente cannot load its native library for " + platform() + " from " + directory,
-          e,
-          TMPDIR_REMEDY + " If it is one, the library does not suit this system. " + BUILD_REMEDY);
     } finally {
       // Windows keeps a loaded library locked.
-      if (copy != null && !copy.toFile().delete()) {
+      if (!copy.toFile().delete()) {
         copy.toFile().deleteOnExit();
       }
     }
+  }
+
+  private static String tmpdir() {
+    return System.getProperty(TMPDIR_PROPERTY, System.getProperty("java.io.tmpdir"));
   }
 
   /** The directory that script/build names for this system, such as linux-x86_64. */
