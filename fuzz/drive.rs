@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use entente::hosted::{self, Host, Hosted, HostedMonitor, Outcome, Payload};
+use entente::ffi::hosted::{self, Host, HostedMonitor, HostedProtocol, Outcome, Payload};
 use entente::lts::{aldebaran as text, bisimilar};
 use entente::monitor::ResidualGraph;
 use entente::protocol::{Action, Kind, RoleId, SortId};
@@ -48,12 +48,12 @@ fn accepted<T>(result: Result<T>) -> Option<T> {
     result.ok()
 }
 
-fn fixed_protocol() -> Arc<Hosted<Echo>> {
-    Arc::new(Hosted::from_json(PROTOCOL, Echo).unwrap())
+fn fixed_protocol() -> Arc<HostedProtocol<Echo>> {
+    Arc::new(HostedProtocol::from_json(PROTOCOL, Echo).unwrap())
 }
 
 /// Takes expected actions in turn with others. A refused step must change nothing.
-fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
+fn walk(hosted: &HostedProtocol<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
     let protocol = hosted.protocol();
     let role = |name: &Option<String>| protocol.role(name.as_deref().unwrap_or("a")).unwrap();
     // An ambiguous protocol doubles its work with each step, until a limit that is seconds away.
@@ -83,7 +83,7 @@ fn walk(hosted: &Hosted<Echo>, monitor: &HostedMonitor<Echo>) -> Option<()> {
     Some(())
 }
 
-fn exercise(hosted: Hosted<Echo>) -> Option<()> {
+fn exercise(hosted: HostedProtocol<Echo>) -> Option<()> {
     let hosted = Arc::new(hosted);
     walk(&hosted, &HostedMonitor::new(Arc::clone(&hosted)))?;
     accepted(hosted.lint(LINT));
@@ -95,11 +95,11 @@ pub fn aldebaran(bytes: &[u8]) -> Option<()> {
     let graph = accepted(text::read(input))?;
     let again = text::read(&text::write(&graph)).expect("what is written reads back");
     assert!(bisimilar(&graph, &again));
-    exercise(Hosted::new(accepted(text::protocol(input))?, Echo).unwrap())
+    exercise(HostedProtocol::new(accepted(text::protocol(input))?, Echo).unwrap())
 }
 
 pub fn protocol(bytes: &[u8]) -> Option<()> {
-    exercise(accepted(Hosted::from_json(bytes, Echo))?)
+    exercise(accepted(HostedProtocol::from_json(bytes, Echo))?)
 }
 
 pub fn lint(bytes: &[u8]) -> Option<()> {

@@ -37,7 +37,7 @@
 #define ENTENTE_CLOSE 3
 
 /**
- * What a call came to. After any result but ENTENTE_OK, entente_last_error() names the cause.
+ * The result of a call. After any result but ENTENTE_OK, entente_last_error() names the cause.
  */
 enum entente_result
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
@@ -86,7 +86,8 @@ typedef struct entente_monitor entente_monitor;
 typedef struct entente_protocol entente_protocol;
 
 /**
- * What is left to check of a protocol once the checker has proved the rest of one program.
+ * A residual: what is left to check of a protocol, once the checker has proved the rest for one
+ * program.
  */
 typedef struct entente_residual entente_residual;
 
@@ -114,12 +115,12 @@ typedef struct entente_host {
    */
   int (*matches)(void *userdata, uint32_t sort, void *value, void *const *bound, size_t bound_count);
   /**
-   * A bind has named `value`. Gives a copy or a new reference, which must stay valid until
-   * `release`. If NULL, the pointer itself is kept.
+   * Called when a bind names `value`. Gives a copy or a new reference, which must stay valid
+   * until `release`. If this member is NULL, the pointer itself is kept.
    */
   void *(*keep)(void *userdata, void *value);
   /**
-   * Called once for each kept payload, when nothing can read it any more or its monitor is freed.
+   * Called once for each kept payload, when nothing can read it or its monitor is freed.
    */
   void (*release)(void *userdata, void *kept);
 } entente_host;
@@ -136,10 +137,10 @@ extern "C" {
 const char *entente_version(void);
 
 /**
- * The message of the last call on this thread that did not give ENTENTE_OK. Never NULL.
+ * The message of this thread's last call that did not give ENTENTE_OK. It is never NULL.
  *
- * Ownership: the library's, valid until the next such call on this thread, or the thread's end.
- * Threads: each has its own.
+ * Ownership: the library owns it. It is valid until this thread's next such call, or its end.
+ * Threads: each has its own message.
  */
 const char *entente_last_error(void);
 
@@ -267,12 +268,13 @@ entente_result entente_monitor_new_residual(const struct entente_residual *resid
 void entente_monitor_free(struct entente_monitor *monitor);
 
 /**
- * Takes an action on the channel between two role ids: ENTENTE_OK or ENTENTE_REFUSED. The payload
- * is of `sort` and of "Object", and of no other; a receive and a close ignore `sort`. On any result
- * but ENTENTE_OK the monitor is as it was. An allowed step that is in the cache allocates nothing.
+ * Takes an action on the channel between two role ids, and gives ENTENTE_OK or ENTENTE_REFUSED.
+ * The payload has `sort` and "Object", and no other sort. A receive and a close ignore `sort`. Any
+ * result but ENTENTE_OK leaves the monitor unchanged. An allowed step that is in the cache
+ * allocates nothing.
  *
  * Ownership: none changes. Threads: any number at once; each step is atomic. Call it under the
- * lock that commits the message, so that the monitor's order is the real one.
+ * lock that commits the message, so that the monitor sees the real order.
  */
 entente_result entente_monitor_step(const struct entente_monitor *monitor,
                                     uint32_t kind,

@@ -1,4 +1,4 @@
-//! The one error type of the core. Its text is written for the host's user.
+//! The error type of the whole core. Hosts show its text to their users unchanged.
 
 use std::fmt;
 

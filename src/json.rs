@@ -1,4 +1,7 @@
-//! JSON as it crosses to and from every host: UTF-8 bytes, bounded in size and depth.
+//! Reads and writes the JSON that passes between the core and its hosts.
+//!
+//! A document is UTF-8. Its size and depth are limited, so that bad input gives an error and cannot
+//! exhaust memory or the stack.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +13,7 @@ pub const MAX_BYTES: usize = 256 << 20;
 /// The deepest nesting that serde_json reads.
 const MAX_DEPTH: usize = 127;
 
-/// Refuses a document of this length, before anything is copied or parsed.
+/// Refuses a document that is too long. Call it before anything is copied or parsed.
 pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_BYTES {
         return Err(Error::limit(format!(
@@ -24,7 +27,7 @@ pub fn check_size(bytes: usize) -> Result<()> {
 /// Reads a document. An error names the cause, the line and the column.
 pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     serde_json::from_str(text(bytes)?.trim_start_matches('\u{feff}')).map_err(|error| {
-        // serde_json has no code for this error, only its text.
+        // serde_json has no code for this error, so it is recognised by its text.
         if error.to_string().starts_with("recursion limit exceeded") {
             Error::limit(format!(
                 "The JSON is nested more than {MAX_DEPTH} deep at line {}, column {}. \
@@ -38,7 +41,7 @@ pub fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     })
 }
 
-/// A host's bytes as text, within the size limit.
+/// Reads a host's bytes as text, if they are UTF-8 and within the size limit.
 pub fn text(bytes: &[u8]) -> Result<&str> {
     check_size(bytes.len())?;
     std::str::from_utf8(bytes)

@@ -1,4 +1,17 @@
-//! The core of Entente: protocols, their run-time monitor, and the checker.
+//! The core of Entente: protocols, the monitor that enforces them, and the checker that proves
+//! them.
+//!
+//! The core knows roles, sorts and payloads only by id. A *host*, such as the JVM or a C program,
+//! owns the real values and answers questions about them.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | [`protocol`] | Represents a protocol, and works out which actions it allows next |
+//! | [`monitor`] | Follows one running session through its protocol |
+//! | [`lts`] | Builds, compares and writes out a protocol's whole state machine |
+//! | [`lint`] | Checks properties of such a machine |
+//! | [`check`] | Proves that a program keeps its protocols |
+//! | [`ffi`] | Offers all this to the JVM and to C |
 
 #![deny(unsafe_code)]
 
@@ -7,7 +20,6 @@ pub mod check;
 mod error;
 #[allow(unsafe_code)]
 pub mod ffi;
-pub mod hosted;
 pub mod json;
 pub mod lint;
 pub mod lts;

@@ -1,29 +1,35 @@
-//! One check from start to report, as searches that pause whenever they need the host.
+//! Runs one check from start to report.
+//!
+//! A check is up to four searches, one for each [`Goal`]. The first decides the verdict, and the
+//! others only refine it. Any search can pause when it needs an answer from the host.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::endings::{judge_endings, judge_idle_ends};
-use super::fault::Fate;
-use super::host::{Answers, Flow, Requests, Stop};
+use super::format::program::Program;
+use super::format::report::{Escaped, LinkPlan, Report};
+use super::format::requests::{Answers, Requests};
 use super::model::Model;
-use super::narrator::Narrator;
 use super::plan::Plan;
-use super::program::Program;
-use super::reduce::Reducer;
-use super::report::{Escaped, LinkPlan, Report};
-use super::search::{Bench, Search};
+use super::reduction::Reducer;
+use super::report::ReportBuilder;
+use super::search::Search;
+use super::search::endless::{judge_endless_runs, judge_idle_ends};
+use super::search::scratch::Scratch;
+use super::support::interrupt::{Interrupt, Interruptible};
+use super::transition::fault::RunOutcome;
 use crate::protocol::Protocol;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
 const DEFAULT_BUDGET: usize = 200_000;
 const MAX_BUDGET: usize = 100_000_000;
-/// The budgets of the searches that only improve the traces and the plan.
+/// The budgets of the two searches that only improve the traces and the plan.
 const TRACE_BUDGET: usize = 10_000;
 const PLAN_BUDGET: usize = 50_000;
 
+/// What [`Checker::advance`] returns: questions for the host, or the finished report.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Reply {
@@ -31,34 +37,38 @@ pub enum Reply {
     Report(Report),
 }
 
+/// The purpose of one search.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Goal {
     /// Decides the doubts and findings.
     Verdict,
-    /// Looks for an endless run that is free of faults.
+    /// Looks for an endless run without faults. If there is one, findings are only possible.
     Certainty,
-    /// Unreduced, since a reduced path may hold steps that have no bearing on its fault.
+    /// Finds shortest traces. It uses no reduction, which can add irrelevant steps to a trace.
     Traces,
-    /// Sees every order of the protocols' actions.
+    /// Sees every order of the protocols' actions, which a residual monitor must cover.
     Plan,
 }
 
+/// A check in progress. The host calls `advance` and `answer` in turn until it gets a report.
 pub struct Checker {
     model: Model,
-    bench: Bench,
+    scratch: Scratch,
     budget: usize,
     running: Option<(Goal, Search)>,
-    /// The goals still to take up, last first.
+    /// The goals that remain, as a stack.
     goals: Vec<Goal>,
-    /// The model's count of work when the present goal was taken up.
+    /// The value of `model.work` when work on the current goal began.
     work_from: usize,
     /// The host has given an edge since the running search began.
-    learnt: bool,
-    host_is_spent: bool,
-    /// The finished searches: the verdict's, and then the one for traces.
+    learnt_an_edge: bool,
+    host_budget_spent: bool,
+    /// The search for the verdict, followed by the search for traces if there was one.
     finished: Vec<Search>,
+    /// The limit that ended the search for the verdict, if any.
     limit: Option<String>,
     plan: Option<Plan>,
+    /// Some complete search left out no order of the protocols' actions.
     saw_every_order: bool,
 }
 
@@ -71,7 +81,8 @@ pub fn check(protocols: Vec<Arc<Protocol>>, program: Program) -> Result<Report> 
             Reply::Requests(requests) if requests.is_empty() => {}
             Reply::Requests(_) => {
                 return Err(Error::invalid(
-                    "The check needs a host: the program is lazy, or a protocol calls one that is not defined.",
+                    "The check needs a host: the program is lazy, or a protocol calls one that \
+                     is not defined.",
                 ));
             }
         }
@@ -79,7 +90,7 @@ pub fn check(protocols: Vec<Arc<Protocol>>, program: Program) -> Result<Report> 
 }
 
 impl Checker {
-    /// The program's protocol ids are positions in `protocols`.
+    /// Starts a check. The program refers to protocols by their position in `protocols`.
     pub fn new(protocols: Vec<Arc<Protocol>>, program: Program) -> Result<Self> {
         if program.version != VERSION {
             return Err(Error::invalid(format!(
@@ -95,13 +106,13 @@ impl Checker {
         }
         let mut checker = Self {
             model: Model::new(protocols, program)?,
-            bench: Bench::default(),
+            scratch: Scratch::default(),
             budget,
             running: None,
             goals: Vec::new(),
             work_from: 0,
-            learnt: false,
-            host_is_spent: false,
+            learnt_an_edge: false,
+            host_budget_spent: false,
             finished: Vec::new(),
             limit: None,
             plan: None,
@@ -120,23 +131,27 @@ impl Checker {
     pub fn advance(&mut self) -> Result<Reply> {
         match self.search().and_then(|()| self.report()) {
             Ok(report) => Ok(Reply::Report(report)),
-            Err(Stop::Ask) => Ok(Reply::Requests(std::mem::take(&mut self.model.requests))),
-            Err(Stop::Limit(reason)) => Err(Error::Limit(reason)),
-            Err(Stop::Failed(error)) => Err(error),
+            Err(Interrupt::NeedsHost) => {
+                Ok(Reply::Requests(std::mem::take(&mut self.model.requests)))
+            }
+            Err(Interrupt::Limit(reason)) => Err(Error::Limit(reason)),
+            Err(Interrupt::Failed(error)) => Err(error),
         }
     }
 
-    /// Takes in answers. What is left unanswered is asked again.
+    /// Adds the host's answers. A request that has no answer is made again.
     pub fn answer(&mut self, answers: Answers) -> Result<()> {
-        self.host_is_spent |= answers.spent;
+        self.host_budget_spent |= answers.spent;
         let edges = self.model.learn(answers);
         if let Some((_, search)) = &mut self.running {
             let edges = edges.as_deref();
-            // An invalid answer may have been taken in up to its fault.
-            self.learnt |= !edges.is_ok_and(<[_]>::is_empty);
+            // An invalid batch may have added some edges before its error was found.
+            self.learnt_an_edge |= !edges.is_ok_and(<[_]>::is_empty);
             if let Some(reducer) = &mut search.reducer {
                 let tables = self.model.tables();
-                reducer.touch.guess(tables, edges.unwrap_or_default());
+                reducer
+                    .footprints
+                    .estimate_new_states(tables, edges.unwrap_or_default());
             }
         }
         edges.map(drop)
@@ -150,29 +165,31 @@ impl Checker {
         };
         let reducer = reduces.then(|| Reducer::new(&self.model, goal == Goal::Plan));
         self.model.work += 50 * self.model.tables().states.len();
-        self.learnt = false;
+        self.learnt_an_edge = false;
         let mut search = Search::new(reducer, budget, self.work_from);
         search.breaks_every_cycle = goal == Goal::Certainty;
         self.running = Some((goal, search));
     }
 
-    fn search(&mut self) -> Flow<()> {
+    fn search(&mut self) -> Interruptible<()> {
         while let Some((_, search)) = &mut self.running {
-            let (model, bench) = (&mut self.model, &mut self.bench);
-            let outcome = search.run(model, bench);
-            let outcome = outcome.and_then(|()| judge_idle_ends(search, model, bench));
+            let (model, scratch) = (&mut self.model, &mut self.scratch);
+            let outcome = search.run(model, scratch);
+            let outcome = outcome.and_then(|()| judge_idle_ends(search, model, scratch));
             search.complete = outcome.is_ok();
             let limit = match outcome {
                 Ok(()) => None,
-                Err(Stop::Ask) if self.host_is_spent => {
+                Err(Interrupt::NeedsHost) if self.host_budget_spent => {
                     Some("The program has more local states than its host will build.".to_string())
                 }
-                Err(Stop::Limit(reason)) => Some(reason),
-                Err(stop) => return Err(stop),
+                Err(Interrupt::Limit(reason)) => Some(reason),
+                Err(interrupt) => return Err(interrupt),
             };
-            // The stubborn sets rested on what was known when the search began.
-            let is_stale =
-                search.complete && search.reduced && (self.model.regrets_swaps()? || self.learnt);
+            // Reduction relied on the edges that were known when the search began, and on swaps
+            // being harmless. If either no longer holds, the search must start again.
+            let is_stale = search.complete
+                && search.reduced
+                && (self.model.revoke_unsafe_swaps()? || self.learnt_an_edge);
             if let Some((goal, search)) = self.running.take() {
                 if is_stale {
                     drop(search);
@@ -186,24 +203,28 @@ impl Checker {
         Ok(())
     }
 
+    /// Keeps the result of a finished search, and starts the next one that is needed.
     fn conclude(&mut self, goal: Goal, mut search: Search, limit: Option<String>) {
         let reducer = search.reducer.take();
         let skipped_orders = search.reduced && reducer.is_some_and(|reducer| reducer.commuted);
         self.saw_every_order |= search.complete && !skipped_orders;
-        let fate_is_open =
-            goal != Goal::Plan && judge_endings(&mut search, &mut self.model, &mut self.bench);
+        let certainty_is_open = goal != Goal::Plan
+            && judge_endless_runs(&mut search, &mut self.model, &mut self.scratch);
         match goal {
             Goal::Verdict => {
                 let plan = Plan::new(&self.model, &search);
                 let has_traces = search.reduced && !search.witnesses.is_empty();
                 self.goals.extend(plan.may_improve().then_some(Goal::Plan));
                 self.goals.extend(has_traces.then_some(Goal::Traces));
-                self.goals.extend(fate_is_open.then_some(Goal::Certainty));
+                self.goals
+                    .extend(certainty_is_open.then_some(Goal::Certainty));
                 (self.plan, self.limit) = (Some(plan), limit);
                 self.finished.push(search);
             }
-            Goal::Certainty if search.complete => self.finished[0].fate = search.fate,
-            Goal::Certainty => self.finished[0].fate = Fate::Clean,
+            Goal::Certainty if search.complete => {
+                self.finished[0].best_outcome = search.best_outcome
+            }
+            Goal::Certainty => self.finished[0].best_outcome = RunOutcome::Clean,
             Goal::Traces => self.finished.push(search),
             Goal::Plan => {}
         }
@@ -215,30 +236,30 @@ impl Checker {
         }
     }
 
-    fn report(&mut self) -> Flow<Report> {
+    fn report(&mut self) -> Interruptible<Report> {
         let (model, search) = (&mut self.model, &self.finished[0]);
         let plan = self.plan.as_mut().expect("the first search makes the plan");
         if self.saw_every_order {
             match plan.improve(model) {
-                Ok(()) | Err(Stop::Limit(_)) => {}
-                Err(stop) => return Err(stop),
+                Ok(()) | Err(Interrupt::Limit(_)) => {}
+                Err(interrupt) => return Err(interrupt),
             }
         }
-        let mut narrator = Narrator::new(&self.finished, model, &mut self.bench);
-        let findings = narrator.findings(search)?;
-        let sites = narrator.sites(search)?;
+        let mut builder = ReportBuilder::new(&self.finished, model, &mut self.scratch);
+        let findings = builder.findings(search)?;
+        let sites = builder.sites(search)?;
         let link_plan = |(link, &mode)| LinkPlan { link, mode };
         Ok(Report {
             version: VERSION,
             complete: search.complete,
             limit: self.limit.clone(),
             states: search.store.len(),
-            rejected: search.complete && search.fate == Fate::Rejecting,
+            rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,
             escaped: Escaped {
-                channels: model.seen.escaped_channels.iter().copied().collect(),
-                protocols: model.seen.escaped_protocols.iter().copied().collect(),
+                channels: model.reached.escaped_channels.iter().copied().collect(),
+                protocols: model.reached.escaped_protocols.iter().copied().collect(),
             },
             plan: (0..).zip(&plan.modes).map(link_plan).collect(),
             residuals: plan.residuals.clone(),

@@ -1,13 +1,18 @@
-//! The boundary to hosts. All unsafe code is here, and no logic.
+//! The boundary between the core and its hosts. All unsafe code is in `c` and `jni`.
+//!
+//! Those two modules only convert arguments and results. The JVM answers the core's requests in
+//! Java and Clojure, while [`hosted`] does that job for C hosts.
 
 pub mod c;
+#[deny(unsafe_code)]
+pub mod hosted;
 mod jni;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::{Error, Result};
 
-/// The one panic guard: every entry point runs its body through this.
+/// Turns a panic into an error. Every entry point runs its body through this.
 #[inline]
 fn catch_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {

@@ -1,11 +1,15 @@
-//! Formulas, reduced to negation, conjunction and five existential operators.
+//! Represents formulas with only negation, conjunction and five operators about some run.
 //!
-//! Equal formulas are one node, and what is known without looking at the machine is folded away:
-//! most channel checks end here, because most channels are never closed.
+//! The other operators are defined from these. For example, "`p` holds in every future" (`AG p`)
+//! becomes "no run reaches a position where `p` fails".
+//!
+//! Equal formulas share one node. Parts that are constant are simplified at once, which settles
+//! most checks about closing, because most channels are never closed.
 
 use std::ops::Not;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 /// A node, or its negation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,51 +40,59 @@ impl Not for Formula {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
     True,
+    /// Nothing has happened yet.
     Init,
     /// The protocol may stop here.
-    Fin,
+    Accepting,
     /// No action is possible.
-    Dead,
+    NoAction,
+    /// The last action can swap with an earlier one. See `ActionPairs::commuting`.
     Diamond,
     /// The last action has one of these labels.
     Labels(Vec<u32>),
-    /// Two actions can follow that share no role and cannot swap, and then the formula holds.
+    /// Two actions can follow that share no role and yet cannot swap, and the formula holds after
+    /// them.
     Uncaused(Formula),
     And(Vec<Formula>),
+    /// The formula holds at some next position.
     Next(Formula),
+    /// On some run, the first formula holds until the second does.
     Until(Formula, Formula),
     /// Some infinite run satisfies the formula throughout.
     Forever(Formula),
+    /// The formula holds at some previous position.
     Previous(Formula),
+    /// On some run that leads here, the first formula has held since the second did.
     Since(Formula, Formula),
 }
 
-/// In which directions a run can show that a formula is true. A universal claim has no such run.
+/// Whether a run into the future, or from the past, can show that a formula is true. No single run
+/// can show a claim about all runs.
 #[derive(Clone, Copy, Default)]
 pub struct Evidence {
     pub future: bool,
     pub past: bool,
 }
 
+/// Every node of some formulas, each with its evidence when it is plain and when it is negated.
 pub struct Formulas {
-    nodes: Vec<(Node, [Evidence; 2])>,
-    ids: FxHashMap<Node, usize>,
+    nodes: IndexMap<Node, [Evidence; 2], FxBuildHasher>,
 }
 
 impl Formulas {
     pub fn new() -> Self {
         Self {
-            nodes: vec![(Node::True, Default::default())],
-            ids: FxHashMap::default(),
+            nodes: IndexMap::from_iter([(Node::True, Default::default())]),
         }
     }
 
     pub fn node(&self, formula: Formula) -> &Node {
-        &self.nodes[formula.node].0
+        let entry = self.nodes.get_index(formula.node);
+        entry.expect("a formula comes from this table").0
     }
 
     pub fn evidence(&self, formula: Formula) -> Evidence {
-        self.nodes[formula.node].1[usize::from(formula.negated)]
+        self.nodes[formula.node][usize::from(formula.negated)]
     }
 
     pub fn add(&mut self, node: Node) -> Formula {
@@ -89,11 +101,9 @@ impl Formulas {
             Node::Next(FALSE) | Node::Forever(FALSE) | Node::Previous(FALSE) => FALSE,
             Node::Until(_, end @ (TRUE | FALSE)) | Node::Since(_, end @ (TRUE | FALSE)) => end,
             node => {
-                let node = self.ids.get(&node).copied().unwrap_or_else(|| {
+                let node = self.nodes.get_index_of(&node).unwrap_or_else(|| {
                     let evidence = [false, true].map(|negated| self.evidence_of(&node, negated));
-                    self.ids.insert(node.clone(), self.nodes.len());
-                    self.nodes.push((node, evidence));
-                    self.nodes.len() - 1
+                    self.nodes.insert_full(node, evidence).0
                 });
                 Formula { node, ..TRUE }
             }
@@ -127,13 +137,14 @@ impl Formulas {
     }
 
     pub fn ax(&mut self, next: Formula) -> Formula {
-        let (dead, otherwise) = (self.add(Node::Dead), self.add(Node::Next(!next)));
+        let (dead, otherwise) = (self.add(Node::NoAction), self.add(Node::Next(!next)));
         self.and([!dead, !otherwise])
     }
 
-    /// A run is infinite, or ends where the protocol may stop or is stuck.
+    /// `hold` is true throughout some run. A run is infinite, or ends where the protocol may stop
+    /// or is stuck.
     pub fn eg(&mut self, hold: Formula) -> Formula {
-        let ends = [self.add(Node::Fin), self.add(Node::Dead)];
+        let ends = [self.add(Node::Accepting), self.add(Node::NoAction)];
         let end = self.or(ends);
         let last = self.and([hold, end]);
         let runs = [Node::Until(hold, last), Node::Forever(hold)].map(|node| self.add(node));
@@ -151,7 +162,8 @@ impl Formulas {
         self.and([!init, !otherwise])
     }
 
-    /// The past is finite: every route begins at the initial position, however often it loops.
+    /// On every run that leads here, `hold` has been true since `origin` was. The past is always
+    /// finite, since every run begins at the initial position.
     pub fn all_since(&mut self, hold: Formula, origin: Formula) -> Formula {
         let init = self.add(Node::Init);
         let gives_out = self.or([!hold, init]);

@@ -1,14 +1,16 @@
-//! The temporal operators, as functions on sets of positions. Each takes one pass over the machine.
+//! The temporal operators, as functions from sets of positions to sets of positions.
+//!
+//! Each takes time in proportion to the size of the machine.
 
 use super::positions::{Positions, Set};
 
 impl Positions<'_> {
-    /// Where some next position is in `set`.
+    /// The positions that have a successor in `set`.
     pub fn next(&self, set: &Set) -> Set {
         self.with_state(|state| self.leaving(state).any(|(_, p)| set[p]))
     }
 
-    /// Where some previous position is in `set`.
+    /// The positions that have a predecessor in `set`.
     pub fn previous(&self, set: &Set) -> Set {
         let mut result = self.none();
         for state in self.states_in(set) {
@@ -17,7 +19,7 @@ impl Positions<'_> {
         result
     }
 
-    /// Where some run stays in `hold` until it is in `goal`.
+    /// The positions from which some run stays in `hold` until it reaches `goal`.
     pub fn until(&self, hold: &Set, goal: &Set) -> Set {
         let mut result = goal.clone();
         let mut seen = vec![false; self.graph.states() as usize];
@@ -39,7 +41,7 @@ impl Positions<'_> {
         result
     }
 
-    /// Where some route has stayed in `hold` since it was in `origin`.
+    /// The positions that some run reaches from `origin` while it stays in `hold`.
     pub fn since(&self, hold: &Set, origin: &Set) -> Set {
         let mut result = origin.clone();
         let mut pending: Vec<u32> = self.states_in(origin).collect();
@@ -58,7 +60,7 @@ impl Positions<'_> {
         result
     }
 
-    /// Where some infinite run stays in `hold`.
+    /// The positions from which some infinite run stays in `hold`.
     pub fn forever(&self, hold: &Set) -> Set {
         let mut result = hold.clone();
         let states = 0..self.graph.states();

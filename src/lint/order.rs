@@ -1,8 +1,12 @@
-//! Whether two actions in a row have a reason to come in that order.
+//! Examines pairs of consecutive actions, to see whether they can swap.
+//!
+//! The protocol `a → b; c → d` orders two actions that share no role. No process can enforce that
+//! order, since `c` cannot tell when `a` has sent. The `causality` check reports such pairs.
 
 use std::ops::ControlFlow;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use super::positions::{Positions, Set};
 use crate::lts::Edge;
@@ -14,24 +18,22 @@ struct Pair {
     position: usize,
 }
 
-pub struct Order<'a> {
+pub struct ActionPairs<'a> {
     positions: &'a Positions<'a>,
     /// Each label's acting roles, or `None` if any role may act.
     actors: Vec<Option<[usize; 2]>>,
-    /// For each label, the last state that had it and the first of that state's edges with it.
+    /// For each label, the last examined state that has it, and that state's first edge with it.
     first_with: Vec<(u32, usize)>,
-    /// What is still to be read of each successor's edges. Labels are asked for in order.
+    /// For each successor, the edges that have not been passed yet. Labels are looked up in
+    /// increasing order, so each list is read only once.
     unread: Vec<&'a [Edge]>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> ActionPairs<'a> {
     pub fn new(positions: &'a Positions<'a>) -> Self {
         let labels = positions.graph.labels();
-        let mut roles = FxHashMap::default();
-        let mut id = |role| {
-            let next = roles.len();
-            *roles.entry(role).or_insert(next)
-        };
+        let mut roles = IndexSet::with_hasher(FxBuildHasher);
+        let mut id = |role| roles.insert_full(role).0;
         Self {
             positions,
             actors: Vec::from_iter(labels.iter().map(|l| Some(l.actors()?.map(&mut id)))),
@@ -40,14 +42,15 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// Where the last action can swap with one before it, and with all that share no role with it.
+    /// The positions whose last action can swap with some action before it, and with every action
+    /// before it that shares no role with it.
     pub fn commuting(&mut self) -> Set {
         let (mut swapping, mut forced) = (self.positions.none(), self.positions.none());
         for state in 0..self.positions.graph.states() {
-            let _ = self.each_pair(state, |order, pair| {
-                if order.swaps(state, pair) {
+            let _ = self.each_pair(state, |pairs, pair| {
+                if pairs.swaps(state, pair) {
                     swapping.insert(pair.position);
-                } else if !order.shares_a_role(pair) {
+                } else if !pairs.shares_a_role(pair) {
                     forced.insert(pair.position);
                 }
                 ControlFlow::Continue(())
@@ -57,11 +60,11 @@ impl<'a> Order<'a> {
         swapping
     }
 
-    /// Two actions from this state that share no role, yet cannot swap. The later one leads to a
-    /// position in `within`.
+    /// Finds two actions in a row from this state that share no role, yet cannot swap. The second
+    /// must lead to a position in `within`.
     pub fn uncaused(&mut self, state: u32, within: &Set) -> Option<[Edge; 2]> {
-        let found = self.each_pair(state, |order, pair| {
-            if within[pair.position] && !order.shares_a_role(pair) && !order.swaps(state, pair) {
+        let found = self.each_pair(state, |pairs, pair| {
+            if within[pair.position] && !pairs.shares_a_role(pair) && !pairs.swaps(state, pair) {
                 return ControlFlow::Break(pair);
             }
             ControlFlow::Continue(())
@@ -98,7 +101,8 @@ impl<'a> Order<'a> {
         }
     }
 
-    /// Whether the other order leads to the same state, or is missing only for want of room.
+    /// Whether the opposite order leads to the same state. It also counts if that order is missing
+    /// only because of the bound on messages in flight.
     #[inline]
     fn swaps(&mut self, state: u32, pair: Pair) -> bool {
         let graph = self.positions.graph;

@@ -1,16 +1,20 @@
-//! The runs that show a formula to be true, as a small automaton over positions.
+//! Describes the runs that show a formula to be true, as a small automaton over positions.
 //!
-//! One run can follow only one claim, so of a conjunction it shows the first part that has a
-//! future and the first that has a past. The other parts are only required to hold.
+//! A pattern works like a regular expression. For example, "some run reaches `p`" (`EF p`) becomes
+//! "any number of actions, and then a position where `p` holds".
+//!
+//! One run can show only one claim. So for a conjunction, the pattern follows the first part about
+//! the future and the first part about the past. The other parts need only hold.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::evaluator::Evaluator;
 use super::formula::{Formula, Node, TRUE};
-use super::model::Model;
 use super::positions::Set;
 
+/// One instruction of a pattern. A `usize` is the index of the step that follows.
 pub enum Step {
     Done,
     /// Go on only if the run is at one of these positions.
@@ -20,7 +24,7 @@ pub enum Step {
     Act(usize),
     /// End with a cycle through these positions.
     Cycle(Rc<Set>),
-    /// End with two actions that are in order for no reason, and lead to one of these positions.
+    /// End with two actions that share no role, cannot swap, and lead to one of these positions.
     Uncaused(Rc<Set>),
 }
 
@@ -30,13 +34,13 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    pub fn new(model: &mut Model, formula: Formula) -> Self {
+    pub fn new(evaluator: &mut Evaluator, formula: Formula) -> Self {
         let mut builder = Builder {
-            model,
+            evaluator,
             steps: Vec::new(),
             futures: FxHashMap::default(),
         };
-        let start = match *builder.model.formulas.node(formula) {
+        let start = match *builder.evaluator.formulas.node(formula) {
             Node::Until(TRUE, goal) if !formula.negated => {
                 let after = builder.future(goal);
                 builder.past(goal, after)
@@ -49,7 +53,7 @@ impl Pattern {
 }
 
 struct Builder<'m, 'a> {
-    model: &'m mut Model<'a>,
+    evaluator: &'m mut Evaluator<'a>,
     steps: Vec<Step>,
     futures: FxHashMap<Formula, usize>,
 }
@@ -61,7 +65,7 @@ impl Builder<'_, '_> {
     }
 
     fn guard(&mut self, formula: Formula, then: usize) -> usize {
-        let set = self.model.set(formula);
+        let set = self.evaluator.set(formula);
         self.add(Step::Guard(set, then))
     }
 
@@ -74,12 +78,12 @@ impl Builder<'_, '_> {
         choice
     }
 
-    /// The runs on from a position that show the formula to be true there.
+    /// Adds the steps for runs that start at a position and show that the formula is true there.
     fn future(&mut self, formula: Formula) -> usize {
         if let Some(&step) = self.futures.get(&formula) {
             return step;
         }
-        let formulas = self.model.formulas;
+        let formulas = self.evaluator.formulas;
         let shown = |part: &&Formula| formulas.evidence(**part).future;
         let rest = match *formulas.node(formula) {
             _ if !formulas.evidence(formula).future => self.add(Step::Done),
@@ -93,7 +97,7 @@ impl Builder<'_, '_> {
                 self.add(Step::Act(then))
             }
             Node::Uncaused(later) => {
-                let within = self.model.set(later);
+                let within = self.evaluator.set(later);
                 self.add(Step::Uncaused(within))
             }
             Node::Until(hold, goal) => {
@@ -104,7 +108,7 @@ impl Builder<'_, '_> {
                 choice
             }
             _ => {
-                let within = self.model.set(formula);
+                let within = self.evaluator.set(formula);
                 let cycle = self.add(Step::Cycle(within));
                 self.repeat(formula, cycle)
             }
@@ -114,9 +118,10 @@ impl Builder<'_, '_> {
         step
     }
 
-    /// The runs from the start that show the formula to be true where they end, and then `then`.
+    /// Adds the steps for runs from the start that show the formula to be true where they end. The
+    /// pattern goes on at `then`.
     fn past(&mut self, formula: Formula, then: usize) -> usize {
-        let formulas = self.model.formulas;
+        let formulas = self.evaluator.formulas;
         let shown = |part: &&Formula| formulas.evidence(**part).past;
         let then = self.guard(formula, then);
         match *formulas.node(formula) {

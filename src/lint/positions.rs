@@ -1,13 +1,18 @@
-//! The positions of a machine: a state together with the label that entered it.
+//! Numbers the positions of a machine. A position is a state together with the label that entered
+//! it.
 //!
-//! Positions can be as many as transitions, and the steps between them far more. So those steps
-//! are never stored: every search goes from a position to a state and on to the next positions.
+//! Formulas hold at positions and not at states, because they can ask about the last action. A
+//! state that is entered by a send and also by a close has two positions.
+//!
+//! There can be as many positions as transitions, and far more steps between positions. So those
+//! steps are not stored. A search goes from a position to its state, and then along the state's
+//! edges.
 
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 
-use crate::lts::{Edge, Graph, Table};
+use crate::lts::{Edge, Graph, GroupedLists};
 
 /// A set of positions.
 pub type Set = FixedBitSet;
@@ -16,21 +21,23 @@ pub struct Positions<'g> {
     pub graph: &'g Graph,
     /// The position in which nothing has happened. It is the start state's first.
     pub init: usize,
-    /// A state's positions are numbered together, from here to where the next state's begin.
+    /// The first position of each state. A state's positions have consecutive numbers.
     first: Vec<u32>,
+    /// The position that each edge leads to.
     of_edge: Vec<u32>,
-    sources: Table,
-    of_label: Table,
+    sources: GroupedLists,
+    of_label: GroupedLists,
 }
 
 impl<'g> Positions<'g> {
     pub fn new(graph: &'g Graph) -> Self {
         let (states, edges) = (graph.states(), graph.all_edges());
-        let incoming = Table::group(states as usize, || edges.iter().map(|e| e.to).zip(0..));
+        let incoming = GroupedLists::group(states as usize, || edges.iter().map(|e| e.to).zip(0..));
         let mut first = Vec::with_capacity(states as usize + 1);
         let mut of_edge = vec![0; edges.len()];
         let mut labels = Vec::new();
-        // The latest position of each label, which belongs to this state if it is high enough.
+        // The latest position of each label. It belongs to the current state if it is not below
+        // that state's first position.
         let mut latest = vec![None; graph.labels().len()];
         for state in 0..states {
             let own = labels.len() as u32;
@@ -51,13 +58,15 @@ impl<'g> Positions<'g> {
         }
         drop(incoming);
         first.push(labels.len() as u32);
-        let sources = Table::group(labels.len(), || {
+        let sources = GroupedLists::group(labels.len(), || {
             (0..states).flat_map(|s| of_edge[graph.edge_range(s)].iter().map(move |&p| (p, s)))
         });
         Self {
             graph,
             init: first[graph.start() as usize] as usize,
-            of_label: Table::group(graph.labels().len() + 1, || labels.iter().copied().zip(0..)),
+            of_label: GroupedLists::group(graph.labels().len() + 1, || {
+                labels.iter().copied().zip(0..)
+            }),
             first,
             of_edge,
             sources,

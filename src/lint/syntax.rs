@@ -1,7 +1,11 @@
-//! Formulas as hosts write them, in JSON, and the built-in checks.
+//! Reads formulas from JSON, and defines the built-in checks.
 //!
-//! A formula is an array of an operator and its arguments, such as
-//! `["AG", ["implies", ["send", "a", null], ["AF", "fin"]]]`, or just the operator if it has none.
+//! A formula is an array of an operator and its arguments. An operator with no arguments may stand
+//! alone. For example, this says that the protocol can always stop some time after `a` sends:
+//!
+//! ```json
+//! ["AG", ["implies", ["send", "a", null], ["AF", "fin"]]]
+//! ```
 
 use rustc_hash::FxHashMap;
 use serde_json::Value;
@@ -83,7 +87,8 @@ impl<'g> Reader<'g> {
                 _,
             ) => self.on_channels(operator, arguments),
             _ => {
-                // A wrong operator is the cause, however its arguments then look.
+                // Try the operator first, so that an unknown one is reported before any error in
+                // its arguments.
                 apply(&mut Formulas::new(), operator, &vec![TRUE; arguments.len()])?;
                 let parts = arguments.iter().map(|part| self.read(part));
                 let parts = parts.collect::<Result<Vec<_>>>()?;
@@ -112,7 +117,7 @@ impl<'g> Reader<'g> {
         self.formulas.add(Node::Labels(labels))
     }
 
-    /// A check of the given channels, or of all.
+    /// Builds a check of the given channels, or of every channel if none is given.
     fn on_channels(&mut self, check: &str, arguments: &[Value]) -> Result<Formula> {
         let channels: Vec<Channel> = match arguments {
             [] => Vec::from_iter(self.graph.channels().iter().map(|c| (Some(c.0), Some(c.1)))),
@@ -121,7 +126,7 @@ impl<'g> Reader<'g> {
             _ => return Err(unknown(check, arguments.len())),
         };
         let mut parts = Vec::new();
-        // Channels that the check treats alike are taken together, in one pass.
+        // Channels that the check need not tell apart are merged, so that one pass covers them.
         let mut together = Vec::new();
         for channel in channels {
             let put = self.matching(channel, |l| {
@@ -165,7 +170,11 @@ fn on_channel(f: &mut Formulas, check: &str, put: Vec<u32>, close: Vec<u32>) -> 
 }
 
 fn apply(f: &mut Formulas, operator: &str, parts: &[Formula]) -> Result<Formula> {
-    let (init, fin, dead) = (f.add(Node::Init), f.add(Node::Fin), f.add(Node::Dead));
+    let (init, fin, dead) = (
+        f.add(Node::Init),
+        f.add(Node::Accepting),
+        f.add(Node::NoAction),
+    );
     Ok(match (operator, parts) {
         ("init", []) => init,
         ("fin", []) => fin,

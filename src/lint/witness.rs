@@ -1,17 +1,19 @@
-//! A shortest run that fits a pattern, by breadth-first search.
+//! Finds a shortest run that fits a [`Pattern`], to show why a check failed.
+//!
+//! The search is breadth first, over pairs of a machine's state and a step of the pattern.
 
 use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::order::Order;
+use super::order::ActionPairs;
 use super::pattern::{Pattern, Step};
 use super::positions::{Positions, Set};
 use crate::lts::Edge;
 
-/// The shortest loop of a large machine can take quadratic time to find. Once it has one, the
-/// search gives up on a shorter one after looking at this many more transitions.
-const PATIENCE: usize = 5_000_000;
+/// Finding the shortest loop of a large machine can take quadratic time. So once the search has a
+/// run, it examines only this many more transitions for a shorter loop.
+const MAX_EXTRA_TRANSITIONS: usize = 5_000_000;
 
 pub struct Run {
     pub edges: Vec<Edge>,
@@ -19,23 +21,23 @@ pub struct Run {
     pub loop_from: Option<usize>,
 }
 
-/// A place where the pattern waits for an action, and the way there.
+/// A state at which the pattern needs another action, and how the search got there.
 struct Visit {
     step: usize,
     state: u32,
     length: usize,
-    from: Way,
+    from: Parent,
 }
 
-/// The visit before and the edge from it. The empty run has none.
-type Way = Option<(usize, Edge)>;
+/// The previous visit and the edge from it, or `None` for the empty run.
+type Parent = Option<(usize, Edge)>;
 
 pub struct Search<'a> {
     positions: &'a Positions<'a>,
     pub best: Option<Run>,
-    patience: usize,
+    transitions_left: usize,
     visits: Vec<Visit>,
-    /// The acting and cycling steps that have been tried, with their states.
+    /// The pairs of a step and a state that have been tried, for the steps that take actions.
     tried: FxHashSet<(usize, u32)>,
 }
 
@@ -44,13 +46,13 @@ impl<'a> Search<'a> {
         Self {
             positions,
             best: None,
-            patience: PATIENCE,
+            transitions_left: MAX_EXTRA_TRANSITIONS,
             visits: Vec::new(),
             tried: FxHashSet::default(),
         }
     }
 
-    /// The length that a run must stay under to be of interest.
+    /// The length of the best run so far. Only shorter runs are of interest.
     pub fn bound(&self) -> usize {
         self.best.as_ref().map_or(usize::MAX, |run| run.edges.len())
     }
@@ -60,38 +62,38 @@ impl<'a> Search<'a> {
         let positions = self.positions;
         self.visits.clear();
         self.tried = FxHashSet::default();
-        let mut arrival = Arrival {
+        let mut scratch = Scratch {
             pattern,
             pending: Vec::new(),
             seen_in: vec![0; pattern.steps.len()],
             count: 0,
         };
-        self.arrive(&mut arrival, pattern.start, positions.init, None);
+        self.arrive(&mut scratch, pattern.start, positions.init, None);
         let mut at = 0;
         while let Some(visit) = self.visits.get(at).filter(|v| v.length + 1 < self.bound()) {
             let (step, state) = (visit.step, visit.state);
             for (edge, position) in positions.leaving(state) {
-                self.arrive(&mut arrival, step, position, Some((at, edge)));
+                self.arrive(&mut scratch, step, position, Some((at, edge)));
             }
             at += 1;
         }
     }
 
     /// Follows the pattern from `step` as far as it goes without another action.
-    fn arrive(&mut self, arrival: &mut Arrival, step: usize, position: usize, from: Way) {
+    fn arrive(&mut self, scratch: &mut Scratch, step: usize, position: usize, from: Parent) {
         let state = from.map_or(self.positions.graph.start(), |(_, edge)| edge.to);
         let length = from.map_or(0, |(at, _)| self.visits[at].length + 1);
-        arrival.count += 1;
-        arrival.pending.push(step);
-        while let Some(step) = arrival.pending.pop() {
-            let seen = std::mem::replace(&mut arrival.seen_in[step], arrival.count);
-            if seen == arrival.count || length >= self.bound() {
+        scratch.count += 1;
+        scratch.pending.push(step);
+        while let Some(step) = scratch.pending.pop() {
+            let seen = std::mem::replace(&mut scratch.seen_in[step], scratch.count);
+            if seen == scratch.count || length >= self.bound() {
                 continue;
             }
-            match &arrival.pattern.steps[step] {
+            match &scratch.pattern.steps[step] {
                 Step::Done => self.keep(from, &[], false),
-                Step::Guard(set, then) => arrival.pending.extend(set[position].then_some(*then)),
-                Step::Either(options) => arrival.pending.extend(options.iter().rev()),
+                Step::Guard(set, then) => scratch.pending.extend(set[position].then_some(*then)),
+                Step::Either(options) => scratch.pending.extend(options.iter().rev()),
                 _ if !self.tried.insert((step, state)) => {}
                 &Step::Act(step) => self.visits.push(Visit {
                     step,
@@ -105,7 +107,7 @@ impl<'a> Search<'a> {
                     }
                 }
                 Step::Uncaused(within) if length + 2 < self.bound() => {
-                    if let Some(pair) = Order::new(self.positions).uncaused(state, within) {
+                    if let Some(pair) = ActionPairs::new(self.positions).uncaused(state, within) {
                         self.keep(from, &pair, false);
                     }
                 }
@@ -114,7 +116,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn keep(&mut self, from: Way, ending: &[Edge], loops: bool) {
+    fn keep(&mut self, from: Parent, ending: &[Edge], loops: bool) {
         let back = std::iter::successors(from, |&(at, _)| self.visits[at].from);
         let mut edges: Vec<Edge> = back.map(|(_, edge)| edge).collect();
         edges.reverse();
@@ -123,9 +125,9 @@ impl<'a> Search<'a> {
         self.best = Some(Run { edges, loop_from });
     }
 
-    /// A shortest cycle through `home` with fewer than `bound` edges. States that were tried
-    /// before are nearer to the start, so their cycles have been considered. The search goes
-    /// backwards, where it mostly meets those at once.
+    /// Finds a shortest cycle through `home` with fewer than `bound` edges. It skips the states
+    /// that were tried before, since they are nearer to the start and their cycles are known. It
+    /// searches backwards, because that mostly meets such states at once.
     fn cycle(&mut self, step: usize, home: u32, within: &Set, bound: usize) -> Option<Vec<Edge>> {
         let positions = self.positions;
         let mut onward: FxHashMap<u32, usize> = FxHashMap::default();
@@ -137,7 +139,7 @@ impl<'a> Search<'a> {
             for position in positions.at(state).filter(|&p| within[p]) {
                 for &source in positions.sources(position) {
                     if self.best.is_some() {
-                        self.patience = self.patience.checked_sub(1)?;
+                        self.transitions_left = self.transitions_left.checked_sub(1)?;
                     }
                     let open = source == home || !self.tried.contains(&(step, source));
                     if let (true, Entry::Vacant(entry)) = (open, onward.entry(source)) {
@@ -157,10 +159,11 @@ impl<'a> Search<'a> {
 }
 
 /// Scratch space for following a pattern.
-struct Arrival<'p> {
+struct Scratch<'p> {
     pattern: &'p Pattern,
     pending: Vec<usize>,
-    /// The number of the latest arrival that passed each step.
+    /// For each step, the value of `count` when it was last passed.
     seen_in: Vec<u64>,
+    /// How many times `arrive` has been called.
     count: u64,
 }

@@ -1,7 +1,15 @@
-//! Aldebaran text: the `.aut` files of CADP and mCRL2.
+//! Reads and writes Aldebaran text, the `.aut` format of the CADP and mCRL2 tools.
 //!
-//! The format has no accepting states. As in mCRL2, a state with a `Terminate` transition is one;
-//! in a file without any, the states with no transitions are.
+//! A file is a header with the start state and two counts, and then one line for each transition:
+//!
+//! ```text
+//! des (0,2,3)
+//! (0,"!(Long,a,b)",1)
+//! (1,"?(a,b)",2)
+//! ```
+//!
+//! The format cannot mark accepting states. As in mCRL2, a state accepts if it has a `Terminate`
+//! transition. In a file with no `Terminate`, a state accepts if it has no transitions.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -33,7 +41,7 @@ pub fn read(text: &str) -> Result<Graph> {
         let transition = header.transition(line);
         let (from, text, to) = transition.map_err(|cause| at_line(number, line, &cause))?;
         count += 1;
-        Limits::MOST.admit(0, count)?;
+        Limits::MAX.check_size(0, count)?;
         if text == TERMINATE {
             terminating.insert(from);
             continue;
@@ -46,7 +54,8 @@ pub fn read(text: &str) -> Result<Graph> {
     }
     if count != header.transitions as usize {
         return Err(Error::invalid(format!(
-            "The Aldebaran header disagrees with the body: it says {} transitions, and there are {count}.",
+            "The Aldebaran header disagrees with the body: it says {} transitions, and there \
+             are {count}.",
             header.transitions
         )));
     }
@@ -60,13 +69,13 @@ pub fn protocol(text: &str) -> Result<Arc<Protocol>> {
     read(text)?.to_protocol()
 }
 
-/// The transitions alone, for people. It does not say which states accept.
+/// Writes only the transitions, for people to read. It does not say which states accept.
 pub fn outline(graph: &Graph) -> String {
     let labels: Vec<String> = graph.labels().iter().map(Label::escaped).collect();
     text(graph, &labels, &[], graph.states())
 }
 
-/// A file's text, which [`read`] gives back as the same machine, accepting states included.
+/// Writes a file that [`read`] turns back into the same machine, with the same accepting states.
 pub fn write(graph: &Graph) -> String {
     // mCRL2 ends a label at the first quote.
     let portable = |label: &Label| label.escaped().replace('"', "\\u0022");
@@ -110,7 +119,7 @@ fn numbered_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         .filter(|(_, line)| !line.is_empty())
 }
 
-/// Whether this is like `,1) (1,`.
+/// Whether the text is what separates two labels on one line, such as `,1) (1,`.
 fn is_between_labels(text: &str) -> bool {
     let marks = text
         .chars()

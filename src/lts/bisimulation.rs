@@ -1,48 +1,53 @@
-//! Strong bisimilarity by partition refinement, with labels compared as text.
+//! Finds the states that behave alike, in order to compare and minimise machines.
 //!
-//! A block is split by its states' signatures, and only the states with a successor that changed
-//! block are looked at again. The largest part keeps the block's number, so a state changes block
-//! at most log n times, and a long chain costs no more than its length.
+//! Two states are *bisimilar* if each can match every transition of the other, and the states that
+//! they reach are bisimilar again. Labels are compared as text.
+//!
+//! The method is partition refinement. All states start in one block. A state's *signature* lists
+//! its labels, each with the block that it leads to, and a block is split until its states have
+//! equal signatures. Only states with a successor that changed block are examined again. The
+//! largest part of a split keeps the block's number, so a state changes block at most log n times.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
-use super::{Draft, Edge, Graph, Limits, Table, determinise};
+use super::{Edge, Graph, GraphWriter, GroupedLists, Limits, determinise};
 use crate::Result;
 
-/// Whether the machines are strongly bisimilar. Where they may stop does not count.
+/// Whether the machines are strongly bisimilar. This ignores which states accept.
 pub fn bisimilar(a: &Graph, b: &Graph) -> bool {
-    let blocks = Union::of(&[a, b], false).blocks();
+    let blocks = DisjointUnion::of(&[a, b], false).blocks();
     blocks[a.start() as usize] == blocks[(a.states() + b.start()) as usize]
 }
 
-/// A state of `whole` that behaves as the start of `part` does, stopping included.
-pub fn twin(whole: &Graph, part: &Graph) -> Option<u32> {
-    let blocks = Union::of(&[whole, part], true).blocks();
+/// Finds a state of `whole` that is bisimilar to the start of `part`, and accepts where it does.
+pub fn find_bisimilar_state(whole: &Graph, part: &Graph) -> Option<u32> {
+    let blocks = DisjointUnion::of(&[whole, part], true).blocks();
     let wanted = blocks[(whole.states() + part.start()) as usize];
     (0..whole.states()).find(|&state| blocks[state as usize] == wanted)
 }
 
-/// The least deterministic machine with the same runs and the same places to stop. Its states are
+/// The smallest deterministic machine with the same runs and the same places to stop. States are
 /// numbered breadth first in the order of their labels, so equal protocols give equal machines.
 pub fn minimise(graph: &Graph, limits: Limits) -> Result<Graph> {
     let graph = determinise(graph, limits)?;
-    let blocks = Union::of(&[&graph], true).blocks();
-    let mut draft = Draft::new(limits);
+    let blocks = DisjointUnion::of(&[&graph], true).blocks();
+    let mut writer = GraphWriter::new(limits);
     let mut sorted: Vec<u32> = (0..graph.labels().len() as u32).collect();
     sorted.sort_unstable_by_key(|&label| graph.label(label));
     let mut renamed = vec![0; sorted.len()];
     for label in sorted {
-        renamed[label as usize] = draft.label(graph.label(label));
+        renamed[label as usize] = writer.label(graph.label(label));
     }
 
     let mut numbers = vec![None; blocks.len()];
     numbers[blocks[graph.start() as usize] as usize] = Some(0);
     let mut representatives = vec![graph.start()];
     let mut edges = Vec::new();
-    while let Some(&state) = representatives.get(draft.states()) {
+    while let Some(&state) = representatives.get(writer.states()) {
         edges.extend(graph.edges(state).iter().map(|edge| Edge {
             label: renamed[edge.label as usize],
             to: edge.to,
@@ -54,27 +59,28 @@ pub fn minimise(graph: &Graph, limits: Limits) -> Result<Graph> {
                 representatives.len() as u32 - 1
             });
         }
-        draft.push(graph.accepting(state), &mut edges)?;
+        writer.push(graph.accepting(state), &mut edges)?;
     }
-    Ok(draft.finish())
+    Ok(writer.finish())
 }
 
-/// Machines side by side: each one's states are numbered after those of the one before.
-struct Union<'a> {
+/// Several machines seen as one. Each machine's states are numbered after the previous one's.
+struct DisjointUnion<'a> {
     parts: Vec<Part<'a>>,
     states: u32,
-    stopping_counts: bool,
+    compares_acceptance: bool,
 }
 
 struct Part<'a> {
     graph: &'a Graph,
     first_state: u32,
+    /// For each label of this machine, the id that all machines share for its text.
     renamed: Vec<u32>,
 }
 
-impl<'a> Union<'a> {
-    fn of(graphs: &[&'a Graph], stopping_counts: bool) -> Self {
-        let mut texts = Draft::new(Limits::MOST);
+impl<'a> DisjointUnion<'a> {
+    fn of(graphs: &[&'a Graph], compares_acceptance: bool) -> Self {
+        let mut texts = GraphWriter::new(Limits::MAX);
         let (mut parts, mut states) = (Vec::new(), 0);
         for &graph in graphs {
             parts.push(Part {
@@ -87,7 +93,7 @@ impl<'a> Union<'a> {
         Self {
             parts,
             states,
-            stopping_counts,
+            compares_acceptance,
         }
     }
 
@@ -110,13 +116,13 @@ impl<'a> Union<'a> {
         moves.sort_unstable();
         moves.dedup();
         let part = self.part(state);
-        let stops = self.stopping_counts && part.graph.accepting(state - part.first_state);
+        let stops = self.compares_acceptance && part.graph.accepting(state - part.first_state);
         (stops, moves)
     }
 
-    /// For each state a number that it shares with just the states bisimilar to it.
+    /// The block of each state. Two states share a block exactly if they are bisimilar.
     fn blocks(&self) -> Vec<u32> {
-        let predecessors = Table::group(self.states as usize, || {
+        let predecessors = GroupedLists::group(self.states as usize, || {
             (0..self.states).flat_map(|from| self.edges(from).map(move |edge| (edge.to, from)))
         });
         let mut partition = Partition::new(self.states);
@@ -131,9 +137,11 @@ impl<'a> Union<'a> {
     }
 }
 
-/// Each block is a stretch of `order` that starts with its marked states.
+/// The states, divided into blocks. A block is a range of `order`. Its *marked* states, whose
+/// signatures may have changed, come first.
 struct Partition {
     order: Vec<u32>,
+    /// The position of each state in `order`.
     place: Vec<u32>,
     block_of: Vec<u32>,
     blocks: Vec<Block>,
@@ -142,14 +150,14 @@ struct Partition {
 }
 
 struct Block {
-    stretch: Range<usize>,
+    range: Range<usize>,
     marked: usize,
 }
 
 impl Partition {
     fn new(states: u32) -> Self {
         let all = Block {
-            stretch: 0..states as usize,
+            range: 0..states as usize,
             marked: states as usize,
         };
         Self {
@@ -165,8 +173,8 @@ impl Partition {
         let id = self.block_of[state as usize];
         let block = &mut self.blocks[id as usize];
         let place = self.place[state as usize] as usize;
-        let first_unmarked = block.stretch.start + block.marked;
-        if place < first_unmarked || block.stretch.len() == 1 {
+        let first_unmarked = block.range.start + block.marked;
+        if place < first_unmarked || block.range.len() == 1 {
             return;
         }
         if block.marked == 0 {
@@ -178,22 +186,22 @@ impl Partition {
         self.place[state as usize] = first_unmarked as u32;
     }
 
-    /// Splits a block and gives the states that left it. The unmarked ones stay together: they
-    /// still agree with each other, and each marked one has a successor in a newer block.
+    /// Splits a block by signature, and returns the states that left it. The unmarked states stay
+    /// together. They still agree with each other, and they differ from every marked state, which
+    /// has a successor in a newer block.
     fn split<S: Eq + std::hash::Hash>(
         &mut self,
         id: u32,
         signature: impl Fn(u32, &[u32]) -> S,
     ) -> Vec<u32> {
         let block = &mut self.blocks[id as usize];
-        let Range { start, end } = block.stretch;
+        let Range { start, end } = block.range;
         let first_unmarked = start + std::mem::take(&mut block.marked);
-        let mut groups = FxHashMap::default();
+        let mut groups = IndexSet::with_hasher(FxBuildHasher);
         let mut grouped = Vec::new();
         for &state in &self.order[start..first_unmarked] {
-            let next = groups.len();
-            let group = groups.entry(signature(state, &self.block_of));
-            grouped.push((*group.or_insert(next), state));
+            let (group, _) = groups.insert_full(signature(state, &self.block_of));
+            grouped.push((group, state));
         }
         grouped.sort_unstable();
 
@@ -210,14 +218,14 @@ impl Partition {
         parts.extend((first_unmarked < end).then_some(first_unmarked..end));
 
         let largest = (0..parts.len()).max_by_key(|&part| parts[part].len());
-        self.blocks[id as usize].stretch = parts.swap_remove(largest.unwrap_or(0));
+        self.blocks[id as usize].range = parts.swap_remove(largest.unwrap_or(0));
         let mut moved = Vec::new();
-        for stretch in parts {
-            for &state in &self.order[stretch.clone()] {
+        for range in parts {
+            for &state in &self.order[range.clone()] {
                 self.block_of[state as usize] = self.blocks.len() as u32;
                 moved.push(state);
             }
-            self.blocks.push(Block { stretch, marked: 0 });
+            self.blocks.push(Block { range, marked: 0 });
         }
         moved
     }

@@ -1,11 +1,13 @@
-//! From a protocol to its whole state machine, and back.
+//! Builds the whole state machine of a protocol, and turns a machine back into a protocol.
+//!
+//! Building can pause to ask the host for the body of a call, or to let the host cancel it.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::{Draft, Edge, Graph, Label, Limits};
+use super::{Edge, Graph, GraphWriter, Label, Limits};
 use crate::monitor::Monitor;
 use crate::protocol::{self, Halt, Lazy, Move, Protocol, Space, StateId, Wanted};
 use crate::{Error, Result};
@@ -33,7 +35,7 @@ impl Bounds {
     }
 }
 
-/// With no bound given, a channel that holds more than this is taken for an endless queue.
+/// If no bound is given, a channel that holds more messages than this is taken to be unbounded.
 const MAX_IN_FLIGHT: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
 /// What it costs a host to read one action of a history, in the steps of [`Space::work`].
@@ -42,12 +44,13 @@ const HOST_COST: usize = 10;
 /// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
 pub struct Builder {
     space: Space,
-    /// Whether the host asked for runs to be left out.
+    /// Whether the host set a bound on the messages in flight.
     bounded: bool,
     limits: Limits,
-    draft: Draft,
-    /// The space's state for each of ours, and the reverse.
+    writer: GraphWriter,
+    /// The protocol state for each state of the graph.
     states: Vec<StateId>,
+    /// The graph state for each protocol state, or [`UNSEEN`].
     numbers: Vec<u32>,
     labels: FxHashMap<Move, u32>,
     host_work: usize,
@@ -64,7 +67,7 @@ impl Builder {
             .space(protocol)?,
             bounded: bounds.in_flight.is_some(),
             limits,
-            draft: Draft::new(limits),
+            writer: GraphWriter::new(limits),
             states: Vec::new(),
             numbers: Vec::new(),
             labels: FxHashMap::default(),
@@ -72,14 +75,14 @@ impl Builder {
         })
     }
 
-    /// A builder for what a monitor still allows.
+    /// A builder for the runs that a monitor still allows.
     pub fn remainder(monitor: &Monitor, bounds: Bounds) -> Result<Self> {
         let mut builder = Self::new(monitor.protocol().clone(), bounds)?;
         monitor.start_space(&mut builder.space)?;
         Ok(builder)
     }
 
-    /// Builds on from where it stopped. After a request, answer it and call this again.
+    /// Builds the rest of the machine. If this returns a request, answer it and call this again.
     pub fn run(&mut self) -> Lazy<Graph> {
         loop {
             if let Some(graph) = self.advance(usize::MAX)? {
@@ -88,7 +91,7 @@ impl Builder {
         }
     }
 
-    /// [`Builder::run`], but it pauses after so many states, so that a host can be interrupted.
+    /// Like [`Builder::run`], but returns `None` after this many states, so that a host can cancel.
     pub fn advance(&mut self, states: usize) -> Lazy<Option<Graph>> {
         let result = self.expand(states);
         if let Err(Halt::Expand(request)) = &result {
@@ -105,7 +108,7 @@ impl Builder {
         }
         let mut edges = Vec::new();
         for _ in 0..states {
-            let Some(&state) = self.states.get(self.draft.states()) else {
+            let Some(&state) = self.states.get(self.writer.states()) else {
                 return Ok(Some(self.finish()));
             };
             let accepting = self.space.accepting(state)?;
@@ -118,10 +121,10 @@ impl Builder {
                     return Err(endless_queue(&self.space.protocol().label(step)).into());
                 }
                 let label = self.label(step);
-                self.draft.hold_back(label);
+                self.writer.hold_back(label);
             }
-            self.draft.push(accepting, &mut edges)?;
-            self.limits.admit_work(self.space.work() + self.host_work)?;
+            self.writer.push(accepting, &mut edges)?;
+            self.limits.check_work(self.space.work() + self.host_work)?;
         }
         Ok(None)
     }
@@ -130,7 +133,7 @@ impl Builder {
         self.states.clear();
         self.numbers.clear();
         self.labels.clear();
-        std::mem::replace(&mut self.draft, Draft::new(self.limits)).finish()
+        std::mem::replace(&mut self.writer, GraphWriter::new(self.limits)).finish()
     }
 
     fn number(&mut self, state: StateId) -> u32 {
@@ -148,7 +151,7 @@ impl Builder {
     fn label(&mut self, step: Move) -> u32 {
         *self.labels.entry(step).or_insert_with(|| {
             let (label, sort) = Label::of(self.space.protocol(), step);
-            self.draft.distinct_label(label, sort)
+            self.writer.distinct_label(label, sort)
         })
     }
 }

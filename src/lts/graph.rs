@@ -1,4 +1,6 @@
-//! A state machine in a few flat arrays: eight bytes for a transition, five for a state.
+//! Stores a state machine compactly, and limits how large one may grow.
+//!
+//! A [`Graph`] is a few flat arrays. A transition takes eight bytes, and a state takes five.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,9 +18,10 @@ pub struct Edge {
     pub to: u32,
 }
 
-/// Every state is reachable from the start, and a state's edges are sorted and distinct.
+/// A state machine. Every state is reachable, and a state's edges are sorted and distinct.
 ///
-/// Two labels may read the same: a sort's label is its source, which may stand for several values.
+/// Two labels may have the same text. A sort is labelled with its source code, and one piece of
+/// source can stand for several different sorts.
 #[derive(Clone, Debug)]
 pub struct Graph {
     labels: Vec<Label>,
@@ -55,7 +58,7 @@ impl Graph {
         edges[first..].iter().take_while(move |e| e.label == label)
     }
 
-    /// Whether the state lacks an edge with this label only because of a bound on messages in flight.
+    /// Whether the bound on messages in flight removed an edge with this label from the state.
     pub fn holds_back(&self, state: u32, label: u32) -> bool {
         self.held_back.contains(&(state, label))
     }
@@ -72,7 +75,7 @@ impl Graph {
         (0..self.states()).all(|state| self.edges(state).windows(2).all(differ))
     }
 
-    /// Whether the labels can be told apart as text.
+    /// Whether every label has a different text.
     pub fn labels_differ(&self) -> bool {
         self.labels.iter().collect::<FxHashSet<_>>().len() == self.labels.len()
     }
@@ -99,8 +102,8 @@ impl Graph {
         self.labels.iter().filter_map(Label::channel).collect()
     }
 
-    /// The part that `start` reaches in a list of transitions whose states have any numbers.
-    /// States keep their order, so a machine with no gaps keeps its numbers.
+    /// Builds a graph from the transitions that `start` can reach. States are renumbered from 0 in
+    /// their given order, so a machine with no gaps keeps its numbers.
     pub fn from_transitions(
         start: u32,
         labels: &[Label],
@@ -124,21 +127,21 @@ impl Graph {
         reached.sort_unstable();
         numbers.extend(reached.iter().copied().zip(0..));
 
-        let mut draft = Draft::new(Limits::MOST);
+        let mut writer = GraphWriter::new(Limits::MAX);
         let mut renamed = vec![None; labels.len()];
         for &state in &reached {
             let mut edges: Vec<Edge> = leaving(state).collect();
             for edge in &mut edges {
                 let label = edge.label as usize;
-                edge.label = *renamed[label].get_or_insert_with(|| draft.label(&labels[label]));
+                edge.label = *renamed[label].get_or_insert_with(|| writer.label(&labels[label]));
                 edge.to = numbers[&edge.to];
             }
-            draft.push(accepting(state, &edges), &mut edges)?;
+            writer.push(accepting(state, &edges), &mut edges)?;
         }
         let start = numbers[&start];
         Ok(Self {
             start,
-            ..draft.finish()
+            ..writer.finish()
         })
     }
 }
@@ -151,14 +154,14 @@ pub struct Limits {
 
 impl Limits {
     pub const DEFAULT: Self = Self { states: 2_000_000 };
-    /// The most that a user may ask for. It keeps every edge's number within 32 bits.
-    pub const MOST: Self = Self {
+    /// The highest limit that a user may ask for. It keeps every edge's number within 32 bits.
+    pub const MAX: Self = Self {
         states: 100_000_000,
     };
     const EDGES_PER_STATE: usize = 25;
     const WORK_PER_STATE: usize = 50;
-    /// A few states may be costly to find, so a low limit is allowed the work of this many.
-    const LEAST_ALLOWANCE: usize = 20_000;
+    /// A lower limit still allows the work of this many states, since a few may be costly.
+    const MIN_SCALING_STATES: usize = 20_000;
 
     /// These limits, raised if need be to admit as many states as `graph` has.
     pub fn or_room_for(self, graph: &Graph) -> Self {
@@ -169,16 +172,16 @@ impl Limits {
     pub fn new(max_states: Option<usize>) -> Result<Self> {
         match max_states {
             None => Ok(Self::DEFAULT),
-            Some(states) if (1..=Self::MOST.states).contains(&states) => Ok(Self { states }),
+            Some(states) if (1..=Self::MAX.states).contains(&states) => Ok(Self { states }),
             Some(states) => Err(Error::invalid(format!(
                 "max-states is {states}, and must be from 1 to {}.",
-                Self::MOST.states
+                Self::MAX.states
             ))),
         }
     }
 
-    /// Refuses a machine that is known to have at least so many states and transitions.
-    pub fn admit(self, states: usize, transitions: usize) -> Result<()> {
+    /// Fails if this many states or transitions are too many.
+    pub fn check_size(self, states: usize, transitions: usize) -> Result<()> {
         let max_transitions = self.states.max(Self::DEFAULT.states) * Self::EDGES_PER_STATE;
         if states > self.states {
             Err(Self::exceeded(format!(
@@ -194,10 +197,10 @@ impl Limits {
         }
     }
 
-    /// Refuses a machine whose states are too costly to find. They may grow without end, as a
-    /// queue's do, and then the limit on their number would take days to reach.
-    pub fn admit_work(self, work: usize) -> Result<()> {
-        let max_work = self.states.max(Self::LEAST_ALLOWANCE) * Self::WORK_PER_STATE;
+    /// Fails if building has taken too much work. States can grow without end, as a queue's do, and
+    /// the limit on their number would then take days to reach.
+    pub fn check_work(self, work: usize) -> Result<()> {
+        let max_work = self.states.max(Self::MIN_SCALING_STATES) * Self::WORK_PER_STATE;
         if work > max_work {
             return Err(Self::exceeded(format!(
                 "takes more than {max_work} steps to build"
@@ -215,14 +218,14 @@ impl Limits {
     }
 }
 
-/// A graph being written, one state after another. The first is the start.
-pub struct Draft {
+/// Writes a graph one state after another. The first state is the start.
+pub struct GraphWriter {
     graph: Graph,
     by_text: FxHashMap<Label, u32>,
     limits: Limits,
 }
 
-impl Draft {
+impl GraphWriter {
     pub fn new(limits: Limits) -> Self {
         let graph = Graph {
             labels: Vec::new(),
@@ -240,7 +243,7 @@ impl Draft {
         }
     }
 
-    /// The one id of the labels that read like this.
+    /// The id of a label. Labels with the same text share an id.
     pub fn label(&mut self, label: &Label) -> u32 {
         if let Some(&id) = self.by_text.get(label) {
             return id;
@@ -250,7 +253,7 @@ impl Draft {
         id
     }
 
-    /// A new id, whatever the other labels read like.
+    /// Gives a label a new id, even if another label has the same text.
     pub fn distinct_label(&mut self, label: Label, sort: Option<SortId>) -> u32 {
         self.graph.sorts.push(sort);
         self.graph.labels.push(label);
@@ -262,26 +265,27 @@ impl Draft {
         self.graph.accepting.len()
     }
 
-    /// Notes that a bound has cost the next state an edge with this label.
+    /// Records that the bound on messages in flight removed this label from the next state.
     pub fn hold_back(&mut self, label: u32) {
         self.graph.held_back.insert((self.states() as u32, label));
     }
 
-    /// Writes the next state, and leaves `edges` empty for the one after.
+    /// Writes the next state. It empties `edges`, so that the caller can reuse it.
     pub fn push(&mut self, accepting: bool, edges: &mut Vec<Edge>) -> Result<()> {
         edges.sort_unstable();
         edges.dedup();
         let highest = edges.iter().map(|edge| edge.to as usize).max();
         let states = highest.unwrap_or(0).max(self.states()) + 1;
         let graph = &mut self.graph;
-        self.limits.admit(states, graph.edges.len() + edges.len())?;
+        self.limits
+            .check_size(states, graph.edges.len() + edges.len())?;
         graph.edges.append(edges);
         graph.first_edge.push(graph.edges.len() as u32);
         graph.accepting.push(accepting);
         Ok(())
     }
 
-    /// The graph, once every state that an edge leads to has been written.
+    /// Returns the graph. Every state that an edge leads to must have been written.
     pub fn finish(mut self) -> Graph {
         self.graph.edges.shrink_to_fit();
         self.graph

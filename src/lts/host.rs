@@ -1,4 +1,4 @@
-//! What a host is told about machines, ready to be written as JSON.
+//! Describes machines and their states to a host, in forms that serialise to JSON.
 
 use serde::Serialize;
 
@@ -58,7 +58,7 @@ impl State {
         })
     }
 
-    /// The start is state 0.
+    /// Describes one state of a protocol without building the whole machine. The start is state 0.
     pub fn of_space(space: &mut Space, state: u32) -> Lazy<Self> {
         space.start()?;
         known(state, space.len())?;

@@ -1,4 +1,8 @@
-//! Whether one machine allows every run of another.
+//! Decides whether a new machine allows every run of an old one.
+//!
+//! This tells whether a changed protocol still accepts the programs that kept the old protocol. The
+//! search is breadth first, and pairs each old state with the set of new states that the same run
+//! reaches.
 
 use rustc_hash::FxHashSet;
 
@@ -9,13 +13,14 @@ use crate::{Error, Result};
 /// A run of the old machine that tells the two apart.
 #[derive(Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Difference {
-    /// Labels of the old machine, each with the case of it that the run takes.
+    /// The run, as pairs of an old label and one of its cases in `cover`.
     pub run: Vec<(u32, usize)>,
-    /// If true, the new machine refuses the last action. If false it allows them all, but the old
-    /// one may stop there and the new one may not.
+    /// If true, the new machine refuses the last action. If false, it allows the whole run, but
+    /// only the old machine may stop there.
     pub refused: bool,
 }
 
+/// An old state, and the set of new states that the same run reaches.
 struct Visit {
     old: u32,
     new: u32,
@@ -23,10 +28,11 @@ struct Visit {
     from: Option<(usize, (u32, usize))>,
 }
 
-/// A shortest run of `old` that is no run of `new`.
+/// Finds a shortest run of `old` that `new` does not allow.
 ///
-/// Only the host can compare sorts. For each old label, `cover` lists the cases into which its
-/// payloads fall, and for each case the new labels that are sure to allow it.
+/// Only the host can compare sorts, so it supplies `cover`. For each old label, `cover` splits the
+/// payloads into cases, and lists for each case the new labels that surely allow it. For example,
+/// the old sort `#{:yes :no}` has two cases, which different new labels may cover.
 pub fn difference(
     old: &Graph,
     new: &Graph,
@@ -70,7 +76,7 @@ pub fn difference(
                 let (old, new, from) = (edge.to, subsets.id(&mut targets), Some((at, step)));
                 if seen.insert((old, new)) {
                     visits.push(Visit { old, new, from });
-                    limits.admit(visits.len(), subsets.members)?;
+                    limits.check_size(visits.len(), subsets.members)?;
                 }
             }
         }

@@ -1,4 +1,12 @@
-//! The label of a transition, and its text.
+//! The label of a transition, and how it is written as text.
+//!
+//! | Text | Means |
+//! |---|---|
+//! | `‽(Long,a,b)` | `a` hands a `Long` to `b` over an unbuffered channel |
+//! | `!(Long,a,b)` | `a` puts a `Long` in the buffer of its channel to `b` |
+//! | `?(a,b)` | `b` takes a message from that buffer |
+//! | `C(a,b)` | `a` closes the channel |
+//! | `★` | any action |
 
 use std::fmt::{self, Write};
 
@@ -15,7 +23,7 @@ const SYMBOLS: [(Kind, char); 4] = [
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Label {
-    /// A put has a sort; a take and a close have none.
+    /// An action on a channel. Only a put has a sort.
     Action {
         kind: Kind,
         sort: Option<String>,
@@ -24,12 +32,12 @@ pub enum Label {
     },
     /// The wildcard, `★`.
     Any,
-    /// A label in another tool's file that is no action of ours.
+    /// A label from another tool's file that is not an action.
     Other(String),
 }
 
 impl Label {
-    /// A protocol's move by name, and the id of its sort.
+    /// The label of a protocol's move, and the id of its sort.
     pub fn of(protocol: &Protocol, step: Move) -> (Self, Option<SortId>) {
         let Move::Act(action, sort) = step else {
             return (Self::Any, None);
@@ -66,7 +74,8 @@ impl Label {
             }
             Self::Any => self.to_string(),
             Self::Other(text) => {
-                // An escape can turn a blank, which is no role, into one.
+                // If the text would be read back as an action, escape its first character. Test
+                // this after escaping, which can turn a blank into a valid role name.
                 let plain = escape(text, |_, _| false);
                 let reads_as_ours = !matches!(Self::parse(&plain), Self::Other(_));
                 escape(text, |at, _| at == 0 && reads_as_ours)
@@ -89,7 +98,7 @@ impl Label {
         }
     }
 
-    /// The acting roles of an action. If there is one, it is given twice.
+    /// The roles that perform an action. If there is only one, it is given twice.
     pub fn actors(&self) -> Option<[&str; 2]> {
         let (from, to) = self.channel()?;
         Some(match self.kind()? {
@@ -120,7 +129,7 @@ impl fmt::Display for Label {
     }
 }
 
-/// An object with the label's text and, for an action, its parts.
+/// A label is serialised as an object with its text and, for an action, its parts.
 impl Serialize for Label {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
@@ -178,8 +187,8 @@ fn parse_action(text: &str) -> Option<Label> {
     })
 }
 
-/// Splits at the last comma outside a role's indices. A sort may hold anything, so it is whatever
-/// is left once the roles are cut off.
+/// Splits at the last comma that is not among a role's indices. Labels are parsed from the right,
+/// because a sort may contain any text.
 fn split_last(text: &str) -> Option<(&str, &str)> {
     let mut in_indices = false;
     let (at, _) = text.char_indices().rev().find(|&(_, c)| {

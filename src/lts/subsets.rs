@@ -1,19 +1,22 @@
-//! The subset construction, with labels compared as text and some of them hidden.
+//! Makes a machine deterministic by the subset construction.
+//!
+//! Each new state stands for the set of old states that one run can reach. Labels are compared as
+//! text. Hiding some labels first gives a *view*: the protocol as one role sees it.
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
-use super::{Draft, Edge, Graph, Label, Limits, minimise};
+use super::{Edge, Graph, GraphWriter, Label, Limits, minimise};
 use crate::Result;
 use crate::protocol::Kind;
 
 /// Sets of states, numbered in the order in which they were first seen.
 #[derive(Default)]
 pub(super) struct Subsets {
-    sets: Vec<Rc<[u32]>>,
-    ids: FxHashMap<Rc<[u32]>, u32>,
-    /// The sizes of all sets, summed.
+    sets: IndexSet<Rc<[u32]>, FxBuildHasher>,
+    /// The total size of all sets.
     pub members: usize,
 }
 
@@ -21,18 +24,15 @@ impl Subsets {
     pub fn id(&mut self, states: &mut Vec<u32>) -> u32 {
         states.sort_unstable();
         states.dedup();
-        if let Some(&id) = self.ids.get(states.as_slice()) {
-            return id;
-        }
-        let (set, id) = (Rc::<[u32]>::from(states.as_slice()), self.sets.len() as u32);
-        self.members += set.len();
-        self.sets.push(set.clone());
-        self.ids.insert(set, id);
-        id
+        let id = self.sets.get_index_of(states.as_slice());
+        id.unwrap_or_else(|| {
+            self.members += states.len();
+            self.sets.insert_full(Rc::from(states.as_slice())).0
+        }) as u32
     }
 
     pub fn get(&self, id: usize) -> Option<Rc<[u32]>> {
-        self.sets.get(id).cloned()
+        self.sets.get_index(id).cloned()
     }
 }
 
@@ -41,7 +41,7 @@ pub fn determinise(graph: &Graph, limits: Limits) -> Result<Graph> {
     project(graph, limits, |_| true)
 }
 
-/// The least machine for what one role does, and the closing of the channels that it takes from.
+/// The smallest machine for one role's actions, and for the closes of the channels that it reads.
 pub fn view(graph: &Graph, role: &str, limits: Limits) -> Result<Graph> {
     let visible = |label: &Label| {
         let incoming = label.channel().is_some_and(|(_, to)| to == role);
@@ -50,10 +50,13 @@ pub fn view(graph: &Graph, role: &str, limits: Limits) -> Result<Graph> {
     minimise(&project(graph, limits, visible)?, limits)
 }
 
+/// A deterministic machine for the visible labels. The others count as empty moves.
 fn project(graph: &Graph, limits: Limits, visible: impl Fn(&Label) -> bool) -> Result<Graph> {
-    let mut draft = Draft::new(limits);
+    let mut writer = GraphWriter::new(limits);
     let labels = graph.labels().iter();
-    let renamed: Vec<Option<u32>> = labels.map(|l| visible(l).then(|| draft.label(l))).collect();
+    let renamed: Vec<Option<u32>> = labels
+        .map(|l| visible(l).then(|| writer.label(l)))
+        .collect();
     let hides = renamed.contains(&None);
     let mut in_set = vec![false; graph.states() as usize];
     let mut follow_hidden = |states: &mut Vec<u32>| {
@@ -83,7 +86,7 @@ fn project(graph: &Graph, limits: Limits, visible: impl Fn(&Label) -> bool) -> R
     follow_hidden(&mut targets);
     subsets.id(&mut targets);
     let (mut moves, mut edges) = (Vec::new(), Vec::new());
-    while let Some(set) = subsets.get(draft.states()) {
+    while let Some(set) = subsets.get(writer.states()) {
         moves.clear();
         let leaving = set.iter().flat_map(|&state| graph.edges(state));
         moves.extend(leaving.filter_map(|edge| Some((renamed[edge.label as usize]?, edge.to))));
@@ -94,9 +97,9 @@ fn project(graph: &Graph, limits: Limits, visible: impl Fn(&Label) -> bool) -> R
             follow_hidden(&mut targets);
             let (label, to) = (alike[0].0, subsets.id(&mut targets));
             edges.push(Edge { label, to });
-            limits.admit(0, subsets.members)?;
+            limits.check_size(0, subsets.members)?;
         }
-        draft.push(set.iter().any(|&state| graph.accepting(state)), &mut edges)?;
+        writer.push(set.iter().any(|&state| graph.accepting(state)), &mut edges)?;
     }
-    Ok(draft.finish())
+    Ok(writer.finish())
 }

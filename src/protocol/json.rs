@@ -26,7 +26,7 @@ struct Document {
     protocol: Form,
     #[serde(default)]
     definitions: BTreeMap<String, Form>,
-    /// Read by [`crate::hosted`].
+    /// Read by [`crate::ffi::hosted`].
     #[serde(default, rename = "sorts")]
     _sorts: serde::de::IgnoredAny,
 }

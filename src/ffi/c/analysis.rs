@@ -1,9 +1,9 @@
-//! Lint and the checker.
+//! The C functions that lint a protocol and check a program.
 
 use std::ffi::c_char;
 
-use super::{borrow, bytes, entente_protocol, entente_result, give_json, produce};
-use crate::hosted;
+use super::{borrow, bytes, entente_protocol, entente_result, guard_with_out, json_into_raw};
+use crate::ffi::hosted;
 
 /// Checks a whole protocol. `request` is `len` bytes of JSON; {"version": 1} runs every built-in
 /// check. A check that fails is part of the report, and the result is still ENTENTE_OK.
@@ -18,9 +18,9 @@ pub unsafe extern "C" fn entente_protocol_lint(
     out: *mut *mut c_char,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let hosted = &borrow("protocol", protocol)?.0;
-            give_json(&hosted.lint(bytes("request", request, len)?)?)
+            json_into_raw(&hosted.lint(bytes("request", request, len)?)?)
         })
     }
 }
@@ -40,13 +40,13 @@ pub unsafe extern "C" fn entente_check(
     out: *mut *mut c_char,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let mut all = Vec::new();
             for index in 0..count {
                 borrow("protocols", protocols)?;
                 all.push(&*borrow(&format!("protocols[{index}]"), *protocols.add(index))?.0);
             }
-            give_json(&hosted::check(&all, bytes("program", program, len)?)?)
+            json_into_raw(&hosted::check(&all, bytes("program", program, len)?)?)
         })
     }
 }

@@ -1,11 +1,11 @@
-//! The host's callbacks.
+//! The callbacks through which a C host expands calls, judges sorts and keeps payloads.
 
 use std::ffi::{c_char, c_int, c_void};
 
 use serde_json::Value;
 
 use super::{bytes, c_string, entente_result, guard_outcome, null};
-use crate::hosted::Host;
+use crate::ffi::hosted::Host;
 use crate::protocol::SortId;
 use crate::{Error, Result, json};
 
@@ -44,11 +44,11 @@ pub struct entente_host {
             bound_count: usize,
         ) -> c_int,
     >,
-    /// A bind has named `value`. Gives a copy or a new reference, which must stay valid until
-    /// `release`. If NULL, the pointer itself is kept.
+    /// Called when a bind names `value`. Gives a copy or a new reference, which must stay valid
+    /// until `release`. If this member is NULL, the pointer itself is kept.
     pub keep:
         Option<unsafe extern "C" fn(userdata: *mut c_void, value: *mut c_void) -> *mut c_void>,
-    /// Called once for each kept payload, when nothing can read it any more or its monitor is freed.
+    /// Called once for each kept payload, when nothing can read it or its monitor is freed.
     pub release: Option<unsafe extern "C" fn(userdata: *mut c_void, kept: *mut c_void)>,
 }
 

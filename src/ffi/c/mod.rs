@@ -1,11 +1,11 @@
-//! The C API. cbindgen writes `include/entente.h` from it, comments included.
+//! The C API. cbindgen writes `include/entente.h` from this module, comments included.
 //!
-//! Every function has one safety rule, which the header's preamble states: a pointer is null or
-//! points to what its type says. Null is checked here.
+//! All functions share one safety rule, which the top of the header states: a pointer is either
+//! null or points to what its type says. The functions check for null.
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
-// In the order of the header.
+// The header lists these in this order. The blank lines stop rustfmt from sorting them.
 mod host;
 
 mod protocol;
@@ -23,7 +23,7 @@ use super::catch_panic;
 use crate::{Error, Result, json};
 pub use {analysis::*, host::*, monitor::*, protocol::*};
 
-/// What a call came to. After any result but ENTENTE_OK, entente_last_error() names the cause.
+/// The result of a call. After any result but ENTENTE_OK, entente_last_error() names the cause.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum entente_result {
@@ -50,10 +50,10 @@ pub extern "C" fn entente_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// The message of the last call on this thread that did not give ENTENTE_OK. Never NULL.
+/// The message of this thread's last call that did not give ENTENTE_OK. It is never NULL.
 ///
-/// Ownership: the library's, valid until the next such call on this thread, or the thread's end.
-/// Threads: each has its own.
+/// Ownership: the library owns it. It is valid until this thread's next such call, or its end.
+/// Threads: each has its own message.
 #[unsafe(no_mangle)]
 pub extern "C" fn entente_last_error() -> *const c_char {
     let message = LAST_ERROR.try_with(|message| message.borrow().as_ptr());
@@ -70,7 +70,7 @@ pub unsafe extern "C" fn entente_string_free(string: *mut c_char) {
     }
 }
 
-/// Runs the body of an entry point that has a result of its own to give.
+/// Runs the body of an entry point. An error or a panic becomes a result code and a message.
 #[inline]
 fn guard_outcome(body: impl FnOnce() -> Result<entente_result>) -> entente_result {
     catch_panic(body).unwrap_or_else(|error| {
@@ -84,7 +84,7 @@ fn guard_outcome(body: impl FnOnce() -> Result<entente_result>) -> entente_resul
 }
 
 /// Runs the body of an entry point, and writes its value to `out` if it succeeds.
-unsafe fn produce<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> entente_result {
+unsafe fn guard_with_out<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> entente_result {
     guard_outcome(|| {
         if out.is_null() {
             return Err(null("out"));
@@ -98,7 +98,7 @@ unsafe fn produce<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> entente_r
 #[cold]
 fn fail(result: entente_result, message: &str) -> entente_result {
     let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
-    // A thread that is ending has no place for a message any more.
+    // This fails if the thread is ending, and then nobody can read the message anyway.
     let _ = LAST_ERROR.try_with(|last| last.replace(message));
     result
 }
@@ -121,7 +121,7 @@ unsafe fn bytes<'a>(name: &str, pointer: *const c_char, len: usize) -> Result<&'
     Ok(unsafe { std::slice::from_raw_parts(pointer.cast(), len) })
 }
 
-unsafe fn terminated<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
+unsafe fn nul_terminated<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
     if pointer.is_null() {
         return Err(null(name));
     }
@@ -132,15 +132,15 @@ fn c_string(text: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(text).map_err(|_| Error::invalid("A name holds U+0000, which no C string can."))
 }
 
-fn give_text(text: impl Into<Vec<u8>>) -> Result<*mut c_char> {
+fn text_into_raw(text: impl Into<Vec<u8>>) -> Result<*mut c_char> {
     c_string(text).map(CString::into_raw)
 }
 
-fn give_json(value: &impl Serialize) -> Result<*mut c_char> {
-    give_text(json::write(value)?)
+fn json_into_raw(value: &impl Serialize) -> Result<*mut c_char> {
+    text_into_raw(json::write(value)?)
 }
 
-fn give<T>(value: T) -> *mut T {
+fn into_raw<T>(value: T) -> *mut T {
     Box::into_raw(Box::new(value))
 }
 

@@ -1,4 +1,4 @@
-//! Monitors.
+//! The C functions that start, step and free monitors.
 
 use std::ffi::{c_char, c_void};
 use std::sync::Arc;
@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{
-    borrow, bytes, entente_host, entente_protocol, entente_result, fail, free, give, give_json,
-    guard_outcome, produce,
+    borrow, bytes, entente_host, entente_protocol, entente_result, fail, free, guard_outcome,
+    guard_with_out, into_raw, json_into_raw,
 };
-use crate::hosted::{Hosted, HostedMonitor, Outcome, Payload};
+use crate::ffi::hosted::{HostedMonitor, HostedProtocol, Outcome, Payload};
 use crate::monitor::ResidualGraph;
 use crate::protocol::{Action, Kind, RoleId, SortId};
 use crate::{Error, Result, json};
@@ -26,8 +26,9 @@ pub const ENTENTE_CLOSE: u32 = 3;
 /// One running session of a protocol.
 pub struct entente_monitor(HostedMonitor<entente_host>);
 
-/// What is left to check of a protocol once the checker has proved the rest of one program.
-pub struct entente_residual(Arc<Hosted<entente_host>>, Arc<ResidualGraph>);
+/// A residual: what is left to check of a protocol, once the checker has proved the rest for one
+/// program.
+pub struct entente_residual(Arc<HostedProtocol<entente_host>>, Arc<ResidualGraph>);
 
 /// Starts a monitor.
 ///
@@ -39,9 +40,9 @@ pub unsafe extern "C" fn entente_monitor_new(
     out: *mut *mut entente_monitor,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let hosted = Arc::clone(&borrow("protocol", protocol)?.0);
-            Ok(give(entente_monitor(HostedMonitor::new(hosted))))
+            Ok(into_raw(entente_monitor(HostedMonitor::new(hosted))))
         })
     }
 }
@@ -58,11 +59,11 @@ pub unsafe extern "C" fn entente_residual_new(
     out: *mut *mut entente_residual,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let hosted = Arc::clone(&borrow("protocol", protocol)?.0);
             let residual = json::parse(bytes("json", json, len)?)?;
             let graph = ResidualGraph::new(Arc::clone(hosted.protocol()), residual)?;
-            Ok(give(entente_residual(hosted, graph)))
+            Ok(into_raw(entente_residual(hosted, graph)))
         })
     }
 }
@@ -85,10 +86,10 @@ pub unsafe extern "C" fn entente_monitor_new_residual(
     out: *mut *mut entente_monitor,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let entente_residual(hosted, graph) = borrow("residual", residual)?;
             let monitor = HostedMonitor::residual(Arc::clone(hosted), Arc::clone(graph));
-            Ok(give(entente_monitor(monitor)))
+            Ok(into_raw(entente_monitor(monitor)))
         })
     }
 }
@@ -101,12 +102,13 @@ pub unsafe extern "C" fn entente_monitor_free(monitor: *mut entente_monitor) {
     unsafe { free(monitor) }
 }
 
-/// Takes an action on the channel between two role ids: ENTENTE_OK or ENTENTE_REFUSED. The payload
-/// is of `sort` and of "Object", and of no other; a receive and a close ignore `sort`. On any result
-/// but ENTENTE_OK the monitor is as it was. An allowed step that is in the cache allocates nothing.
+/// Takes an action on the channel between two role ids, and gives ENTENTE_OK or ENTENTE_REFUSED.
+/// The payload has `sort` and "Object", and no other sort. A receive and a close ignore `sort`. Any
+/// result but ENTENTE_OK leaves the monitor unchanged. An allowed step that is in the cache
+/// allocates nothing.
 ///
 /// Ownership: none changes. Threads: any number at once; each step is atomic. Call it under the
-/// lock that commits the message, so that the monitor's order is the real one.
+/// lock that commits the message, so that the monitor sees the real order.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn entente_monitor_step(
     monitor: *const entente_monitor,
@@ -179,7 +181,7 @@ pub unsafe extern "C" fn entente_monitor_may_end(
     monitor: *const entente_monitor,
     out: *mut bool,
 ) -> entente_result {
-    unsafe { produce(out, || borrow("monitor", monitor)?.0.accepting()) }
+    unsafe { guard_with_out(out, || borrow("monitor", monitor)?.0.accepting()) }
 }
 
 /// The actions allowed now: {"version": 1, "expected": [{"type", "sender", "receiver", "sort"}]}.
@@ -191,9 +193,9 @@ pub unsafe extern "C" fn entente_monitor_expected(
     out: *mut *mut c_char,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let expected = borrow("monitor", monitor)?.0.expected()?;
-            give_json(&json!({"version": 1, "expected": expected}))
+            json_into_raw(&json!({"version": 1, "expected": expected}))
         })
     }
 }

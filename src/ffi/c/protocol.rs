@@ -1,18 +1,19 @@
-//! Loading protocols, and the ids of their roles and sorts.
+//! The C functions that load a protocol, and convert between names and the ids of roles and sorts.
 
 use std::ffi::c_char;
 use std::sync::Arc;
 
 use super::{
-    borrow, bytes, entente_host, entente_result, free, give, give_text, produce, terminated,
+    borrow, bytes, entente_host, entente_result, free, guard_with_out, into_raw, nul_terminated,
+    text_into_raw,
 };
-use crate::hosted::{Hosted, known};
+use crate::ffi::hosted::{HostedProtocol, check_id};
 use crate::json;
 use crate::lts::aldebaran;
 use crate::protocol::{RoleId, SortId};
 
 /// A protocol, with the cache of states that its monitors share.
-pub struct entente_protocol(pub(super) Arc<Hosted<entente_host>>);
+pub struct entente_protocol(pub(super) Arc<HostedProtocol<entente_host>>);
 
 /// Loads a protocol from `len` bytes of JSON. `host` may be NULL.
 ///
@@ -26,9 +27,10 @@ pub unsafe extern "C" fn entente_protocol_new_json(
     out: *mut *mut entente_protocol,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
-            let hosted = Hosted::from_json(bytes("json", json, len)?, entente_host::or_none(host))?;
-            Ok(give(entente_protocol(Arc::new(hosted))))
+        guard_with_out(out, || {
+            let hosted =
+                HostedProtocol::from_json(bytes("json", json, len)?, entente_host::or_none(host))?;
+            Ok(into_raw(entente_protocol(Arc::new(hosted))))
         })
     }
 }
@@ -45,10 +47,10 @@ pub unsafe extern "C" fn entente_protocol_new_aldebaran(
     out: *mut *mut entente_protocol,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let protocol = aldebaran::protocol(json::text(bytes("text", text, len)?)?)?;
-            let hosted = Hosted::new(protocol, entente_host::or_none(host))?;
-            Ok(give(entente_protocol(Arc::new(hosted))))
+            let hosted = HostedProtocol::new(protocol, entente_host::or_none(host))?;
+            Ok(into_raw(entente_protocol(Arc::new(hosted))))
         })
     }
 }
@@ -72,9 +74,9 @@ pub unsafe extern "C" fn entente_protocol_role(
     out: *mut u32,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let protocol = borrow("protocol", protocol)?.0.protocol();
-            Ok(protocol.role(terminated("name", name)?)?.0)
+            Ok(protocol.role(nul_terminated("name", name)?)?.0)
         })
     }
 }
@@ -89,9 +91,9 @@ pub unsafe extern "C" fn entente_protocol_sort(
     out: *mut u32,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let protocol = borrow("protocol", protocol)?.0.protocol();
-            Ok(protocol.sort(terminated("label", label)?)?.0)
+            Ok(protocol.sort(nul_terminated("label", label)?)?.0)
         })
     }
 }
@@ -106,10 +108,10 @@ pub unsafe extern "C" fn entente_protocol_role_name(
     out: *mut *mut c_char,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let protocol = borrow("protocol", protocol)?.0.protocol();
-            known("role", role as usize, protocol.role_count())?;
-            give_text(protocol.role_name(RoleId(role)))
+            check_id("role", role as usize, protocol.role_count())?;
+            text_into_raw(protocol.role_name(RoleId(role)))
         })
     }
 }
@@ -124,10 +126,10 @@ pub unsafe extern "C" fn entente_protocol_sort_label(
     out: *mut *mut c_char,
 ) -> entente_result {
     unsafe {
-        produce(out, || {
+        guard_with_out(out, || {
             let protocol = borrow("protocol", protocol)?.0.protocol();
-            known("sort", sort as usize, protocol.sort_count())?;
-            give_text(protocol.sort_label(SortId(sort)))
+            check_id("sort", sort as usize, protocol.sort_count())?;
+            text_into_raw(protocol.sort_label(SortId(sort)))
         })
     }
 }

@@ -241,7 +241,7 @@ extern "system" fn Java_entente_impl_bridge_Native_graphTwin(
     part: Handle<Graph>,
 ) -> jint {
     guard_primitive(env, || {
-        Ok(lts::twin(whole.get()?, part.get()?).map_or(-1, |state| state as jint))
+        Ok(lts::find_bisimilar_state(whole.get()?, part.get()?).map_or(-1, |state| state as jint))
     })
 }
 

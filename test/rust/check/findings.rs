@@ -1,10 +1,10 @@
 //! Each kind of finding, and the programs that only look as if they had one.
 
-use entente::check::report::Certainty::{Always, Possible};
-use entente::check::report::FindingKind::{
+use entente::check::format::report::Certainty::{Always, Possible};
+use entente::check::format::report::FindingKind::{
     Deadlock, Incomplete, Leak, NilPut, Orphan, Spin, Violation,
 };
-use entente::check::report::{Doubt, EventKind};
+use entente::check::format::report::{Doubt, EventKind};
 use serde_json::json;
 
 use crate::support::*;

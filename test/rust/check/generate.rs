@@ -1,4 +1,4 @@
-//! Small random programs with a protocol.
+//! Generates a small random program and a protocol for it from a seed.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -16,11 +16,11 @@ struct Generator {
     rng: Rng,
     /// Whether to escape, link and make channels, which the naive explorer does not know.
     rich: bool,
-    /// The present process has parked puts. It then has no choices, which the checker may take
-    /// together with the step before.
+    /// The current process has parked puts. It then gets no choices, because the checker may merge
+    /// a choice with the step before it, and the naive explorer does not.
     parks: bool,
     channels: Vec<Value>,
-    /// The channels that are not pooled, and the linked ones among them, come first.
+    /// How many channels are not pooled. They come first, and begin with the linked ones.
     fixed: usize,
     linked: usize,
     states: Vec<Value>,
@@ -216,7 +216,8 @@ impl Generator {
         let mut first = add(self, json!({"op": "close", "channel": channel, "to": then}));
         for _ in 0..self.rng.usize(1..=2) {
             let (payload, parked) = ([0, 1, 1, 1, 2][self.rng.usize(..5)], self.chance(3));
-            let put = json!({"op": "put", "channel": channel, "payload": payload, "parked": parked, "to": 0, "closed": 0});
+            let put = json!({"op": "put", "channel": channel, "payload": payload, "parked": parked,
+                             "to": 0, "closed": 0});
             let child = add(self, json!({"op": "select", "branches": [put]}));
             for _ in 0..self.rng.usize(1..=2) {
                 first = add(self, json!({"op": "spawn", "child": child, "to": first}));
@@ -275,7 +276,8 @@ impl Generator {
         let mut branch = match self.rng.usize(..if extra { 7 } else { 4 }) {
             0..2 => {
                 let payload = [0, 1, 1, 1, 1, 1, 1, 2, 3, 3][self.rng.usize(..10)];
-                json!({"op": "put", "channel": channel, "payload": payload, "parked": self.parks && self.chance(2)})
+                let parked = self.parks && self.chance(2);
+                json!({"op": "put", "channel": channel, "payload": payload, "parked": parked})
             }
             2..4 => {
                 json!({"op": "take", "channel": channel, "on": [{"payload": 2, "to": next(self)}]})

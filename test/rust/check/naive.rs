@@ -1,11 +1,13 @@
-//! The semantics once more, as plainly as possible: every process keeps its identity, every
-//! interleaving is taken, and beside the full monitor runs the residual that is under test.
+//! A second, deliberately plain explorer that the checker is compared with.
+//!
+//! Every process keeps its identity, and every interleaving is explored. The checker's plan runs
+//! beside the full monitor, and must give the same verdict on every commit.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
-use entente::check::program::{Branch, Buffer, Offer, Op};
-use entente::check::report::{FindingKind, Mode};
+use entente::check::format::program::{Branch, Buffer, Offer, Op};
+use entente::check::format::report::{FindingKind, Mode};
 use entente::check::{Program, Report};
 use entente::protocol::{Action, Kind, Protocol, SetId, SortId, Space};
 
@@ -218,7 +220,8 @@ impl<'a> Explorer<'a> {
 
     fn puts_on(&self, state: &State, who: usize, channel: u32, parked: bool) -> bool {
         self.op(state, who).branches().iter().any(|branch| {
-            matches!(branch.offer, Offer::Put { channel: c, parked: p, .. } if c == channel && p == parked)
+            matches!(branch.offer, Offer::Put { channel: c, parked: p, .. }
+                if c == channel && p == parked)
         })
     }
 

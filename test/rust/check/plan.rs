@@ -1,9 +1,9 @@
 //! Which links a monitor must see.
 
-use entente::check::report::Certainty::Possible;
-use entente::check::report::FindingKind::Violation;
-use entente::check::report::Mode::{Check, Off, Track};
-use entente::check::report::{Doubt, EventKind};
+use entente::check::format::report::Certainty::Possible;
+use entente::check::format::report::FindingKind::Violation;
+use entente::check::format::report::Mode::{Check, Off, Track};
+use entente::check::format::report::{Doubt, EventKind};
 use serde_json::json;
 
 use crate::support::*;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use entente::check::program::{Op, UNKNOWN};
-use entente::check::report::{Certainty, FindingKind, Mode};
-use entente::check::{
-    Answers, Checker, EdgeAnswer, Input, MatchAnswer, Outcome, Program, Reply, Report, Signal,
-    SlotAnswer, check,
+use entente::check::format::program::{Op, UNKNOWN};
+use entente::check::format::report::{Certainty, FindingKind, Mode};
+use entente::check::format::requests::{
+    Answers, EdgeAnswer, Input, MatchAnswer, MatchOutcome, Signal, SlotAnswer,
 };
+use entente::check::{Checker, Program, Reply, Report, check};
 use serde_json::{Value, json};
 
 use crate::generate::{Case, case};
@@ -187,7 +187,7 @@ fn run_lazily(case: &Case) -> Report {
             }
             let outcomes = ways
                 .into_iter()
-                .map(|sorts| Outcome {
+                .map(|sorts| MatchOutcome {
                     sorts,
                     payload: None,
                 })

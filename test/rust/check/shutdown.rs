@@ -1,9 +1,9 @@
 //! The options for how a session winds down: `leaves_parked` and `enqueues_at_close`.
 
-use entente::check::report::Certainty::{Always, Possible};
-use entente::check::report::FindingKind::{Deadlock, Leak, Violation};
-use entente::check::report::Mode::{Check, Off, Track};
-use entente::check::report::{Doubt, EventKind};
+use entente::check::format::report::Certainty::{Always, Possible};
+use entente::check::format::report::FindingKind::{Deadlock, Leak, Violation};
+use entente::check::format::report::Mode::{Check, Off, Track};
+use entente::check::format::report::{Doubt, EventKind};
 use serde_json::{Value, json};
 
 use crate::support::*;

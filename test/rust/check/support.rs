@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use entente::check::report::{Certainty, Doubt, EventKind, FindingKind, Mode};
+use entente::check::format::report::{Certainty, Doubt, EventKind, FindingKind, Mode};
 use entente::check::{Program, Report, check};
 use entente::protocol::Protocol;
 use serde_json::{Value, json};

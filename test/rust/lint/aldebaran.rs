@@ -1,3 +1,5 @@
+//! Reading and writing Aldebaran files, including malformed ones.
+
 use entente::lts::aldebaran::{outline, read, write};
 use entente::lts::{Edge, Graph, Label};
 use entente::protocol::Kind;

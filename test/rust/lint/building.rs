@@ -1,3 +1,5 @@
+//! Building a protocol's whole state machine, and the limits on its size.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
-use entente::lint::{self, Outcome, Request, Sequel, Witness};
+//! Lint's verdicts and witnesses, by example and against a naive evaluator.
+
+use entente::lint::{self, Continuation, Outcome, Request, Witness};
 use entente::lts::aldebaran::write;
 use entente::lts::{Graph, Label, Limits, determinise};
 use fastrand::Rng;
@@ -171,7 +173,7 @@ fn a_looping_witness_says_where_it_repeats() {
     let graph = machine(&[(0, CLOSE, 1), (1, PUT, 2), (2, PUT, 1)], &[1]);
     let witness = check(&graph, &json!("must-terminate")).witness.unwrap();
     assert_eq!((witness.labels.len(), witness.loop_from), (3, Some(1)));
-    assert_eq!(witness.then, Sequel::Loops);
+    assert_eq!(witness.then, Continuation::Loops);
 }
 
 #[test]

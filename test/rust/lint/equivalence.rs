@@ -1,7 +1,9 @@
+//! Comparing and minimising machines, against naive references.
+
 use entente::Error;
 use entente::lts::aldebaran::write;
 use entente::lts::{
-    Graph, Label, Limits, bisimilar, determinise, difference, minimise, twin, view,
+    Graph, Label, Limits, bisimilar, determinise, difference, find_bisimilar_state, minimise, view,
 };
 use fastrand::Rng;
 
@@ -52,7 +54,7 @@ fn bisimilarity_agrees_with_its_definition() {
         let first_twin = naive(&a, &b, true)
             .into_iter()
             .find(|pair| pair.1 == b.start());
-        assert_eq!(twin(&a, &b), first_twin.map(|pair| pair.0));
+        assert_eq!(find_bisimilar_state(&a, &b), first_twin.map(|pair| pair.0));
         alike += usize::from(expected && a.states() > 1);
     }
     assert!(alike > 100, "only {alike} bisimilar pairs");

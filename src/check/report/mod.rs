@@ -1,0 +1,128 @@
+//! Turns the faults that the searches recorded into the findings and sites of a report.
+//!
+//! Each fault gets the shortest [`trace`] that any search has to it. A large program can have
+//! thousands of faults, so the number of findings and the total size of the traces are limited.
+
+mod trace;
+
+use std::collections::BTreeMap;
+
+use self::trace::ShortestPaths;
+use crate::check::format::report::{Certainty, Event, Finding, SiteReport};
+use crate::check::model::Model;
+use crate::check::search::Search;
+use crate::check::search::scratch::Scratch;
+use crate::check::support::interrupt::{Interrupt, Interruptible};
+use crate::check::transition::fault::{Fault, RunOutcome};
+use crate::protocol::Expected;
+
+/// A report keeps this many findings of each kind, choosing those with the shortest traces.
+const MAX_FINDINGS: usize = 32;
+/// Once a report's traces hold this many events, further doubts come without one.
+const MAX_EVENTS: usize = 200_000;
+
+/// Builds the parts of a report that need traces.
+pub struct ReportBuilder<'a> {
+    paths: Vec<ShortestPaths<'a>>,
+    model: &'a mut Model,
+    scratch: &'a mut Scratch,
+    /// The size of the traces that have been built so far.
+    events: usize,
+}
+
+impl<'a> ReportBuilder<'a> {
+    pub fn new(searches: &'a [Search], model: &'a mut Model, scratch: &'a mut Scratch) -> Self {
+        let with_faults = searches
+            .iter()
+            .filter(|search| !search.witnesses.is_empty());
+        Self {
+            paths: with_faults.map(ShortestPaths::new).collect(),
+            model,
+            scratch,
+            events: 0,
+        }
+    }
+
+    /// The length of the shortest trace, the search that has it, and its last node.
+    fn nearest(&self, fault: &Fault) -> Option<(u32, usize, u32)> {
+        let found = self.paths.iter().enumerate().filter_map(|(at, paths)| {
+            let (length, node) = paths.nearest(fault)?;
+            Some((length, at, node))
+        });
+        found.min()
+    }
+
+    /// The shortest trace to a fault, and what the protocols expected there.
+    fn trace_to(&mut self, fault: &Fault) -> Interruptible<(Vec<Event>, Vec<Expected>)> {
+        let Some((_, at, node)) = self.nearest(fault) else {
+            return Ok(Default::default());
+        };
+        let paths = &self.paths[at];
+        let expected = match paths.expected(self.model, self.scratch, fault, node) {
+            Err(Interrupt::Limit(_)) => Vec::new(),
+            other => other?,
+        };
+        let events = paths.events(self.model, self.scratch, fault, node);
+        self.events += events.len() + expected.len();
+        Ok((events, expected))
+    }
+
+    pub fn findings(&mut self, search: &Search) -> Interruptible<Vec<Finding>> {
+        let mut found = Vec::new();
+        for fault in search.witnesses.keys() {
+            if let Fault::Finding(kind, sites) = fault {
+                found.push((*kind, self.nearest(fault).map(|n| n.0), sites, fault));
+            }
+        }
+        found.sort_unstable();
+        let certainty = match search.best_outcome {
+            RunOutcome::Rejecting | RunOutcome::Excused if search.complete => Certainty::Always,
+            _ => Certainty::Possible,
+        };
+        let mut findings = Vec::new();
+        for of_one_kind in found.chunk_by(|a, b| a.0 == b.0) {
+            for (rank, &(kind, _, sites, fault)) in of_one_kind.iter().enumerate() {
+                if rank >= MAX_FINDINGS || (rank > 0 && self.events > MAX_EVENTS) {
+                    break;
+                }
+                let (trace, expected) = self.trace_to(fault)?;
+                findings.push(Finding {
+                    kind,
+                    certainty,
+                    trace,
+                    sites: sites.to_vec(),
+                    expected,
+                });
+            }
+        }
+        Ok(findings)
+    }
+
+    pub fn sites(&mut self, search: &Search) -> Interruptible<Vec<SiteReport>> {
+        let reached = self.model.reached.sites.iter();
+        let mut doubts: BTreeMap<_, _> = reached.map(|&place| (place, None)).collect();
+        for fault in search.witnesses.keys() {
+            if let Fault::Doubt(site, link, doubt) = *fault {
+                let greatest = doubts.entry((site, Some(link))).or_default();
+                *greatest = Some(doubt).max(*greatest);
+            }
+        }
+        let mut sites = Vec::new();
+        for ((site, link), doubt) in doubts {
+            let (trace, expected) = match link.zip(doubt) {
+                Some((link, doubt)) if self.events <= MAX_EVENTS => {
+                    self.trace_to(&Fault::Doubt(site, link, doubt))?
+                }
+                _ => Default::default(),
+            };
+            sites.push(SiteReport {
+                site,
+                link,
+                doubt,
+                trace,
+                expected,
+            });
+        }
+        Ok(sites)
+    }
+}

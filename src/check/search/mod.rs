@@ -1,0 +1,315 @@
+//! Explores the global states breadth first, and keeps their graph.
+//!
+//! A state whose expansion needs the host is put aside. The search goes on with other states for a
+//! while, so that the host gets its requests in batches. It also pauses at intervals, so that the
+//! host can cancel a long check.
+//!
+//! Faults at a single commit are recorded here. Deadlocks, leaks and spins depend on the whole
+//! graph, so [`endless`] finds them afterwards.
+
+pub mod endless;
+pub mod scratch;
+pub mod store;
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use self::scratch::Scratch;
+use self::store::{Node, StateStore};
+use crate::check::format::program::ProtocolId;
+use crate::check::model::Model;
+use crate::check::reduction::Reducer;
+use crate::check::state::global::{GlobalState, Process};
+use crate::check::support::components::for_each_component;
+use crate::check::support::interrupt::{Interrupt, Interruptible};
+use crate::check::transition::commit::{Commit, CommitKind};
+use crate::check::transition::end;
+use crate::check::transition::fault::{Fault, RunOutcome};
+
+/// Once a state needs the host, this many more are expanded to fill the batch of requests.
+const BATCH_STATES: usize = 256;
+/// The work between two pauses. It takes a few hundredths of a second.
+const WORK_BETWEEN_PAUSES: usize = 1 << 23;
+/// The budget counts states, but one state can be very large. So work and memory have limits too,
+/// which grow with the budget.
+const WORK_PER_STATE: usize = 2000;
+const BYTES_PER_STATE: usize = 400;
+/// A smaller budget still gets as much work and memory as this one.
+const MIN_SCALING_BUDGET: usize = 10_000;
+const MAX_BYTES: usize = 1 << 31;
+
+/// The bit that marks an edge which traces leave out.
+const HIDDEN: u32 = 1 << 31;
+
+/// What is known of a node once it is expanded.
+#[derive(Clone, Copy, Default)]
+pub struct NodeInfo {
+    first_edge: u32,
+    edges: u32,
+    /// The process that moved in the step which first reached this node.
+    last_mover: Process,
+    /// That step was a take or a handshake.
+    last_received: bool,
+    /// Every commit was fired, and not only those of a stubborn set.
+    pub full: bool,
+    /// The monitor surely refuses some commit here.
+    pub refuses: bool,
+    pub uses_closed_channel: bool,
+    /// See [`end::is_idle`].
+    pub idle: bool,
+}
+
+pub struct Search {
+    pub store: StateStore,
+    pub info: Vec<NodeInfo>,
+    edges: Vec<u32>,
+    /// The nodes at which each fault occurs.
+    pub witnesses: FxHashMap<Fault, Vec<Node>>,
+    pub best_outcome: RunOutcome,
+    pub reducer: Option<Reducer>,
+    /// Reduction left out some commit.
+    pub reduced: bool,
+    /// Expands a state in full on every cycle, so that every fair endless run is found. Otherwise
+    /// this is done only in each terminal component, which is enough for doubts and findings.
+    pub breaks_every_cycle: bool,
+    /// The search ended without reaching a limit.
+    pub complete: bool,
+    budget: usize,
+    max_work: usize,
+    /// The first node that has not been taken up yet.
+    unexpanded: Node,
+    /// The nodes to expand again, each with whether to fire all its commits.
+    retry: VecDeque<(Node, bool)>,
+    /// Every node before this one is known to reach a fully expanded node.
+    ignoring_checked_to: Node,
+}
+
+impl Search {
+    /// Starts a search. Its work is counted from when `model.work` was `work_from`.
+    pub fn new(reducer: Option<Reducer>, budget: usize, work_from: usize) -> Self {
+        let work = budget
+            .max(MIN_SCALING_BUDGET)
+            .saturating_mul(WORK_PER_STATE);
+        Self {
+            store: StateStore::new(),
+            info: Vec::new(),
+            edges: Vec::new(),
+            witnesses: FxHashMap::default(),
+            best_outcome: RunOutcome::default(),
+            reducer,
+            reduced: false,
+            breaks_every_cycle: false,
+            complete: false,
+            budget,
+            max_work: work_from.saturating_add(work),
+            unexpanded: 0,
+            retry: VecDeque::new(),
+            ignoring_checked_to: 0,
+        }
+    }
+
+    /// The target of a node's i-th edge, and whether traces show the step.
+    #[inline]
+    pub fn edge(&self, node: Node, i: u32) -> Option<(Node, bool)> {
+        let info = &self.info[node as usize];
+        let edge = (i < info.edges).then(|| self.edges[(info.first_edge + i) as usize])?;
+        Some((edge & !HIDDEN, edge & HIDDEN == 0))
+    }
+
+    pub fn for_each_component(&self, visit: impl FnMut(&mut [Node], bool)) {
+        let edge = |node, i| self.edge(node, i).map(|(target, _)| target);
+        for_each_component(0..self.store.len() as Node, edge, visit);
+    }
+
+    /// Searches until every state is expanded, or the host is needed.
+    pub fn run(&mut self, model: &mut Model, scratch: &mut Scratch) -> Interruptible<()> {
+        if self.store.len() == 0 {
+            self.add_root(model)?;
+        }
+        let mut waiting = Vec::new();
+        let mut batch = 0;
+        let pause = model.work + WORK_BETWEEN_PAUSES;
+        while batch < BATCH_STATES && model.work < pause {
+            let Some((node, full)) = self.next_node() else {
+                if !waiting.is_empty() {
+                    break;
+                } else if self.queue_ignored_states() {
+                    continue;
+                }
+                return Ok(());
+            };
+            match self.expand(model, scratch, node, full) {
+                Err(Interrupt::NeedsHost) => waiting.push((node, full)),
+                other => other?,
+            }
+            batch += usize::from(!waiting.is_empty());
+            self.check_size(model)?;
+        }
+        self.retry.extend(waiting);
+        Err(Interrupt::NeedsHost)
+    }
+
+    fn add_root(&mut self, model: &mut Model) -> Interruptible<()> {
+        let mut global = GlobalState::default();
+        for (protocol, monitor) in model.monitors.iter_mut().enumerate() {
+            let start = model
+                .requests
+                .relay(protocol as ProtocolId, monitor.start());
+            global.monitor_states.push(start?);
+        }
+        global
+            .processes
+            .push(Process::new(model.program.main, true));
+        let mut root = Vec::new();
+        global.encode(&mut root);
+        self.store.add(&root);
+        self.info.push(NodeInfo::default());
+        Ok(())
+    }
+
+    fn next_node(&mut self) -> Option<(Node, bool)> {
+        self.retry.pop_front().or_else(|| {
+            let node = self.unexpanded;
+            self.unexpanded += Node::from((node as usize) < self.store.len());
+            (node < self.unexpanded).then_some((node, false))
+        })
+    }
+
+    fn check_size(&self, model: &Model) -> Interruptible<()> {
+        let bytes = self.store.bytes() + 4 * self.edges.len() + model.contents.bytes();
+        let allowed = self
+            .budget
+            .max(MIN_SCALING_BUDGET)
+            .saturating_mul(BYTES_PER_STATE);
+        if bytes > allowed.min(MAX_BYTES) || model.work > self.max_work {
+            return Err(Interrupt::Limit(format!(
+                "The states take more memory or work than a budget of {} allows. Raise the budget.",
+                self.budget
+            )));
+        }
+        Ok(())
+    }
+
+    /// Solves the *ignoring problem*: a cycle of reduced states can put a process off for ever.
+    ///
+    /// Queues a state on each such cycle to be expanded in full, and returns whether there was any.
+    fn queue_ignored_states(&mut self) -> bool {
+        let unchecked = self.ignoring_checked_to..self.store.len() as Node;
+        self.ignoring_checked_to = unchecked.end;
+        let is_full = |node: Node| self.info[node as usize].full;
+        if unchecked.clone().all(is_full) {
+            return false;
+        }
+        // A fully expanded state ignores nobody, so treat it as an exit from any cycle.
+        let edge = |node, i| match is_full(node) {
+            true => (i == 0).then_some(unchecked.end),
+            false => self.edge(node, i).map(|(target, _)| target),
+        };
+        let mut ignored = Vec::new();
+        for_each_component(unchecked.clone(), edge, |members, terminal| {
+            if self.breaks_every_cycle {
+                members.sort_unstable();
+                for &member in members.iter() {
+                    let is_back = |to: &Node| *to <= member && members.binary_search(to).is_ok();
+                    ignored.extend((0..).map_while(|i| edge(member, i)).filter(is_back));
+                }
+            } else if terminal {
+                ignored.extend(members.iter().min());
+            }
+        });
+        ignored.sort_unstable();
+        ignored.dedup();
+        self.retry
+            .extend(ignored.into_iter().map(|node| (node, true)));
+        !self.retry.is_empty()
+    }
+
+    fn expand(
+        &mut self,
+        model: &mut Model,
+        scratch: &mut Scratch,
+        node: Node,
+        full: bool,
+    ) -> Interruptible<()> {
+        scratch.load(model, &self.store, node);
+        model.note_sites(&scratch.global);
+        end::judge(model, &scratch.global, &mut scratch.effects)?;
+        let commits = &mut scratch.commits.list;
+        let all = commits.len();
+        let mut fired = match &mut self.reducer {
+            Some(reducer) if !full && all > 1 => {
+                let info = &self.info[node as usize];
+                let last_mover = (info.last_mover, info.last_received);
+                reducer.choose(model, &scratch.global, commits, last_mover)?
+            }
+            _ => all,
+        };
+        scratch.fire(model, 0, fired)?;
+        if !scratch.effects.progresses || scratch.effects.affects_others {
+            scratch.fire(model, fired, all)?;
+            fired = all;
+        }
+        self.reduced |= fired < all;
+        self.record(model, scratch, node, fired == all)
+    }
+
+    /// Adds the faults and successors of an expanded node to the graph.
+    fn record(
+        &mut self,
+        model: &Model,
+        scratch: &mut Scratch,
+        node: Node,
+        full: bool,
+    ) -> Interruptible<()> {
+        let effects = &mut scratch.effects;
+        for (fault, _) in effects.faults.drain(..) {
+            let nodes = self.witnesses.entry(fault).or_default();
+            if nodes.last() != Some(&node) {
+                nodes.push(node);
+            }
+        }
+        self.best_outcome = self.best_outcome.max(effects.outcome);
+        let first_edge = self.edges.len() as u32;
+        for successor in &effects.successors {
+            let state = effects.state(successor);
+            let target = match self.store.find(state) {
+                Some(known) => known,
+                None if self.store.len() >= self.budget => {
+                    return Err(Interrupt::Limit(format!(
+                        "The program has more than {} states. Raise the budget.",
+                        self.budget
+                    )));
+                }
+                None => {
+                    self.info.push(NodeInfo {
+                        last_mover: successor.mover,
+                        last_received: matches!(
+                            successor.commit.kind,
+                            CommitKind::Dequeue | CommitKind::Handshake { .. }
+                        ),
+                        ..NodeInfo::default()
+                    });
+                    self.store.add(state)
+                }
+            };
+            let shown = successor.commit.is_shown(model, &scratch.global);
+            self.edges.push(target | if shown { 0 } else { HIDDEN });
+        }
+        let info = &mut self.info[node as usize];
+        *info = NodeInfo {
+            first_edge,
+            edges: effects.successors.len() as u32,
+            full,
+            refuses: effects.refuses,
+            uses_closed_channel: scratch
+                .commits
+                .list
+                .iter()
+                .any(Commit::is_on_closed_channel),
+            idle: end::is_idle(model, &scratch.global, &scratch.commits.list),
+            ..*info
+        };
+        Ok(())
+    }
+}

@@ -1,0 +1,318 @@
+//! Follows one protocol's monitor through a check.
+//!
+//! Usually the checker knows the monitor's exact state. That changes when a linked channel escapes
+//! to code that the checker cannot see. Such an *outsider* may act on the channel at any time, so
+//! the checker keeps the set of all states that the monitor could be in.
+//!
+//! For example, take the protocol `a → b; c → d`. Once the channel `a → b` has escaped, the monitor
+//! may be before or after the first message, so a put on `c → d` is in doubt.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::check::format::program::PayloadId;
+use crate::check::format::report::Doubt;
+use crate::check::format::requests::MatchOutcome;
+use crate::check::support::interner::Interner;
+use crate::protocol::{Action, Kind, Lazy, Move, Protocol, RoleId, SetId, SortId, Space};
+
+pub type MonitorStateId = u32;
+/// A sender and a receiver.
+pub type Pair = (RoleId, RoleId);
+
+/// The checker has stopped tracking the monitor's state, so every commit is in doubt.
+pub const UNTRACKED: MonitorStateId = 0;
+/// Every channel of the protocol has escaped.
+pub const ESCAPED: MonitorStateId = 1;
+
+/// With more possible states than this, the monitor's state becomes [`UNTRACKED`].
+const MAX_POSSIBLE_STATES: usize = 128;
+const WORK_PER_TERM: usize = 50;
+
+/// What the checker knows of a monitor's state.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum MonitorState {
+    Untracked,
+    Escaped,
+    OneOf {
+        /// The states that the real monitor may be in. Each is a set of protocol states.
+        sets: SmallVec<[SetId; 2]>,
+        /// The pairs on which outsiders act.
+        escaped_pairs: Vec<Pair>,
+    },
+}
+
+/// What the monitor does with one commit.
+#[derive(Clone, Default)]
+pub struct Verdict {
+    pub doubt: Option<Doubt>,
+    /// For each way in which the commit can pass: the next state, and what is then known of the
+    /// payload.
+    pub passes: SmallVec<[(MonitorStateId, PayloadId); 2]>,
+}
+
+/// What happened when the program tried one action in one state. The plan is built from these.
+#[derive(Default)]
+pub struct Attempt {
+    /// The sorts that the payload was matched against.
+    pub asks: Vec<SortId>,
+    /// For each list of sorts that matched: the next state, or `None` if the commit was refused.
+    pub cases: Vec<(Vec<SortId>, Option<MonitorStateId>)>,
+}
+
+/// A monitor that steps on descriptions of payloads, and remembers all that it was asked.
+pub struct AbstractMonitor {
+    pub protocol: Arc<Protocol>,
+    pub space: Space,
+    states: Interner<MonitorState>,
+    pub verdicts: FxHashMap<(MonitorStateId, Action, PayloadId), Verdict>,
+    pub attempts: FxHashMap<(MonitorStateId, Action), Attempt>,
+    /// The states in which the session can end, and whether the protocol may end in each.
+    pub ends: FxHashMap<MonitorStateId, bool>,
+    /// An outsider may have acted on the protocol.
+    pub has_outsiders: bool,
+    /// A close may find that a waiting put's `send` is not allowed. The run time must then tell
+    /// a wrong payload from a wrong moment, which takes the full monitor.
+    pub may_refuse_at_close: bool,
+    /// Whether reduction may use swaps. See [`Self::independent`].
+    pub may_use_swaps: bool,
+    pub relied_on_swaps: bool,
+    /// How much of the space's work [`Self::take_work`] has already reported.
+    counted: usize,
+}
+
+impl AbstractMonitor {
+    pub fn new(protocol: Arc<Protocol>) -> Self {
+        let mut states = Interner::default();
+        states.intern(MonitorState::Untracked);
+        states.intern(MonitorState::Escaped);
+        Self {
+            space: Space::new(Arc::clone(&protocol)),
+            protocol,
+            states,
+            verdicts: FxHashMap::default(),
+            attempts: FxHashMap::default(),
+            ends: FxHashMap::default(),
+            has_outsiders: false,
+            may_refuse_at_close: false,
+            may_use_swaps: true,
+            relied_on_swaps: false,
+            counted: 0,
+        }
+    }
+
+    pub fn start(&mut self) -> Lazy<MonitorStateId> {
+        let start = self.space.start_set()?;
+        self.close_over_outsiders(SmallVec::from_elem(start, 1), Vec::new())
+    }
+
+    /// The work done since the last call, in the model's units.
+    pub fn take_work(&mut self) -> usize {
+        let before = std::mem::replace(&mut self.counted, self.space.work());
+        WORK_PER_TERM * (self.counted - before)
+    }
+
+    /// The possible states and the escaped pairs. Both are empty if the state is not tracked.
+    fn parts(&self, state: MonitorStateId) -> (SmallVec<[SetId; 2]>, Vec<Pair>) {
+        match &self.states[state] {
+            MonitorState::OneOf {
+                sets,
+                escaped_pairs,
+            } => (sets.clone(), escaped_pairs.clone()),
+            MonitorState::Untracked | MonitorState::Escaped => Default::default(),
+        }
+    }
+
+    pub fn is_exact(&self, state: MonitorStateId) -> bool {
+        match &self.states[state] {
+            MonitorState::OneOf { escaped_pairs, .. } => escaped_pairs.is_empty(),
+            MonitorState::Untracked | MonitorState::Escaped => false,
+        }
+    }
+
+    /// The state once outsiders can act on `pair`.
+    pub fn admit_outsiders(&mut self, state: MonitorStateId, pair: Pair) -> Lazy<MonitorStateId> {
+        self.has_outsiders = true;
+        let (sets, mut escaped_pairs) = self.parts(state);
+        match escaped_pairs.binary_search(&pair) {
+            Err(at) if !sets.is_empty() => escaped_pairs.insert(at, pair),
+            _ => return Ok(state),
+        }
+        self.close_over_outsiders(sets, escaped_pairs)
+    }
+
+    /// Adds to `sets` every state that outsiders can reach from them.
+    fn close_over_outsiders(
+        &mut self,
+        mut sets: SmallVec<[SetId; 2]>,
+        escaped_pairs: Vec<Pair>,
+    ) -> Lazy<MonitorStateId> {
+        let mut seen: FxHashSet<SetId> = FxHashSet::default();
+        sets.retain(|set| seen.insert(*set));
+        let mut next = 0;
+        while let Some(&set) = sets.get(next) {
+            next += 1;
+            for &(from, to) in &escaped_pairs {
+                for kind in [Kind::Sync, Kind::Send, Kind::Receive, Kind::Close] {
+                    let action = Action { kind, from, to };
+                    // A payload with several sorts allows only runs that one of them allows, so it
+                    // is enough to try each sort alone.
+                    let sorts = self.space.sorts(set, action)?;
+                    for matching in sorts.chunks(1).chain([&[][..]]) {
+                        let reached = self.space.step(set, action, matching)?;
+                        sets.extend(reached.filter(|&set| seen.insert(set)));
+                    }
+                }
+            }
+            if sets.len() > MAX_POSSIBLE_STATES {
+                return Ok(UNTRACKED);
+            }
+        }
+        sets.sort_unstable();
+        Ok(self.states.intern(MonitorState::OneOf {
+            sets,
+            escaped_pairs,
+        }))
+    }
+
+    /// The sorts that the payload of `action` must be matched against.
+    pub fn asks(&mut self, state: MonitorStateId, action: Action) -> Lazy<Vec<SortId>> {
+        let mut asks = Vec::new();
+        for set in self.parts(state).0 {
+            asks.extend(self.space.sorts(set, action)?);
+        }
+        asks.sort_unstable();
+        asks.dedup();
+        Ok(asks)
+    }
+
+    /// Judges a commit, given every way in which its payload can match `asks`.
+    pub fn judge(
+        &mut self,
+        (state, action, payload): (MonitorStateId, Action, PayloadId),
+        asks: Vec<SortId>,
+        outcomes: &[MatchOutcome],
+    ) -> Lazy<Verdict> {
+        let (sets, escaped_pairs) = self.parts(state);
+        let mut verdict = Verdict::default();
+        if sets.is_empty() {
+            verdict.doubt = Some(Doubt::Escaped);
+            verdict.passes.push((state, payload));
+            return Ok(verdict);
+        }
+        let mut refusals = vec![0; sets.len()];
+        let mut cases = Vec::new();
+        for outcome in outcomes {
+            let mut reached = SmallVec::new();
+            for (&set, refusals) in sets.iter().zip(&mut refusals) {
+                match self.space.step(set, action, &outcome.sorts)? {
+                    Some(next) => reached.push(next),
+                    None => *refusals += 1,
+                }
+            }
+            let mut next = None;
+            if !reached.is_empty() {
+                let state = self.close_over_outsiders(reached, escaped_pairs.clone())?;
+                let refined = outcome.payload.unwrap_or(payload);
+                verdict.passes.push((state, refined));
+                next = Some(state);
+            }
+            cases.push((outcome.sorts.clone(), next));
+        }
+        verdict.passes.sort_unstable();
+        verdict.passes.dedup();
+        verdict.doubt = match refusals.iter().max() {
+            None | Some(0) => None,
+            _ if verdict.passes.is_empty() && asks.is_empty() => Some(Doubt::Order),
+            Some(&most) if most == outcomes.len() && !verdict.passes.is_empty() => {
+                Some(Doubt::Escaped)
+            }
+            _ => Some(Doubt::Payload),
+        };
+        let attempt = self.attempts.entry((state, action)).or_default();
+        attempt.asks = asks;
+        attempt.cases.extend(cases);
+        Ok(verdict)
+    }
+
+    /// Whether a waiting put's `send` is allowed for some payload, in an exact state.
+    pub fn allows_at_close(&mut self, state: MonitorStateId, send: Action) -> Lazy<bool> {
+        let asks = self.asks(state, send)?;
+        let set = self.parts(state).0[0];
+        if !asks.is_empty() || self.space.step(set, send, &[])?.is_some() {
+            return Ok(true);
+        }
+        // This is no fault. It is recorded as a refusal because another order of earlier actions
+        // might have allowed the `send`, which `revoke_unsafe_swaps` must know.
+        self.attempts.entry((state, send)).or_default().cases = vec![(asks, None)];
+        self.may_refuse_at_close = true;
+        Ok(false)
+    }
+
+    /// Whether reduction may leave out the runs in which `b` goes before `a`.
+    ///
+    /// That is always safe if the actions *commute*: neither affects the other. Under `causal` they
+    /// may merely *swap*: if `a b` is allowed then so is `b a`, yet `a` may rule `b` out.
+    pub fn independent(&mut self, a: Action, b: Action) -> Lazy<bool> {
+        if self.space.commute(a, b)? {
+            return Ok(true);
+        }
+        let swaps = self.may_use_swaps && self.space.swap(a, b)?;
+        self.relied_on_swaps |= swaps;
+        Ok(swaps)
+    }
+
+    /// Stops using swaps if they may have hidden a run, and returns whether it did.
+    ///
+    /// Swaps are safe while every explored run is allowed, because the swapped runs then are too.
+    /// But after a refusal or an unfinished end, a skipped order might have got further.
+    pub fn revoke_unsafe_swaps(&mut self) -> Lazy<bool> {
+        if !self.relied_on_swaps {
+            return Ok(false);
+        }
+        let mut sorts: FxHashMap<Action, FxHashSet<SortId>> = FxHashMap::default();
+        for (action, sort) in self.space.all_sorts()?.unwrap_or_default() {
+            sorts.entry(action).or_default().insert(sort);
+        }
+        let ends_badly = self.ends.values().any(|&accepts| !accepts);
+        let is_unsafe = ends_badly
+            || self.attempts.iter().any(|((_, action), attempt)| {
+                let is_asked =
+                    |&sort: &SortId| attempt.asks.iter().any(|asked| asked.base() == sort);
+                let asks_all = sorts
+                    .get(action)
+                    .is_some_and(|all| all.iter().all(is_asked));
+                attempt.cases.iter().any(|(_, next)| next.is_none()) && !asks_all
+            });
+        if is_unsafe {
+            (self.may_use_swaps, self.relied_on_swaps) = (false, false);
+        }
+        Ok(is_unsafe)
+    }
+
+    /// Records that the session can end in this state, and returns whether the protocol may.
+    pub fn end(&mut self, state: MonitorStateId) -> Lazy<bool> {
+        let sets = self.parts(state).0;
+        let mut accepts = sets.is_empty();
+        for set in sets {
+            accepts |= self.space.set_accepting(set)?;
+        }
+        self.ends.insert(state, accepts);
+        Ok(accepts)
+    }
+
+    /// The moves that the protocol allows in any of these states.
+    pub fn expected(&mut self, states: &[MonitorStateId]) -> Lazy<Vec<Move>> {
+        let mut moves = Vec::new();
+        for &state in states {
+            for set in self.parts(state).0 {
+                moves.extend(self.space.expected(set)?);
+            }
+        }
+        moves.sort_unstable();
+        moves.dedup();
+        Ok(moves)
+    }
+}
