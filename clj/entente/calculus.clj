@@ -23,7 +23,8 @@
 
 (defn- a-name [x] (expect "a keyword as a name" keyword? x))
 (defn- a-sort [x] (expect ":nat or :bool" #{:nat :bool} x))
-(defn- a-type [x] (expect "a channel type" (comp #{:epsilon :wildcard :message :alt :cat :star} :op) x))
+(defn- a-type [x]
+  (expect "a channel type" (comp #{:epsilon :wildcard :message :alt :cat :star} :op) x))
 (defn- a-channel [x] (expect "a channel's name or a cast" #(or (keyword? %) (= :cast (:op %))) x))
 (defn- an-action [x] (expect "a send or a receive" (comp #{:send :receive} :op) x))
 (defn- a-program [x] (expect "a program" #(= :program (:op %)) x))
@@ -75,7 +76,12 @@
 (def end "0, the process that has finished." (types/term :end {}))
 
 (defn- action [op channel p q fields]
-  (types/term op (assoc fields :channel (a-channel channel) :from (a-name p) :to (a-name q) :then end)))
+  (types/term op
+              (assoc fields
+                     :channel (a-channel channel)
+                     :from (a-name p)
+                     :to (a-name q)
+                     :then end)))
 
 (defn send
   "C[pq!e]"
@@ -92,7 +98,8 @@
   "Single sends and receives in sequence. The last argument may be any process."
   [& steps]
   (reduce (fn [following step]
-            (assoc (expect "one action before another step" #(= end (:then %)) (an-action step)) :then following))
+            (assoc (expect "one action before another step" #(= end (:then %)) (an-action step))
+                   :then following))
           (or (last steps) end)
           (reverse (butlast steps))))
 
@@ -104,10 +111,15 @@
 (defn loop
   "μX(x = e, …).P, where `label` is a keyword and `bindings` is [symbol e …]."
   [label bindings body]
-  (expect "a vector of symbols and expressions in pairs" #(and (vector? %) (even? (count %))) bindings)
+  (expect "a vector of symbols and expressions in pairs"
+          #(and (vector? %) (even? (count %)))
+          bindings)
   (let [variables (vec (take-nth 2 bindings))]
     (run! expression/check-variable variables)
-    (types/term :loop {:label (a-name label) :variables variables :values (vec (take-nth 2 (rest bindings))) :body body})))
+    (types/term :loop {:label (a-name label)
+                       :variables variables
+                       :values (vec (take-nth 2 (rest bindings)))
+                       :body body})))
 
 (defn recur
   "X(e, …), which starts the enclosing loop of that label again."
@@ -199,5 +211,6 @@
   (if-some [model (:entente/model (meta x))]
     (if (:program model)
       (@report-text model)
-      (throw (malformed "The report has no program to show: its analysis ended before the first step.")))
+      (throw (malformed "The report has no program to show: "
+                        "its analysis ended before the first step.")))
     (str (expect "a term, a program or a report of g/check" #(= ::term (type %)) x))))

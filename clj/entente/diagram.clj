@@ -1,12 +1,12 @@
 (ns entente.diagram
-  "Pictures of protocols and of runs. See docs/diagrams.md.
+  "Draws protocols and runs. See docs/diagrams.md.
 
-  dot, mermaid and render draw the least deterministic state machine of a
-  protocol, its keyword, a machine or a monitor. They take the options
-  :in-flight, :max-states and :history of entente.spec.lts/lts.
+  dot, mermaid and render draw the smallest deterministic state machine of a protocol, its keyword,
+  a machine or a monitor. They take the options :in-flight, :max-states and :history of
+  entente.spec.lts/lts.
 
-  A monitor's state is marked. If no one state of the machine fits it, as after a
-  payload that matched several sorts, the picture is of what it still allows."
+  A monitor's current state is marked. After a payload that matched several sorts, no single state
+  may fit. The picture then shows what the monitor still allows."
   (:require
    [clojure.java.io :as io]
    [entente.impl.tools.diagram.drawing :as drawing]
@@ -41,9 +41,11 @@
   (graphviz/render (dot protocol (select-keys options machine/options)) (io/file file) options))
 
 (defn sequence-diagram
-  "A run as the text of a Mermaid sequence diagram. x is a trace, as
-  entente.explore takes them; a result of its follow, samples or difference; one
-  failed check of entente.lint; a finding or a cast of entente.gradual/check, or
-  its report, for the gravest finding; or an exception that Entente threw."
+  "A run as the text of a Mermaid sequence diagram. x is one of:
+
+  - a trace, as entente.explore takes them, or a result of its follow, samples or difference
+  - one failed check of entente.lint
+  - a finding or a cast of entente.gradual/check, or its report, whose gravest finding is drawn
+  - an exception that Entente threw"
   [x]
-  (sequence/mermaid (events/story x)))
+  (sequence/mermaid (events/scenario x)))

@@ -1,13 +1,12 @@
 (ns entente.explore
-  "Questions about a protocol, for the REPL. See docs/lint.md.
+  "Answers questions about a protocol's runs, at the REPL. See docs/lint.md.
 
-  Each function takes a protocol, its keyword, or a state machine, and the
-  options :in-flight, :max-states and :history of entente.spec.lts/lts.
+  Each function takes a protocol, its keyword, or a state machine. It also takes the options
+  :in-flight, :max-states and :history of entente.spec.lts/lts.
 
-  An action comes back as a map of :type (:sync, :send, :receive, :close, or :any
-  for the wildcard), :sender, :receiver and, for a put, :sort. In a trace it may
-  also be a label, or a vector such as [:sync p q payload] or [:close p q]. A put
-  with neither sort nor payload stands for any."
+  An action comes back as a map of :type (:sync, :send, :receive, :close, or :any for the wildcard),
+  :sender, :receiver and, for a put, :sort. In a trace it may also be a label, or a vector such as
+  [:sync p q payload] or [:close p q]. A put with neither sort nor payload stands for any put."
   (:require
    [clojure.string :as str]
    [entente.impl.spec.role :as role]
@@ -22,10 +21,14 @@
   (if (machine/machine? protocol) protocol (machine/deferred protocol options)))
 
 (defn follow
-  "Follows a trace as far as the protocol allows. Returns :allowed?; :trace, the
-  part that was allowed; :refused, the action after that, if any; and, for the
-  end of :trace, :accepting? and the :expected actions. entente.gradual/explain
-  words it. The protocol may be unbounded."
+  "Follows a trace as far as the protocol allows. The protocol may be unbounded. Returns a map,
+  which entente.gradual/explain can put into words:
+
+  :allowed?    whether the whole trace is allowed
+  :trace       the part that is allowed
+  :refused     the action after that part, if any
+  :accepting?  whether the protocol may stop after that part
+  :expected    the actions that are possible after that part"
   [protocol trace & {:as options}]
   (arguments/check-options options machine/options)
   (walk/follow (unbuilt protocol options) trace))
@@ -51,8 +54,8 @@
   (walk/samples (unbuilt protocol options) seed (:count options 5) max-length))
 
 (defn view
-  "One role's own view: the least state machine of its actions and the closes of
-  the channels that it takes from. Draw, lint or explore it like a protocol."
+  "The protocol as one role sees it. This is the smallest state machine of the role's own actions
+  and of the closes of the channels that it takes from. Draw, lint or explore it like a protocol."
   [protocol role & {:as options}]
   (arguments/check-options options machine/options)
   (machine/using
@@ -60,15 +63,17 @@
     (fn [machine]
       (let [role-name (role/role-name role)
             {:keys [actions]} (machine/summary machine)
-            roles (into (sorted-set) (comp (mapcat (juxt :sender :receiver)) (remove nil?)) actions)]
+            roles (into (sorted-set)
+                        (comp (mapcat (juxt :sender :receiver)) (remove nil?))
+                        actions)]
         (when-not (or (roles role-name) (some #{{:type :any}} actions))
           (throw (arguments/invalid role-name (str "takes no part in the protocol. Its roles are "
                                                    (str/join ", " (take 20 roles)) "."))))
         (machine/minimal machine role-name options)))))
 
-(defn- shortest-difference [old new options hopeful?]
+(defn- shortest-difference [old new options optimistic?]
   (let [[old-actions new-actions] (map (comp :actions machine/summary) [old new])
-        found (machine/difference old new (cover/cover old-actions new-actions hopeful?) options)
+        found (machine/difference old new (cover/cover old-actions new-actions optimistic?) options)
         run (mapv (fn [[label index]] ((cover/cases (old-actions label)) index)) (:run found))]
     (cond
       (nil? found) nil
@@ -76,17 +81,18 @@
       :else {:new :goes-on :trace run})))
 
 (defn- surest-difference [old new options]
-  (when-let [possible (and (not (machine/same-protocol? old new)) (shortest-difference old new options false))]
+  (when-let [possible (and (not (machine/same-protocol? old new))
+                           (shortest-difference old new options false))]
     (or (shortest-difference old new options true) (assoc possible :certain? false))))
 
 (defn difference
-  "nil if new allows every run of old. Otherwise a shortest run that tells them
-  apart: a :trace that both allow, after which :new either :refuses the action
-  under :refused, or :goes-on where old may stop.
+  "Gives nil if `new` allows every run of `old`. Otherwise it gives a shortest run that tells them
+  apart, with the :trace that both allow. Then :new is :refuses if only `old` allows the action
+  under :refused, or :goes-on if only `old` may stop there.
 
-  A wider class, set or s/like allows the payloads of a narrower one. If a
-  difference rests on sorts that cannot be compared, such as two functions or
-  one that reads a bound payload, it has :certain? false."
+  A wider class, set or s/like allows the payloads of a narrower one. Some sorts cannot be compared,
+  such as two functions, or one that reads a bound payload. A difference that rests on those has
+  :certain? false."
   [old new & {:as options}]
   (arguments/check-options options machine/options)
   (machine/using old options

@@ -1,8 +1,9 @@
 (ns entente.lint
-  "Checks of a whole protocol, in CTL with past. See docs/lint.md.
+  "Checks properties of a whole protocol, such as that every run ends. See docs/lint.md.
 
-  A formula speaks of a position: a state together with the action that entered
-  it. A run is infinite, or ends where the protocol may stop or is stuck."
+  A property is a formula of the temporal logic CTL, with operators for the past. It is true or
+  false of a position, which is a state together with the action that entered it. A run is infinite,
+  or ends where the protocol may stop or is stuck."
   (:refer-clojure :exclude [and not or send])
   (:require
    [entente.impl.tools.lint.check :as check]

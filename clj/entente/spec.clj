@@ -1,9 +1,9 @@
 (ns entente.spec
-  "The protocol language.
+  "The language in which protocols are written. See docs/protocols.md.
 
-  A protocol is a value that prints as its source. Its expressions are ordinary
-  Clojure. They run when a part is first needed, maybe more than once, so they
-  must be pure. Mistakes throw :entente/invalid-protocol."
+  A protocol is a value that prints as its source. Its expressions are ordinary Clojure. They run
+  when a part is first needed, and maybe more than once, so they must be pure. Mistakes throw
+  :entente/invalid-protocol."
   (:refer-clojure :exclude [* + cat count disj empty? let loop])
   (:require
    [clojure.core :as core]
@@ -83,8 +83,8 @@
   "Nothing: the protocol may stop here.")
 
 (defform any ([] [roles])
-  "One action of any kind between two different ones of the roles. With no
-  argument, any one action at all.")
+  "One action of any kind between any two of the roles. With no argument, any one
+  action at all.")
 
 (defform cat ([& parts])
   "The parts in order, even if they share no role.")
@@ -99,8 +99,8 @@
   "The parts interleaved in any way.")
 
 (defform causal ([& body])
-  "cat in which, at any depth, only actions that share an acting role keep their
-  order. A dequeue still follows its own enqueue.")
+  "Like cat, but only actions that share an acting role keep their order. This holds at
+  any depth of the body. A dequeue still follows its own enqueue.")
 
 (defform * ([& body])
   "The body zero or more times.")
@@ -136,12 +136,13 @@
   "A named recursion point, for recur in any position.")
 
 (defform recur ([name & values])
-  "Goes on as the enclosing loop of that name. With no action before it, it adds nothing.")
+  "Starts the enclosing loop of that name again. If no action has happened since the
+  loop last started, this adds no runs.")
 
 (defform bind ([[name message] & body])
-  "The message, a --> or -->>, and then the body, whose sorts may read its
-  payload by name. Nothing else may. The name may be a destructuring form, and
-  more pairs may follow the first.")
+  "The message, which is a --> or a -->>, and then the body. The sorts in the body may
+  read the message's payload by name, but nothing else may. The name may be a
+  destructuring form, and more pairs may follow the first.")
 
 (defform session ([k args])
   "A call of the protocol that defsession named k. (::k arg...) is short for it.")
@@ -186,7 +187,8 @@
   "The set of all subsets."
   [items]
   (when (< 20 (bounded-count 21 items))
-    (throw (error/limit "s/power-set takes at most 20 items. Choose them one at a time with s/?." nil)))
+    (throw (error/limit "s/power-set takes at most 20 items. Choose them one at a time with s/?."
+                        nil)))
   (reduce (fn [subsets item] (into subsets (map #(conj % item)) subsets)) #{#{}} items))
 
 ;;; Built-in protocols

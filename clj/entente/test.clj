@@ -1,5 +1,5 @@
 (ns entente.test
-  "Assertions for clojure.test on reports from `g/check`, which fail with the explanation.
+  "Assertions for clojure.test about reports from `g/check`. A failure prints the explanation.
 
       (is (proved? (g/check [k ::relay] ...)))
       (is (no-findings? (g/check [] ...)))"
@@ -12,7 +12,8 @@
 (defn- checked [report]
   (if (and (map? report) (vector? (:findings report)))
     report
-    (throw (IllegalArgumentException. (str "Expected a report from g/check, but got " (or (class report) "nil"))))))
+    (throw (IllegalArgumentException. (str "Expected a report from g/check, but got "
+                                           (or (class report) "nil"))))))
 
 (defn proved?
   "True if the report has no cast and no finding."
@@ -23,14 +24,18 @@
   "True if the report has no finding, and the checker did not run out of budget
   before it could find one. Casts are allowed."
   [report]
-  (and (empty? (:findings (checked report))) (not (:exhausted? report)) (not= :rejected (:verdict report))))
+  (and (empty? (:findings (checked report)))
+       (not (:exhausted? report))
+       (not= :rejected (:verdict report))))
 
 (defn ^:no-doc judge
   "Reports to clojure.test whether `pred` holds of `report`."
   [pred report form message]
   (let [holds? (pred report)]
     (test/do-report {:type (if holds? :pass :fail)
-                     :message (if holds? message (str (some-> message (str "\n")) (explain/text report)))
+                     :message (if holds?
+                                message
+                                (str (some-> message (str "\n")) (explain/text report)))
                      :expected form
                      :actual (select-keys report [:verdict :complete?])})
     holds?))

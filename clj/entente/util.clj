@@ -1,8 +1,8 @@
 (ns entente.util
-  "Networks of channels: rings, stars and meshes.
+  "Builds networks of channels: rings, stars and meshes.
 
-  A network is a function. With no arguments it gives a map from [from to] to
-  the channel, and with two ids that channel, or nil if there is none."
+  A network is a function. (network from to) gives the channel between two ids, or nil if there is
+  none. (network) gives a map from each [from to] to its channel."
   (:require
    [entente.async :as a]
    [entente.impl.spec.role :as role]))
@@ -22,7 +22,8 @@
 
 (defn- check-ids [shape ids]
   (when-not (and (next ids) (apply distinct? ids))
-    (refuse "A " shape " needs two or more ids, all different, not " (pr-str (vec (take 10 ids))) ".")))
+    (refuse "A " shape " needs two or more ids, all different, not " (pr-str (vec (take 10 ids)))
+            ".")))
 
 (defn- both-ways [pairs]
   (mapcat (fn [[p q]] [[p q] [q p]]) pairs))
@@ -73,7 +74,8 @@
   (map (fn [from] (network from to)) froms))
 
 (defn- role-of
-  "A keyword or a string takes the id as its index."
+  "The role for an id. A keyword or a string takes the id as its index, and a function as its
+  argument."
   [role & id]
   (if (or (keyword? role) (string? role)) (role/role role id) (apply role id)))
 

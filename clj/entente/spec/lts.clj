@@ -1,7 +1,8 @@
 (ns entente.spec.lts
-  "A protocol's whole state machine. See docs/lint.md.
+  "Builds, compares, reads and writes a protocol's whole state machine. See docs/lint.md.
 
-  Apart from lts?, whatever takes a machine also takes a protocol or its keyword."
+  Such a machine is also called a labelled transition system (LTS). Every function that takes one,
+  except lts?, also takes a protocol or its keyword."
   (:require
    [clojure.java.io :as io]
    [entente.impl.tools.lts.arguments :as arguments]

@@ -4,7 +4,6 @@
   Callers use the methods of entente.impl.bridge.Native directly. Those throw the core's errors
   as ex-info with :reason :entente/invalid-protocol or :entente/limit."
   (:require
-   [clojure.string :as str]
    [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.bridge Handle Loader)
@@ -20,27 +19,17 @@
 (def ^:private write-str (lazy/resolved 'clojure.data.json/write-str))
 (def ^:private read-str (lazy/resolved 'clojure.data.json/read-str))
 
-;; A Java string may hold half of a surrogate pair. UTF-8 cannot, and writes every such half as "?",
-;; which would make two names one. So a half crosses as U+FDD0 and its four hex digits. Unicode
-;; keeps U+FDD0 for internal use; where a text has one that looks like an escape, it is escaped too.
-(def ^:private needs-escape
-  #"([\x{10000}-\x{10ffff}])|\p{Cs}|\ufdd0(?=d[89a-f][0-9a-f]{2}|fdd0)")
-
-(def ^:private escape #"\ufdd0(d[89a-f][0-9a-f]{2}|fdd0)")
-
-(defn- plain?
-  "Whether the text surely needs no escape. It is much quicker than the pattern."
-  [^String text]
-  (loop [index (dec (.length text))]
-    (or (neg? index)
-        (and (< (int (.charAt text index)) 0xD800) (recur (dec index))))))
+(def ^:private escape (lazy/resolved 'entente.impl.bridge.surrogates/escape))
+(def ^:private unescape (lazy/resolved 'entente.impl.bridge.surrogates/unescape))
 
 (defn utf8
-  "Text as bytes for the core. Different texts give different bytes."
-  ^bytes [text]
-  (let [escaped (fn [[[unit] whole-pair]] (or whole-pair (format "\ufdd0%04x" (int unit))))
-        ^String text (if (plain? text) text (str/replace text needs-escape escaped))]
-    (.getBytes text StandardCharsets/UTF_8)))
+  "Text as bytes for the core. Lone surrogates are escaped, so different texts stay different."
+  ^bytes [^String text]
+  (loop [index (dec (.length text))]
+    (cond
+      (neg? index) (.getBytes text StandardCharsets/UTF_8)
+      (< (int (.charAt text index)) 0xD800) (recur (dec index))
+      :else (.getBytes ^String (@escape text) StandardCharsets/UTF_8))))
 
 (defn file-text
   "The core's bytes as text for a file. The escapes stay, so that a file keeps names apart too."
@@ -51,9 +40,7 @@
   "The inverse of `utf8`."
   ^String [encoded]
   (let [escaped (file-text encoded)]
-    (if (neg? (.indexOf escaped 0xFDD0))
-      escaped
-      (str/replace escaped escape #(str (char (Long/parseLong (second %) 16)))))))
+    (if (neg? (.indexOf escaped 0xFDD0)) escaped (@unescape escaped))))
 
 (defn encode
   "Data as JSON bytes. A keyword is written as its name."

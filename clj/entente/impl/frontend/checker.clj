@@ -1,5 +1,9 @@
 (ns entente.impl.frontend.checker
-  "Runs the Rust checker on a program, and serves its requests."
+  "Runs the Rust checker on a program, and answers its requests until it has a result.
+
+  The checker never calls back into the JVM. When it lacks a protocol's body, a process's next state
+  or the sorts that a payload matches, it returns a batch of requests, and is called again with the
+  answers."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.automaton :as automaton])
@@ -19,7 +23,7 @@
           (native/own (Native/checkerNew all (native/encode program)))))))
 
 (defn- answer-each
-  "Each request merged with its answer, up to the first that gets nil."
+  "Merges each request with its answer. It stops at the first request whose answer is nil."
   [answer requests]
   (into [] (comp (map #(some->> (answer %) (merge %))) (take-while some?)) requests))
 
@@ -47,7 +51,7 @@
     (assoc answers :tables (some-> (:drain host) (apply [])))))
 
 (defn- with-full-monitor
-  "The result with a protocol's links all on, and no residual."
+  "Changes a result so that the monitor of one protocol sees every action and uses no residual."
   [result links protocol]
   (let [turn-on (fn [{:keys [link mode] :as entry}]
                   (cond-> entry
@@ -58,7 +62,8 @@
         (update :plan #(mapv turn-on %)))))
 
 (defn- finish [automata host checker result]
-  (let [program #(let [encoded (Native/checkerProgram (long checker))] (delay (native/decode encoded)))
+  (let [program #(let [encoded (Native/checkerProgram (long checker))]
+                   (delay (native/decode encoded)))
         ;; A protocol that reads its history must see every action.
         needs-history? #(and (nth (:residuals result) %) (automaton/history? (nth automata %)))]
     (cond-> (reduce #(with-full-monitor %1 (:links @(program)) %2)
@@ -67,11 +72,12 @@
       (:program? host) (assoc :program (program)))))
 
 (defn explore
-  "The checker's result for program, whose protocol ids are positions in automata.
-  A map among them is a complete protocol in the JSON format, and needs :elide false.
-  docs/checker-internals.md has the formats.
+  "Runs the checker on a program, and gives its result. docs/checker-internals.md has the formats.
 
-  host builds the rest of a program on demand, and is nil for a complete one:
+  The program's protocol ids are positions in `automata`. In place of an automaton there may be a
+  complete protocol in the JSON format, as a map; the program must then have :elide false.
+
+  `host` is nil if the program is complete. Otherwise it builds the rest on demand:
 
     :edge      (fn [state branch input]) -> state; input is :done, :closed or a payload
     :slot      (fn [state j]) -> {:channel c, :to state}
@@ -79,8 +85,8 @@
     :drain     (fn []) -> the table entries appended since the last call
     :program?  true adds :program to the result: a delay of it, with every edge found
 
-  The first three return nil once the host's budget is spent, which makes the
-  result incomplete. Throws InterruptedException if the thread is interrupted."
+  The first three return nil once the host's budget is spent, which makes the result incomplete.
+  Throws InterruptedException if the thread is interrupted."
   [automata program host]
   (with-open [owner (new-checker automata (assoc program :lazy (some? (:edge host))))]
     (native/with-unshared-handle [checker owner]

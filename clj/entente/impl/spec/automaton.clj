@@ -1,5 +1,8 @@
 (ns entente.impl.spec.automaton
-  "A protocol's automaton in the core, shared by all its monitors and checks."
+  "Gives each protocol its automaton, which is the state machine that the Rust core builds for it.
+
+  The core builds states on demand, and all monitors and checks of a protocol share them. So
+  automata are cached here, and `automaton` gives the same object for the same protocol."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.encode :as encode]
@@ -16,7 +19,8 @@
 
 (set! *warn-on-reflection* true)
 
-;; `uses` is an atom of the survey's result, and `residuals` is for entente.impl.runtime.monitor.
+;; `uses` is an atom that caches survey/channel-uses. Monitors cache their residuals in the atom
+;; `residuals`. `used` says that the automaton was looked up since the cache last made room.
 (deftype Automaton [^Protocol protocol ^Tables tables uses residuals ^AtomicBoolean used])
 
 (defn automaton? [x]
@@ -38,8 +42,10 @@
   [automaton]
   (.-handle (tables automaton)))
 
-(defn history? [automaton]
-  (.-traced? (tables automaton)))
+(defn history?
+  "Whether the automaton keeps the history that &hist reads."
+  [automaton]
+  (.-history? (tables automaton)))
 
 (defn label
   "The protocol's keyword as text, or else the start of its source."
@@ -54,7 +60,7 @@
   (.write writer (str "#entente/automaton " (pr-str (label automaton)))))
 
 (defn sort-of [automaton sort-id]
-  ;; Above 20 bits, a space numbers the instances of a sort under s/bind.
+  ;; The low 20 bits name the sort. With the higher ones the core tells apart its uses under s/bind.
   (.get ^SortTable (.-sorts (tables automaton)) (bit-and (long sort-id) 0xFFFFF)))
 
 (defn expand! [automaton call-id history]
@@ -70,17 +76,19 @@
 (defn- survey! [^Automaton automaton strict?]
   (let [own (tables automaton)]
     (locking own
-      (reset! (.-uses automaton) (survey/channel-uses (.-scope own) (protocol automaton) strict?)))))
+      (reset! (.-uses automaton)
+              (survey/channel-uses (.-scope own) (protocol automaton) strict?)))))
 
 (defn buffered?
-  "Whether the protocol, unfolded to a bound, has an enqueue but no handshake for a pair of role names."
+  "Whether the channel between two role names needs a buffer: the protocol has a buffered put on it,
+  and no handshake. A large protocol is unfolded only up to a bound."
   [^Automaton automaton from to]
   (= #{:send} (get (or @(.-uses automaton) (survey! automaton false)) [from to])))
 
 (defn- build [value history?]
   (let [scope (scope/create)
-        traced? (survey/read-ahead! scope value)
-        own (encode/tables scope (or traced? history?))]
+        reads-history? (survey/read-ahead! scope value)
+        own (encode/tables scope (or reads-history? history?))]
     (encode/define-root! own value)
     (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
 
@@ -90,8 +98,8 @@
 (def ^:private ^ConcurrentHashMap cache (ConcurrentHashMap.))
 
 (defn- weight
-  "The bytes in an automaton's native cache, which its tables grow with. One
-  large protocol must not crowd itself out, so this has a ceiling."
+  "What an automaton counts for in the cache: the bytes of its native states, with which its tables
+  grow. There is a ceiling, so that one large protocol cannot evict itself."
   [cached]
   (min (quot (long max-cached-bytes) 4)
        (native/with-unshared-handle [address (handle cached)]
@@ -102,7 +110,8 @@
       (< (long max-cached-bytes) (long (transduce (map weight) + (.values cache))))))
 
 (defn- make-room!
-  "Drops the automata that have not been used again since the last time."
+  "Evicts automata until the cache has room. One that was used since the last pass gets a second
+  chance."
   []
   (while (full?)
     (doseq [[k ^Automaton cached] cache]
@@ -130,9 +139,11 @@
                     built)))))))
 
 (defn automaton
-  "The shared automaton of a protocol value or keyword. It is the same object
-  until something that it has read is redefined, or it has long gone unused.
-  With :on-the-fly false, errors in parts not reached yet are thrown now."
+  "The shared automaton of a protocol value or keyword. It stays the same object until something
+  that it has read is redefined, or until it is evicted after long disuse.
+
+  With :history true it keeps &hist. With :on-the-fly false, mistakes in parts that no run has
+  reached yet are thrown now."
   ([source]
    (if (automaton? source) source (cached source false)))
   ([source {:keys [history on-the-fly]}]

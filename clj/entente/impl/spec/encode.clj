@@ -1,7 +1,10 @@
 (ns entente.impl.spec.encode
-  "Hands bodies to the core as the postfix code of src/protocol/code.rs, and
-  keeps the tables behind its ids. The core says which ids it has dropped, so
-  the tables stay as small as its cache."
+  "Hands a protocol's bodies to the Rust core, as postfix code in an array of ints.
+
+  The core knows roles, sorts and calls only by id. For example, (s/* (s/--> Long \"a\" \"b\")) is
+  sent as an action, with the ids of a, b and Long, followed by a star. The tables here map each id
+  back to its value. The core reports the ids that it has dropped, so the tables stay as small as
+  its cache."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.error :as error]
@@ -17,17 +20,18 @@
 
 (set! *warn-on-reflection* true)
 
-;; The role tables and `sorts` may be read at any time. All else needs this object's lock.
-(deftype Tables [handle scope traced?
+;; Any thread may read the role tables and `sorts` at any time. The rest needs this object's lock.
+;; If `history?`, the protocol may read &hist, and `entries` has each action's entry in it.
+(deftype Tables [handle scope history?
                  ^ConcurrentHashMap role-ids ^ConcurrentHashMap role-names
                  ^SortTable sorts ^HashMap sort-ids
                  ^ArrayList calls ^HashMap call-ids ^ArrayDeque free-calls
-                 ^ArrayList notes ^HashMap note-ids])
+                 ^ArrayList entries ^HashMap entry-ids])
 
 (deftype Call [key node variables])
 
-(defn tables [scope traced?]
-  (Tables. (native/own (Native/protocolNew)) scope traced?
+(defn tables [scope history?]
+  (Tables. (native/own (Native/protocolNew)) scope history?
            (ConcurrentHashMap.) (ConcurrentHashMap.)
            (SortTable.) (HashMap.)
            (ArrayList.) (HashMap.) (ArrayDeque.)
@@ -46,15 +50,18 @@
   (get (.-role-names tables) (long id)))
 
 (defn sort-key [^Sort sort]
-  ;; The value tells the kind, except that a spec looks like a constant or a predicate.
-  (StructuralKey. (.-value sort) (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
+  ;; A spec may have the same value and label as a constant or a predicate, so it is set apart.
+  (StructuralKey. (.-value sort)
+                  (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
 
 (defn- sort-id ^long [^Tables tables ^Sort sort place]
   (let [^HashMap ids (.-sort-ids tables)
         k (sort-key sort)]
     (or (.get ids k)
         (let [_ (sort/check-specs! sort place)
-              id (.add ^SortTable (.-sorts tables) sort (when (= :class (.-kind sort)) (.-value sort)))]
+              id (.add ^SortTable (.-sorts tables)
+                       sort
+                       (when (= :class (.-kind sort)) (.-value sort)))]
           (native/with-unshared-handle [protocol (.-handle tables)]
             (Native/protocolNameSort protocol id (native/utf8 (.-label sort))))
           (.put ids k (long id))
@@ -71,9 +78,11 @@
           (.put ids k id)
           id))))
 
-(defn- history-entry [^Node action]
+(defn- history-entry
+  "An action as an entry of &hist."
+  [^Node action]
   (let [party (fn [text] (zipmap [:name-expr :index-exprs] (role/parts text)))
-        {:keys [kind value label] :as sort} (.-c action)]
+        {:keys [kind value label] :as sort} (.-sort action)]
     {:type (.-op action)
      :predicate (when sort
                   {:expr (if (#{:constant :set} kind)
@@ -81,18 +90,23 @@
                            (try
                              (binding [*read-eval* false] (read-string label))
                              (catch RuntimeException _ label)))})
-     :sender (party (.-a action))
-     :receiver (party (.-b action))}))
+     :sender (party (.-from action))
+     :receiver (party (.-to action))}))
 
-(defn- note-id ^long [^Tables tables ^Node action]
-  (let [^HashMap ids (.-note-ids tables)
-        ^ArrayList notes (.-notes tables)
-        k [(.-op action) (.-a action) (.-b action) (some-> (.-c action) sort-key)]]
+(defn- entry-id ^long [^Tables tables ^Node action]
+  (let [^HashMap ids (.-entry-ids tables)
+        ^ArrayList entries (.-entries tables)
+        k [(.-op action) (.-from action) (.-to action) (some-> (.-sort action) sort-key)]]
     (or (.get ids k)
-        (let [id (long (.size notes))]
-          (.add notes (history-entry action))
+        (let [id (long (.size entries))]
+          (.add entries (history-entry action))
           (.put ids k id)
           id))))
+
+(defmacro ^:private opcode
+  "The number by which the core knows a kind of node."
+  [op]
+  ({:any 1 :action 2 :cat 3 :alt 4 :par 5 :star 6 :plus 7 :causal 8 :call 9 :bind 10} op))
 
 (defn- add-variables! [^IntList code variables]
   (if variables
@@ -100,18 +114,27 @@
     (.add code 0)))
 
 (defn- add-action! [^Tables tables ^IntList code ^Node action kind]
-  (let [^Sort sort (.-c action)]
-    (-> code (.add 2) (.add (long kind)) (.add (role-id tables (.-a action))) (.add (role-id tables (.-b action))))
+  (let [^Sort sort (.-sort action)]
+    (-> code
+        (.add (opcode :action))
+        (.add (long kind))
+        (.add (role-id tables (.-from action)))
+        (.add (role-id tables (.-to action))))
     (when sort
       (.add code (sort-id tables sort (.-place action))))
-    (.add code (if (.-traced? tables) (note-id tables action) 0))
+    (.add code (if (.-history? tables) (entry-id tables action) 0))
     (add-variables! code (when sort (.-reads sort)))))
 
 (defn- add-call! [^Tables tables ^IntList code ^Node call variables]
-  (when (and (.-c call) (not (.-traced? tables)))
-    (throw (error/invalid "This part reads &hist, which could not be seen when the protocol started. Define it with s/defsession, or give a/monitor :history true."
-                          (.-place call))))
-  (-> code (.add 9) (.add (call-id tables call variables)) (.add (if (.-c call) 1 0)))
+  (when (and (.-history? call) (not (.-history? tables)))
+    (throw
+      (error/invalid (str "This part reads &hist, which could not be seen when the protocol "
+                          "started. Define it with s/defsession, or give a/monitor :history true.")
+                     (.-place call))))
+  (-> code
+      (.add (opcode :call))
+      (.add (call-id tables call variables))
+      (.add (if (.-history? call) 1 0)))
   (add-variables! code variables))
 
 (defn- body-code ^ints [^Tables tables call variables history]
@@ -119,22 +142,25 @@
     (tree/visit-body (.-scope tables) call variables history
                      (fn [^Node node detail]
                        (case (.-op node)
-                         :any (.add code 1)
+                         :any (.add code (opcode :any))
                          :sync (add-action! tables code node 0)
                          :send (add-action! tables code node 1)
                          :receive (add-action! tables code node 2)
                          :close (add-action! tables code node 3)
-                         :cat (-> code (.add 3) (.add (long detail)))
-                         :alt (-> code (.add 4) (.add (long detail)))
-                         :par (-> code (.add 5) (.add (long detail)))
-                         :star (.add code 6)
-                         :plus (.add code 7)
-                         :causal (.add code 8)
+                         :cat (-> code (.add (opcode :cat)) (.add (long detail)))
+                         :alt (-> code (.add (opcode :alt)) (.add (long detail)))
+                         :par (-> code (.add (opcode :par)) (.add (long detail)))
+                         :star (.add code (opcode :star))
+                         :plus (.add code (opcode :plus))
+                         :causal (.add code (opcode :causal))
                          :call (add-call! tables code node detail)
-                         :bind (-> code (.add 10) (.add (long detail))))))
+                         :bind (-> code (.add (opcode :bind)) (.add (long detail))))))
     (.toArray code)))
 
-(defn- forget-released! [^Tables tables ^ints released]
+(defn- forget-released!
+  "Drops the ids that the core no longer uses. `released` has the number of calls, then their ids,
+  and then the ids of sorts."
+  [^Tables tables ^ints released]
   (let [^ArrayList calls (.-calls tables)
         ^SortTable sorts (.-sorts tables)]
     (dotimes [index (dec (alength released))]
@@ -151,17 +177,18 @@
   (locking tables
     (let [code (body-code tables (tree/call-of protocol) [] nil)]
       (native/with-unshared-handle [address (.-handle tables)]
-        (Native/protocolDefineRoot address code (boolean (.-traced? tables)))))))
+        (Native/protocolDefineRoot address code (boolean (.-history? tables)))))))
 
 (defn expand!
-  "Gives the core the body of a call. Another thread may have made the request
-  stale; the asker then simply asks again."
-  [^Tables tables id ^ints notes]
+  "Gives the core the body of a call. `entry-ids` is the history, or nil if the call does not read
+  it. If another thread has made the request stale, nothing happens, and the core asks again."
+  [^Tables tables id ^ints entry-ids]
   (locking tables
     (when-let [^Call call (.get ^ArrayList (.-calls tables) (int id))]
-      (let [history (when notes
-                      (mapv #(if (neg? %) {:type :any} (.get ^ArrayList (.-notes tables) (int %))) notes))
+      (let [history (when entry-ids
+                      (mapv #(if (neg? %) {:type :any} (.get ^ArrayList (.-entries tables) (int %)))
+                            entry-ids))
             code (body-code tables (.-node call) (.-variables call) history)]
         (native/with-unshared-handle [protocol (.-handle tables)]
-          (when (Native/protocolDefine protocol (int id) notes code)
+          (when (Native/protocolDefine protocol (int id) entry-ids code)
             (forget-released! tables (Native/protocolReleased protocol))))))))

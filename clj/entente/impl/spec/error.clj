@@ -1,7 +1,10 @@
 (ns entente.impl.spec.error
-  "The errors of the protocol language. A place is the text \"file:line\", or nil."
+  "Makes the exceptions for mistakes in a protocol, and prints the values that they mention.
+
+  A `place` is the text \"file:line\", or nil if that is not known."
   (:require
-   [clojure.string :as str]))
+   [clojure.string :as str]
+   [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
 
@@ -13,7 +16,7 @@
     (pr-str value)))
 
 (defn brief
-  "A value as text of bounded length. It may be an infinite seq."
+  "A value as text of bounded length. The value may be an infinite seq."
   [value]
   (let [text (binding [*print-length* 8 *print-level* 4 *print-meta* false *print-dup* false]
                (pr-str value))]
@@ -36,7 +39,7 @@
   (failure :entente/limit message place {} nil))
 
 (defn placed
-  "What to throw for an exception from a protocol's own expressions."
+  "The exception to throw when one of a protocol's own expressions has thrown. It names the place."
   [^Throwable thrown place]
   (let [{:keys [reason line] :as data} (ex-data thrown)]
     (cond
@@ -46,24 +49,12 @@
       (or line (nil? place)) thrown
       :else (failure reason (ex-message thrown) place data (ex-cause thrown)))))
 
-(defn- edit-distance [a b]
-  (let [next-row (fn [row x]
-                   (reduce (fn [new-row [diagonal above y]]
-                             (conj new-row (min (inc (peek new-row))
-                                                (inc above)
-                                                (if (= x y) diagonal (inc diagonal)))))
-                           [(inc (first row))]
-                           (map vector row (rest row) b)))]
-    (peek (reduce next-row (vec (range (inc (count b)))) a))))
+(def ^:private nearest-name (lazy/resolved 'entente.impl.support.spelling/nearest))
 
 (defn unknown
-  "The error for a name that is not among the known ones, with the nearest of them."
+  "The error for a name that is not among the known ones. It suggests the nearest of them."
   [what wrong known remedy place]
-  (let [distance (fn [candidate]
-                   [(edit-distance (name wrong) (name candidate))
-                    (if (= (namespace wrong) (namespace candidate)) 0 1)
-                    (str candidate)])
-        nearest (some->> (seq known) (map (juxt distance identity)) (sort-by first) first second)]
+  (let [nearest (@nearest-name wrong known)]
     (invalid (str "There is no " what " " wrong ". "
                   (when nearest (str "Did you mean " nearest "? "))
                   remedy)

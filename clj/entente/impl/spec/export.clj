@@ -1,5 +1,7 @@
 (ns entente.impl.spec.export
-  "Writes a protocol in the JSON format that other hosts load."
+  "Writes a protocol in the JSON format that other hosts load, which docs/json.md describes.
+
+  Those hosts cannot run Clojure. So every call is unfolded here, and becomes a named definition."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.encode :as encode]
@@ -19,7 +21,8 @@
 (def ^:private max-forms 3000000)
 
 (def ^:private max-depth
-  "Each form nests two levels of JSON, of which the core reads 127. Deeper ones get a name."
+  "Each form nests two levels of JSON, and the core reads at most 127 levels. A form that is nested
+  deeper than this becomes a definition of its own."
   40)
 
 (defn- variable-name [variable]
@@ -29,7 +32,8 @@
   (cond-> form (seq variables) (assoc :reads (mapv variable-name variables))))
 
 (defn- labeller
-  "A function from a sort to a label that no other sort has. It puts each label's shape in `shapes`."
+  "Gives a function from a sort to a label that no other sort has. That function also puts the
+  sort's shape into `shapes`, under the label."
   [^java.util.Map shapes]
   (let [labels (HashMap.)
         counts (HashMap.)]
@@ -46,12 +50,13 @@
               unique))))))
 
 (defn- too-large! []
-  (throw (error/limit (str "The protocol has more than " max-definitions " different calls or " max-forms
-                           " parts, so it cannot be written out. Bound its parameters.")
+  (throw (error/limit (str "The protocol has more than " max-definitions " different calls or "
+                           max-forms " parts, so it cannot be written out. Bound its parameters.")
                       nil)))
 
 (defn- body-form
-  "The form of a call's body. (refer! call variables) and (define! form) give names."
+  "The JSON form of a call's body. (refer! call variables) gives the name of a call's definition,
+  and (define! form) makes a new definition and gives its name. (tick!) counts a form."
   [scope call variables {:keys [label refer! define! tick!]}]
   (let [stack (ArrayList.)
         pop-parts! (fn [n]
@@ -63,7 +68,8 @@
                 (let [depth (inc (reduce max 0 (map (comp :depth meta) parts)))]
                   (.add stack (if (< depth max-depth)
                                 (with-meta form {:depth depth :reads reads})
-                                (with-meta (with-reads {:op :call :name (define! form)} reads) {:depth 1 :reads reads})))))
+                                (with-meta (with-reads {:op :call :name (define! form)} reads)
+                                           {:depth 1 :reads reads})))))
         reads-of (fn [parts] (into (sorted-set) (mapcat (comp :reads meta)) parts))]
     (tree/visit-body
       scope call variables nil
@@ -72,12 +78,15 @@
         (let [op (.-op item)]
           (case op
             :any (push! {:op :any} nil nil)
-            (:receive :close) (push! {:op op :from (.-a item) :to (.-b item)} nil nil)
-            (:sync :send) (let [{:keys [reads] :as sort} (.-c item)]
-                            (push! (with-reads {:op op :from (.-a item) :to (.-b item) :sort (label sort)} reads) nil reads))
+            (:receive :close) (push! {:op op :from (.-from item) :to (.-to item)} nil nil)
+            (:sync :send) (let [{:keys [reads] :as sort} (.-sort item)
+                                put {:op op :from (.-from item) :to (.-to item) :sort (label sort)}]
+                            (push! (with-reads put reads) nil reads))
             :call (push! (with-reads {:op :call :name (refer! item detail)} detail) nil detail)
             :bind (let [[message body :as parts] (pop-parts! 2)
-                        action (if (= :cat (:op message)) (assoc (first (:parts message)) :op :async) message)]
+                        action (if (= :cat (:op message))
+                                 (assoc (first (:parts message)) :op :async)
+                                 message)]
                     (push! {:op :bind :name (variable-name detail) :action action :parts [body]}
                            parts
                            (disj (reads-of parts) detail)))
@@ -102,8 +111,9 @@
                     (.put definitions new-name form)
                     new-name))
         refer! (fn [^Node call variables]
-                 (when (.-c call)
-                   (throw (error/invalid "A protocol that reads &hist cannot be written as JSON." (.-place call))))
+                 (when (.-history? call)
+                   (throw (error/invalid "A protocol that reads &hist cannot be written as JSON."
+                                         (.-place call))))
                  (let [k (tree/call-key call)]
                    (or (.get names k)
                        (let [new-name (define! nil)]

@@ -1,5 +1,7 @@
 (ns entente.impl.spec.graph
-  "Compiles s/graph: a state machine written out with Aldebaran's labels."
+  "Compiles s/graph, which writes a protocol as a state machine in the Aldebaran notation.
+
+  For example, the edge (0, \"‽(Long,a,b)\", 1) leads from state 0 to state 1 by a handshake."
   (:require
    [clojure.edn :as edn]
    [clojure.string :as str]
@@ -12,7 +14,7 @@
 (def ^:private operators {"‽" :sync "!" :send "?" :receive "C" :close})
 
 (defn- role-name
-  "Indices may be written w[0 1] or w[0][1]."
+  "A role's name in its usual form. A label may write indices as w[0 1] or as w[0][1]."
   [text]
   (-> (str/trim text)
       (str/replace #"\]\s*\[" " ")
@@ -23,13 +25,16 @@
 (defn- parse-label
   "The operator, sort text, sender and receiver, or nil for the wildcard."
   [label place]
-  (let [[_ mark sort from to] (re-matches #"(?s)\s*([‽!?C])\s*\((?:(.*),)?([^,]+),([^,]+)\)\s*" label)
+  (let [[_ mark sort from to] (re-matches #"(?s)\s*([‽!?C])\s*\((?:(.*),)?([^,]+),([^,]+)\)\s*"
+                                          label)
         op (operators mark)]
     (cond
       (= "★" (str/trim label)) nil
-      (and (#{:sync :send} op) (not (str/blank? (or sort "Object")))) [op (str/trim (or sort "Object")) (role-name from) (role-name to)]
+      (and (#{:sync :send} op) (not (str/blank? (or sort "Object"))))
+      [op (str/trim (or sort "Object")) (role-name from) (role-name to)]
       (and op (nil? sort)) [op nil (role-name from) (role-name to)]
-      :else (throw (error/invalid (str "The label " (pr-str label) " is none of ‽(sort,p,q), !(sort,p,q), ?(p,q), C(p,q) and ★.")
+      :else (throw (error/invalid (str "The label " (pr-str label) " is none of ‽(sort,p,q), "
+                                       "!(sort,p,q), ?(p,q), C(p,q) and ★.")
                                   place)))))
 
 (defn- read-sort [text place]
@@ -38,18 +43,20 @@
                 (catch RuntimeException _ nil))]
     (if (= 1 (count forms))
       (first forms)
-      (throw (error/invalid (str "The sort " (pr-str text) " in a label is not one Clojure form.") place)))))
+      (throw (error/invalid (str "The sort " (pr-str text) " in a label is not one Clojure form.")
+                            place)))))
 
 (defn- parse-edge [edge place]
   (let [[from label to] (when (sequential? edge) edge)]
     (when-not (and (nat-int? from) (string? label) (nat-int? to) (= 3 (count edge)))
-      (throw (error/invalid (str "An edge of s/graph is (from \"label\" to), not " (error/brief edge) ".")
+      (throw (error/invalid (str "An edge of s/graph is (from \"label\" to), not "
+                                 (error/brief edge) ".")
                             (source/place edge place))))
     [from (parse-label label (source/place edge place)) to]))
 
 (def ^:private parsed
-  "The edges of a graph's text by their source state. They are text because a
-  large literal does not fit in a method."
+  "A graph's edges, grouped by the state that they leave. The compiled code holds them as text,
+  because a large literal would not fit in a JVM method."
   (memoize (fn [chunks] (group-by first (edn/read-string (str/join chunks))))))
 
 (defn edges-from [chunks state]

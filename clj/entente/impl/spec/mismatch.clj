@@ -1,8 +1,11 @@
 (ns entente.impl.spec.mismatch
-  "Says why a payload is not of a sort."
+  "Words why a payload was refused, such as \"at :ok?: String, expected Boolean\".
+
+  The sorts find the cause, in sort/explain. This namespace only turns that into text, and so is
+  not loaded until a payload is refused."
   (:require
-   [clojure.spec.alpha :as spec]
    [clojure.string :as str]
+   [entente.impl.spec.clojure-spec :as clojure-spec]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.sort :as sort]))
 
@@ -17,65 +20,52 @@
 
 (defn- at [path text]
   (if (seq path)
-    (str "at " (error/brief (if (next path) path (first path))) ": " text)
+    (str "at " (error/brief (if (next path) (vec path) (first path))) ": " text)
     text))
 
-(defn- spec-problem [spec-or-name payload path]
-  (let [{:keys [in pred via] found :val} (first (::spec/problems (spec/explain-data spec-or-name payload)))
-        names (distinct (filter ident? [(peek via) spec-or-name]))]
-    (at (into path in)
-        (str (error/brief found) " fails " (error/brief (spec/abbrev pred))
-             (when (seq names) (str " in spec " (str/join " of " names)))))))
+(defn- expected [found wanted]
+  (str found ", expected " wanted))
 
-(defn- problem
-  "The depth at which the payload stops matching, as a count of parts that matched, and the text."
-  [{:keys [kind value label] :as sort} payload reads payloads path]
-  (let [expected (fn [found wanted] [0 (at path (str found ", expected " wanted))])
-        matches? (fn [[k part]]
-                   (and (contains? payload k)
-                        (try
-                          (sort/matches-with? part (get payload k) reads payloads)
-                          (catch Throwable _ false))))]
-    (cond
-      (and (= :class kind) (= (.getName ^Class value) (some-> payload class .getName)))
-      (expected (type-name payload) (str "another class of that name. After redefining " label ", define the protocol again"))
+(defn- wrong-class [found {:keys [^Class value label]}]
+  (expected (type-name found)
+            (if (= (.getName value) (some-> found class .getName))
+              (str "another class of that name. After redefining " label
+                   ", define the protocol again")
+              label)))
 
-      (= :class kind) (expected (type-name payload) label)
-      (= :valid kind) [0 (spec-problem value payload path)]
+(defn- wrong-form [found parts]
+  (if (map? parts)
+    (expected (type-name found) "a map")
+    (expected (if (vector? found) (str "a vector of " (count found)) (type-name found))
+              (str "a vector of " (count parts)))))
 
-      (and (= :predicate kind) (:reads sort))
-      (let [now (sort/resolved sort reads payloads)]
-        (if (= :constant (:kind now))
-          (expected (error/brief payload) (str (error/brief (:value now)) ", which is " label))
-          (recur now payload reads payloads path)))
-
-      (not= :like kind) (expected (error/brief payload) label)
-      (and (map? value) (not (map? payload))) (expected (type-name payload) "a map")
-
-      (and (vector? value) (not (and (vector? payload) (= (count value) (count payload)))))
-      (expected (if (vector? payload) (str "a vector of " (count payload)) (type-name payload))
-                (str "a vector of " (count value)))
-
-      :else
-      (let [entries (if (map? value) value (map-indexed vector value))
-            {good true [[k part]] false} (group-by matches? entries)]
-        [(inc (count good))
-         (if (contains? payload k)
-           (second (problem part (get payload k) reads payloads (conj path k)))
-           (at path (str "the key " (error/brief k) " is missing")))]))))
+(defn- problem-text [{:keys [found path wanted]}]
+  (let [[cause detail] (if (map? wanted) (first wanted) [:label wanted])]
+    (case cause
+      :label (at path (expected (error/brief found) detail))
+      :instance-of (at path (wrong-class found detail))
+      :form-of (at path (wrong-form found detail))
+      :key (at path (str "the key " (error/brief detail) " is missing"))
+      :value-of (at path (expected (error/brief found)
+                                   (str (error/brief (:value detail))
+                                        ", which is " (:label detail))))
+      :spec (let [problem (clojure-spec/first-problem detail found)]
+              (at (concat path (:path problem)) (:text problem))))))
 
 (defn text
-  "Words a refusal. Each miss is a sort and the bound payloads that it read. Of
-  several shapes, the one that fits best is explained."
+  "Words a refusal. Each of `misses` is a pair of a sort that did not match and the bound payloads
+  that it read. If several are s/like sorts, the one that comes nearest to matching is explained."
   [payload misses]
   (let [labels (str/join " or " (take 5 (distinct (map (comp :label first) misses))))
         explain (fn [[sort payloads]]
                   (try
-                    (problem sort payload (:reads sort) payloads [])
+                    (let [problem (sort/explain sort payload payloads)]
+                      [(:progress problem 0) (problem-text problem)])
                     (catch Throwable _ nil)))
-        [depth best] (first (sort-by (comp - first) (keep explain misses)))]
+        [progress best] (first (sort-by (comp - first) (keep explain misses)))
+        all-of-kind? (fn [kind] (every? #(= kind (:kind (first %))) misses))]
     (cond
-      (and best (or (pos? depth) (not (next misses)))) best
-      (every? #(= :class (:kind (first %))) misses) (str (type-name payload) ", expected " labels)
-      (and best (every? #(= :valid (:kind (first %))) misses)) (str best "; expected " labels)
-      :else (str (error/brief payload) ", expected " labels))))
+      (and best (or (pos? progress) (not (next misses)))) best
+      (all-of-kind? :class) (expected (type-name payload) labels)
+      (and best (all-of-kind? :valid)) (str best "; expected " labels)
+      :else (expected (error/brief payload) labels))))

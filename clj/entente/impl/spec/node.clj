@@ -1,5 +1,10 @@
 (ns entente.impl.spec.node
-  "What the protocol macros expand to: protocol values, and the trees that their bodies build."
+  "The functions that the protocol macros expand to, and the two types that they make.
+
+  A Protocol is the value that users hold: a function that builds a tree when it is needed. The
+  tree is made of Nodes. For example, the tree of (s/* (s/--> Long ::a ::b)) is a :star node over
+  a :sync node. A loop or a call of a definition is a :call node, whose own tree is built only when
+  a run reaches it. So a protocol may be infinite."
   (:require
    [clojure.string :as str]
    [entente.impl.spec.error :as error]
@@ -13,8 +18,14 @@
 
 (set! *warn-on-reflection* true)
 
-;; `body` takes a scope and builds the tree. `site` is what is known without running it:
-;; {:source :place :name :vars :roles [[keyword place]] :calls [[keyword arity place]] :history? :derefs?}
+;; `body` is a function from a scope to the tree. `site` is what the source text alone tells:
+;;   :source :place  the text, and where it is
+;;   :name           the keyword, if the form is a call of a definition
+;;   :vars           the vars that it names
+;;   :roles          [keyword place] for each role keyword in it
+;;   :calls          [keyword arity place] for each call in it
+;;   :history?       whether it reads &hist
+;;   :derefs?        whether it calls deref
 (deftype Protocol [site body ^int hash]
   StructuralKey$Wrapper
   (content [_] body)
@@ -40,32 +51,41 @@
 (defn protocol? [x]
   (instance? Protocol x))
 
-;; op                          a         b     c
-;; :sync :send :receive :close from      to    sort
-;; :cat :alt :par              parts
-;; :star :plus :causal         parts (one)
-;; :call                       function  args  whether it reads the history
-;; :bind                       message   function from the payload's stand-in to the body
-;; :any
-(deftype Node [op a b c place])
+;; Which fields a node has depends on its op. The others are nil.
+;;   :sync :send           from, to, sort
+;;   :receive :close       from, to
+;;   :cat :alt :par        parts
+;;   :star :plus :causal   parts, of which there is one
+;;   :call                 build, args, history?: the body is (build scope arg...), or if
+;;                         history?, (build scope history)
+;;   :bind                 parts, which is just the message; build, a function from the payload's
+;;                         stand-in to the body
+;;   :any                  none
+(deftype Node [op from to sort parts build args history? place])
+
+(defn- action-node [op from to sort place]
+  (Node. op from to sort nil nil nil nil place))
 
 (defn group [op parts]
-  (Node. op parts nil nil nil))
+  (Node. op nil nil nil parts nil nil nil nil))
 
 (def end (group :cat []))
 (def stuck (group :alt []))
-(def wildcard (Node. :any nil nil nil nil))
+(def wildcard (group :any nil))
 
 (defn action [scope op sort from to place]
   (let [from (role/name-in scope from nil place)
         to (role/name-in scope to nil place)]
     (if (identical? op :async)
-      (group :cat [(Node. :send from to sort place) (Node. :receive from to nil place)])
-      (Node. op from to sort place))))
+      (group :cat [(action-node :send from to sort place) (action-node :receive from to nil place)])
+      (action-node op from to sort place))))
 
-(defn any [scope roles place]
+(defn any
+  "The tree of (s/any roles): a choice of every action between two different roles."
+  [scope roles place]
   (when-not (or (nil? roles) (sequential? roles) (set? roles))
-    (throw (error/invalid (str "s/any takes a collection of roles, not " (error/brief roles) ".") place)))
+    (throw (error/invalid (str "s/any takes a collection of roles, not " (error/brief roles) ".")
+                          place)))
   (let [size (bounded-count 1000 roles)
         _ (scope/count-parts! scope (* 4 size size))
         names (distinct (map #(role/name-in scope % nil place) roles))
@@ -73,14 +93,15 @@
     (run! (fn [from]
             (run! (fn [to]
                     (when (not= from to)
-                      (run! #(.add branches (Node. % from to (when (#{:sync :send} %) sort/object) place))
+                      (run! #(let [sort (when (#{:sync :send} %) sort/object)]
+                               (.add branches (action-node % from to sort place)))
                             [:sync :send :receive :close])))
                   names))
           names)
     (group :alt branches)))
 
 (defn each
-  "Runs f on each item, within the limit on parts."
+  "Runs f on each item, and counts each towards the limit on a body's parts."
   [scope items f]
   (reduce (fn [_ item]
             (scope/count-parts! scope 1)
@@ -90,51 +111,58 @@
           items))
 
 (defn call
-  "A body that is built when it is needed, by (f scope arg...)."
+  "A node whose body is built when it is needed, by (f scope arg...)."
   [f args place]
-  (Node. :call f args false place))
+  (Node. :call nil nil nil nil f args false place))
 
 (def unknown-history
-  "What &hist is to a survey, which has no run to follow."
+  "The value of &hist during a survey, which follows no particular run."
   (with-meta [] {::unknown true}))
 
 (defn with-history
-  "A body that is built by (f scope history)."
+  "A node whose body is built when it is needed, by (f scope history)."
   [f place]
-  (Node. :call f [] true place))
+  (Node. :call nil nil nil nil f [] true place))
 
-(defn by-history [history test then else]
+(defn by-history
+  "The tree of an s/if whose test reads &hist. A survey cannot know the answer, and takes both
+  ways."
+  [history test then else]
   (cond
     (identical? history unknown-history) (group :alt [(then) (else)])
     (test) (then)
     :else (else)))
 
 (defn bind [message body place]
-  (Node. :bind message body nil place))
+  (Node. :bind nil nil nil [message] body nil nil place))
 
 (defn session [scope k args place]
   (when-not (keyword? k)
-    (throw (error/invalid (str "A protocol is named by a keyword, not " (error/brief k) ".") place)))
+    (throw (error/invalid (str "A protocol is named by a keyword, not " (error/brief k) ".")
+                          place)))
   (let [{:keys [body site]} (registry/definition scope k (count args) place)]
     (call body args (:place site))))
 
 (defn session-or-lookup
-  "What (k arg...) stands for as a protocol: a call, unless k only picks one from a map."
+  "What (k arg...) means where a protocol is expected. It is a call of the definition k, unless k
+  names no definition and is a key of the first argument."
   [scope k args place]
   (if (and (map? (first args)) (contains? (first args) k) (not (contains? @registry/sessions k)))
     (apply k args)
     (session scope k args place)))
 
 (defn session-value
-  "A call as a protocol value."
+  "The call (k arg...) as a protocol value."
   [k args]
-  (protocol {:source (delay [(if (seq args) (str "(" k " " (str/join " " (map error/brief args)) ")") (str k))])
+  (protocol {:source (delay [(if (seq args)
+                               (str "(" k " " (str/join " " (map error/brief args)) ")")
+                               (str k))])
              :name k
              :calls [[k (count args) nil]]}
     (fn [scope] (session scope k args nil))))
 
 (defn argument
-  "What (head arg...) stands for among values: a role, a protocol, or a lookup."
+  "What (head arg...) means where a value is expected: a role, a protocol, or a lookup in a map."
   [scope head args place]
   (cond
     (or (string? head) (role/declared? head)) (role/applied scope head args place)
@@ -143,7 +171,7 @@
     :else (role/applied scope head args place)))
 
 (defn part
-  "The value of an expression that stands where a protocol should."
+  "The tree or protocol for a value that was given where a protocol is expected."
   [scope value place]
   (cond
     (or (instance? Node value) (protocol? value)) value
@@ -181,7 +209,7 @@
   k)
 
 (defn graph-state
-  "`graph` is a function from a scope and a state to its pairs of an action and a state."
+  "The tree of one state of an s/graph. (graph scope state) gives its edges as [action target]."
   [scope graph state]
   (if-let [edges (seq (graph scope state))]
     (group :alt (mapv (fn [[step to]] (group :cat [step (call graph-state [graph to] nil)])) edges))

@@ -1,9 +1,14 @@
 (ns entente.impl.spec.operand
-  "Compiles what stands inside protocol forms: roles, sorts and plain expressions.
+  "Compiles the operands of protocol forms: roles, sorts and plain Clojure expressions.
 
-  A context has :scope (code for the scope), :locals, :bound (the names that
-  s/bind has in scope), :place, :size (the forms in the current method), and
-  :found, an atom of what the site mentions."
+  These functions and those of entente.impl.spec.syntax pass around a context, `ctx`:
+
+      :scope   the symbol by which the compiled code refers to its scope
+      :locals  the local names that are visible
+      :bound   those of them that s/bind has bound
+      :place   where the current form is
+      :size    a volatile count of the forms in the current JVM method
+      :found   an atom of the roles, calls and derefs seen so far, for the protocol's site"
   (:require
    [clojure.string :as str]
    [entente.impl.spec.error :as error]
@@ -17,7 +22,8 @@
 (def ^:private bound-suffix "__bound-by-entente")
 
 (defn bound-marker
-  "A local that tells macros within an expression that this name is bound."
+  "The name of an extra local that s/bind declares beside `sym`. A protocol macro that is nested in
+  an expression sees it in &env, and so knows that `sym` is bound."
   [sym]
   (symbol (str sym bound-suffix)))
 
@@ -43,7 +49,8 @@
         (update :bound #(apply disj % names)))))
 
 (defn expression
-  "An expression that is evaluated while the protocol is built."
+  "Checks an expression that is evaluated while the protocol is built, and gives it back. It must
+  not read a bound name, since there is no payload yet."
   [{:keys [locals bound place] :as ctx} form]
   (let [own-site? #(:macro (meta (when (source/spec-operator locals %) (resolve (first %)))))
         names (source/symbols form own-site?)]
@@ -57,7 +64,8 @@
   (and (seq? form) (or (keyword? (first form)) (string? (first form)))))
 
 (defn value
-  "An expression, in which (::w 0) is a role and (::k 3) a protocol, also inside literal collections."
+  "Code for an expression in which (::w 0) means a role and (::k 3) a protocol, even inside literal
+  collections."
   [{:keys [scope place] :as ctx} form]
   (let [inner #(value ctx %)]
     (cond
@@ -65,28 +73,33 @@
       `(node/argument ~scope ~(first form) ~(mapv inner (rest form)) ~place)
 
       (or (vector? form) (set? form)) (into (empty form) (map inner) form)
-      (and (map? form) (not (record? form))) (into (empty form) (map (fn [[k v]] [(inner k) (inner v)])) form)
+      (and (map? form) (not (record? form)))
+      (into (empty form) (map (fn [[k v]] [(inner k) (inner v)])) form)
       :else (expression ctx form))))
 
 (defn role
-  "Code that gives a role designator."
+  "Code that gives a role, in any form that role/role-name accepts."
   [{:keys [scope locals] :as ctx} form]
   (let [head (if (seq? form) (first form) form)
         place (source/place form (:place ctx))
         named (source/var-named locals head)]
-    (when (and (keyword? head) (or (not (seq? form)) (and (next form) (every? number? (rest form)))))
+    (when (and (keyword? head)
+               (or (not (seq? form)) (and (next form) (every? number? (rest form)))))
       (note! ctx :roles [head place]))
     (if (and (seq? form)
-             (or (indexed-name? form) (seq? head) (contains? locals head) (and named (not (:macro (meta named))))))
+             (or (indexed-name? form)
+                 (seq? head)
+                 (contains? locals head)
+                 (and named (not (:macro (meta named))))))
       `(role/applied ~scope ~(expression ctx head) ~(mapv #(expression ctx %) (rest form)) ~place)
       (expression ctx form))))
 
 (declare sort-of)
 
 (defn- shape
-  "Compiles the parts of a literal shape one by one, so that each has its own
-  label and only those that read a bound name are hidden from the checker.
-  `head` is that of its s/like, or nil if it is inside another shape."
+  "Code for the literal map or vector of an s/like. Its parts are compiled one by one, so that each
+  has its own label, and the checker can still decide those that read no bound name. `head` is the
+  symbol s/like as it was written, or nil if this shape is inside another."
   [{:keys [locals bound] :as ctx} form head label]
   (let [part #(if (or (map? %) (vector? %)) (shape ctx % nil (source/text %)) (sort-of ctx %))
         parts (if (map? form)
@@ -97,7 +110,8 @@
       `(sort/like ~parts ~label))))
 
 (defn- part-of-payload?
-  "Whether a form is a bound name, or only looks something up in one. What it gives is data, even if it is a set."
+  "Whether a form is a bound name, or only looks something up in one. The result is then compared
+  with =, even if it is a set or a function."
   [bound form]
   (if (seq? form)
     (let [[head from & path] form]
@@ -109,7 +123,8 @@
 
 (defn- check-one-argument! [ctx form]
   (when (not= 2 (count form))
-    (throw (error/wrong-arity (first form) (dec (count form)) [1] (source/place form (:place ctx))))))
+    (throw (error/wrong-arity (first form) (dec (count form)) [1]
+                              (source/place form (:place ctx))))))
 
 (defn sort-of
   "Code that gives a sort."
@@ -126,9 +141,11 @@
                form)]
     (cond
       (= :predicate operator) (recur ctx argument)
-      (and (= :like operator) (or (map? argument) (vector? argument))) (shape ctx argument (first form) label)
+      (and (= :like operator) (or (map? argument) (vector? argument)))
+      (shape ctx argument (first form) label)
       (contains? bound form) `(sort/dependent ~reads sort/equal-to ~label)
-      (part-of-payload? bound form) `(sort/dependent ~reads (fn ~reads (sort/equal-to ~form)) ~label)
+      (part-of-payload? bound form)
+      `(sort/dependent ~reads (fn ~reads (sort/equal-to ~form)) ~label)
       (seq reads) `(sort/dependent ~reads (fn ~reads ~code) ~label)
       (#{:like :valid} operator) code
       :else `(sort/of ~scope ~form ~label ~(or (contains? locals form) (seq? form)) ~(str *ns*)))))

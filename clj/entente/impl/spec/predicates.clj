@@ -1,5 +1,7 @@
 (ns entente.impl.spec.predicates
-  "The predicates of clojure.core that only test a value's class."
+  "Lists the predicates of clojure.core that only test a value's class, such as string?.
+
+  Such a predicate can be decided from a value's type alone, without being called."
   (:import
    (clojure.lang IPersistentMap IPersistentSet IPersistentVector ISeq Keyword Symbol)))
 
@@ -8,7 +10,7 @@
 (def fixed-integers [Long Integer Short Byte])
 
 (def class-tests
-  "By name, the classes whose instances each one accepts."
+  "For the name of each predicate, the classes whose instances it accepts."
   {'associative? [clojure.lang.Associative] 'boolean? [Boolean] 'char? [Character]
    'coll? [clojure.lang.IPersistentCollection] 'decimal? [BigDecimal] 'double? [Double]
    'float? [Double Float] 'fn? [clojure.lang.Fn] 'ifn? [clojure.lang.IFn] 'int? fixed-integers

@@ -1,18 +1,22 @@
 (ns entente.impl.spec.registry
-  "The declared roles and the defined protocols. Each name has a cell of its own,
-  so that redefining one leaves the automata that never read it alone."
+  "Holds the roles that s/defrole has declared and the protocols that s/defsession has defined.
+
+  Each keyword has an atom of its own, called its cell. An automaton remembers which cells it read,
+  so redefining one name makes only the automata that used it out of date."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.scope :as scope]))
 
 (set! *warn-on-reflection* true)
 
+;; A map from keyword to cell. A cell holds the role's name.
 (defonce roles (atom {}))
 
-(defonce ^{:doc "Each cell holds a map from arity to definition."} sessions (atom {}))
+;; A map from keyword to cell. A cell holds a map from arity to definition.
+(defonce sessions (atom {}))
 
 (defn cell!
-  "The cell of a keyword, made if it has none."
+  "The cell of a keyword. It is made if there is none yet."
   [registry k]
   (get (swap! registry update k #(or % (atom nil))) k))
 
@@ -21,13 +25,14 @@
 
 (defn definition [scope k arity place]
   (let [arities (or (look-up sessions scope k)
-                    (throw (error/unknown "protocol" k (keys @sessions) "Define it with s/defsession." place)))]
+                    (throw (error/unknown "protocol" k (keys @sessions)
+                                          "Define it with s/defsession." place)))]
     (or (get arities arity)
         (throw (error/wrong-arity (str "Protocol " k) arity (keys arities) place)))))
 
 (defn reserve-var!
-  "The var for a namespaced keyword's function. It is nil if the name is taken by
-  a definition of the user's, or refers to one outside clojure.core."
+  "Interns the var that will hold a namespaced keyword's function, such as `worker` for ::worker.
+  Gives nil if the user has defined that name, or has referred it from outside clojure.core."
   [k]
   (let [home (or (some-> (namespace k) symbol find-ns) *ns*)
         core (find-ns 'clojure.core)

@@ -1,5 +1,8 @@
 (ns entente.impl.spec.role
-  "Roles, and the many ways to write one."
+  "Roles, which are the participants of a protocol. Inside Entente a role is just its name.
+
+  Users may write a role as a string, a declared keyword, a role value or a function that gives one,
+  and may add indices. So \"w[1]\", (\"w\" 1), (::w 1) and (w 1) can all name the role \"w[1]\"."
   (:require
    [clojure.string :as str]
    [entente.impl.spec.error :as error]
@@ -22,13 +25,16 @@
 (defn declared? [k]
   (contains? @registry/roles k))
 
-(defn role-fn? [x]
+(defn role-fn?
+  "Whether x is a function that s/defrole interned."
+  [x]
   (and (fn? x) (contains? (meta x) ::keyword)))
 
 (defn- index-text [index base place]
   (if (number? index)
     (str index)
-    (throw (error/invalid (str "An index of the role " base " must be a number, not " (error/brief index) ".")
+    (throw (error/invalid (str "An index of the role " base " must be a number, not "
+                               (error/brief index) ".")
                           place))))
 
 (defn- indexed [^String base indices place]
@@ -42,12 +48,13 @@
         (.concat (.concat base "[") (.concat ^String text "]"))))))
 
 (defn name-in
-  "role-name, with declarations as a scope has read them."
+  "Like role-name, but it reads declarations through a scope, and its errors name the place."
   [scope x indices place]
   (cond
     (string? x) (indexed x indices place)
     (keyword? x) (indexed (or (registry/look-up registry/roles scope x)
-                              (throw (error/unknown "role" x (keys @registry/roles) "Declare it with s/defrole." place)))
+                              (throw (error/unknown "role" x (keys @registry/roles)
+                                                    "Declare it with s/defrole." place)))
                           indices
                           place)
     (role? x) (indexed (str x) indices place)
@@ -59,12 +66,13 @@
                          (catch clojure.lang.ArityException _ nil)))]
             (if (or (role? made) (string? made) (keyword? made))
               (recur scope made nil place)
-              (throw (error/invalid (str (error/brief x) " is not a role. Give a declared keyword, a string or a role value.")
+              (throw (error/invalid (str (error/brief x) " is not a role. Give a declared "
+                                         "keyword, a string or a role value.")
                                     place))))))
 
 (defn role-name
-  "The name, such as \"w[0 1]\", of a string, declared keyword, role value or
-  function that gives one."
+  "The name of a role, such as \"w[0 1]\". x is a string, a declared keyword, a role value, or a
+  function that gives one of these."
   ([x] (name-in nil x nil nil))
   ([x indices] (name-in nil x indices nil)))
 
@@ -82,7 +90,7 @@
     (Role. (name-in scope head args place))))
 
 (defn parts
-  "A role's name without its indices, and those as numbers."
+  "Splits a role's name into its base and its indices: \"w[0 1]\" gives [\"w\" [0 1]]."
   [text]
   (if-let [[_ base indices] (re-matches #"(?s)(.*)\[(-?\d{1,18}(?: -?\d{1,18})*)\]" text)]
     [base (mapv parse-long (str/split indices #" "))]

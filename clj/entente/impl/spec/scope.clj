@@ -1,8 +1,11 @@
 (ns entente.impl.spec.scope
-  "What one automaton has read of the things that can be redefined.
+  "A scope records what one automaton has read from vars, roles and definitions.
 
-  Each is read once, so that bodies expanded later agree with earlier ones, and
-  the automaton can tell when it is out of date."
+  A protocol's bodies are built on demand, perhaps long after it started, and the user may redefine
+  things meanwhile. Each reference is therefore read only once. Later bodies then agree with
+  earlier ones, and comparing the recorded values with today's tells if the automaton is stale.
+
+  A scope also counts the parts of the body that is being built, to stop a runaway one."
   (:refer-clojure :exclude [read])
   (:require
    [entente.impl.spec.error :as error])
@@ -32,7 +35,9 @@
                        reference)))))
     @reference))
 
-(defn current? [^Scope scope]
+(defn current?
+  "Whether every reference still has a value like the one that the scope read."
+  [^Scope scope]
   (reduce-kv (fn [_ reference value]
                (or (StructuralKey/alike value @reference) (reduced false)))
              true

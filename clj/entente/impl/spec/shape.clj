@@ -1,10 +1,15 @@
 (ns entente.impl.spec.shape
-  "Sorts as the shapes by which other hosts judge JSON payloads.")
+  "Writes a sort as a shape: JSON by which a host without Clojure can test JSON payloads.
+
+  For example, (s/like {:id Long}) becomes {\"like\": {\"id\": \"Long\"}}. docs/json.md has the
+  format."
+  (:require
+   [entente.impl.spec.sort :as sort]))
 
 (set! *warn-on-reflection* true)
 
 (def ^:private max-depth
-  "Each like nests two levels of JSON, of which the core reads 127."
+  "Each s/like nests two levels of JSON, and the core reads at most 127 levels."
   60)
 
 (def ^:private class-names
@@ -17,23 +22,26 @@
   (or (text? x) (nil? x) (boolean? x) (int? x) (and (double? x) (Double/isFinite x))))
 
 (defn- written
-  "A keyword keeps its namespace, which JSON encoding would drop."
+  "A keyword as text with its namespace, which JSON encoding would drop. Other scalars stay."
   [scalar]
   (if (keyword? scalar) (str (symbol scalar)) scalar))
 
-(defn- shape-at [depth {:keys [kind value]}]
-  (case kind
-    :class (class-names value)
-    :constant (when (scalar? value) {:const (written value)})
-    :set (when (every? scalar? value) {:set (mapv written (sort-by str value))})
-    :like (when (< depth max-depth)
-            (let [parts (mapv #(shape-at (inc depth) %) (if (map? value) (vals value) value))
-                  names (when (map? value) (map written (keys value)))]
-              (cond
-                (some nil? parts) nil
-                (vector? value) {:like parts}
-                (and (every? string? names) (= (count value) (count (set names)))) {:like (zipmap names parts)})))
-    nil))
+(defn- shape-at [depth sort]
+  (let [shapes-of (fn [parts]
+                    (when (< depth max-depth)
+                      (let [shapes (mapv #(shape-at (inc depth) %) parts)]
+                        (when (every? some? shapes) shapes))))]
+    (sort/decide
+      sort
+      {:instance-of class-names
+       :equal-to #(when (scalar? %) {:const (written %)})
+       :member-of #(when (every? scalar? %) {:set (mapv written (sort-by str %))})
+       :vector-of #(when-let [shapes (shapes-of %)] {:like shapes})
+       :map-with (fn [parts]
+                   (let [names (map written (keys parts))]
+                     (when (and (every? string? names) (= (count parts) (count (set names))))
+                       (when-let [shapes (shapes-of (vals parts))]
+                         {:like (zipmap names shapes)}))))})))
 
 (defn of
   "The shape of a sort, or nil if any part of it has no counterpart in JSON."

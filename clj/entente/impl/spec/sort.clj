@@ -1,5 +1,15 @@
 (ns entente.impl.spec.sort
-  "Payload sorts: making them from values, and matching payloads against them."
+  "Sorts, which say what payloads an action allows: Long, :ok, odd? or (s/like {:id Long}).
+
+  `kinds` defines each kind of sort once. It says how the sort matches a payload at run time, how
+  it explains a mismatch, and how it is decided statically, when there is no payload to look at.
+
+  A sort may read a payload that s/bind has named, as the reply does here:
+
+      (s/bind [n (s/--> Long ::a ::b)] (s/--> (inc n) ::b ::a))
+
+  While the protocol is built, n is a Bound, which stands in for the payload. (inc n) becomes a
+  :dependent sort, and is evaluated at each step with the payloads that the monitor has kept."
   (:refer-clojure :exclude [bound?])
   (:require
    [entente.impl.spec.error :as error]
@@ -8,9 +18,15 @@
 
 (set! *warn-on-reflection* true)
 
-;; `reads` lists the variables of s/bind that it reads. A predicate that reads any is opaque: its
-;; value is a Dependent, not a function.
-(defrecord Sort [kind value label reads])
+;; `payloads` is an array that has the payload of each s/bind variable in the list `reads`.
+(definterface Kind
+  (^boolean matches [sort payload reads payloads])
+  (explain [sort payload reads payloads])
+  (decide [value deciders]))
+
+;; `definition` is the entry of `kinds` for the keyword `kind`, and `value` is what the user wrote,
+;; such as the class. `reads` lists the s/bind variables that the sort reads, or is nil.
+(defrecord Sort [kind ^Kind definition value label reads])
 
 (defmethod print-method Sort [sort ^java.io.Writer writer]
   (.write writer ^String (:label sort)))
@@ -18,8 +34,8 @@
 (defn sort? [x]
   (instance? Sort x))
 
-;; What a name bound by s/bind holds while the protocol is built, when there is no payload yet.
-;; `pick` is nil, or gives the part of the payload that destructuring has named.
+;; Stands in for a payload that s/bind has named. Any use outside a sort throws. If the name comes
+;; from destructuring, `pick` is the function that takes its part out of the payload.
 (deftype Bound [variable symbol pick]
   entente.impl.bridge.StructuralKey$Wrapper
   (content [_] [variable pick])
@@ -30,7 +46,7 @@
   (toString [_] (str symbol))
   (equals [_ _] (throw (error/bound-outside-predicate symbol nil))))
 
-;; `make` takes the values of `names` and gives what to match against.
+;; The value of a :dependent sort. `make` takes the values of `names` and gives the sort to match.
 (deftype Dependent [names make]
   entente.impl.bridge.StructuralKey$Wrapper
   (content [_] [names make]))
@@ -41,15 +57,161 @@
 (defn bound-part [^Bound whole symbol pick]
   (Bound. (.-variable whole) symbol pick))
 
-(def object (Sort. :class Object "Object" nil))
+;;; Matching, explaining and deciding
+
+(defn matches?
+  "Whether a payload is of a sort. A predicate's exception passes through.
+  `payloads` is an array of the bound payloads that the sort reads. If it is left out, a sort that
+  reads any counts as matching."
+  ([sort payload] (or (some? (:reads sort)) (matches? sort payload nil)))
+  ([^Sort sort payload payloads]
+   (.matches ^Kind (.-definition sort) sort payload (.-reads sort) payloads)))
+
+(defn explain
+  "Why a payload is not of a sort, as data for entente.impl.spec.mismatch to put into words.
+
+  The part at fault is :found at :path in the payload. :wanted is what should have been there; it
+  is text, or a map of one key for a more exact cause. :progress grows with the parts that match."
+  [^Sort sort payload payloads]
+  (.explain ^Kind (.-definition sort) sort payload (.-reads sort) payloads))
+
+(defn decide
+  "Decides a sort without a payload. Each sort comes down to one of the tests below. This calls
+  the function that `deciders` has for that test, or else the one for :otherwise, or gives nil.
+
+      :instance-of class    :equal-to value    :member-of set    :satisfies function
+      :map-with {key sort}  :vector-of [sort]
+
+  A spec and a sort that reads a bound payload have no such test, and always go to :otherwise."
+  [^Sort sort deciders]
+  (.decide ^Kind (.-definition sort) (.-value sort) deciders))
+
+(defn- by-test [deciders test value]
+  (when-let [decider (get deciders test (:otherwise deciders))]
+    (decider value)))
+
+(defn- same-form? [parts payload]
+  (if (map? parts)
+    (map? payload)
+    (and (vector? payload) (== (count parts) (count payload)))))
+
+(defn- part-matches? [payload k ^Sort part reads payloads]
+  (let [found (get payload k ::missing)]
+    (and (not (identical? found ::missing))
+         (.matches ^Kind (.-definition part) part found reads payloads))))
 
 (def ^:private spec-valid? (lazy/resolved 'clojure.spec.alpha/valid?))
-(def ^:private spec-registry (lazy/resolved 'clojure.spec.alpha/registry))
+
+(defn- current-value [x ^java.util.List reads ^objects payloads]
+  (if (instance? Bound x)
+    (let [index (if (== 1 (alength payloads)) 0 (.indexOf reads (.-variable ^Bound x)))
+          payload (aget payloads index)]
+      (if-let [pick (.-pick ^Bound x)] (pick payload) payload))
+    x))
+
+(defn- evaluate
+  "The value of a :dependent sort's expression, now that there are payloads."
+  [^Sort sort reads payloads]
+  (let [^Dependent dependent (.-value sort)
+        names (.-names dependent)]
+    (if (== 1 (count names))
+      ((.-make dependent) (current-value (nth names 0) reads payloads))
+      (apply (.-make dependent) (map #(current-value % reads payloads) names)))))
+
+(declare of)
+
+(def ^:private kinds
+  {:class
+   (reify Kind
+     (matches [_ sort payload _ _] (.isInstance ^Class (.-value ^Sort sort) payload))
+     (explain [_ sort payload _ _] {:found payload :wanted {:instance-of sort}})
+     (decide [_ type deciders] (by-test deciders :instance-of type)))
+
+   :constant
+   (reify Kind
+     (matches [_ sort payload _ _] (= (.-value ^Sort sort) payload))
+     (explain [_ sort payload _ _] {:found payload :wanted (.-label ^Sort sort)})
+     (decide [_ constant deciders] (by-test deciders :equal-to constant)))
+
+   :set
+   (reify Kind
+     (matches [_ sort payload _ _]
+       ;; An infinite seq has no hash, so a seq is compared with each member.
+       (if (seq? payload)
+         (boolean (some #(= % payload) (.-value ^Sort sort)))
+         (boolean (contains? (.-value ^Sort sort) payload))))
+     (explain [_ sort payload _ _] {:found payload :wanted (.-label ^Sort sort)})
+     (decide [_ members deciders] (by-test deciders :member-of members)))
+
+   :predicate
+   (reify Kind
+     (matches [_ sort payload _ _] (boolean ((.-value ^Sort sort) payload)))
+     (explain [_ sort payload _ _] {:found payload :wanted (.-label ^Sort sort)})
+     (decide [_ f deciders] (by-test deciders :satisfies f)))
+
+   :valid
+   (reify Kind
+     (matches [_ sort payload _ _] (boolean (@spec-valid? (.-value ^Sort sort) payload)))
+     (explain [_ sort payload _ _] {:found payload :wanted {:spec (.-value ^Sort sort)}})
+     (decide [_ spec deciders] (by-test deciders :otherwise spec)))
+
+   :dependent
+   (reify Kind
+     (matches [_ sort payload reads payloads]
+       ;; The two tests only save making a sort at each step.
+       (let [made (evaluate sort reads payloads)]
+         (if (instance? clojure.lang.AFunction made)
+           (boolean (made payload))
+           (let [^Sort now (if (instance? Sort made) made (of nil made "" false nil))]
+             (.matches ^Kind (.-definition now) now payload reads payloads)))))
+     (explain [_ sort payload reads payloads]
+       (let [^Sort now (of nil (evaluate sort reads payloads) (.-label ^Sort sort) false nil)]
+         (if (identical? :constant (.-kind now))
+           {:found payload :wanted {:value-of now}}
+           (.explain ^Kind (.-definition now) now payload reads payloads))))
+     (decide [_ dependent deciders] (by-test deciders :otherwise dependent)))
+
+   :like
+   (reify Kind
+     (matches [_ sort payload reads payloads]
+       (let [parts (.-value ^Sort sort)]
+         (boolean
+           (and (same-form? parts payload)
+                (reduce-kv #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
+                           true
+                           parts)))))
+     (explain [_ sort payload reads payloads]
+       (let [parts (.-value ^Sort sort)
+             misses (when (same-form? parts payload)
+                      (reduce-kv #(if (try (part-matches? payload %2 %3 reads payloads)
+                                           (catch Throwable _ false))
+                                    %1
+                                    (conj %1 %2))
+                                 []
+                                 parts))
+             k (first misses)
+             ^Sort part (get parts k)]
+         (if misses
+           (assoc (if (contains? payload k)
+                    (-> (.explain ^Kind (.-definition part) part (get payload k) reads payloads)
+                        (update :path conj k))
+                    {:found payload :wanted {:key k}})
+                  :progress (inc (- (count parts) (count misses))))
+           {:found payload :wanted {:form-of parts}})))
+     (decide [_ parts deciders] (by-test deciders (if (map? parts) :map-with :vector-of) parts)))})
+
+;;; Making sorts
+
+(defn- make [kind value label reads]
+  (Sort. kind (kinds kind) value label reads))
+
+(def object (make :class Object "Object" nil))
 
 (defn- class-named [sym home]
   (let [found (when (simple-symbol? sym)
                 (try
-                  (ns-resolve (or (some-> home symbol find-ns) (the-ns 'entente.impl.spec.sort)) sym)
+                  (ns-resolve (or (some-> home symbol find-ns) (the-ns 'entente.impl.spec.sort))
+                              sym)
                   (catch Exception _ nil)))]
     (when (class? found) found)))
 
@@ -57,33 +219,43 @@
   (if (= "java.lang" (.getPackageName type)) (.getSimpleName type) (.getName type)))
 
 (defn of
-  "A value as a sort. `source` is its text; if that is `indirect?`, as a
-  parameter's name is, a value that prints well is labelled as it prints.
+  "The sort that a value stands for.
+
+  `source` is the value's source text, and becomes the label. `indirect?` says that the text only
+  refers to the value, as a parameter's name does; a value that prints well is then its own label.
   `home` names the namespace in which a quoted class name is looked up."
   ([value] (of nil value "a predicate" true nil))
   ([scope value source indirect? home]
    (cond
-     (class? value) (Sort. :class value (if indirect? (class-label value) source) nil)
-     (sort? value) (if indirect? value (Sort. (:kind value) (:value value) source (:reads value)))
-     (var? value) (recur scope (scope/read scope value) (if indirect? (str (symbol value)) source) false home)
+     (class? value) (make :class value (if indirect? (class-label value) source) nil)
+     (sort? value) (if indirect? value (make (:kind value) (:value value) source (:reads value)))
+     (var? value) (recur scope
+                         (scope/read scope value)
+                         (if indirect? (str (symbol value)) source)
+                         false
+                         home)
      (bound? value) (throw (error/bound-outside-predicate value nil))
-     (set? value) (Sort. :set value (if indirect? (error/brief value) source) nil)
-     (and (ifn? value) (not (or (ident? value) (coll? value)))) (Sort. :predicate value source nil)
+     (set? value) (make :set value (if indirect? (error/brief value) source) nil)
+     (and (ifn? value) (not (or (ident? value) (coll? value)))) (make :predicate value source nil)
      :else (if-let [type (when (symbol? value) (class-named value home))]
-             (Sort. :class type (str value) nil)
-             (Sort. :constant value (cond (not indirect?) source (int? value) (str value) :else (error/brief value)) nil)))))
+             (make :class type (str value) nil)
+             (make :constant
+                   value
+                   (cond (not indirect?) source (int? value) (str value) :else (error/brief value))
+                   nil)))))
 
 (defn dependent
-  "The sort that (make value...) gives once the bound ones among `names` have payloads."
-  [names make source]
+  "The sort that (make-sort value...) gives for the values of `names`. If any of them is a Bound,
+  the call is put off until there is a payload."
+  [names make-sort source]
   (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (Sort. :predicate (Dependent. names make) source (vec (distinct variables)))
-    (of nil (apply make names) source false nil)))
+    (make :dependent (Dependent. names make-sort) source (vec (distinct variables)))
+    (of nil (apply make-sort names) source false nil)))
 
 (defn equal-to
   "The sort of just this value, even if it is a set, a class or a function."
   [value]
-  (Sort. :constant value nil nil))
+  (make :constant value nil nil))
 
 (defn like
   "A sort for maps or vectors. The parts are sorts, or values that stand for them."
@@ -97,76 +269,34 @@
                 (map? shape) (update-vals shape part)
                 (vector? shape) (mapv part shape))]
     (when-not value
-      (throw (error/invalid (str "s/like takes a map or a vector, not " (error/brief shape) ".") nil)))
-    (Sort. :like
-           value
-           (or source (error/brief value))
-           (not-empty (into [] (comp (mapcat :reads) (distinct)) (if (map? value) (vals value) value))))))
+      (throw (error/invalid (str "s/like takes a map or a vector, not " (error/brief shape) ".")
+                            nil)))
+    (make :like
+          value
+          (or source (error/brief value))
+          (not-empty
+            (into [] (comp (mapcat :reads) (distinct)) (if (map? value) (vals value) value))))))
 
 (defn like-by-parts
-  "`like` for a shape whose source could stand for several, labelled with its parts."
+  "`like` for a shape that has locals in it. Its source text would not tell one such shape from
+  another, so it is labelled with its parts."
   [shape head]
   (let [text (error/in-full shape)]
     (like shape (if head (str "(" head " " text ")") text))))
 
 (defn valid [spec source]
-  (Sort. :valid spec source nil))
+  (make :valid spec source nil))
 
-(defn parts [{:keys [kind value]}]
-  (when (= :like kind)
-    (if (map? value) (vals value) value)))
+(defn parts
+  "The sorts directly inside a sort."
+  [sort]
+  (decide sort {:map-with vals :vector-of identity}))
+
+(def ^:private check-registered! (lazy/resolved 'entente.impl.spec.clojure-spec/check-registered!))
 
 (defn check-specs!
   "Throws if a sort names a spec that is not registered."
-  [{:keys [kind value] :as sort} place]
-  (when (and (= :valid kind) (ident? value) (not (contains? (@spec-registry) value)))
-    (let [known (remove #(some-> (namespace %) (.startsWith "clojure.")) (keys (@spec-registry)))]
-      (throw (error/unknown "spec" value known "Register it before the protocol is used." place))))
+  [^Sort sort place]
+  (when (identical? :valid (.-kind sort))
+    (@check-registered! (.-value sort) place))
   (run! #(check-specs! % place) (parts sort)))
-
-(defn- current-value [x ^java.util.List reads ^objects payloads]
-  (if (instance? Bound x)
-    (let [payload (aget payloads (if (== 1 (alength payloads)) 0 (.indexOf reads (.-variable ^Bound x))))]
-      (if-let [pick (.-pick ^Bound x)] (pick payload) payload))
-    x))
-
-(defn resolved
-  "The sort that a Dependent stands for. `payloads` has one for each of `reads`."
-  ^Sort [^Sort sort reads payloads]
-  (let [^Dependent dependent (.-value sort)
-        names (.-names dependent)
-        made (if (== 1 (count names))
-               ((.-make dependent) (current-value (nth names 0) reads payloads))
-               (apply (.-make dependent) (map #(current-value % reads payloads) names)))]
-    (if (fn? made)
-      (Sort. :predicate made (.-label sort) nil)
-      (of nil made (.-label sort) false nil))))
-
-(defn matches-with?
-  [^Sort sort payload reads payloads]
-  (let [value (.-value sort)]
-    (case (.-kind sort)
-      :class (instance? value payload)
-      :constant (= value payload)
-      ;; An infinite seq has no hash.
-      :set (if (seq? payload) (boolean (some #(= % payload) value)) (contains? value payload))
-      :predicate (if (instance? Dependent value)
-                   (recur (resolved sort reads payloads) payload reads payloads)
-                   (boolean (value payload)))
-      :valid (boolean (@spec-valid? value payload))
-      :like (and (if (map? value)
-                   (map? payload)
-                   (and (vector? payload) (== (count value) (count payload))))
-                 (reduce-kv (fn [_ k part]
-                              (let [found (get payload k ::missing)]
-                                (or (and (not (identical? found ::missing))
-                                         (matches-with? part found reads payloads))
-                                    (reduced false))))
-                            true
-                            value)))))
-
-(defn matches?
-  "Whether a payload is of a sort. A predicate's exception passes through.
-  Without the array of the bound payloads that it reads, a sort that reads any matches."
-  ([sort payload] (or (some? (:reads sort)) (matches-with? sort payload nil nil)))
-  ([^Sort sort payload payloads] (matches-with? sort payload (.-reads sort) payloads)))

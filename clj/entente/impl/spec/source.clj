@@ -1,5 +1,5 @@
 (ns entente.impl.spec.source
-  "Reading a protocol's source while it is compiled: its text, places and names."
+  "Inspects a protocol's source forms at compile time: their text, places and the names in them."
   (:require
    [clojure.string :as str]
    [entente.impl.spec.error :as error]))
@@ -7,7 +7,7 @@
 (set! *warn-on-reflection* true)
 
 (defn rewrite
-  "prewalk that keeps metadata, and leaves quoted forms and var names alone."
+  "Like prewalk, but it keeps metadata, and does not enter (quote ...) or (var ...)."
   [f form]
   (let [form (f form)
         inner #(rewrite f %)]
@@ -20,12 +20,13 @@
       :else form)))
 
 (defn- as-typed
-  "Undoes what the reader does to #(...)."
+  "Turns the fn* form that the reader makes of #(...) back into what the user typed."
   [form]
   (if (and (seq? form) (= 'fn* (first form)) (vector? (second form)) (= 3 (count form)))
     (let [[_ params body] form
           [fixed [_ more]] (split-with #(not= '& %) params)
-          names (cond-> (zipmap fixed (if (next fixed) (map #(symbol (str "%" (inc %))) (range)) ['%]))
+          names (cond-> (zipmap fixed
+                                (if (next fixed) (map #(symbol (str "%" (inc %))) (range)) ['%]))
                   more (assoc more '%&))]
       (symbol (str "#" (pr-str (rewrite #(if (symbol? %) (get names % %) %) body)))))
     form))
@@ -34,12 +35,12 @@
   (error/in-full (rewrite as-typed form)))
 
 (defn chunks
-  "Text in pieces that fit a class file's constants."
+  "Splits text into pieces that are short enough to be constants in a class file."
   [^String text]
   (mapv #(subs text % (min (count text) (+ % 16000))) (range 0 (count text) 16000)))
 
 (defn place
-  "Where a form is, or else `outer`."
+  "The place of a form, or `outer` if the form has no line number."
   [form outer]
   (if-let [line (:line (meta form))]
     (str (last (str/split (str (or *file* "NO_SOURCE_PATH")) #"[/\\]")) ":" line)
@@ -58,7 +59,7 @@
       (when (var? found) found))))
 
 (defn spec-operator
-  "The name, as a keyword, of the entente.spec var that a form calls."
+  "If a form calls a var of entente.spec, the name of that var as a keyword."
   [locals form]
   (when-let [found (and (seq? form) (var-named locals (first form)))]
     (let [sym (symbol found)]
@@ -70,7 +71,7 @@
     (not (or macro const ('#{clojure.core entente.spec} (some-> ns ns-name))))))
 
 (defn read-vars
-  "The vars that a form may read and a user may redefine, by the symbol that names each."
+  "A map from symbol to var, of the vars that a form may read and that a user may redefine."
   [locals form]
   (into {}
         (keep (fn [sym]
@@ -80,28 +81,32 @@
         (symbols form)))
 
 (defn with-snapshot
-  "Code in which each of the vars has the value that a scope read."
+  "Wraps code so that it sees each of the vars with the value that the scope read."
   [scope vars code]
   (let [local (fn [[sym found]]
                 (let [{:keys [tag arglists]} (meta found)]
                   (cond-> (if (namespace sym) (gensym (name sym)) sym)
-                    (and (class? tag) (not arglists)) (with-meta {:tag (symbol (.getName ^Class tag))}))))
+                    (and (class? tag) (not arglists))
+                    (with-meta {:tag (symbol (.getName ^Class tag))}))))
         locals (zipmap (keys vars) (map local vars))
         renamed (into {} (filter (comp namespace key)) locals)]
     (if (empty? vars)
       code
-      `(let [~@(mapcat (fn [sym] [(locals sym) `(entente.impl.spec.scope/read ~scope (var ~sym))]) (keys vars))]
+      `(let [~@(mapcat (fn [sym] [(locals sym) `(entente.impl.spec.scope/read ~scope (var ~sym))])
+                       (keys vars))]
          ~(cond->> code
             (seq renamed) (rewrite #(if (symbol? %) (get renamed % %) %)))))))
 
 (defn rebinds?
-  "Whether a form has a binding vector of its own for the symbol."
+  "Whether a form binds the symbol anew, with a let, a fn or the like."
   [form sym]
   (some (fn [inner]
           (and (seq? inner)
                (symbol? (first inner))
                (re-matches #"fn\*?|let|loop|for|doseq|(if|when)-(let|some)" (name (first inner)))
                (when-let [bindings (first (filter vector? (take 3 inner)))]
-                 (contains? (symbols (if (str/starts-with? (name (first inner)) "fn") bindings (take-nth 2 bindings)))
+                 (contains? (symbols (if (str/starts-with? (name (first inner)) "fn")
+                                       bindings
+                                       (take-nth 2 bindings)))
                             sym))))
         (tree-seq coll? seq form)))

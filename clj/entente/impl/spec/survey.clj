@@ -1,5 +1,7 @@
 (ns entente.impl.spec.survey
-  "What can be learnt about a whole protocol before it runs."
+  "Looks over a whole protocol before it runs.
+
+  This finds misspelt names before the first action, and tells which channels need a buffer."
   (:require
    [entente.impl.spec.node :as node]
    [entente.impl.spec.registry :as registry]
@@ -13,9 +15,8 @@
 (set! *warn-on-reflection* true)
 
 (defn read-ahead!
-  "Reads into a scope every var, role and definition that a protocol's source
-  names, at any depth, and throws for those that do not exist. Returns whether
-  any part reads &hist."
+  "Reads into a scope every var, role and definition that a protocol's source names, at any depth.
+  Throws if one does not exist. Returns whether any part reads &hist."
   [scope protocol]
   (let [sites (volatile! [])
         references (volatile! [])
@@ -23,7 +24,8 @@
                 (vswap! sites conj site)
                 (run! (fn [[k place]] (role/name-in scope k nil place)) roles)
                 (-> (mapv #(scope/read scope %) vars)
-                    (into (map (fn [[k arity place]] (registry/definition scope k arity place))) calls)))]
+                    (into (map (fn [[k arity place]] (registry/definition scope k arity place)))
+                          calls)))]
     (tree/each-within protocol
       false
       (fn [value]
@@ -34,7 +36,8 @@
           (keyword? value) (do (registry/look-up registry/roles scope value)
                                (vals (registry/look-up registry/sessions scope value)))
           (fn? value) (some-> (meta value) vals)
-          (or (instance? clojure.lang.IRef value) (volatile? value)) (do (vswap! references conj value) nil))))
+          (or (instance? clojure.lang.IRef value) (volatile? value))
+          (do (vswap! references conj value) nil))))
     (when (some :derefs? @sites)
       (run! #(scope/read scope %) @references))
     (boolean (some :history? @sites))))
@@ -48,9 +51,9 @@
 (def ^:private max-nodes 3000000)
 
 (defn channel-uses
-  "A map from [from to] to the kinds of put on that channel, with calls unfolded
-  breadth first to a bound. A call that throws is skipped unless `strict?`: it
-  may never be reached."
+  "A map from [from to] to the kinds of put, :sync or :send, that the protocol has on that channel.
+  Calls are unfolded breadth first, up to a bound. A call that throws is skipped, since a run may
+  never reach it; if `strict?`, the exception passes through."
   [scope protocol strict?]
   (let [uses (HashMap.)
         seen (HashSet.)
@@ -60,7 +63,7 @@
         visit (fn [^Node item detail]
                 (vswap! nodes inc)
                 (case (.-op item)
-                  (:sync :send) (let [pair [(.-a item) (.-b item)]
+                  (:sync :send) (let [pair [(.-from item) (.-to item)]
                                       kinds (.getOrDefault uses pair #{})]
                                   (when-not (kinds (.-op item))
                                     (.put uses pair (conj kinds (.-op item)))
@@ -76,7 +79,7 @@
         (try
           (tree/visit-body scope call variables node/unknown-history visit)
           (catch clojure.lang.ExceptionInfo thrown
-            (when (and strict? (not (.-c call)))
+            (when (and strict? (not (.-history? call)))
               (throw thrown))))
         (recur (inc calls))))
     uses))

@@ -1,8 +1,12 @@
 (ns entente.impl.spec.syntax
-  "Compiles protocol forms to closures that build trees.
+  "Compiles the forms of entente.spec into closures that build trees of nodes.
 
-  The outermost form becomes a protocol value, and the forms directly within it
-  are compiled along with it. Anything else is an ordinary expression."
+  The outermost form becomes a protocol value, and the protocol forms inside it are compiled along
+  with it. Any other form is an ordinary expression. Roughly, (s/* (s/close ::a ::b)) becomes
+
+      (node/protocol site (fn [scope] (node/group :star [(node/action scope :close ...)])))
+
+  entente.impl.spec.operand describes the context, `ctx`, that these functions pass around."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
@@ -23,16 +27,19 @@
 
 (defn- pairs [{:keys [place]} form bindings]
   (when-not (and (vector? bindings) (even? (count bindings)))
-    (throw (error/invalid (str (first form) " needs a vector of names and values, not " (error/brief bindings) ".")
+    (throw (error/invalid (str (first form) " needs a vector of names and values, not "
+                               (error/brief bindings) ".")
                           place)))
   (partition 2 bindings))
 
 (defn- group
-  "A JVM method has room for a few hundred actions, so a large group is spread over functions."
+  "Code for a :cat, :alt or :par of forms. A JVM method has room for only a few hundred actions, so
+  a large group is spread over several functions."
   [{:keys [size] :as ctx} op forms]
   (let [before @size
         parts (if (< 16 (count forms))
-                (mapv #(group ctx op %) (partition-all (max 16 (quot (+ (count forms) 15) 16)) forms))
+                (mapv #(group ctx op %)
+                      (partition-all (max 16 (quot (+ (count forms) 15) 16)) forms))
                 (mapv #(part ctx %) forms))
         code `(node/group ~op ~parts)]
     (if (< (- @size before) 16)
@@ -49,7 +56,7 @@
   (and (not (contains? locals '&hist)) (contains? (source/symbols forms) '&hist)))
 
 (defn- when-reached
-  "Code whose expressions see &hist as it is when the protocol gets there."
+  "If the expressions read &hist, wraps the code so that it runs only when a run gets there."
   [{:keys [scope place] :as ctx} expressions code]
   (if (reads-history? ctx expressions)
     `(node/with-history (fn [~scope ~'&hist] ~code) ~place)
@@ -63,7 +70,8 @@
                (= 4 (count form)) (operand/sort-of ctx (second form))
                :else `sort/object)]
     (when (reads-history? ctx (rest form))
-      (throw (error/invalid "&hist is for conditions and bindings, not for sorts or roles. Bind what you need with s/let."
+      (throw (error/invalid (str "&hist is for conditions and bindings, not for sorts or roles. "
+                                 "Bind what you need with s/let.")
                             place)))
     `(node/action ~scope ~op ~sort ~(operand/role ctx from) ~(operand/role ctx to) ~place)))
 
@@ -84,10 +92,12 @@
                                   (node/group ~op ~parts)))))
 
 (defn- sequential-bindings
-  "The context after the bindings, and for each a target, a name for its whole value, and code."
+  "Compiles bindings as let would. Gives the context after them, and for each binding a vector of
+  its target, a fresh name for its whole value, and its code."
   [ctx form bindings]
   (reduce (fn [[ctx done] [target source]]
-            [(operand/with-locals ctx target) (conj done [target (gensym "value") (operand/value ctx source)])])
+            [(operand/with-locals ctx target)
+             (conj done [target (gensym "value") (operand/value ctx source)])])
           [ctx []]
           (pairs ctx form bindings)))
 
@@ -109,7 +119,8 @@
                                `(if ~test ~then ~else)))))
 
 (defn- loop-local
-  "The local that holds a loop's body. A recur finds it also from within an expression."
+  "The name of the local that holds a loop's function. It is made from the label and the arity, so
+  that an s/recur can find its loop even from inside an ordinary expression."
   [label arity]
   (symbol (str (munge (str label)) "__loop-of-" arity)))
 
@@ -120,25 +131,32 @@
 
 (defn- loop-form [{:keys [scope place] :as ctx} [_ label bindings & forms :as form]]
   (when-not (ident? label)
-    (throw (error/invalid "s/loop needs a name before its bindings, as in (s/loop again [i 0] ...)." place)))
+    (throw (error/invalid "s/loop needs a name before its bindings, as in (s/loop again [i 0] ...)."
+                          place)))
   (let [[inner compiled] (sequential-bindings ctx form bindings)
         local (loop-local label (count compiled))
         shadowed (map #(loop-local label (second %)) (loops-in-scope ctx))
         inner (update inner :locals #(conj (apply disj % shadowed) local))]
     (when-reached ctx bindings
-                  (let-code compiled `(node/call (fn ~local [~scope ~@(map first compiled)] ~(body inner forms))
+                  (let-code compiled `(node/call (fn ~local [~scope ~@(map first compiled)]
+                                                   ~(body inner forms))
                                                  ~(mapv second compiled)
                                                  ~place)))))
 
 (defn- recur-form [{:keys [locals place] :as ctx} [_ label & args]]
   (when-not (ident? label)
-    (throw (error/invalid "s/recur needs the name of its loop, as in (s/recur again (inc i))." place)))
+    (throw (error/invalid "s/recur needs the name of its loop, as in (s/recur again (inc i))."
+                          place)))
   (let [loops (loops-in-scope ctx)
         arities (filter #(contains? locals (loop-local label %)) (map second loops))]
-    (cond
-      (empty? arities) (throw (error/unknown "enclosing s/loop named" label (map first loops) "An s/recur must be inside its s/loop." place))
-      (not-any? #{(count args)} arities) (throw (error/wrong-arity (str "The loop " label) (count args) (set arities) place))
-      :else (when-reached ctx args `(node/call ~(loop-local label (count args)) ~(mapv #(operand/value ctx %) args) ~place)))))
+    (when (empty? arities)
+      (throw (error/unknown "enclosing s/loop named" label (map first loops)
+                            "An s/recur must be inside its s/loop." place)))
+    (when (not-any? #{(count args)} arities)
+      (throw (error/wrong-arity (str "The loop " label) (count args) (set arities) place)))
+    (when-reached ctx args `(node/call ~(loop-local label (count args))
+                                       ~(mapv #(operand/value ctx %) args)
+                                       ~place))))
 
 (defn- destructured-names [pattern]
   (let [written (into #{} (map name) (filter ident? (tree-seq coll? seq pattern)))]
@@ -149,13 +167,16 @@
     (do
       (when-not (and (or (simple-symbol? pattern) (map? pattern) (vector? pattern))
                      (#{:--> :-->>} (source/spec-operator locals message)))
-        (throw (error/invalid "s/bind names the payload of one s/--> or s/-->>, as in (s/bind [x (s/--> Long ::a ::b)] ...)."
+        (throw (error/invalid (str "s/bind names the payload of one s/--> or s/-->>, as in "
+                                   "(s/bind [x (s/--> Long ::a ::b)] ...).")
                               place)))
       (let [whole (gensym "payload")
             names (destructured-names pattern)
             inner (-> ctx (update :locals into names) (update :bound into names))
             local (fn [sym]
-                    [sym `(sort/bound-part ~whole '~sym ~(when-not (= sym pattern) `(fn [~pattern] ~sym)))
+                    [sym `(sort/bound-part ~whole
+                                           '~sym
+                                           ~(when-not (= sym pattern) `(fn [~pattern] ~sym)))
                      (operand/bound-marker sym) nil])]
         `(node/bind ~(part ctx message)
                     (fn [~whole]
@@ -165,9 +186,12 @@
     (body ctx forms)))
 
 (defn- call [{:keys [scope place] :as ctx} constructor k args]
-  (when (and (keyword? k) (vector? args) (or (namespace k) (not-any? (some-fn symbol? coll?) (take 1 args))))
+  (when (and (keyword? k)
+             (vector? args)
+             (or (namespace k) (not-any? (some-fn symbol? coll?) (take 1 args))))
     (operand/note! ctx :calls [k (count args) place]))
-  (when-reached ctx [k args] `(~constructor ~scope ~(operand/expression ctx k) ~(operand/value ctx args) ~place)))
+  (when-reached ctx [k args] `(~constructor ~scope ~(operand/expression ctx k)
+                                            ~(operand/value ctx args) ~place)))
 
 (defn- operator-form
   "Code for a form of the protocol language, or nil for any other."
@@ -207,12 +231,14 @@
     (cond
       (vector? form) (group ctx :cat form)
       (keyword? form) (call ctx `node/session form [])
-      (and (seq? form) (keyword? (first form))) (call ctx `node/session-or-lookup (first form) (vec (rest form)))
-      :else (or (some-> (source/spec-operator locals form) (as-> operator (operator-form ctx operator form)))
+      (and (seq? form) (keyword? (first form)))
+      (call ctx `node/session-or-lookup (first form) (vec (rest form)))
+      :else (or (some-> (source/spec-operator locals form)
+                        (as-> operator (operator-form ctx operator form)))
                 `(node/part ~scope ~(operand/expression ctx form) ~place)))))
 
 (defn- called-name
-  "The keyword of the protocol that a form is a call of."
+  "If a form is a call of a definition, the keyword of that definition."
   [{:keys [locals]} form]
   (let [k (cond
             (= :session (source/spec-operator locals form)) (second form)
@@ -221,7 +247,8 @@
     (when (keyword? k) k)))
 
 (defn- site-and-body
-  "Code for what is known of a body without running it, and for its function."
+  "Code for the two parts of a protocol or a definition: its site, which is what the source text
+  alone tells, and the function that builds its tree."
   [env form params forms]
   (let [scope (gensym "scope")
         ctx (operand/with-locals (operand/context env form scope) params)
@@ -257,7 +284,7 @@
   `(node/define! ~k ~(count params) ~@(site-and-body env form params forms)))
 
 (defn role-form
-  "Code that gives a role designator from ::w, (::w 0), (\"w\" 0) or any expression."
+  "Code that gives a role from ::w, (::w 0), (\"w\" 0) or any expression."
   [env form]
   (operand/role (operand/context env form nil) form))
 

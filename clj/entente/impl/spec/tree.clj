@@ -1,6 +1,8 @@
 (ns entente.impl.spec.tree
-  "Builds the body of a call and visits it in postfix order, without recursion:
-  a protocol made by reduce may be nested a hundred thousand deep."
+  "Builds the body of a call, and visits its nodes in postfix order.
+
+  It keeps a stack of its own and does not recurse, since a protocol that was made with reduce may
+  be nested a hundred thousand deep."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
@@ -15,8 +17,8 @@
 (set! *warn-on-reflection* true)
 
 (defn each-within
-  "Calls f once on each value inside a root. What f returns is searched too,
-  and a lazy seq only if `realize?`."
+  "Calls f once on each value inside `root`, looking into collections and closures. The values that
+  f returns are searched too. An unrealised lazy seq is searched only if `realize?`."
   [root realize? f]
   (let [seen (Collections/newSetFromMap (IdentityHashMap.))
         todo (doto (ArrayList.) (.add root))]
@@ -28,11 +30,11 @@
           (some->> ^java.util.Collection (f value) (.addAll todo)))))))
 
 (defn- variables-read
-  "Those of the variables in scope that a call can reach."
+  "The s/bind variables, out of those in scope, that a call's closure or arguments hold."
   [^Node call variables]
   (when (seq variables)
     (let [found (volatile! #{})]
-         (each-within [(.-a call) (.-b call)]
+         (each-within [(.-build call) (.-args call)]
            true
            #(when (sort/bound? %)
               (vswap! found conj (.-variable ^Bound %))
@@ -44,11 +46,15 @@
   [^Protocol protocol]
   (node/call (.-body protocol) [] (:place (.-site protocol))))
 
-(defn call-key [^Node call]
-  (StructuralKey. (.-a call) (.-b call)))
+(defn call-key
+  "A key that is equal for two calls that would build the same body."
+  [^Node call]
+  (StructuralKey. (.-build call) (.-args call)))
 
-;; A node to visit, or with a height, one whose parts have been visited. `first?` says that no
-;; action comes before it, and `variables` are those that s/bind has in scope.
+;; With a negative `height`, a task is to enter `node`. `parent` is then the op of the group around
+;; it, `first?` says that no action comes before it, and `variables` are those of s/bind in scope.
+;; Otherwise the task is to visit `node`, whose parts are done. `height` is then the number of
+;; results that were on the postfix stack before them, and a bind keeps its variable in `parent`.
 (deftype Task [node parent first? variables ^long height])
 
 (defn- push-parts! [^ArrayDeque tasks ^List parts op first? variables]
@@ -69,7 +75,7 @@
             (do (visit item (or (.-parent task) (- height (.-height task))))
                 (recur (inc (.-height task))))
 
-            ;; A protocol value behind an action waits until it is needed: it may never end.
+            ;; A protocol value may be infinite, so one that follows an action becomes a call.
             (node/protocol? item)
             (let [inner (if (.-first? task) ((.-body ^Protocol item) scope) (call-of item))]
               (scope/count-parts! scope 1)
@@ -83,27 +89,31 @@
                 (:sync :send :receive :close :any) (do (visit item nil) (recur (inc height)))
                 :call (do (visit item (variables-read item variables)) (recur (inc height)))
                 :bind (let [variable (first (remove (set variables) (range)))
-                            body ((.-b item) (Bound. variable nil nil))]
+                            body ((.-build item) (Bound. variable nil nil))]
                         (.push tasks (Task. item variable false nil height))
                         (.push tasks (Task. body nil false (conj (vec variables) variable) -1))
-                        (.push tasks (Task. (.-a item) nil false variables -1))
+                        (.push tasks (Task. (first (.-parts item)) nil false variables -1))
                         (recur height))
-                (do (when-not (and (identical? op (.-parent task)) (case op (:cat :alt :par) true false))
+                ;; A cat directly in a cat is merged into it, and likewise an alt or a par.
+                (do (when-not (and (identical? op (.-parent task))
+                                   (case op (:cat :alt :par) true false))
                       (.push tasks (Task. item nil false nil height)))
-                    (push-parts! tasks (.-a item) op (.-first? task) variables)
+                    (push-parts! tasks (.-parts item) op (.-first? task) variables)
                     (recur height))))))))))
 
 (defn visit-body
-  "Builds a call's body and calls (visit node detail) on each node after its
-  parts. The detail is a group's number of parts, the variables that a call
-  reads, or the variable of a bind. `variables` are those that this call reads."
+  "Builds a call's body, and calls (visit node detail) on each node after its parts. `variables` are
+  the s/bind variables that the call reads.
+
+  The detail of a group is its number of parts. That of a call is the variables that it reads, and
+  that of a bind is its variable."
   [scope ^Node call variables history visit]
   (scope/begin-body! scope)
   (try
-    (let [f (.-a call)
-          args (.-b call)
+    (let [f (.-build call)
+          args (.-args call)
           root (cond
-                 (.-c call) (f scope history)
+                 (.-history? call) (f scope history)
                  (zero? (count args)) (f scope)
                  (== 1 (count args)) (f scope (nth args 0))
                  :else (apply f scope args))]
@@ -112,4 +122,6 @@
     (catch Exception thrown (throw (error/placed thrown (.-place call))))
     (catch AssertionError thrown (throw (error/placed thrown (.-place call))))
     (catch StackOverflowError _
-      (throw (error/limit "Building the protocol overflowed the stack. Recur with s/loop or s/defsession." (.-place call))))))
+      (throw (error/limit
+               "Building the protocol overflowed the stack. Recur with s/loop or s/defsession."
+               (.-place call))))))

@@ -3,8 +3,9 @@
 
 (set! *warn-on-reflection* true)
 
-;; :reload-all redefines Entente's types, but reaches no namespace that was loaded lazily. So all
-;; count as not loaded from here, and :reload-all adds back those that it does reach.
+;; :reload-all redefines Entente's types, but skips the namespaces that were loaded lazily, which
+;; would go on using the old types. So this marks all of Entente's namespaces as not loaded.
+;; :reload-all marks those that it reloads, and the others are loaded again when next needed.
 (when (thread-bound? #'clojure.core/*loaded-libs*)
   (dosync
     (commute (.getRawRoot #'clojure.core/*loaded-libs*)

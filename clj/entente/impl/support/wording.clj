@@ -1,5 +1,5 @@
 (ns entente.impl.support.wording
-  "Short text for payloads, actions and places."
+  "Words payloads, actions and source locations briefly, for error messages and reports."
   (:require
    [clojure.string :as str])
   (:import
@@ -12,7 +12,7 @@
 (def ^:private max-characters 80)
 
 (defn clip
-  "One line of at most n characters."
+  "The text on one line, cut to at most n characters."
   [^String text n]
   (let [long? (> (count text) n)
         end (if long? (dec n) (count text))
@@ -44,21 +44,24 @@
 (defn- show [value depth]
   (let [inside (fn [open close separator show-item]
                  (let [[items more?] (if (< depth max-depth) (known-items value) [[] true])]
-                   (str open (str/join separator (cond-> (mapv show-item items) more? (conj "…"))) close)))
+                   (str open (str/join separator (cond-> (mapv show-item items) more? (conj "…")))
+                        close)))
         part #(show % (inc depth))]
     (cond
       (string? value) (pr-str (subs value 0 (min (count value) max-characters)))
-      (map? value) (inside (if (record? value) (str (.getSimpleName (class value)) "{") "{") "}" ", " #(str (part (key %)) " " (part (val %))))
+      (map? value) (inside (str (when (record? value) (.getSimpleName (class value))) "{") "}" ", "
+                           #(str (part (key %)) " " (part (val %))))
       (vector? value) (inside "[" "]" " " part)
       (set? value) (inside "#{" "}" " " part)
       (coll? value) (inside "(" ")" " " part)
-      (or (nil? value) (number? value) (ident? value) (boolean? value) (char? value) (uuid? value) (class? value))
+      (or (nil? value) (number? value) (ident? value) (boolean? value)
+          (char? value) (uuid? value) (class? value))
       (pr-str value)
       ;; Printing any other object could run its code, or walk all that it holds.
       :else (opaque value))))
 
 (defn payload
-  "Any value, as one short line."
+  "Any value as one short line. It runs none of the value's code, and realises no lazy seq."
   [value]
   (binding [*print-dup* false
             *print-meta* false
@@ -69,7 +72,8 @@
   (str from " → " to))
 
 (defn action
-  "An action that happened, with its :message, or that is expected, with its :sort."
+  "An action in words, such as \"put a → b (7)\". An action that happened has a :message, and one
+  that is expected has a :sort."
   [{:keys [type sender receiver message ^Class collected sort]}]
   (let [detail (cond
                  (some? message) (payload message)
@@ -82,7 +86,7 @@
            (when detail (str " (" detail ")"))))))
 
 (defn debt
-  "An expected action, as what a role has yet to do."
+  "An expected action, worded as what a role has yet to do, such as \"b to take from a\"."
   [{:keys [type sender receiver sort]}]
   (if (nil? sender)
     "any action"
@@ -96,16 +100,18 @@
   (re-find #"[^/\\]*$" (str path)))
 
 (defn at
-  "The end of a line that names a place, if that is known."
+  "The text \"  file:line\" to end a line with, or nil if the file is not known."
   [{:keys [file line]}]
   (when file
     (str "  " (file-name file) (when line (str ":" line)))))
 
 (defn section
-  "A heading and at most `limit` lines under one another, or nil if there are none."
+  "A heading with at most `limit` lines, aligned under one another. It is nil if there are no
+  lines."
   [heading limit lines]
   (when (seq lines)
     (let [hidden (- (count lines) limit)]
       (str (format "\n  %-10s" (str heading ":"))
            (str/join "\n            "
-                     (cond-> (vec (take limit lines)) (pos? hidden) (conj (str "… and " hidden " more"))))))))
+                     (cond-> (vec (take limit lines))
+                       (pos? hidden) (conj (str "… and " hidden " more"))))))))

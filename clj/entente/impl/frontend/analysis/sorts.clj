@@ -1,12 +1,14 @@
 (ns entente.impl.frontend.analysis.sorts
-  "Matches an abstract payload against a protocol's sorts. No predicate of the
-  user's is run: only classes, constants, sets, `like` and the core predicates
+  "Decides whether an abstract payload is of a protocol's sorts, by answering sort/decide's tests.
+
+  No predicate of the user's is run. Only classes, constants, sets, s/like and the core predicates
   that `pure` knows give a sure answer."
   (:require
    [entente.impl.frontend.analysis.globals :as globals]
    [entente.impl.frontend.analysis.pure :as pure]
    [entente.impl.frontend.analysis.types :as t]
-   [entente.impl.frontend.analysis.value :as v])
+   [entente.impl.frontend.analysis.value :as v]
+   [entente.impl.spec.sort :as sort])
   (:import
    (clojure.lang IPersistentMap IPersistentVector)))
 
@@ -25,7 +27,8 @@
     (v/exact? x) [[(contains? members x) x]]
     :else (loop [[member & more] (remove nil? members), x x, found []]
             (if (some? member)
-              (let [{[yes] true [no] false} (group-by first (t/equal-cases x member may-be-anywhere))
+              (let [{[yes] true [no] false} (group-by first
+                                                      (t/equal-cases x member may-be-anywhere))
                     found (cond-> found yes (conj yes))]
                 (if no (recur more (second no) found) found))
               (conj found [false x])))))
@@ -63,13 +66,13 @@
     (not (v/constant? (keys sorts))) (maybe x)
     (map? x) (part-cases sorts x known-part assoc)
     (not (v/unknown? x)) [[false x]]
-    :else (let [sure? (and (t/all-of? x [IPersistentMap]) (every? #(contains? (:entries x) %) (keys sorts)))]
+    :else (let [sure? (and (t/all-of? x [IPersistentMap])
+                           (every? #(contains? (:entries x) %) (keys sorts)))
+                entry (fn [m k] [(get (:entries m) k v/anything)])
+                with-entry (fn [m k part] (v/amend m :entries (assoc (:entries m) k part)))]
             (concat (for [[is-map? as-map] (t/instance-cases x [IPersistentMap])
                           :when is-map?
-                          [matches? :as found] (part-cases sorts
-                                                           as-map
-                                                           #(vector (get (:entries %1) %2 v/anything))
-                                                           #(v/amend %1 :entries (assoc (:entries %1) %2 %3)))
+                          [matches? :as found] (part-cases sorts as-map entry with-entry)
                           :when (or matches? sure?)]
                       found)
                     (when-not sure? [[false x]])))))
@@ -84,14 +87,15 @@
 
     :else [[false x]]))
 
-(defn- cases [{:keys [kind value]} x]
-  (case kind
-    :class (t/instance-cases x [value])
-    :constant (t/equal-cases x (v/summary value) may-be-anywhere)
-    :set (member-cases (v/summary value) x)
-    :predicate (predicate-cases value x)
-    :like (if (map? value) (map-cases value x) (vector-cases value x))
-    (maybe x)))
+(defn- cases [sort x]
+  (sort/decide sort
+               {:instance-of #(t/instance-cases x [%])
+                :equal-to #(t/equal-cases x (v/summary %) may-be-anywhere)
+                :member-of #(member-cases (v/summary %) x)
+                :satisfies #(predicate-cases % x)
+                :map-with #(map-cases % x)
+                :vector-of #(vector-cases % x)
+                :otherwise (fn [_] (maybe x))}))
 
 (defn- variants
   "`x` with each of its first few unknown booleans tried both ways, since sorts

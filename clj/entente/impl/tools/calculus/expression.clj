@@ -1,5 +1,7 @@
 (ns entente.impl.tools.calculus.expression
-  "Data expressions: naturals, booleans, variables, and a few operators."
+  "Types and evaluates the calculus's data expressions, such as (< x 3).
+
+  An expression is a natural, a boolean, a variable, or a call of one of a few operators."
   (:require
    [clojure.string :as str]
    [clojure.walk :as walk]))
@@ -20,7 +22,8 @@
   (IllegalArgumentException. ^String (apply str words)))
 
 (defn sort-of
-  "The t of Γ ⊢ e : t. Throws IllegalArgumentException if there is none."
+  "The data type of e, given the map `gamma` from variables to their types. In the paper's notation
+  it is the t of Γ ⊢ e : t. Throws IllegalArgumentException if e has no type."
   [gamma e]
   (cond
     (boolean? e) :bool

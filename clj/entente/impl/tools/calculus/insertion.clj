@@ -1,5 +1,9 @@
 (ns entente.impl.tools.calculus.insertion
-  "Cast insertion: from marked actions to a program that is any-step safe."
+  "Inserts casts into a calculus program until it is any-step safe.
+
+  A cast puts off a check until run time. If an action is unsafe when its channel has type B, it
+  gets a cast that maps B to ★. The action then type-checks, and the cast fails if a run really gets
+  there."
   (:require
    [clojure.string :as str]
    [entente.impl.tools.calculus.notation :as notation]
@@ -10,7 +14,7 @@
 (set! *warn-on-reflection* true)
 
 (defn describe
-  "A problem as users see it."
+  "A problem from safety/problems, in the form that users see."
   [{:keys [path term trace type]}]
   {:process (inc (long (first path)))
    :action (assoc term :then (types/term :end {}))
@@ -33,7 +37,8 @@
              mappings))
 
 (defn- defer
-  "Makes an action's cast allow it at the type that is at fault, and so fail there."
+  "Extends an action's cast to the type that is at fault. The action is then safe at that type, and
+  its cast fails there at run time."
   [program mappings {:keys [path type]}]
   (let [seen (types/static-type (:channel (get-in (:processes program) path)) type)]
     (assoc-in mappings [path seen] (if (= seen types/wildcard) (types/star seen) types/wildcard))))
@@ -42,7 +47,8 @@
   (reduce #(update-in %1 (cons :processes (:path %2)) dissoc :mark) program actions))
 
 (defn insert-casts
-  "Each round defers one more type at each unsafe action, and the types are finite."
+  "Adds casts, round by round, until no action is unsafe. This ends: each round covers one more type
+  at each unsafe action, and a channel has finitely many types."
   [program]
   (let [marked (filter (comp :mark :term) (typing/nodes program))
         dynamic (filter #(= :dynamic (:mark (:term %))) marked)]

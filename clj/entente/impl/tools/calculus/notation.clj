@@ -1,5 +1,5 @@
 (ns entente.impl.tools.calculus.notation
-  "Writes the calculus in its usual notation."
+  "Prints the calculus's terms in the paper's notation, such as k[ab!1].k[ba?x:Nat]."
   (:require
    [clojure.string :as str]))
 

@@ -1,6 +1,7 @@
 (ns entente.impl.tools.calculus.reduction
-  "The dynamic semantics, rule by rule. It shares nothing with the checker, and
-  so serves as its reference."
+  "The calculus's dynamic semantics: the steps that a program can take, rule by rule.
+
+  It shares no code with the checker, so the tests can use it as the checker's reference."
   (:require
    [entente.impl.tools.calculus.expression :as expression]
    [entente.impl.tools.calculus.types :as types]))
@@ -20,7 +21,8 @@
       :if (-> process (update :test fill) (update :then within) (update :else within))
       :loop (-> process
                 (update :values #(mapv fill %))
-                (update :body substitute (apply dissoc values (:variables process)) (dissoc loops label)))
+                (update :body substitute (apply dissoc values (:variables process))
+                        (dissoc loops label)))
       :recur (assoc (get loops label process) :values (mapv fill (:values process)))
       process)))
 

@@ -1,5 +1,8 @@
 (ns entente.impl.tools.calculus.report
-  "Writes the model behind a report of g/check as a calculus program with its casts."
+  "Shows the program behind a report of g/check in the calculus's notation, with its casts.
+
+  The text has a line for each protocol's type, then one for each process, and then one for each
+  type at which a cast can fail. docs/calculus.md has an example."
   (:require
    [clojure.string :as str]
    [entente.impl.bridge.native :as native]
@@ -18,7 +21,8 @@
     "close" (str "close(" (notation/pair from to) ")")))
 
 (defn- type-text
-  "A protocol's JSON form, in parentheses if it binds less tightly than `context`."
+  "The text of a protocol's JSON form. It has parentheses if it binds less tightly than `context`,
+  which is 0 inside a par, 1 inside an alt, 2 inside a cat and 3 under a star."
   [{:keys [action from op parts sort to] :as form} context]
   (let [texts (fn [level] (map #(type-text % level) parts))
         wrap (fn [level text] (if (< (long level) (long context)) (str "(" text ")") text))
@@ -32,10 +36,12 @@
       "par" (joined 0 " ∥ " "ε")
       "alt" (joined 1 " + " "∅")
       "cat" (joined 2 " · " "ε")
-      ("star" "plus" "optional" "omega") (str (body 3) ({"star" "*" "plus" "⁺" "optional" "ˀ" "omega" "ʷ"} op))
+      ("star" "plus" "optional" "omega")
+      (str (body 3) ({"star" "*" "plus" "⁺" "optional" "ˀ" "omega" "ʷ"} op))
       "causal" (str "causal(" (body 0) ")")
       "bind" (str "bind(" (:name form) " = " (type-text action 0) "; " (body 0) ")")
-      "async" (type-text {:op "cat" :parts [(assoc form :op "send") (assoc form :op "receive")]} context)
+      "async" (type-text {:op "cat" :parts [(assoc form :op "send") (assoc form :op "receive")]}
+                         context)
       "call" (:name form)
       "end" "ε"
       "stuck" "∅"
@@ -43,7 +49,8 @@
 
 (defn- type-lines [k automaton]
   (try
-    (let [{:keys [definitions protocol]} (-> automaton automaton/protocol export/json-bytes native/decode)
+    (let [json (export/json-bytes (automaton/protocol automaton))
+          {:keys [definitions protocol]} (native/decode json)
           alias? (and (= "call" (:op protocol)) (= 1 (count definitions)))
           only (when alias? (val (first definitions)))]
       (if (and only (not-any? #(= "call" (:op %)) (tree-seq :parts :parts only)))
@@ -59,7 +66,7 @@
   (if (next automata) (str "k" (inc (long protocol))) "k"))
 
 (defn- fault
-  "Where a doubt arises: the communications before it, and what the type then allows."
+  "Describes where a cast can fail: the communications before it, and what the type then allows."
   [{:keys [links]} {:keys [expected link trace]}]
   (let [protocol-of (comp :protocol links)]
     {:protocol (protocol-of link)
@@ -76,42 +83,48 @@
        ". It allows " (if (seq allows) (str/join " or " allows) "nothing") "."))
 
 (defn- subject
-  "The text before ! or ? for an operation at a site on a channel."
+  "The start of an operation's text, up to its ! or ?, such as \"k⟨B1 ↦ ★⟩[ab\"."
   [{:keys [casts later-links program result sites] :as model} site channel]
   (if-some [link (or (:link (nth (:channels program) channel)) (later-links channel))]
     (let [{:keys [from protocol to]} (nth (:links program) link)
           deferred? (or (not (:complete result)) (and site (= :dynamic (:mark (nth sites site)))))
           source (or (casts [site link]) (when deferred? "⋯"))]
-      (str (channel-name model protocol) (when source (str "⟨" source " ↦ ★⟩")) "[" (notation/pair from to)))
+      (str (channel-name model protocol) (when source (str "⟨" source " ↦ ★⟩")) "["
+           (notation/pair from to)))
     (when site (str "c" channel "["))))
 
 (defn- branch-moves [{:keys [describe] :as model} site {:keys [channel closed on op payload to]}]
   (let [prefix #(some-> (subject model site channel) (str % "]"))
+        taken #(prefix (str "?" (str/join "|" (map (comp describe :payload) %))))
         moves (case op
                 "put" (cond-> []
                         (or to (not closed)) (conj [(prefix (str "!" (describe payload))) to])
                         closed (conj [(prefix "!closed") closed]))
                 "take" (cond-> (vec (for [[target received] (sort-by key (group-by :to on))]
-                                      [(prefix (str "?" (str/join "|" (map (comp describe :payload) received)))) target]))
+                                      [(taken received) target]))
                          closed (conj [(prefix "?nil") closed]))
                 [[(when site op) to]])]
     (or (seq moves) [[(prefix "?_") nil]])))
 
 (defn- moves
-  "Pairs of a prefix, or nil for a hidden step, and the next state, or nil if no run gets there."
+  "A state's moves, each as [prefix target]. The prefix is nil for a step that is not shown, and the
+  target is nil if no run gets there."
   [model {:keys [branches channel child op site slots to]}]
   (distinct (case op
               ("end" "abort") []
               "select" (mapcat #(branch-moves model site %) branches)
               "choice" (map #(vector nil %) to)
               "new" (map #(vector nil (:to %)) slots)
-              "close" [[(some-> (subject model site channel) (str/replace #"[^\[]$" "$0 ") (str "close]")) to]]
+              "close" [[(some-> (subject model site channel)
+                                (str/replace #"[^\[]$" "$0 ")
+                                (str "close]"))
+                        to]]
               "spawn" [[{:spawn child} to]]
               "nil-put" [["nil-put" to]]
               [[nil to]])))
 
 (defn- without-hidden-steps
-  "The moves of each state, leading straight past the states that only pass control on."
+  "Redirects each state's moves past the states that only pass control on."
   [all-moves]
   (let [settle (fn [id]
                  (loop [id id seen #{}]
@@ -124,7 +137,8 @@
 (defn- state-names
   "Names for the processes, and for the states that branch or are reached in several ways."
   [{:keys [main states]} all-moves]
-  (let [following (fn [id] (keep identity (mapcat (fn [[prefix to]] [(:spawn prefix) to]) (all-moves id))))
+  (let [following (fn [id]
+                    (keep identity (mapcat (fn [[prefix to]] [(:spawn prefix) to]) (all-moves id))))
         seen (volatile! #{})
         first-visit? #(when-not (@seen %) (vswap! seen conj %))
         order (loop [pending (list main) order []]
@@ -135,7 +149,8 @@
                   order))
         arrivals (frequencies (mapcat following order))
         processes (distinct (cons main (keep (comp :child states) order)))
-        joins (filter #(or (next (all-moves %)) (and (seq (all-moves %)) (< 1 (long (arrivals % 0)))))
+        joins (filter #(or (next (all-moves %))
+                           (and (seq (all-moves %)) (< 1 (long (arrivals % 0)))))
                       (remove (set processes) order))
         numbered (fn [letter ids] (map-indexed (fn [i id] [id (str letter (inc (long i)))]) ids))]
     (concat (numbered "P" processes) (numbered "X" joins))))
@@ -148,7 +163,9 @@
         chain (fn [move]
                 (loop [[prefix to] move texts []]
                   (let [texts (cond-> texts
-                                prefix (conj (if (map? prefix) (str "go(" (names (:spawn prefix)) ")") prefix)))
+                                prefix (conj (if (map? prefix)
+                                               (str "go(" (names (:spawn prefix)) ")")
+                                               prefix)))
                         [onward] (when to (all-moves to))]
                     (cond
                       (nil? to) (str/join "." (conj texts "⊥"))
@@ -171,8 +188,11 @@
         model (assoc model
                 :program program
                 :casts (into {} (for [{:keys [link site] :as entry} doubted]
-                                  [[site link] (if (exact? entry) (labels (fault program entry)) "⋯")]))
-                :later-links (into {} (keep #(when (= "link" (:op %)) [(:channel %) (:link %)])) (:states program)))]
+                                  [[site link]
+                                   (if (exact? entry) (labels (fault program entry)) "⋯")]))
+                :later-links (into {}
+                                   (keep #(when (= "link" (:op %)) [(:channel %) (:link %)]))
+                                   (:states program)))]
     (str/join "\n" (concat (mapcat #(type-lines (channel-name model %1) %2) (range) automata)
                            (process-lines model)
                            (map #(fault-line model %) faults)))))

@@ -1,11 +1,14 @@
 (ns entente.impl.tools.calculus.safety
-  "The static semantics, decided by the checker.
+  "Decides whether a calculus program is safe, by translating it for the Rust checker.
 
-  Each send and receive that could meet get a link of their own, so a protocol
-  can depend on the casts at both ends. Its states are the channel's types. A
-  handshake that is unsafe has no transition, so the checker doubts its order.
-  One whose cast fails has a transition that no payload matches, so it is
-  doubted in another way, and the run goes no further."
+  A send and a receive that could communicate are called a meeting. Each meeting gets a link of its
+  own, so that the protocol can take the casts at both ends into account. The protocol's states are
+  the types that the channel can have. In each state, a meeting is one of three things:
+
+  - safe: it has a transition to the next type.
+  - unsafe: it has no transition, so the checker reports a doubt about its order.
+  - stopped by a cast: it has a transition that no payload matches. The checker then reports a doubt
+    about the payload, which is ignored here, and the run goes no further."
   (:require
    [entente.impl.frontend.checker :as checker]
    [entente.impl.tools.calculus.types :as types]
@@ -23,8 +26,9 @@
   [(:name node) (pop (:action node))])
 
 (defn- ordinals
-  "For the path of each of `own`, how many of them may have happened before it, up
-  to `most`. If they are in several processes, one's count says nothing, and this is nil."
+  "`own` are the sends, or the receives, between two processes on one channel. This gives a map from
+  a path to the numbers of them that may have happened before it, counted up to `most`. It is nil if
+  they are in several processes, since one process's count then tells nothing."
   [by-path own most]
   (when (apply = (map (comp first :path) own))
     (let [counts? (set (map :path own))]
@@ -39,8 +43,9 @@
           found)))))
 
 (defn- meetings
-  "Each [send receive] with the same channel and process names, unless they
-  cannot both be the nth such."
+  "Each pair [send receive] that could communicate. Both must have the same channel and process
+  names, and for some n it must be possible that they are the nth such send and the nth such
+  receive."
   [nodes]
   (let [by-path (zipmap (map :path nodes) nodes)
         of-kind (fn [op] (filter #(= op (:op (:term %))) nodes))
@@ -48,7 +53,8 @@
     (vec (for [shared (distinct (map address (of-kind :send)))
                :let [sides [(sends shared) (receives shared)]]
                :when (second sides)
-               :let [[sent received] (map #(ordinals by-path % (apply max (map count sides))) sides)]
+               :let [[sent received]
+                     (map #(ordinals by-path % (apply max (map count sides))) sides)]
                sender (first sides)
                receiver (second sides)
                :when (and (not= (first (:path sender)) (first (:path receiver)))
@@ -70,14 +76,16 @@
   {:from (str "s" id) :to (str "r" id)})
 
 (defn- protocol
-  "The graph of the types that `start` reduces to, by meetings with their ids."
+  "The protocol of one channel, in the JSON format. It is the graph of the types that `start` can
+  reduce to. `meetings` are pairs of an id and a meeting."
   [start meetings reduce-type]
   (loop [found [start]
          ids {start 0}
          edges []
          at 0]
     (when (< (long max-transitions) (* (count found) (count meetings)))
-      (throw (limit (str "A channel's type has more than " max-transitions " transitions in this program."))))
+      (throw (limit (str "A channel's type has more than " max-transitions
+                         " transitions in this program."))))
     (if-some [type (get found at)]
       (let [moves (for [[id meeting] meetings
                         :when (not (unsafe-ends meeting type))]
@@ -91,7 +99,8 @@
       {:version 1 :protocol {:op :graph :start 0 :accepting (range (count found)) :edges edges}})))
 
 (defn- states
-  "A state for each node, then the end, and last the main process that starts all."
+  "The program's states for the checker: one for each node, then the end, and last those of a main
+  process that starts all the others."
   [nodes meetings process-count one-step?]
   (let [id-of (zipmap (map :path nodes) (range))
         end (count nodes)
@@ -111,7 +120,8 @@
                   :else {:op :end}))]
     (-> (mapv state nodes)
         (conj {:op :end})
-        (into (for [i (range process-count)] {:op :spawn :child (id-of [i]) :to (+ end (long i))})))))
+        (into (for [i (range process-count)]
+                {:op :spawn :child (id-of [i]) :to (+ end (long i))})))))
 
 (defn- explored [{:keys [delta processes]} nodes meetings one-step?]
   (let [numbered (map-indexed vector meetings)
@@ -120,7 +130,8 @@
         protocol-ids (zipmap (keys by-name) (range))
         all (states nodes meetings (count processes) one-step?)]
     (checker/explore
-      (mapv (fn [[k own]] (protocol (delta k) own (if one-step? (fn [type _] type) types/step))) by-name)
+      (mapv (fn [[k own]] (protocol (delta k) own (if one-step? (fn [type _] type) types/step)))
+            by-name)
       {:version 1
        :budget budget
        :elide false
@@ -136,9 +147,9 @@
   (reduce #(update %1 (:name %2) types/step (:action %2)) delta senders))
 
 (defn problems
-  "Each action that is not safe, with its :path and :term, and a shortest :trace
-  of [channel from to] after which its channel has a :type that is at fault.
-  With one-step?, only next actions count."
+  "The actions that are not safe. Each has its :path and :term, a shortest :trace of [channel from
+  to] that leads to the fault, and the :type that its channel has then. If `one-step?`, only the
+  actions that can come next count."
   [program one-step?]
   (let [nodes (typing/nodes program)
         meetings (meetings nodes)
@@ -151,4 +162,7 @@
                 before (when-not one-step? (map (comp first meetings :link) (pop trace)))
                 type (get (replay (:delta program) before) k)]
           :when (some #{node} (unsafe-ends (meetings link) type))]
-      {:path path :term term :type type :trace (mapv #(into [(:name %)] (pop (:action %))) before)})))
+      {:path path
+       :term term
+       :type type
+       :trace (mapv #(into [(:name %)] (pop (:action %))) before)})))

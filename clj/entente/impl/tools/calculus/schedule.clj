@@ -1,5 +1,5 @@
 (ns entente.impl.tools.calculus.schedule
-  "Runs of a calculus program: under one schedule, or under all."
+  "Runs a calculus program, either under one schedule or under every schedule."
   (:require
    [entente.impl.tools.calculus.expression :as expression]
    [entente.impl.tools.calculus.reduction :as reduction])
@@ -36,9 +36,12 @@
           (:outcome run) run
           (empty? steps) (at-rest run)
           (not (pos? fuel)) (assoc run :outcome :unfinished)
-          (nil? schedule) (recur (extend-run run (steps (.nextInt random (count steps)))) nil (dec fuel))
+          (nil? schedule)
+          (recur (extend-run run (steps (.nextInt random (count steps)))) nil (dec fuel))
           internal (recur (extend-run run internal) schedule (dec fuel))
-          :else (recur (extend-run run (scheduled steps (first schedule))) (next schedule) (dec fuel)))))))
+          :else (recur (extend-run run (scheduled steps (first schedule)))
+                       (next schedule)
+                       (dec fuel)))))))
 
 (defn run-all [program {:keys [max-states] :or {max-states 100000}}]
   (let [identity-of (juxt :program :error)]
@@ -46,7 +49,8 @@
            seen #{[program nil]}
            ended []]
       (when (< (long max-states) (count seen))
-        (throw (ex-info (str "The program has more than " max-states " states. Raise :max-states, or use run.")
+        (throw (ex-info (str "The program has more than " max-states
+                             " states. Raise :max-states, or use run.")
                         {:reason :entente/limit})))
       (if-some [run (peek queue)]
         (let [successors (map #(extend-run run %) (reduction/steps (:program run)))

@@ -1,5 +1,8 @@
 (ns entente.impl.tools.calculus.types
-  "Channel types, their transitions, and what casts do to them."
+  "The calculus's channel types, their transitions, and what casts do to them.
+
+  A type is a regular expression over communications. After a communication, a channel has the type
+  that is left: ab?Nat · ba?Nat becomes ba?Nat."
   (:refer-clojure :exclude [cat]))
 
 (set! *warn-on-reflection* true)
@@ -25,7 +28,8 @@
   (group :cat (into [] (comp (mapcat #(parts-of :cat %)) (remove #{epsilon})) types)))
 
 (defn alt
-  "The parts are a set, so that a type has finitely many derivatives."
+  "A choice of types. The parts are kept as a set, so that a type reduces to only finitely many
+  others."
   [types]
   (group :alt (into #{} (mapcat #(parts-of :alt %)) types)))
 
@@ -67,12 +71,14 @@
     type))
 
 (defn static-type
-  "The B of Δ ⊢ C : B, when C's channel has this type in Δ."
+  "The type by which an action on a channel term is judged statically: the channel's own type,
+  mapped through the term's casts. In the paper it is the B of Δ ⊢ C : B."
   [channel type]
   (through-casts channel type (fn [_ image] image)))
 
 (defn monitored-type
-  "The B of Δ, C ⇓ B. A cast that changes the type fails, which yields ε."
+  "The type that a channel term has at run time. A cast that would change the type fails, and gives
+  ε. In the paper it is the B of Δ, C ⇓ B."
   [channel type]
   (through-casts channel type (fn [inner image] (if (= inner image) inner epsilon))))
 

@@ -1,6 +1,8 @@
 (ns entente.impl.tools.calculus.typing
-  "Types the data in a program, and flattens it for type-level reduction: values
-  are forgotten, an `if` may go either way, and a loop is a cycle."
+  "Type-checks the data in a calculus program, and flattens the program into a control-flow graph.
+
+  Safety is decided on that graph. It forgets values, so an `if` may go either way, and a loop is a
+  cycle."
   (:require
    [entente.impl.tools.calculus.expression :as expression :refer [malformed]]
    [entente.impl.tools.calculus.types :as types]))
@@ -21,7 +23,8 @@
                    {:term term :name k :action [(:from term) (:to term) sort]}))]
     (case (:op term)
       :send [(action (expression/sort-of gamma (:value term))) [(inside :then)]]
-      :receive [(action (:sort term)) [(assoc-in (inside :then) [:gamma (:variable term)] (:sort term))]]
+      :receive [(action (:sort term))
+                [(assoc-in (inside :then) [:gamma (:variable term)] (:sort term))]]
       :if (if (= :bool (expression/sort-of gamma (:test term)))
             [{} [(inside :then) (inside :else)]]
             (throw (malformed "The test " (pr-str (:test term)) " is not a boolean.")))
@@ -31,7 +34,11 @@
                        (assoc-in [:loops (:label term)] {:path path :sorts given}))]])
       :recur (let [target (loops (:label term))]
                (when (not= (:sorts target) (sorts gamma (:values term)))
-                 (throw (malformed term (if target (str " needs values of " (:sorts target)) " is in no such loop") ".")))
+                 (throw (malformed term
+                                   (if target
+                                     (str " needs values of " (:sorts target))
+                                     " is in no such loop")
+                                   ".")))
                [{:jump (:path target)} []])
       (:end :err) [{} []]
       (throw (malformed (pr-str term) " is not a process.")))))

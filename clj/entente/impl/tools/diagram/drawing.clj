@@ -1,5 +1,7 @@
 (ns entente.impl.tools.diagram.drawing
-  "What there is to draw of a protocol or a monitor. See entente.impl.tools.diagram.states."
+  "Turns a protocol or a running monitor into a drawing: the states and arrows to show.
+
+  entente.impl.tools.diagram.states describes a drawing, and writes it as DOT or Mermaid."
   (:require
    [entente.impl.runtime.linking :as linking]
    [entente.impl.tools.lts.machine :as machine])
@@ -13,8 +15,9 @@
 (defn- of-minimal [least current]
   (let [{:keys [states transitions]} (machine/summary least)]
     (when (> transitions max-transitions)
-      (throw (ex-info (str "The least state machine has " transitions " transitions, and a picture may have "
-                           max-transitions ". Use smaller parameters, or draw one role's view.")
+      (throw (ex-info (str "The least state machine has " transitions " transitions, "
+                           "and a picture may have " max-transitions ". "
+                           "Use smaller parameters, or draw one role's view.")
                       {:reason :entente/limit})))
     (let [all (mapv #(machine/state least %) (range states))]
       {:states states
@@ -29,16 +32,17 @@
 
 (defn- of-monitor [monitor options]
   (let [automaton (linking/automaton monitor)
-        ;; Only the monitor's place is read under its lock. The session runs on meanwhile.
+        ;; The monitor is locked only while its state is copied, so the session can run on.
         builder (or (linking/with-monitor monitor #(machine/remainder-builder % options))
                     (throw (IllegalArgumentException.
-                             (str "No monitor is running: the session has ended, or it is proved and"
-                                  " needs none. For a proved one, set {:elide false}."))))]
+                             (str "No monitor is running: the session has ended, "
+                                  "or it is proved and needs none. "
+                                  "For a proved one, set {:elide false}."))))]
     (with-open [remainder (machine/from-builder automaton builder)
                 whole (machine/of-automaton automaton options)
                 least-remainder (least-of remainder options)
                 least (least-of whole options)]
-      (if-let [current (machine/twin least least-remainder)]
+      (if-let [current (machine/equivalent-state least least-remainder)]
         (of-minimal least current)
         (of-minimal least-remainder 0)))))
 

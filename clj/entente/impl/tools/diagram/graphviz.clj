@@ -1,5 +1,5 @@
 (ns entente.impl.tools.diagram.graphviz
-  "Runs Graphviz."
+  "Runs the Graphviz program to turn DOT text into an SVG, PNG or PDF file."
   (:require
    [clojure.java.io :as io]
    [clojure.string :as str])
@@ -14,8 +14,9 @@
   (try
     (-> (ProcessBuilder. command) (.redirectErrorStream true) (.redirectOutput log) .start)
     (catch IOException cause
-      (throw (IOException. (str "Graphviz's " (first command) " could not be run. Install Graphviz, give"
-                             " its path as :program, or use entente.diagram/mermaid, which needs nothing.")
+      (throw (IOException.
+               (str "Graphviz's " (first command) " could not be run. Install Graphviz, give its "
+                    "path as :program, or use entente.diagram/mermaid, which needs nothing.")
                cause)))))
 
 (defn- run [command log timeout]

@@ -1,5 +1,7 @@
 (ns entente.impl.tools.diagram.sequence
-  "A run as a Mermaid sequence diagram."
+  "Writes a run as a Mermaid sequence diagram, with a lifeline for each role.
+
+  Its input is a scenario from entente.impl.tools.diagram.events."
   (:require
    [clojure.string :as str]
    [entente.impl.tools.diagram.text :as text]
@@ -11,7 +13,7 @@
   (text/mermaid (mapcat text/lines (remove nil? texts))))
 
 (defn- lifelines
-  "An unlinked channel has no roles, so it gets a lifeline of its own."
+  "The lifelines that an event touches. An unlinked channel has no roles, and gets one of its own."
   [{:keys [sender receiver channel]}]
   (cond
     sender [[:role sender] [:role receiver]]
@@ -37,10 +39,12 @@
 (defn- statements [id everyone {:keys [refused? at] :as event}]
   (let [[from to] (map id (lifelines event))
         kind (:type event)
-        text (label (str (what event) (when refused? " (refused)")) (some->> (seq at) (str/join ", ")))
+        text (label (str (what event) (when refused? " (refused)"))
+                    (some->> (seq at) (str/join ", ")))
         statement (if-let [arrow (and to (arrows kind))]
                     (str from (if refused? "-x" arrow) to ": " text)
-                    (str "Note over " (or (when (#{:receive :closed-take} kind) to) from everyone) ": " text))]
+                    (str "Note over " (or (when (#{:receive :closed-take} kind) to) from everyone)
+                         ": " text))]
     (if refused?
       ["rect rgba(255, 0, 0, 0.12)" (str "  " statement) "end"]
       [statement])))

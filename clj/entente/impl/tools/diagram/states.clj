@@ -1,7 +1,10 @@
 (ns entente.impl.tools.diagram.states
-  "A state machine as DOT or Mermaid. A drawing is a map of :states (how many;
-  0 is the start), :accepting, :transitions [[from action to]], and :current,
-  the state to mark, if any."
+  "Writes the drawing of a state machine as DOT or as Mermaid. A drawing is a map:
+
+      :states       how many there are; state 0 is the start
+      :accepting    the states in which the protocol may stop
+      :transitions  each as [from action to]
+      :current      the state to mark, if any"
   (:require
    [clojure.string :as str]
    [entente.impl.tools.diagram.text :as text]
@@ -13,7 +16,7 @@
 (def ^:private stuck-stroke "#cc0000")
 
 (defn- caption
-  "A long sort goes under its action."
+  "An action in words. A long sort goes on a line of its own."
   [action]
   (let [words (action/words action)]
     (if (and (:sort action) (> (count words) 32))
@@ -24,7 +27,7 @@
   (cons (caption action) (map #(str "or " (caption %)) others)))
 
 (defn- arrows
-  "[from to lines], with one arrow for all actions between two states."
+  "The arrows to draw, each as [from to lines]. All actions between two states share one arrow."
   [{:keys [transitions]}]
   (for [[[from to] alike] (sort-by key (group-by (juxt first peek) transitions))]
     [from to (mapcat text/lines (alternatives (map second alike)))]))

@@ -1,5 +1,5 @@
 (ns entente.impl.tools.diagram.text
-  "Users' text, made safe to write into DOT and Mermaid."
+  "Wraps and escapes role names and payloads, so that DOT and Mermaid show them as plain text."
   (:require
    [clojure.string :as str]))
 
@@ -9,7 +9,7 @@
 (def ^:private max-lines 6)
 
 (defn- visible
-  "Control characters, which neither format can hold, as their picture signs."
+  "Replaces control characters, which neither format can hold, by visible signs such as ␀."
   [line]
   (str/replace line #"[\x00-\x1f\x7f-\x9f\ufffe\uffff\p{Cs}]"
                (fn [^String found]
@@ -23,7 +23,7 @@
   (re-pattern (format "(?s).{1,%d}(?: |$)|.{1,%d}" line-width line-width)))
 
 (defn lines
-  "The lines in which to draw a text: its own, wrapped, and cut off if many."
+  "Splits a text into the lines to draw. Long lines are wrapped, and a long text is cut off."
   [text]
   (let [[shown more] (->> (str/split-lines (str text))
                           (mapcat #(re-seq piece (visible %)))
@@ -40,11 +40,19 @@
 (defn- entity [^String found]
   (str "#" (.codePointAt found 0) ";"))
 
+(def ^:private mermaid-special
+  "Matches each character that Mermaid might not read as text."
+  (re-pattern
+    (str "(?i)"
+         ;; Any character outside a harmless set, except for the brackets of a role's indices.
+         "(?!\\[[\\d ]+\\](?!\\()|(?<=\\d)\\])[^\\p{L}\\p{N} ,.()!?'/=→★…]"
+         ;; What would make a `direction` statement, a link, a numbered list or an indent.
+         "|(?<=direction) |(?<=www|^\\d{1,9})[.)]|^ ")))
+
 (defn mermaid
   "Lines as the text of a Mermaid label. Mermaid looks for markup, Markdown and
   its own statements inside labels, so all but harmless characters are written
   as entities."
   [text-lines]
-  (let [special #"(?i)(?!\[[\d ]+\](?!\()|(?<=\d)\])[^\p{L}\p{N} ,.()!?'/=→★…]|(?<=direction) |(?<=www|^\d{1,9})[.)]|^ "
-        text (str/join "<br/>" (map #(str/replace % special entity) text-lines))]
+  (let [text (str/join "<br/>" (map #(str/replace % mermaid-special entity) text-lines))]
     (if (str/blank? text) "#160;" text)))

@@ -1,5 +1,5 @@
 (ns entente.impl.tools.lint.check
-  "Runs formulas in the core."
+  "Has the Rust core check formulas against a protocol's state machine, for entente.lint."
   (:require
    [clojure.string :as str]
    [entente.impl.tools.lint.formula :as formula]
@@ -19,7 +19,8 @@
     (throw (arguments/invalid checks "is not a collection of checks. Write it in #{}.")))
   (doseq [check (concat include exclude)
           :when (not-any? #{check} built-in)]
-    (throw (arguments/invalid check (str "is not a check. They are " (str/join ", " built-in) "."))))
+    (throw (arguments/invalid check
+                              (str "is not a check. They are " (str/join ", " built-in) "."))))
   (into {} (comp (remove (set exclude)) (map (juxt identity vector))) include))
 
 (defn- result [check-name formula outcome]
@@ -32,12 +33,15 @@
 (defn run [protocol formulas {:keys [engine witness] :as options}]
   (arguments/check-options options (conj machine/options :engine :witness))
   (when-not (= :dcj engine)
-    (throw (arguments/invalid engine (str "is not an engine. Entente has only its own, :dcj. For mCRL2,"
-                                          " write the machine with entente.spec.lts/write-aut."))))
+    (throw (arguments/invalid engine
+                              (str "is not an engine. Entente has only its own, :dcj. For mCRL2,"
+                                   " write the machine with entente.spec.lts/write-aut."))))
   (let [entries (vec formulas)
         id #(keyword (str %))
         request {:witness (boolean witness)
-                 :checks (into {} (map-indexed #(vector (id %1) (formula/checked (val %2)))) entries)}
+                 :checks (into {}
+                               (map-indexed #(vector (id %1) (formula/checked (val %2))))
+                               entries)}
         outcomes (:results (machine/using protocol options #(machine/lint % request)))]
     (into (sorted-map-by by-name)
           (map-indexed (fn [index [check-name formula]]

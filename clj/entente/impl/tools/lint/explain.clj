@@ -1,5 +1,5 @@
 (ns entente.impl.tools.lint.explain
-  "Lint's and the explorer's results, worded for people."
+  "Puts the results of entente.lint and entente.explore into words, for g/explain."
   (:require
    [clojure.string :as str]
    [entente.impl.tools.lts.action :as action]))
@@ -16,7 +16,7 @@
    :no-act-after-close "a closed channel is not put on or closed again"
    :send-before-close "a channel is closed only after a put on it"})
 
-(def ^:private sequels
+(def ^:private endings
   {:goes-on nil
    :loops nil
    :may-stop "The protocol may stop here."
@@ -31,22 +31,26 @@
   (let [last-close (into {} (keep-indexed #(when (= :close (:type %2)) [(channel %2) %1])) run)]
     (first (keep-indexed (fn [index step]
                            (when (and (action/put? step)
-                                      (< (last-close (channel step) -1) (min index (or loop-from index))))
+                                      (< (last-close (channel step) -1)
+                                         (min index (or loop-from index))))
                              index))
                          run))))
 
 (defn- conclusion [check run loop-from then]
   (let [here (if (empty? run) "the start" "here")]
     (case check
-      :causality (str "The last action has to wait for the one before, but no role takes part in"
-                      " both,\nso nobody knows when it may happen. Use s/par or s/causal, or add a message.")
-      :close-after-send (str (some-> (sequels then) (str " "))
+      :causality (str "The last action has to wait for the one before, "
+                      "but no role takes part in both,\n"
+                      "so nobody knows when it may happen. "
+                      "Use s/par or s/causal, or add a message.")
+      :close-after-send (str (some-> (endings then) (str " "))
                              (when-let [index (unclosed run loop-from)]
-                               (str "After step " (inc index) ", " (channel (run index)) " is never closed.")))
+                               (str "After step " (inc index) ", " (channel (run index))
+                                    " is never closed.")))
       :may-terminate (str "From " here ", no end can be reached.")
       :no-act-after-close (str (channel (peek run)) " was closed already.")
       :send-before-close (str "Nothing was put on " (channel (peek run)) ".")
-      (sequels then))))
+      (endings then))))
 
 (def ^:private shown-at-each-end 15)
 
@@ -79,7 +83,9 @@
              (str (if verdict ": " ". It asks that ") meaning))
            ".")
       (when witness
-        (concat [(if (empty? run) "It fails before anything has happened." "A shortest run that breaks it:")]
+        (concat [(if (empty? run)
+                   "It fails before anything has happened."
+                   "A shortest run that breaks it:")]
                 (numbered run loop-from)
                 [(conclusion check run loop-from then)])))))
 
@@ -95,17 +101,19 @@
     (concat (numbered trace nil)
             (choices (if allowed? "Next:" "Expected:") expected)
             [(cond
-               accepting? (sequels :may-stop)
-               (empty? expected) (sequels :stuck))])))
+               accepting? (endings :may-stop)
+               (empty? expected) (endings :stuck))])))
 
 (defn- difference-text [{:keys [trace refused certain?] :or {certain? true}}]
   (paragraph
     (if certain?
       "The new protocol does not allow every run of the old one."
-      "The new protocol may not allow every run of the old one: some of their sorts cannot be compared.")
+      (str "The new protocol may not allow every run of the old one: "
+           "some of their sorts cannot be compared."))
     (concat (numbered trace nil)
             [(if refused
-               (str (if certain? "Only" "Perhaps only") " the old one allows " (action/words refused) (if (empty? trace) " first." " next."))
+               (str (if certain? "Only" "Perhaps only") " the old one allows "
+                    (action/words refused) (if (empty? trace) " first." " next."))
                (str "Only the old one may stop " (if (empty? trace) "at once." "here.")))])))
 
 (defn- check? [x]

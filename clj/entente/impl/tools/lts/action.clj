@@ -1,7 +1,9 @@
 (ns entente.impl.tools.lts.action
-  "Actions as maps of :type, :sender and :receiver. A put adds the label of its
-  :sort or a :message. The wildcard has :type :any, and a label from another
-  tool's file has :type :other and :label."
+  "Reads and words the actions that label a state machine's transitions.
+
+  An action is a map, such as {:type :sync :sender \"a\" :receiver \"b\" :sort \"Long\"}. A put has
+  the label of its :sort, or a :message. The wildcard has :type :any. A label that another tool
+  wrote, and that is no action, has :type :other and a :label."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.role :as role]
@@ -52,7 +54,8 @@
 
 (defn words [{:keys [sender receiver] :as action}]
   (let [channel (str sender " → " receiver)
-        payload (when-let [text (payload-text action)] (if (re-matches #"(?s)\(.*\)" text) (str " " text) (str " (" text ")")))]
+        payload (when-let [text (payload-text action)]
+                  (if (re-matches #"(?s)\(.*\)" text) (str " " text) (str " (" text ")")))]
     (case (:type action)
       :sync (str channel payload)
       :send (str "put " channel payload)

@@ -1,5 +1,5 @@
 (ns entente.impl.tools.lts.arguments
-  "Errors for the arguments of the functions that work on state machines."
+  "Checks the arguments that users give to lint, the explorer, the diagrams and state machines."
   (:require
    [clojure.string :as str]
    [entente.impl.support.wording :as wording]))
@@ -15,7 +15,8 @@
   (doseq [[option value] options]
     (cond
       (not (contains? known option))
-      (throw (invalid option (str "is not an option here. They are " (str/join ", " (sort known)) ".")))
+      (throw (invalid option
+                      (str "is not an option here. They are " (str/join ", " (sort known)) ".")))
 
       (and (counts option) (not (pos-int? value)))
       (throw (invalid value (str "is not a positive integer, as " option " must be."))))))

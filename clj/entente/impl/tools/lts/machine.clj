@@ -1,5 +1,8 @@
 (ns entente.impl.tools.lts.machine
-  "Whole state machines, which live in the core."
+  "A protocol's whole state machine, also called its labelled transition system (LTS).
+
+  A monitor builds only the states that its run visits. Lint, diagrams and comparisons need them
+  all. The states live in the Rust core, and this namespace wraps each native operation on them."
   (:require
    [entente.impl.bridge.native :as native :refer [with-handle]]
    [entente.impl.runtime.monitor :as monitor]
@@ -13,15 +16,15 @@
 
 (def options #{:history :in-flight :max-states})
 
-;; Replies of Native/builderAdvance. One that is not negative is a call to expand.
+;; Two replies of Native/builderAdvance. A reply that is not negative is the id of a call to expand.
 (def ^:private ^:const done -1)
 (def ^:private ^:const has-request -3)
 
 (declare aldebaran)
 
-;; graph holds the handle once build has made it. Unlike a delay, it may be
-;; tried again after an interrupt. automaton, which explains the sorts, is nil
-;; unless the machine came straight from a protocol.
+;; The atom `graph` holds the native handle, once the function `build` has made it. It is not a
+;; delay, so that a build can be tried again after an interrupt. `automaton` maps sort ids back to
+;; sorts, and is nil unless the machine came straight from a protocol.
 (deftype Machine [graph build automaton bounds]
   Closeable
   (close [_] (some-> ^Handle @graph .close))
@@ -47,7 +50,7 @@
     (throw (InterruptedException.))))
 
 (defn- answering
-  "The value in the core's reply to (call), once it has no more requests."
+  "Repeats (call), answering the core's requests, until the reply has a value. Gives that value."
   [automaton call]
   (check-interrupt)
   (let [{:keys [request value]} (native/decode (call))]
@@ -63,7 +66,8 @@
   (let [reply (long (Native/builderAdvance builder))]
     (cond
       (>= reply 0) (automaton/expand! automaton reply nil)
-      (== reply has-request) (automaton/answer! automaton (native/decode (Native/builderRequest builder))))
+      (== reply has-request)
+      (automaton/answer! automaton (native/decode (Native/builderRequest builder))))
     (not (== reply done))))
 
 (defn- finish [automaton ^Handle builder]
@@ -87,10 +91,13 @@
 
 (defn same-protocol? [^Machine a ^Machine b]
   (or (identical? a b)
-      (and (some? (.-automaton a)) (identical? (.-automaton a) (.-automaton b)) (= (.-bounds a) (.-bounds b)))))
+      (and (some? (.-automaton a))
+           (identical? (.-automaton a) (.-automaton b))
+           (= (.-bounds a) (.-bounds b)))))
 
 (defn unbounded-automaton
-  "The automaton with just this machine's runs, if there is one."
+  "The automaton that has exactly this machine's runs. It is nil if :in-flight leaves some out, or
+  if the machine did not come from a protocol."
   [^Machine machine]
   (when-not (:in-flight (.-bounds machine))
     (.-automaton machine)))
@@ -105,7 +112,7 @@
   (Machine. (atom (finish automaton builder)) nil automaton nil))
 
 (defn using
-  "Calls f on x if that is a machine, and else on the protocol's, which is freed after."
+  "Calls f with a machine. If x is a protocol, a machine is built for the call and freed after it."
   [x options f]
   (if (machine? x)
     (f x)
@@ -113,13 +120,13 @@
       (f machine))))
 
 (defn- labelled
-  "The core's label as an action. Its metadata has the :sort itself, if known."
+  "The core's label as an action. If the sort itself is known, it is the :sort of the metadata."
   [^Machine machine {:keys [sort-id] :as label}]
   (cond-> (action/from-core label)
     sort-id (with-meta {:sort (automaton/sort-of (.-automaton machine) sort-id)})))
 
 (defn summary
-  "The :start, how many :states and :transitions, and the distinct :actions."
+  "A map of the :start state, the numbers of :states and :transitions, and the distinct :actions."
   [machine]
   (let [summary (with-handle [graph (handle machine)] (native/decode (Native/graphSummary graph)))]
     (-> (dissoc summary :labels)
@@ -129,20 +136,25 @@
   (update state :moves (partial mapv (fn [[label to]] [(labelled machine label) to]))))
 
 (defn state
-  "Whether a state is :accepting, and its :moves as [action state]."
+  "A map of whether a state is :accepting, and of its :moves, each as [action target]."
   [machine id]
   (with-handle [graph (handle machine)]
     (with-actions machine (native/decode (Native/graphState graph (int id))))))
 
+(defn- new-space ^Handle [automaton bounds]
+  (with-handle [protocol (automaton/handle automaton)]
+    (native/own (Native/spaceNew protocol (native/encode bounds)))))
+
 (defn walking
-  "Calls f with a start and a function like state. It builds only the states that
-  are asked for, so the protocol may be unbounded."
+  "Calls f with the start state and with a function from a state's id to what `state` would give.
+  Only the states that f asks for are built, so the protocol may be unbounded."
   [^Machine machine f]
   (if-let [automaton (.-automaton machine)]
-    (with-open [^Handle space (with-handle [protocol (automaton/handle automaton)]
-                                (native/own (Native/spaceNew protocol (native/encode (.-bounds machine)))))]
+    (with-open [space (new-space automaton (.-bounds machine))]
       (with-handle [address space]
-        (f 0 (fn [id] (with-actions machine (answering automaton #(Native/spaceState address (int id))))))))
+        (f 0 (fn [id]
+               (->> (answering automaton #(Native/spaceState address (int id)))
+                    (with-actions machine))))))
     (f (:start (summary machine)) #(state machine %))))
 
 (defn read-aldebaran [^bytes text]
@@ -154,7 +166,8 @@
       (if as-file? (native/file-text written) (native/text written)))))
 
 (defn minimal
-  "The least deterministic machine for all roles, if role is nil, or for one."
+  "The smallest deterministic machine with the same runs. If role is not nil, it has only what that
+  role sees."
   ^Machine [machine role options]
   (with-handle [graph (handle machine)]
     (owning (Native/graphMinimise graph (native/encode [(bounds options) role])))))
@@ -163,8 +176,8 @@
   (with-handle [left (handle a), right (handle b)]
     (Native/graphBisimilar left right)))
 
-(defn twin
-  "The state of whole that behaves as the start of part does, or nil."
+(defn equivalent-state
+  "The state of `whole` that behaves as the start of `part` does, or nil."
   [whole part]
   (with-handle [left (handle whole), right (handle part)]
     (let [state (Native/graphTwin left right)]
@@ -184,5 +197,6 @@
   (let [{:keys [states transitions]} (when @(.-graph machine) (summary machine))]
     (.write out ^String (cond
                           (nil? states) "#<lts, not built yet>"
-                          (> transitions most-printed) (str "#<lts, " states " states, " transitions " transitions>")
+                          (> transitions most-printed)
+                          (str "#<lts, " states " states, " transitions " transitions>")
                           :else (str "#<lts " machine ">")))))

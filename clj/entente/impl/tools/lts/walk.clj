@@ -1,8 +1,11 @@
 (ns entente.impl.tools.lts.walk
-  "Steps through a machine that may be unbounded. The protocol chooses by what
-  happens, so a walk is in a set of states at once."
+  "Follows a trace through a state machine, or draws random runs from it. It may be unbounded.
+
+  An action can fit several branches of a choice, and all of them stay open. So a walk is in a set
+  of states at once."
   (:require
    [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.spec.inclusion :as inclusion]
    [entente.impl.tools.lts.action :as action]
    [entente.impl.tools.lts.cover :as cover]
    [entente.impl.tools.lts.machine :as machine])
@@ -16,8 +19,9 @@
     (or (= :any (:type offered))
         (and (= (dissoc step :sort :message) (dissoc offered :sort))
              (cond
-               (contains? step :message) (or (nil? sort) (cover/allows? sort (:message step)))
-               (contains? step :sort) (or (= (:sort step) (:sort offered)) (cover/covers? offered step))
+               (contains? step :message) (or (nil? sort) (inclusion/allows? sort (:message step)))
+               (contains? step :sort)
+               (or (= (:sort step) (:sort offered)) (cover/covers? offered step))
                :else true)))))
 
 (defn- in-order [actions]
@@ -52,18 +56,22 @@
 (defn- follow-monitor [automaton trace]
   (let [run (monitor/start automaton)
         allowed? (fn [{:keys [sender receiver message] :as step}]
-                   (nil? (monitor/step! run (:type step) (monitor/port run sender receiver) message)))]
+                   (nil? (monitor/step! run (:type step) (monitor/port run sender receiver)
+                                        message)))]
     (try
       (let [done (into [] (take-while allowed?) trace)
             expected (map #(into {} (filter val) %) (monitor/expected run))]
-        (outcome done (get trace (count done)) {:accepting? (monitor/accepting? run) :expected (in-order expected)}))
+        (outcome done
+                 (get trace (count done))
+                 {:accepting? (monitor/accepting? run) :expected (in-order expected)}))
       (finally (monitor/release! run)))))
 
 (defn- concrete? [step]
   (and (:sender step) (or (not (action/put? step)) (some? (:message step)))))
 
 (defn follow
-  "Only a monitor remembers the payloads of s/bind, so it follows a trace that has them all."
+  "Follows a trace as far as the machine allows. A machine forgets the payloads that s/bind names.
+  So if the trace gives every payload, a monitor follows it instead."
   [machine trace]
   (let [trace (mapv action/coerce trace)
         automaton (machine/unbounded-automaton machine)]

@@ -110,7 +110,7 @@
         _ (support/step! m (ab 7))
         sort (some #(let [sort (automaton/sort-of (monitor/automaton m) %)] (when (= :like (:kind sort)) sort))
                    (range 70))]
-    (is (= {:type :constant :tx :predicate} (update-vals (:value sort) :kind)))
+    (is (= {:type :constant :tx :dependent} (update-vals (:value sort) :kind)))
     (is (= "at :tx: 8, expected 7, which is tx" (:mismatch (support/step! m (ba {:type :commit :tx 8})))))))
 
 (defn- payloads-held [m]
