@@ -8,9 +8,9 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.error :as error]
-   [entente.impl.spec.role :as role]
    [entente.impl.spec.sort :as sort]
-   [entente.impl.spec.tree :as tree])
+   [entente.impl.spec.tree :as tree]
+   [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.bridge IntList Native SortTable StructuralKey)
    (entente.impl.spec.node Node)
@@ -78,20 +78,7 @@
           (.put ids k id)
           id))))
 
-(defn- history-entry
-  "An action as an entry of &hist."
-  [^Node action]
-  (let [party (fn [text] (zipmap [:name-expr :index-exprs] (role/parts text)))
-        {:keys [kind value label] :as sort} (.-sort action)]
-    {:type (.-op action)
-     :predicate (when sort
-                  {:expr (if (#{:constant :set} kind)
-                           value
-                           (try
-                             (binding [*read-eval* false] (read-string label))
-                             (catch RuntimeException _ label)))})
-     :sender (party (.-from action))
-     :receiver (party (.-to action))}))
+(def ^:private history-entry (lazy/resolved 'entente.impl.spec.history/entry))
 
 (defn- entry-id ^long [^Tables tables ^Node action]
   (let [^HashMap ids (.-entry-ids tables)
@@ -99,7 +86,7 @@
         k [(.-op action) (.-from action) (.-to action) (some-> (.-sort action) sort-key)]]
     (or (.get ids k)
         (let [id (long (.size entries))]
-          (.add entries (history-entry action))
+          (.add entries (@history-entry action))
           (.put ids k id)
           id))))
 

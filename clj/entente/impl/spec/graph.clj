@@ -6,6 +6,7 @@
    [clojure.edn :as edn]
    [clojure.string :as str]
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.node :as node]
    [entente.impl.spec.operand :as operand]
    [entente.impl.spec.source :as source]))
 
@@ -59,11 +60,26 @@
   because a large literal would not fit in a JVM method."
   (memoize (fn [chunks] (group-by first (edn/read-string (str/join chunks))))))
 
-(defn edges-from [chunks state]
-  (get (parsed chunks) state))
+(defn- state-tree
+  "The tree of one state: a choice of its edges, each followed by a call of its target."
+  [scope [edge-text sorts-in place :as graph] state]
+  (let [sorts (sorts-in scope)
+        edge-tree (fn [[_ [op sort from to] target]]
+                    (node/group :cat [(if op
+                                        (node/action scope op (sorts sort) from to place)
+                                        node/wildcard)
+                                      (node/call state-tree [graph target] nil)]))]
+    (if-let [edges (get (parsed edge-text) state)]
+      (node/group :alt (mapv edge-tree edges))
+      node/end)))
+
+(defn tree
+  "The tree of a whole graph. (sorts-in scope) gives a map from the text of each sort to the sort."
+  [edge-text start sorts-in place]
+  (node/call state-tree [[edge-text sorts-in place] start] place))
 
 (defn code
-  "Code that gives the tree of the start state."
+  "Code that gives the tree of an s/graph, from the form's arguments."
   [{:keys [scope place] :as ctx} [_ header & edges]]
   (when-not (and (sequential? header) (nat-int? (first header)))
     (throw (error/invalid "s/graph starts with des and (start, edges, states)." place)))
@@ -71,15 +87,7 @@
         sorts (vec (distinct (keep (comp second second) edges)))
         forms (mapv #(read-sort % place) sorts)]
     (operand/note! ctx :forms forms)
-    `(entente.impl.spec.node/call
-       entente.impl.spec.node/graph-state
-       [(fn [~scope state#]
-          (let [sorts# ~(zipmap sorts (map #(operand/sort-of ctx %) forms))]
-            (mapv (fn [[_# [op# sort# from# to#] target#]]
-                    [(if op#
-                       (entente.impl.spec.node/action ~scope op# (sorts# sort#) from# to# ~place)
-                       entente.impl.spec.node/wildcard)
-                     target#])
-                  (edges-from ~(source/chunks (source/text edges)) state#))))
-        ~(first header)]
-       ~place)))
+    `(node/graph ~(source/chunks (source/text edges))
+                 ~(first header)
+                 (fn [~scope] ~(zipmap sorts (map #(operand/sort-of ctx %) forms)))
+                 ~place)))

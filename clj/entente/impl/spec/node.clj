@@ -11,7 +11,8 @@
    [entente.impl.spec.registry :as registry]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
-   [entente.impl.spec.sort :as sort])
+   [entente.impl.spec.sort :as sort]
+   [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.bridge StructuralKey StructuralKey$Wrapper)
    (java.util ArrayList)))
@@ -208,9 +209,10 @@
                            {::session k}))
   k)
 
-(defn graph-state
-  "The tree of one state of an s/graph. (graph scope state) gives its edges as [action target]."
-  [scope graph state]
-  (if-let [edges (seq (graph scope state))]
-    (group :alt (mapv (fn [[step to]] (group :cat [step (call graph-state [graph to] nil)])) edges))
-    end))
+(def ^:private graph-tree (lazy/resolved 'entente.impl.spec.graph/tree))
+
+(defn graph
+  "The tree of an s/graph. Compiled code calls this and not entente.impl.spec.graph, because after
+  AOT compilation nothing else would load that namespace."
+  [edge-text start sorts-in place]
+  (@graph-tree edge-text start sorts-in place))

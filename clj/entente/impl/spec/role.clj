@@ -89,13 +89,6 @@
     (apply head args)
     (Role. (name-in scope head args place))))
 
-(defn parts
-  "Splits a role's name into its base and its indices: \"w[0 1]\" gives [\"w\" [0 1]]."
-  [text]
-  (if-let [[_ base indices] (re-matches #"(?s)(.*)\[(-?\d{1,18}(?: -?\d{1,18})*)\]" text)]
-    [base (mapv parse-long (str/split indices #" "))]
-    [text []]))
-
 (defn declare! [k text]
   (when-not (and (keyword? k) (string? text))
     (throw (error/invalid (str "A role is declared with a keyword and maybe a string, not "

@@ -62,6 +62,13 @@
     (s/causal (s/loop l [i 0] (s/--> "c" "d") (s/recur l (inc i)))) "causal")
   (is (says? :entente/limit "100000" (failure #(s/to-json (s/loop l [i 0] (s/--> "a" "b") (s/recur l (inc i))))))))
 
+(deftest a-compiled-graph-needs-no-namespace-that-only-the-macro-loads
+  ;; After AOT compilation the macro does not run, and so loads nothing.
+  (let [code (macroexpand `(s/graph ~'des (0, 1, 2) (0, "‽(Long,a,b)", 1)))
+        named (set (map namespace (filter symbol? (tree-seq coll? seq code))))]
+    (is (named "entente.impl.spec.node"))
+    (is (not (named "entente.impl.spec.graph")))))
+
 (deftest a-long-literal-compiles
   (let [protocol (support/evaluate 'entente.spec.errors-test `(s/cat ~@(for [i (range 2000)] `(s/--> ~i "a" "b"))))]
     (is (= :complete (apply outcome protocol (map ab (range 2000)))))))
