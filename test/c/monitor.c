@@ -1,3 +1,4 @@
+/* Stepping monitors, from one thread and from several. */
 #include <pthread.h>
 #include <stdatomic.h>
 
