@@ -68,7 +68,7 @@ impl Plan {
                 links.iter().for_each(|&link| plan.set(link, Mode::Off));
             } else if needed < links.len()
                 && !monitor.space.forgot_bindings()
-                && !monitor.may_refuse_at_close
+                && !monitor.lacks_send_at_close
             {
                 plan.improvable.push(protocol);
             }

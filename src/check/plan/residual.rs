@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::check::state::monitor::{AbstractMonitor, Attempt, MonitorStateId, Pair};
 use crate::check::support::interner::Interner;
 use crate::monitor::{Residual, ResidualState, ResidualStep};
-use crate::protocol::{Action, Lazy, SortId};
+use crate::protocol::{Action, Lazy, Move, SortId};
 
 /// A residual state lists the expected actions of at most this many of its members.
 const MAX_DESCRIBED: usize = 8;
@@ -24,6 +24,7 @@ pub struct AttemptGraph<'a> {
     start: MonitorStateId,
     attempts: FxHashMap<MonitorStateId, Vec<(Action, &'a Attempt)>>,
     ends: &'a FxHashMap<MonitorStateId, bool>,
+    sends_at_close: &'a FxHashSet<(MonitorStateId, Action)>,
 }
 
 /// A valid residual that does not yet say what its states expect.
@@ -31,6 +32,8 @@ pub struct DraftResidual {
     states: Vec<ResidualState>,
     /// For each state, the members whose expected actions an error message should list.
     failing: Vec<Vec<MonitorStateId>>,
+    /// For each state, the `send`s that a close may make in it, each with a member that allows it.
+    sends_at_close: Vec<BTreeMap<Action, MonitorStateId>>,
 }
 
 struct Builder<'a> {
@@ -51,6 +54,7 @@ impl<'a> AttemptGraph<'a> {
             start,
             attempts,
             ends: &monitor.ends,
+            sends_at_close: &monitor.sends_at_close,
         }
     }
 
@@ -70,13 +74,32 @@ impl<'a> AttemptGraph<'a> {
         let mut draft = DraftResidual {
             states: Vec::new(),
             failing: Vec::new(),
+            sends_at_close: Vec::new(),
         };
         while draft.states.len() < builder.sets.len() {
             let members = builder.sets[draft.states.len() as u32].clone();
             draft.states.push(builder.state(&members)?);
+            draft.sends_at_close.push(self.sends_at_close(&members, on));
             draft.failing.push(self.failing(members));
         }
         Some(draft)
+    }
+
+    fn sends_at_close(
+        &self,
+        members: &[MonitorStateId],
+        on: &FxHashSet<Pair>,
+    ) -> BTreeMap<Action, MonitorStateId> {
+        let mut sends = BTreeMap::new();
+        for &member in members {
+            for &(action, _) in self.at(member) {
+                let is_seen = on.contains(&(action.from, action.to));
+                if is_seen && self.sends_at_close.contains(&(member, action)) {
+                    sends.insert(action, member);
+                }
+            }
+        }
+        sends
     }
 
     /// The members in which an error can occur, or any members if there is none.
@@ -192,6 +215,19 @@ impl DraftResidual {
     pub fn finish(mut self, monitor: &mut AbstractMonitor) -> Lazy<Residual> {
         for (state, failing) in self.states.iter_mut().zip(&self.failing) {
             state.expected = monitor.expected(failing)?;
+        }
+        // The run time counts a waiting put only if the monitor lists its `send` as expected.
+        for (state, sends) in self.states.iter_mut().zip(&self.sends_at_close) {
+            for (&send, &member) in sends {
+                let allows = |step: &Move| match *step {
+                    Move::Act(action, _) => action == send,
+                    Move::Wildcard => true,
+                };
+                if !state.expected.iter().any(allows) {
+                    let moves = monitor.expected(&[member])?;
+                    state.expected.extend(moves.into_iter().filter(allows));
+                }
+            }
         }
         Ok(Residual {
             states: self.states,

@@ -49,7 +49,6 @@ pub struct Footprints {
     escaping_protocols: FxHashSet<usize>,
     /// The protocols of which at least one channel may escape.
     partly_escaping_protocols: FxHashSet<usize>,
-    enqueues_at_close: bool,
     /// The links on which a close may count a put that is one branch of several, and so lose
     /// track of the monitor.
     pub untracked_after_close: FxHashSet<LinkId>,
@@ -73,7 +72,6 @@ impl Footprints {
             may_escape: FxHashSet::default(),
             escaping_protocols: FxHashSet::default(),
             partly_escaping_protocols: FxHashSet::default(),
-            enqueues_at_close: program.enqueues_at_close,
             untracked_after_close: FxHashSet::default(),
             actions: FxHashSet::default(),
         };
@@ -235,9 +233,6 @@ impl Footprints {
             Op::Close { channel, .. } => {
                 out.extend([Resource::PutSide(channel), Resource::Close(channel)]);
                 out.extend(acts(channel, Kind::Close));
-                if self.enqueues_at_close && tables.channel(channel).buffer != Buffer::None {
-                    out.extend(acts(channel, Kind::Send));
-                }
             }
             _ => {}
         }

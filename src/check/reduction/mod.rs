@@ -197,6 +197,8 @@ impl Reducer {
             let Some((link, kind)) = commit.action() else {
                 continue;
             };
+            // A close may make the waiting puts' sends. Its footprint need not list them: the
+            // puts' own footprints do, and any set that has a waiting put also has the close.
             let also_sends = commit.counts_waiting_puts(model).then_some(Kind::Send);
             for kind in [kind].into_iter().chain(also_sends) {
                 let protocol = model.tables().protocol_of(link);

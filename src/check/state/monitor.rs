@@ -73,9 +73,11 @@ pub struct AbstractMonitor {
     pub ends: FxHashMap<MonitorStateId, bool>,
     /// An outsider may have acted on the protocol.
     pub has_outsiders: bool,
-    /// A close may find that a waiting put's `send` is not allowed. The run time must then tell
-    /// a wrong payload from a wrong moment, which takes the full monitor.
-    pub may_refuse_at_close: bool,
+    /// The `send`s that a close has found allowed, each with the state in which it asked.
+    pub sends_at_close: FxHashSet<(MonitorStateId, Action)>,
+    /// A close has found that the protocol allows no `send` for a waiting put. A residual could
+    /// not promise the same answer, so the protocol keeps its full monitor.
+    pub lacks_send_at_close: bool,
     /// Whether reduction may use swaps. See [`Self::independent`].
     pub may_use_swaps: bool,
     pub relied_on_swaps: bool,
@@ -96,7 +98,8 @@ impl AbstractMonitor {
             attempts: FxHashMap::default(),
             ends: FxHashMap::default(),
             has_outsiders: false,
-            may_refuse_at_close: false,
+            sends_at_close: FxHashSet::default(),
+            lacks_send_at_close: false,
             may_use_swaps: true,
             relied_on_swaps: false,
             counted: 0,
@@ -242,12 +245,13 @@ impl AbstractMonitor {
         let asks = self.asks(state, send)?;
         let set = self.parts(state).0[0];
         if !asks.is_empty() || self.space.step(set, send, &[])?.is_some() {
+            self.sends_at_close.insert((state, send));
             return Ok(true);
         }
         // This is no fault. It is recorded as a refusal because another order of earlier actions
         // might have allowed the `send`, which `revoke_unsafe_swaps` must know.
         self.attempts.entry((state, send)).or_default().cases = vec![(asks, None)];
-        self.may_refuse_at_close = true;
+        self.lacks_send_at_close = true;
         Ok(false)
     }
 

@@ -22,7 +22,6 @@ use crate::check::format::report::Doubt;
 use crate::check::state::global::Process;
 use crate::check::state::monitor::{MonitorStateId, UNTRACKED};
 use crate::check::support::interrupt::{Interrupt, Interruptible};
-use crate::protocol::Kind;
 
 /// Limits the ways in which the puts at one close can be parked or counted.
 const MAX_WAYS: usize = 1 << 14;
@@ -162,10 +161,6 @@ impl Firing<'_> {
             };
             let send = self.send_by(putters, payload);
             let passes = self.ask_monitor(send, Some(monitor_state))?;
-            let verdict = self
-                .model
-                .verdict(monitor_state, link, Kind::Send, payload)?;
-            self.model.monitors[protocol].may_refuse_at_close |= verdict.doubt.is_some();
             for (monitor_state, payload) in passes {
                 let mut next = closing.clone();
                 next.monitor_state = monitor_state;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use entente::check::format::program::{Branch, Buffer, Offer, Op};
 use entente::check::format::report::{FindingKind, Mode};
 use entente::check::{Program, Report};
-use entente::protocol::{Action, Kind, Protocol, SetId, SortId, Space};
+use entente::protocol::{Action, Kind, Move, Protocol, SetId, SortId, Space};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct State {
@@ -275,6 +275,11 @@ impl<'a> Explorer<'a> {
         {
             assert!(self.report.residuals[0].is_none());
             return vec![state.clone()];
+        }
+        if let Some(residual) = &self.report.residuals[0] {
+            let mut expected = residual.states[state.residual as usize].expected.iter();
+            let is_listed = expected.any(|step| matches!(step, Move::Act(it, _) if *it == send));
+            assert!(is_listed || self.report.plan[link as usize].mode == Mode::Off);
         }
         let mut ways = Vec::new();
         for putter in waiting {

@@ -127,3 +127,67 @@ fn a_counted_put_that_may_be_withdrawn_leaves_everything_checked() {
     assert_eq!(kinds(&report), []);
     assert_eq!(modes(&report), [Check]);
 }
+
+/// A close of `pq` with a waiting put races with the close of `xy`, whose site is 3.
+fn race(term: Value, putter: Value) -> Builder {
+    let mut b = Builder::new(Some(term));
+    let (pq, xy) = (b.linked("pq", 1), b.linked("xy", 0));
+    b.channel(0);
+    let children = [putter, close(pq)].map(|op| b.chain(&[op], 0));
+    let [putter, closer] = children.map(|child| json!({"op": "spawn", "child": child}));
+    b.main(&[put(pq), putter, closer, close(xy)]);
+    b.set("enqueues_at_close", json!(true));
+    b
+}
+
+#[test]
+fn reduction_orders_a_close_against_whatever_its_sends_depend_on() {
+    let (send, other) = (act("send", "pq"), act("close", "xy"));
+    let mut send_string = send.clone();
+    send_string["sort"] = json!("String");
+    let before = of("cat", [of("optional", [send.clone()]), other.clone()]);
+    let after = of("cat", [other, send_string]);
+    let sends = of("cat", [send, of("alt", [before, after])]);
+    let report = race(of("par", [sends, act("close", "pq")]), put(0)).check();
+    assert_eq!(doubts(&report), [(0, Doubt::Payload)]);
+}
+
+#[test]
+fn reduction_tries_the_order_in_which_a_waiting_put_settles_a_choice() {
+    let choice = of("alt", [act("send", "pq"), act("close", "xy")]);
+    let term = of("causal", [act("send", "pq"), choice, act("close", "pq")]);
+    assert_eq!(doubts(&race(term, put(0)).check()), [(3, Doubt::Order)]);
+}
+
+#[test]
+fn reduction_sees_an_action_after_a_close_that_loses_track_of_the_monitor() {
+    let sends = of("star", [act("send", "pq")]);
+    let term = of("par", [sends, act("close", "pq"), act("close", "xy")]);
+    let put = json!({"op": "put", "channel": 0, "payload": LONG});
+    let report = race(term, select([put, json!({"op": "take", "channel": 2})])).check();
+    assert!(doubts(&report).contains(&(3, Doubt::Escaped)));
+}
+
+#[test]
+fn a_residual_expects_the_send_that_a_close_makes() {
+    // With `xy` off, one residual state stands for the states before and after its handshake.
+    // Only the earlier state can fail, and it expects no send on `pq`.
+    let sends = of("star", [act("send", "pq")]);
+    let term = [
+        act("send", "pq"),
+        act("sync", "xy"),
+        sends,
+        act("close", "pq"),
+    ];
+    let mut b = Builder::new(Some(of("cat", term)));
+    let (pq, xy, uv) = (b.linked("pq", 1), b.linked("xy", 0), b.linked("uv", 0));
+    let mistake = b.chain(&[close(uv)], 0);
+    let spawn = json!({"op": "spawn", "child": b.chain(&[put(pq)], 0)});
+    let shutdown = b.chain(&[put(xy), spawn, close(pq)], 0);
+    b.go(&[take(xy)])
+        .main(&[put(pq), json!({"op": "choice", "to": [mistake, shutdown]})]);
+    let report = b.set("enqueues_at_close", json!(true)).check();
+    assert_eq!(modes(&report), [Track, Off, Check]);
+    let expected = json!(report.residuals[0].as_ref().unwrap().states[1].expected).to_string();
+    assert!(expected.contains("send"), "{expected}");
+}
