@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Under "causal" any number of rounds may be in flight, and a queue may close before it is drained. */
+/* Under "causal", any number of rounds may be in flight, and a queue may be closed before it is
+   drained. */
 static const char PROTOCOL[] =
     "{\"version\": 1, \"protocol\": {\"op\": \"causal\", \"parts\": ["
     "  {\"op\": \"star\", \"parts\": ["
@@ -34,7 +35,8 @@ struct queue {
 static entente_monitor *monitor;
 static uint32_t long_sort;
 static struct queue jobs = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-static struct queue results = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+static struct queue results = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                               .changed = PTHREAD_COND_INITIALIZER};
 static int copies = 1;
 
 static void must(entente_result result) {
@@ -108,7 +110,8 @@ int main(int argc, char **argv) {
   entente_protocol_free(protocol);
 
   pthread_t threads[2];
-  if (pthread_create(&threads[0], NULL, source, NULL) || pthread_create(&threads[1], NULL, worker, NULL)) return 1;
+  if (pthread_create(&threads[0], NULL, source, NULL)) return 1;
+  if (pthread_create(&threads[1], NULL, worker, NULL)) return 1;
   long total = 0;
   for (long number; take(&results, &number);) total += number;
   pthread_join(threads[0], NULL);

@@ -134,7 +134,9 @@ def trade(orders, prices, order):
 def run(protocol, monitor, modes, order):
     """Monitors the links whose mode is not "off"."""
     queues = [
-        queue.Queue(1) if mode == "off" else MonitoredQueue(protocol, monitor, link["from"], link["to"])
+        queue.Queue(1)
+        if mode == "off"
+        else MonitoredQueue(protocol, monitor, link["from"], link["to"])
         for link, mode in zip(PROGRAM["links"], modes)
     ]
     trade(*queues, order)
@@ -147,7 +149,8 @@ def main():
     protocol = call(library.entente_protocol_new_json, *encoded(PROTOCOL), None)
 
     print("# Every queue monitored")
-    run(protocol, call(library.entente_monitor_new, protocol), ["check", "check"], {"item": "tea", "count": 2})
+    monitor = call(library.entente_monitor_new, protocol)
+    run(protocol, monitor, ["check", "check"], {"item": "tea", "count": 2})
 
     print("# The checker")
     report = check(protocol, PROGRAM)
@@ -158,7 +161,8 @@ def main():
 
     print("# Only what the checker left, with a bad order")
     residual = call(library.entente_residual_new, protocol, *encoded(report["residuals"][0]))
-    run(protocol, call(library.entente_monitor_new_residual, residual), modes, {"item": "tea", "count": "two"})
+    monitor = call(library.entente_monitor_new_residual, residual)
+    run(protocol, monitor, modes, {"item": "tea", "count": "two"})
 
     library.entente_residual_free(residual)
     library.entente_protocol_free(protocol)

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest Linux images, since the library needs the glibc it was linked with or a later one.
+        # The oldest Linux images, since the library needs a glibc as new as it was linked with.
         include:
           - { platform: linux-x86_64, runner: ubuntu-22.04 }
           - { platform: linux-aarch64, runner: ubuntu-22.04-arm }

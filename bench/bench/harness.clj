@@ -49,7 +49,8 @@
 (defn duration
   "Nanoseconds, in the unit that suits them."
   [nanos]
-  (let [[scale unit] (or (first (filter #(>= nanos (first %)) [[1e9 "s"] [1e6 "ms"] [1e3 "µs"]])) [1.0 "ns"])
+  (let [[scale unit] (or (first (filter #(>= nanos (first %)) [[1e9 "s"] [1e6 "ms"] [1e3 "µs"]]))
+                         [1.0 "ns"])
         value (/ (double nanos) (double scale))]
     (format (if (< value 100) "%.1f %s" "%.0f %s") value unit)))
 
@@ -96,6 +97,9 @@
   (let [pid (str (.pid (java.lang.ProcessHandle/current)))
         status (io/file "/proc/self/status")
         kilobytes (if (.exists status)
-                    (second (re-find #"VmRSS:\s*(\d+)" (java.nio.file.Files/readString (.toPath status))))
-                    (slurp (.getInputStream (.start (ProcessBuilder. ^java.util.List (list "ps" "-o" "rss=" "-p" pid))))))]
+                    (second (re-find #"VmRSS:\s*(\d+)"
+                                     (java.nio.file.Files/readString (.toPath status))))
+                    (slurp (.getInputStream
+                             (.start (ProcessBuilder. ^java.util.List (list "ps" "-o" "rss=" "-p"
+                                                                            pid))))))]
     (/ (double (parse-long (str/trim kilobytes))) 1024)))

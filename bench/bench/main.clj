@@ -1,5 +1,6 @@
 (ns bench.main
-  "Runs the benchmark. Each file bench/rows/TOPIC.clj defines `rows`, and a row is named TOPIC/NAME."
+  "Runs the benchmark. Each file bench/rows/TOPIC.clj defines `rows`, and a row is named
+  TOPIC/NAME."
   (:require
    [bench.harness :as harness]
    [clojure.java.io :as io]
@@ -18,7 +19,8 @@
 
 (defn- selected [prefixes all?]
   (for [topic (topics)
-        :when (or (empty? prefixes) (some #(str/starts-with? topic (first (str/split % #"/"))) prefixes))
+        :when (or (empty? prefixes)
+                  (some #(str/starts-with? topic (first (str/split % #"/"))) prefixes))
         row (rows-of topic)
         :when (if (empty? prefixes)
                 (or all? (not (:slow row)))
@@ -36,7 +38,8 @@
   [row]
   (try
     (let [{:keys [value unit note]} (harness/measure row)]
-      (println (format "%-38s %9.2f %-3s %-14s %s" (:name row) (double value) unit (judgement row value) (or note "")))
+      (println (format "%-38s %9.2f %-3s %-14s %s" (:name row) (double value) unit
+                       (judgement row value) (or note "")))
       true)
     (catch Exception error
       (println (format "%-38s FAILED %s" (:name row) error))
@@ -44,7 +47,8 @@
 
 (defn- machine []
   (format "%s %s, %d cores, Java %s, Clojure %s"
-          (System/getProperty "os.name") (System/getProperty "os.arch") (.availableProcessors (Runtime/getRuntime))
+          (System/getProperty "os.name") (System/getProperty "os.arch")
+          (.availableProcessors (Runtime/getRuntime))
           (System/getProperty "java.version") (clojure-version)))
 
 (defn- quit [message]
@@ -62,7 +66,9 @@
         (quit "No benchmark has such a name. script/bench --list prints them."))
       (if (flags "--list")
         (run! #(println (str (:name %) (when (:slow %) "  (slow)"))) rows)
-        (binding [harness/*seconds* (if (flags "--quick") (/ harness/*seconds* 5) harness/*seconds*)]
+        (binding [harness/*seconds* (if (flags "--quick")
+                                      (/ harness/*seconds* 5)
+                                      harness/*seconds*)]
           (println (machine))
           (when-not (every? true? (mapv run-row rows))
             (System/exit 1))))

@@ -15,7 +15,8 @@
 (defn- spell
   "Writes spawn, put, take and alts for threads or go blocks, and every a/name, in one library."
   [library style body]
-  (walk/postwalk #(if-let [word (when (symbol? %) (if (= "a" (namespace %)) % (get-in spellings [style %])))]
+  (walk/postwalk #(if-let [word (when (symbol? %)
+                                  (if (= "a" (namespace %)) % (get-in spellings [style %])))]
                     (symbol (name library) (name word))
                     %)
                  body))
@@ -36,7 +37,8 @@
     (throw (ex-info (str "Expected " expected ", but got " actual ".") {}))))
 
 (defn rows
-  "The monitored and the proved row of some variants. A round runs one `times` times, and each run must give `result`."
+  "The monitored and the proved row of some variants. A round runs one `times` times, and each run
+  must give `result`."
   [name variants {:keys [times result per unit monitored proved] :or {times 1}}]
   (let [round (fn [variant] #(dotimes [_ times] (expect result ((variants variant)))))
         row {:baseline (round :plain) :per per :unit unit}]

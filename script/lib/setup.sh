@@ -67,7 +67,8 @@ need_lein() {
   need_jdk
   have lein || apt_install leiningen || true
   have lein || fetch_lein ||
-    die "Leiningen is missing. Install it (https://leiningen.org, or your system's leiningen package) and run this again."
+    die "Leiningen is missing. Install it (https://leiningen.org, or your system's leiningen" \
+      "package) and run this again."
 }
 
 # lein_with PROFILES TASK...: leaves out the default profiles, which need Clojars for the REPL.
@@ -76,11 +77,13 @@ lein_with() {
   LEIN_ROOT=1 lein with-profile "$@" </dev/null
 }
 
-# The jars of a comma-separated list of project.clj's profiles. Leiningen starts only if that file has changed.
+# jars PROFILES: prints the classpath for a comma-separated list of project.clj's profiles.
+# Leiningen starts only if that file has changed.
 jars() {
   local cache
   cache=target/jars/$1-$(cksum <project.clj | cut -d' ' -f1)
-  if ! [ -s "$cache" ] || ! tr : '\n' <"$cache" | while read -r jar; do [ -f "$jar" ] || exit 1; done; then
+  if ! [ -s "$cache" ] ||
+    ! tr : '\n' <"$cache" | while read -r jar; do [ -f "$jar" ] || exit 1; done; then
     mkdir -p target/jars
     lein_with "$1" classpath "$cache.$$" >&2 || die "Leiningen could not fetch the dependencies."
     tr : '\n' <"$cache.$$" | grep '\.jar$' | paste -sd: - >"$cache.$$.jars"

@@ -4,11 +4,14 @@ passed=0 failed=0 skipped=0 failures=()
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# Prints the passed, failed and skipped counts of a log: its closing line, or else Cargo's summaries.
+# Prints how many tests passed, failed and were skipped in a log.
+# The counts come from its closing line, or else from Cargo's summaries.
 counts_in() {
   awk '/^test result:/ { p += $4; f += $6; s += $8 }
        { last = $0 }
-       END { if (last ~ /^[0-9]+ passed, [0-9]+ failed/) { split(last, w, " "); p = w[1]; f = w[3]; s = w[5] }
+       END { if (last ~ /^[0-9]+ passed, [0-9]+ failed/) {
+               split(last, w, " "); p = w[1]; f = w[3]; s = w[5]
+             }
              print p + 0, f + 0, s + 0 }' "$1"
 }
 

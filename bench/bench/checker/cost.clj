@@ -1,5 +1,8 @@
 (ns bench.checker.cost
-  "What one check costs this process. Its peak memory counts only in a fresh JVM on Linux."
+  "Measures the time and memory of one check.
+
+  The peak memory is that of the whole process, so it means something only in a fresh JVM, and it is
+  known only on Linux."
   (:require
    [bench.harness :as harness]
    [entente.impl.frontend.checker :as checker])

@@ -1,5 +1,6 @@
 (ns bench.checker.models
-  "The models of bench/promela, step for step, as programs for the checker.
+  "Writes the models of bench/promela, step for step, as programs for the checker.
+
   States have names here, which `program` turns into ids.")
 
 (set! *warn-on-reflection* true)
@@ -8,7 +9,8 @@
   {:op :select :branches [{:op :put :channel channel :payload (inc (long bit)) :to to}]})
 
 (defn- receive [channel on-zero on-one]
-  {:op :select :branches [{:op :take :channel channel :on [{:payload 1 :to on-zero} {:payload 2 :to on-one}]}]})
+  {:op :select
+   :branches [{:op :take :channel channel :on [{:payload 1 :to on-zero} {:payload 2 :to on-one}]}]})
 
 (defn- either [& states]
   {:op :choice :to states})
@@ -16,7 +18,9 @@
 (defn- program
   "`states` maps names to operations that refer to names. Each of `starts` becomes a process."
   [buffer-sizes states starts]
-  (let [spawns (map-indexed (fn [i start] [[:main i] {:op :spawn :child start :to [:main (inc (long i))]}]) starts)
+  (let [spawns (map-indexed (fn [i start]
+                              [[:main i] {:op :spawn :child start :to [:main (inc (long i))]}])
+                            starts)
         all (concat spawns [[[:main (count starts)] {:op :end}]] states)
         id (zipmap (map first all) (range))
         resolve-names (fn resolve-names [{:keys [branches child on op to] :as form}]
@@ -38,7 +42,10 @@
   (program (repeat n 1)
            (for [i (range n)
                  :let [[a b] (cond-> [i (mod (inc i) n)] (< i lefties) reverse)]
-                 [step op] [[0 (put a 0 [i 1])] [1 (put b 0 [i 2])] [2 (receive a [i 3] [i 3])] [3 (receive b [i 0] [i 0])]]]
+                 [step op] [[0 (put a 0 [i 1])]
+                            [1 (put b 0 [i 2])]
+                            [2 (receive a [i 3] [i 3])]
+                            [3 (receive b [i 0] [i 0])]]]
              [[i step] op])
            (for [i (range n)] [i 0])))
 
@@ -49,7 +56,8 @@
 
 (defn ring [{n :N}]
   (program (repeat n 1)
-           (mapcat #(assoc (forward % % (mod (inc %) n) [% :flip]) [% :flip] (either [% 0] [% 1])) (range n))
+           (mapcat #(assoc (forward % % (mod (inc %) n) [% :flip]) [% :flip] (either [% 0] [% 1]))
+                   (range n))
            (for [i (range n)] [i (if (even? i) 0 :take)])))
 
 (defn commit [{n :N}]
@@ -61,11 +69,16 @@
                        [i 1] (put votes 1 [i :voted])
                        [i :voted] (receive i [i :wait] [i :wait])})
         coordinator (fn [i]
-                      (let [after (fn [phase bit otherwise] (if (< (inc i) n) [phase (inc i) bit] otherwise))]
+                      (let [after (fn [phase bit otherwise]
+                                    (if (< (inc i) n) [phase (inc i) bit] otherwise))]
                         (into {[:ask i 0] (put i 0 (after :ask 0 [:count 0 1]))}
                               (for [all [0 1]
-                                    state [[[:count i all] (receive votes (after :count 0 [:tell 0 0]) (after :count all [:tell 0 all]))]
-                                           [[:tell i all] (put i all (after :tell all [:ask 0 0]))]]]
+                                    state [[[:count i all]
+                                            (receive votes
+                                                     (after :count 0 [:tell 0 0])
+                                                     (after :count all [:tell 0 all]))]
+                                           [[:tell i all]
+                                            (put i all (after :tell all [:ask 0 0]))]]]
                                 state))))]
     (program (concat (repeat n 1) [n])
              (mapcat #(merge (participant %) (coordinator %)) (range n))

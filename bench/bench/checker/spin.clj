@@ -14,13 +14,16 @@
 (defn- timed
   "A command's output and its processor time in seconds."
   [directory command]
-  (let [{:keys [err exit out]} (shell/sh "bash" "-c" (str "LC_ALL=C; TIMEFORMAT='%U %S'; time { " command "; }") :dir directory)]
+  (let [{:keys [err exit out]} (shell/sh "bash" "-c"
+                                         (str "LC_ALL=C; TIMEFORMAT='%U %S'; time { " command "; }")
+                                         :dir directory)]
     (when-not (zero? (long exit))
       (throw (ex-info (str command " failed. It needs spin and cc on the PATH.\n" out err) {})))
-    {:out out :seconds (reduce + (map parse-double (str/split (last (str/split-lines err)) #" ")))}))
+    {:out out
+     :seconds (reduce + (map parse-double (str/split (last (str/split-lines err)) #" ")))}))
 
 (defn- search
-  "Goes on past a deadlock, as the checker does."
+  "Runs Spin's verifier. Like the checker, it goes on past a deadlock."
   [directory depth table-bits]
   (let [{:keys [out seconds]} (timed directory (str "./pan -n -c0 -m" depth " -w" table-bits))
         figure #(parse-double (second (re-find % out)))]
@@ -40,7 +43,8 @@
         definitions (str/join " " (for [[k value] parameters] (str "-D" (name k) "=" value)))]
     (try
       (io/copy (slurp (io/resource (str "promela/" model ".pml"))) (io/file directory "model.pml"))
-      (let [built (timed directory (str "spin " definitions " -a model.pml && cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK -o pan pan.c"))
+      (let [built (timed directory (str "spin " definitions " -a model.pml && "
+                                        "cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK -o pan pan.c"))
             {:keys [depth states]} (search directory 20000000 24)
             table-bits (max 10 (- 64 (Long/numberOfLeadingZeros states)))]
         (assoc (search directory (+ (long depth) 10) table-bits) :compile-seconds (:seconds built)))

@@ -11,7 +11,8 @@
   (s/* (s/--> (s/like {:op :transfer :amount Long}) ::client ::coordinator)
        (s/cat-every [i (range 3)] (s/--> (s/like {:type :prepare}) ::coordinator (::store i)))
        (s/par-every [i (range 3)] (s/--> #{:yes :no} (::store i) ::coordinator))
-       (s/cat-every [i (range 3)] (s/--> (s/like {:type #{:commit :abort}}) ::coordinator (::store i)))
+       (s/cat-every [i (range 3)]
+         (s/--> (s/like {:type #{:commit :abort}}) ::coordinator (::store i)))
        (s/--> String ::coordinator ::log)
        (s/--> #{:commit :abort} ::coordinator ::client))
   (s/close ::client ::coordinator)

@@ -1,5 +1,6 @@
 (ns bench.rows.checker
-  "The checker against Spin on the same models, in processor time, and what an exhausted budget costs."
+  "Compares the checker's processor time with Spin's on the same models. It also measures what a
+  check costs when it uses up its budget."
   (:require
    [bench.checker.spin :as spin]
    [bench.harness :as harness]))
@@ -26,12 +27,14 @@
    :measure (fn []
               (let [ours (cost (model-form model parameters))
                     theirs (spin/verify model parameters)
-                    theirs (cond-> theirs (= :small size) (update :seconds + (:compile-seconds theirs)))]
+                    theirs (cond-> theirs
+                             (= :small size) (update :seconds + (:compile-seconds theirs)))]
                 (when-not (and (:complete? ours) (= (:deadlock? ours) (:deadlock? theirs)))
                   (throw (ex-info (str "The verdicts differ: " ours " against " theirs) {})))
                 {:value (/ (double (:seconds theirs)) (double (:seconds ours)))
                  :unit "×"
-                 :note (str (if (:deadlock? ours) "deadlock" "no deadlock") "; " (summary ours) "; Spin " (summary theirs))}))})
+                 :note (str (if (:deadlock? ours) "deadlock" "no deadlock") "; " (summary ours)
+                            "; Spin " (summary theirs))}))})
 
 (defn- exhausted [model parameters]
   (let [spent (delay (let [spent (cost `(dissoc ~(model-form model parameters) :budget))]
@@ -41,7 +44,8 @@
     (for [[k unit target] [[:seconds "s" 3] [:megabytes "MB" 300]]]
       {:name (str "budget spent, " model " " (:N parameters))
        :target target
-       :measure (fn [] {:value (k @spent) :unit unit :note (format "%,d states" (:states @spent))})})))
+       :measure (fn []
+                  {:value (k @spent) :unit unit :note (format "%,d states" (:states @spent))})})))
 
 (def rows
   (concat [(against-spin "philosophers" {:N 5 :LEFTIES 1} :small)

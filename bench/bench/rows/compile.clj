@@ -1,5 +1,5 @@
 (ns bench.rows.compile
-  "What the checker adds to compiling a session, and what it costs when it must give up."
+  "Measures what the checker adds to compiling a session, and what it costs when it must give up."
   (:require
    [bench.compile.programs :as programs]
    [bench.harness :as harness]
@@ -8,13 +8,17 @@
 (set! *warn-on-reflection* true)
 
 (defn- added-milliseconds
-  "The JIT takes about a hundred compilations to settle, so the note gives the cost on the way there."
+  "The JIT takes about a hundred compilations to settle, so the note gives the cost on the way
+  there."
   []
   (let [bindings ['k ::programs/bank]
         verdict (:verdict (programs/evaluate (list `g/check bindings programs/fifty-lines)))
         compiling (fn [form] (harness/nanos #(programs/evaluate (list `fn '[k] form))))
-        rounds (vec (repeatedly 121 #(mapv compiling [programs/fifty-lines (list `g/session bindings programs/fifty-lines)])))
-        added (fn [from] (harness/median (map (fn [[plain checked]] (- checked plain)) (subvec rounds from (+ (long from) 21)))))]
+        rounds (vec (repeatedly 121 #(mapv compiling
+                                           [programs/fifty-lines
+                                            (list `g/session bindings programs/fifty-lines)])))
+        added (fn [from] (harness/median (map (fn [[plain checked]] (- checked plain))
+                                              (subvec rounds from (+ (long from) 21)))))]
     (when-not (= :proved verdict)
       (throw (ex-info "The session should be proved." {:verdict verdict})))
     {:value (/ (double (added 100)) 1e6)
@@ -29,7 +33,8 @@
                        ["-XX:+UseSerialGC" "-Xmn32m"]
                        `(do (require '~'bench.checker.cost '~'bench.compile.programs)
                             (dotimes [_# 20] (~check 4))
-                            (prn (bench.checker.cost/of-call #(select-keys (~check ~n) [:exhausted?]))))))]
+                            (prn (bench.checker.cost/of-call #(select-keys (~check ~n)
+                                                                           [:exhausted?]))))))]
     (for [[k unit target] [[:seconds "s" 3] [:megabytes "MB" 300]]]
       {:name (str "budget spent, " program " " n)
        :target target

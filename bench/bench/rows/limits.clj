@@ -1,5 +1,7 @@
 (ns bench.rows.limits
-  "How soon input past each limit is refused, in a fresh JVM with a heap of 512 MB and a minute to do it in."
+  "Measures how soon input that is past a limit is refused.
+
+  Each row runs in a fresh JVM, with a heap of 512 MB and a minute to finish."
   (:require
    [bench.checker.cost :as cost]
    [bench.harness :as harness]
@@ -25,16 +27,24 @@
 
 (def ^:private excesses
   {"protocol size" #(step-through (s/cat-every [_ (range)] message))
-   "protocol depth" #(step-through (reduce (fn [inner i] (s/alt (s/* inner) (s/--> "c" ("w" i)))) message (range 20000)))
+   "protocol depth" #(step-through (reduce (fn [inner i] (s/alt (s/* inner) (s/--> "c" ("w" i))))
+                                           message
+                                           (range 20000)))
    "roles" #(step-through (s/any (map (fn [i] (s/role "w" [i])) (range))))
    "expansion with no action" #(step-through (s/loop again [i 0] (s/recur again (inc i))))
    "JSON size" #(native/with-unshared-handle [protocols (native/own (Native/protocolListNew))]
                   (Native/protocolListAddJson protocols (byte-array (* 257 1024 1024))))
-   "checker states" #(checker/explore [] {:version 1 :session false :main 0 :states [{:op :end}] :budget 100000001} nil)
+   "checker states" #(checker/explore []
+                                      {:version 1 :session false :main 0 :states [{:op :end}]
+                                       :budget 100000001}
+                                      nil)
    "lint states" #(lint/lint (s/loop again [i 0] message (s/recur again (inc i))))})
 
 (defn refusal [excess]
-  (let [attempt (future (cost/of-call #(try ((excesses excess)) {} (catch Exception e (select-keys (ex-data e) [:reason])))))]
+  (let [attempt (future (cost/of-call #(try
+                                         ((excesses excess))
+                                         {}
+                                         (catch Exception e (select-keys (ex-data e) [:reason])))))]
     (deref attempt 60000 {})))
 
 (def rows
@@ -43,7 +53,8 @@
      :slow true
      :measure (fn []
                 (let [{:keys [megabytes reason seconds]}
-                      (harness/in-fresh-jvm ["-XX:+UseSerialGC" "-Xmx512m"] `(prn ((requiring-resolve `refusal) ~excess)))]
+                      (harness/in-fresh-jvm ["-XX:+UseSerialGC" "-Xmx512m"]
+                                            `(prn ((requiring-resolve `refusal) ~excess)))]
                   (when-not (= :entente/limit reason)
                     (throw (ex-info "No limit was reported." {:reason reason})))
                   {:value seconds :unit "s" :note (format "%.0f MB" megabytes)}))}))

@@ -1,5 +1,6 @@
 (ns bench.rows.lint
-  "Every built-in check on a par of buffered loops, building its state machine included."
+  "Measures every built-in check on a par of buffered loops, including the time to build its
+  machine."
   (:require
    [bench.harness :as harness]
    [entente.lint :as lint]

@@ -1,5 +1,5 @@
 (ns bench.rows.load
-  "What it costs to require Entente from source, core.async included."
+  "Measures the time to require Entente from source, against that for core.async alone."
   (:require
    [bench.harness :as harness]))
 
@@ -11,9 +11,9 @@
                               (prn (- (System/nanoTime) start#)))))
 
 (defn- row [label libraries]
-  {:name label
-   :measure #(harness/summarise (vec (repeatedly 7 (fn [] (mapv nanos-to-require ['[clojure.core.async] libraries]))))
-                                1 "JVM")})
+  (let [both #(mapv nanos-to-require ['[clojure.core.async] libraries])]
+    {:name label
+     :measure #(harness/summarise (vec (repeatedly 7 both)) 1 "JVM")}))
 
 (def rows
   [(assoc (row "gradual" '[entente.gradual]) :target 1.3)

@@ -1,6 +1,7 @@
 (ns bench.rows.network
-  "A ring, a star and a mesh of four processes that pass numbers over unbuffered
-  channels. Monitored, every action is checked and deadlock detection is on."
+  "Measures a ring, a star and a mesh of four processes that pass numbers over unbuffered channels.
+
+  In the monitored rows, every action is checked and deadlock detection is on."
   (:require
    [bench.variants :as variants :refer [variants]]
    [entente.spec :as s]))
@@ -83,7 +84,8 @@
 
 (def rows
   (mapcat (fn [[name program]]
-            (variants/rows name program {:result messages :per messages :unit "message" :monitored 1.15 :proved 1.05}))
+            (variants/rows name program {:result messages :per messages :unit "message"
+                                         :monitored 1.15 :proved 1.05}))
           [["ring/threads" (ring :threads)]
            ["ring/go" (ring :go)]
            ["star/threads" (star :threads)]

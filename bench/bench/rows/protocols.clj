@@ -1,5 +1,6 @@
 (ns bench.rows.protocols
-  "What wide, unbounded, causal and binding protocols cost, through channels on one thread."
+  "Measures what wide, unbounded, causal and binding protocols cost, through channels on one
+  thread."
   (:require
    [bench.harness :as harness]
    [clojure.core.async :as plain]
@@ -16,7 +17,8 @@
   (s/role "w" [index]))
 
 (defn- shuffled ^longs [width random]
-  (long-array (doto (ArrayList. ^java.util.Collection (range width)) (Collections/shuffle ^Random random))))
+  (long-array (doto (ArrayList. ^java.util.Collection (range width))
+                (Collections/shuffle ^Random random))))
 
 (defn- fill-and-empty
   "A round in which all channels of a protocol are filled and then emptied, in random orders."
@@ -24,7 +26,8 @@
   (let [m (a/monitor (protocol width))
         channels (object-array (for [index (range width)] (a/chan 1 "hub" (worker index) m {})))
         random (Random. 1)
-        orders (vec (repeatedly (quot messages width) #(vector (shuffled width random) (shuffled width random))))]
+        orders (vec (repeatedly (quot messages width)
+                                #(vector (shuffled width random) (shuffled width random))))]
     (fn []
       (doseq [[^longs puts ^longs takes] orders]
         (dotimes [at (alength puts)] (a/>!! (aget channels (aget puts at)) 1))
@@ -61,7 +64,9 @@
 (defn- pipeline-round
   "Two stages whose buffers are filled, moved on and emptied."
   [size]
-  (let [m (a/monitor (s/causal (s/* (s/-->> Long "a" "b") (s/-->> Long "b" "c")) (s/close "a" "b") (s/close "b" "c")))
+  (let [m (a/monitor (s/causal (s/* (s/-->> Long "a" "b") (s/-->> Long "b" "c"))
+                               (s/close "a" "b")
+                               (s/close "b" "c")))
         in (a/chan size "a" "b" m {})
         out (a/chan size "b" "c" m {})]
     #(dotimes [_ (quot messages size)]
@@ -73,7 +78,8 @@
   "A queue is filled, worked off by ten workers at once, and the results collected."
   [size]
   (let [workers 10
-        m (a/monitor (s/causal (s/par-every [_ (range workers)] (s/* (s/-->> Long "a" "w") (s/-->> Long "w" "b")))))
+        m (a/monitor (s/causal (s/par-every [_ (range workers)]
+                                 (s/* (s/-->> Long "a" "w") (s/-->> Long "w" "b")))))
         jobs (a/chan size "a" "w" m {})
         results (a/chan size "w" "b" m {})]
     #(dotimes [_ (quot messages size)]
@@ -121,10 +127,13 @@
    :measure (fn []
               (let [[early late] (harness/in-fresh-jvm ["-Xms128m" "-Xmx128m" "-XX:+AlwaysPreTouch"]
                                                        `(do (require 'bench.rows.protocols)
-                                                            (prn ((resolve `resident-after) ~work ~total))))]
+                                                            (prn ((resolve `resident-after)
+                                                                  ~work
+                                                                  ~total))))]
                 {:value (/ late early)
                  :unit "×"
-                 :note (format "resident %.0f MB after %,d, and %.0f MB after a fifth" late total early)}))})
+                 :note (format "resident %.0f MB after %,d, and %.0f MB after a fifth" late total
+                               early)}))})
 
 (defn- long-sequence-nanos
   "The time to build and run a cat of this many messages, a tenth as many roles among them."
@@ -132,7 +141,8 @@
   (let [roles (quot length 10)
         fresh (Object.)]
     (harness/nanos
-      #(let [m (a/monitor (s/cat-every [i (and fresh (range length))] (s/-->> Long "hub" (worker (rem i roles)))))
+      #(let [m (a/monitor (s/cat-every [i (and fresh (range length))]
+                            (s/-->> Long "hub" (worker (rem i roles)))))
              channels (mapv (fn [index] (a/chan 1 "hub" (worker index) m {})) (range roles))]
          (dotimes [i length]
            (a/>!! (channels (rem i roles)) i)
@@ -147,15 +157,22 @@
    (assoc (wide-row "-recursive" #(s/loop again [] (one-round %) (s/recur again)) 1000) :slow true)
    {:name "counter"
     :target 20
-    :setup (fn [] {:baseline (plain-put-and-take identity) :subject (counter-round) :per messages :unit "message"})}
+    :setup (fn [] {:baseline (plain-put-and-take identity)
+                   :subject (counter-round)
+                   :per messages
+                   :unit "message"})}
    {:name "causal-1000-against-10"
     :target 2
-    :setup (fn [] {:baseline (pipeline-round 10) :subject (pipeline-round 1000) :per messages :unit "item"})}
+    :setup (fn [] {:baseline (pipeline-round 10)
+                   :subject (pipeline-round 1000)
+                   :per messages
+                   :unit "item"})}
    {:name "pool-1000-against-10"
     :target 2
     :setup (fn [] {:baseline (pool-round 10) :subject (pool-round 1000) :per messages :unit "job"})}
    {:name "pool-20000-against-10"
-    :setup (fn [] {:baseline (pool-round 10) :subject (pool-round 20000) :per messages :unit "job"})}
+    :setup (fn []
+             {:baseline (pool-round 10) :subject (pool-round 20000) :per messages :unit "job"})}
    {:name "bind"
     :target 3
     :setup (fn []
@@ -165,7 +182,9 @@
               :unit "request"})}
    {:name "cat-100000-against-10000"
     :target 15
-    :measure #(harness/summarise (vec (rest (repeatedly 6 (fn [] (mapv long-sequence-nanos [10000 100000]))))) 1 "run")}
+    :measure (fn []
+               (let [times (repeatedly 6 #(mapv long-sequence-nanos [10000 100000]))]
+                 (harness/summarise (vec (rest times)) 1 "run")))}
    (memory-row "counter-memory" :counter 10000000)
    (memory-row "bind-memory" :bind 5000000)
    (memory-row "dropped-monitors-memory" :monitors 2000000)])

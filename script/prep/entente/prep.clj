@@ -4,7 +4,9 @@
 (defn build
   "Builds the Rust library and the Java classes, without Leiningen."
   [_]
-  (let [builder (doto (ProcessBuilder. ["bash" "script/build" (System/getProperty "java.class.path")])
+  (let [builder (doto (ProcessBuilder. ["bash"
+                                        "script/build"
+                                        (System/getProperty "java.class.path")])
                   (.inheritIO))]
     (.put (.environment builder) "ENTENTE_PROFILE" "release")
     (when-not (zero? (.waitFor (.start builder)))

@@ -23,7 +23,9 @@
 (deftest example-2-1-a-type-and-its-transitions
   (is (= "ba?Nat · ac?Nat · bd?Nat · dc?Nat" (pr-str B)))
   (is (= [B B' B'' B''' c/epsilon]
-         (reductions (fn [type [p q]] (c/after type p q :nat)) B [[:b :a] [:a :c] [:b :d] [:d :c]])))
+         (reductions (fn [type [p q]] (c/after type p q :nat))
+                     B
+                     [[:b :a] [:a :c] [:b :d] [:d :c]])))
   (is (nil? (c/after B' :b :d :nat)))
   (is (nil? (c/after B :b :a :bool))))
 
@@ -51,11 +53,18 @@
 
 (deftest casts-go-where-they-are-needed-or-asked-for
   (let [needed (c/cast :k {B' c/wildcard})]
-    (is (= (relay needed needed identity) (c/insert-casts (relay)) (c/insert-casts (relay :k :k c/dynamic)))))
+    (is (= (relay needed needed identity)
+           (c/insert-casts (relay))
+           (c/insert-casts (relay :k :k c/dynamic)))))
   (is (= "k⟨⟩[ab!1]"
-         (-> (c/program {:k c/wildcard} [(c/dynamic (c/send :k :a :b 1))]) c/insert-casts :processes first str)))
+         (-> (c/program {:k c/wildcard} [(c/dynamic (c/send :k :a :b 1))])
+             c/insert-casts
+             :processes
+             first
+             str)))
   (let [thrown (try (c/insert-casts (relay :k :k c/static)) (catch Exception e e))]
-    (is (= {:reason :entente/rejected :process 2 :type B'} (select-keys (ex-data thrown) [:reason :process :type])))
+    (is (= {:reason :entente/rejected :process 2 :type B'}
+           (select-keys (ex-data thrown) [:reason :process :type])))
     (is (re-find #"after ba its channel has the type ac\?Nat" (ex-message thrown)))))
 
 (deftest nested-casts-compose-statically-and-each-can-fail
@@ -74,7 +83,8 @@
                             (c/loop :Y [] (c/process (c/receive :k :a :b 'i :nat) (c/recur :Y)))
                             (c/receive :j :a :b 'done :bool)])
         run (c/run program)]
-    (is (= "μX(i = 0).if (i < 3) (k[ab!(i * i)].X((i + 1))) (j[ab!true])" (str (first (:processes program)))))
+    (is (= "μX(i = 0).if (i < 3) (k[ab!(i * i)].X((i + 1))) (j[ab!true])"
+           (str (first (:processes program)))))
     (is (c/any-step-safe? program))
     (is (= [:stuck [0 1 4 true]] [(:outcome run) (map :value (:trace run))]))))
 
@@ -86,7 +96,9 @@
 
 (deftest mistakes-are-named
   (testing "in a program"
-    (are [words process] (thrown-with-msg? IllegalArgumentException words (c/program {:k B} [process]))
+    (are [words process] (thrown-with-msg? IllegalArgumentException
+                                           words
+                                           (c/program {:k B} [process]))
       #"x is not bound" (c/send :k :a :b 'x)
       #"\+ takes" (c/send :k :a :b '(+ 1 true))
       #"-1 is not a natural" (c/send :k :a :b -1)
@@ -104,4 +116,5 @@
   (let [n 200]
     (is (c/any-step-safe? (c/program {:k (apply c/cat (repeat n (c/message :a :b :nat)))}
                                      [(apply c/process (repeat n (c/send :k :a :b 1)))
-                                      (apply c/process (repeat n (c/receive :k :a :b 'x :nat)))])))))
+                                      (apply c/process
+                                             (repeat n (c/receive :k :a :b 'x :nat)))])))))

@@ -34,17 +34,20 @@
          (body (d/mermaid ::ask))))
   (is (str/includes? (d/dot ::ask) "3 [shape=doublecircle]"))
   (is (str/includes? (d/dot (s/alt-every [_ []] (s/end))) "xlabel=\"stuck\""))
-  (is (str/includes? (d/mermaid (s/causal (s/* (s/-->> "a" "b"))) :in-flight 2) "s2 --> s1: take a → b")))
+  (is (str/includes? (d/mermaid (s/causal (s/* (s/-->> "a" "b"))) :in-flight 2)
+                     "s2 --> s1: take a → b")))
 
 (defn- marked [monitor]
   (some #(second (re-matches #"class s(\d+) current" %)) (body (d/mermaid monitor))))
 
 (deftest a-monitors-state-is-marked
   (let [width 6
-        monitor (a/monitor (s/cat (s/par-every [i (range width)] (s/close ("p" i) "q")) (s/close "q" "r")))
+        monitor (a/monitor (s/cat (s/par-every [i (range width)] (s/close ("p" i) "q"))
+                                  (s/close "q" "r")))
         close! #(a/close! (a/chan %1 %2 monitor {}))]
     (is (= "0" (marked monitor)))
-    (is (apply < 0 (mapv (fn [i] (close! (s/role "p" [i]) "q") (parse-long (marked monitor))) (range width))))
+    (is (apply < 0 (mapv (fn [i] (close! (s/role "p" [i]) "q") (parse-long (marked monitor)))
+                         (range width))))
     (is (= "63" (marked monitor)))
     (is (str/includes? (d/dot monitor) "63 [style=filled"))))
 
@@ -58,7 +61,8 @@
 (deftest a-lint-witness-shows-its-loop
   (is (= ["participant p0 as a" "participant p1 as b"
           "p0->>p1: Long" "loop for ever" "p1-)p0: put Object" "Note over p0: take from b" "end"]
-         (body (d/sequence-diagram (l/check-one (s/cat (s/--> Long "a" "b") (s/omega (s/-->> "b" "a")))
+         (body (d/sequence-diagram (l/check-one (s/cat (s/--> Long "a" "b")
+                                                       (s/omega (s/-->> "b" "a")))
                                                 (l/must-terminate)))))))
 
 (deftest a-failure-and-a-refused-trace-are-drawn-alike
@@ -75,8 +79,10 @@
 
 (deftest a-finding-is-drawn-with-its-lines
   (let [report (g/check [] (let [c (a/chan 1)] (a/>!! c 1) (a/>!! c 2)))]
-    (are [x] (re-matches #"(?s).*participant p0 as .*Note over p0: put 1<br/>\S+#58;\d+\n.*deadlock<br/>put at .*"
-                         (d/sequence-diagram x))
+    (are [x]
+      (re-matches
+        #"(?s).*participant p0 as .*Note over p0: put 1<br/>\S+#58;\d+\n.*deadlock<br/>put at .*"
+        (d/sequence-diagram x))
       report
       (first (:findings report))))
   (let [rejection (try
@@ -91,20 +97,23 @@
 
 (deftest mermaid-is-given-no-markup
   (doseq [diagram [(d/mermaid (s/close awkward "b")) (d/sequence-diagram [[:close awkward "b"]])]
-          :let [label (first (keep #(second (re-find #"(?:: close| as) (a.*?)(?: → b)?$" %)) (body diagram)))]]
+          :let [label (first (keep #(second (re-find #"(?:: close| as) (a.*?)(?: → b)?$" %))
+                                   (body diagram)))]]
     (is (not (re-find #"[\"\[\]<>&%`$;#\\]" (str/replace label #"#\d+;|<br/>" ""))))
     (is (= awkward (-> (str/replace label "<br/>" "\n")
                        (str/replace #"#(\d+);" #(str (char (parse-long (second %))))))))))
 
 (defn- svg-texts [^File file]
   (let [factory (doto (DocumentBuilderFactory/newInstance)
-                  (.setFeature "http://apache.org/xml/features/nonvalidating/load-external-dtd" false))
+                  (.setFeature "http://apache.org/xml/features/nonvalidating/load-external-dtd"
+                               false))
         nodes (-> factory .newDocumentBuilder (.parse file) (.getElementsByTagName "text"))]
     (for [index (range (.getLength nodes))]
       (-> nodes (.item index) .getTextContent (str/replace "\u00a0" " ") str/trim))))
 
 (def ^:private graphviz?
-  (some #(.canExecute (io/file % "dot")) (str/split (System/getenv "PATH") (re-pattern File/pathSeparator))))
+  (some #(.canExecute (io/file % "dot"))
+        (str/split (System/getenv "PATH") (re-pattern File/pathSeparator))))
 
 (when graphviz?
   (deftest graphviz-draws-awkward-text-as-it-is
@@ -115,9 +124,13 @@
         (finally (.delete file))))))
 
 (deftest rendering-says-what-is-wrong
-  (is (thrown-with-msg? IOException #"Install Graphviz" (d/render ::ask "unwritten.svg" :program "no-such-graphviz")))
+  (is (thrown-with-msg? IOException
+                        #"Install Graphviz"
+                        (d/render ::ask "unwritten.svg" :program "no-such-graphviz")))
   (is (not (.exists (io/file "unwritten.svg"))))
-  (is (thrown-with-msg? IllegalArgumentException #"must end in .svg" (d/render ::ask "picture.txt"))))
+  (is (thrown-with-msg? IllegalArgumentException
+                        #"must end in .svg"
+                        (d/render ::ask "picture.txt"))))
 
 (defn- fenced [language path]
   (->> (str/replace (slurp path) "\r\n" "\n")

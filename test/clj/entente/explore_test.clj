@@ -42,13 +42,16 @@
     (is (= (str "The protocol does not allow step 2, b → c (:yes).\n"
                 "    1. a → b (1.5)\n  Expected:\n    put b → a (String)")
            (explain/text result))))
-  (is (thrown-with-msg? IllegalArgumentException #"is not an action" (e/follow ::offer [[::a ::b 1]]))))
+  (is (thrown-with-msg? IllegalArgumentException
+                        #"is not an action"
+                        (e/follow ::offer [[::a ::b 1]]))))
 
 (deftest payloads-are-judged-as-a-monitor-would
   (let [echo (s/bind [id (s/--> Long ::a ::b)] (s/--> #(= id %) ::b ::a))]
     (is (= [true false true] (map #(e/allows? echo [[:sync ::a ::b 1] %])
                                   [[:sync ::b ::a 1] [:sync ::b ::a 2] [:sync ::b ::a]]))))
-  (is (not (e/allows? (s/cat (s/--> ::a ::b) (s/--> even? ::a ::b)) [[:sync ::a ::b] [:sync ::a ::b "x"]])))
+  (is (not (e/allows? (s/cat (s/--> ::a ::b) (s/--> even? ::a ::b))
+                      [[:sync ::a ::b] [:sync ::a ::b "x"]])))
   (is (e/allows? (s/cat (s/any) (s/any)) [[:sync ::c ::a] [:close ::a ::b]])))
 
 (deftest an-unbounded-protocol-can-be-stepped
@@ -56,7 +59,8 @@
     (is (e/allows? protocol (map #(vector :sync ::a ::b %) (range 300))))
     (is (e/allows? protocol (repeat 300 [:sync ::a ::b]))))
   (let [queue (s/causal (s/* (s/-->> ::a ::b)))]
-    (is (= [true false] (map #(e/allows? queue (repeat 3 [:send ::a ::b 1]) %) [{} {:in-flight 2}])))))
+    (is (= [true false]
+           (map #(e/allows? queue (repeat 3 [:send ::a ::b 1]) %) [{} {:in-flight 2}])))))
 
 (deftest samples-are-runs-and-repeat-with-their-seed
   (let [protocol (s/cat (s/* ::offer) (s/close ::a ::b))
@@ -71,7 +75,8 @@
 (deftest a-view-hides-what-others-do
   (let [view (e/view ::offer ::c)]
     (is (lts/bisimilar? view (s/--> :yes ::b ::c)))
-    (is (= {:accepting? true :expected [yes]} (select-keys (e/follow view []) [:accepting? :expected]))))
+    (is (= {:accepting? true :expected [yes]}
+           (select-keys (e/follow view []) [:accepting? :expected]))))
   (is (thrown-with-msg? IllegalArgumentException #"Its roles are a, b, c" (e/view ::offer "d"))))
 
 (deftest wider-sorts-allow-the-old-runs
@@ -114,16 +119,21 @@
 
 (deftest shapes-with-one-source-have-their-own-labels
   (is (= ["(s/like {:at [1 Long]})" "(s/like {:at [2 Long]})"]
-         (map :sort (e/next-actions (s/alt-every [n [1 2]] (s/--> (s/like {:at [n Long]}) ::a ::b)))))))
+         (map :sort
+              (e/next-actions (s/alt-every [n [1 2]] (s/--> (s/like {:at [n Long]}) ::a ::b)))))))
 
 (deftest a-part-of-a-bound-payload-is-data
   (let [echo (s/bind [r (s/--> ::a ::b)] (s/--> (s/like {:tags (:tags r)}) ::b ::a))
         allows? #(e/allows? echo [[:sync ::a ::b {:tags %1}] [:sync ::b ::a {:tags %2}]])]
-    (is (= [true false true false] [(allows? #{:x} #{:x}) (allows? #{:x} :x) (allows? String String) (allows? String "text")]))))
+    (is (= [true false true false] [(allows? #{:x} #{:x})
+                                    (allows? #{:x} :x)
+                                    (allows? String String)
+                                    (allows? String "text")]))))
 
 (deftest a-difference-is-a-shortest-run
   (let [ping (s/--> ::a ::b)
         step {:type :sync :sender "a" :receiver "b" :sort "Object"}]
-    (is (= {:new :refuses :trace [step step] :refused step} (e/difference (s/* ping) (s/? ping (s/? ping)))))
+    (is (= {:new :refuses :trace [step step] :refused step}
+           (e/difference (s/* ping) (s/? ping (s/? ping)))))
     (is (= {:new :goes-on :trace [step]} (e/difference (s/* ping) (s/* ping ping))))
     (is (= 2 (-> (e/difference (s/--> #{1 2} ::a ::b) (s/--> 1 ::a ::b)) :refused :message)))))

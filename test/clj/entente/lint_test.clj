@@ -20,7 +20,8 @@
 
 (deftest a-branch-that-cannot-end-is-no-fault-beside-one-that-can
   (let [ping (s/--> Long ::a ::b)]
-    (is (:verdict (l/check-one (s/alt (s/cat ping (s/alt-every [_ []] ping)) (s/cat ping ping)) (l/never-stuck))))
+    (is (:verdict (l/check-one (s/alt (s/cat ping (s/alt-every [_ []] ping)) (s/cat ping ping))
+                               (l/never-stuck))))
     (is (:verdict (l/check-one (s/alt (s/omega ping) (s/* ping)) (l/may-terminate))))))
 
 (deftest a-huge-formula-meets-a-limit
@@ -55,7 +56,8 @@
 
 (deftest a-state-that-may-stop-can-terminate
   (is (= {:may-terminate true :cant-terminate false :must-terminate false}
-         (verdicts (l/lint (s/* (s/--> "a" "b")) :include #{:may-terminate :cant-terminate :must-terminate}))))
+         (verdicts (l/lint (s/* (s/--> "a" "b"))
+                           :include #{:may-terminate :cant-terminate :must-terminate}))))
   (is (:verdict (l/check-one (s/? (s/--> "a" "b")) (l/must-terminate)))))
 
 (deftest a-cycle-between-put-and-close-is-no-fault
@@ -84,11 +86,15 @@
 
 (deftest options-and-their-defaults
   (is (sorted? (l/lint ::ping)))
-  (is (= [:causality] (keys (l/lint (lts/lts ::ping) :include #{:causality :never-stuck} :exclude #{:never-stuck}))))
+  (is (= [:causality]
+         (keys (l/lint (lts/lts ::ping)
+                       :include #{:causality :never-stuck}
+                       :exclude #{:never-stuck}))))
   (binding [l/*witness* false
             l/*include* #{:cant-terminate}]
     (is (= {:cant-terminate {:verdict false}} (update-vals (l/lint ::ping) #(dissoc % :time)))))
-  (is (= {"x" true "y" false} (verdicts (l/check-all ::ping {"y" (l/or) "x" (reduce l/and (repeat 500 l/init))}))))
+  (is (= {"x" true "y" false}
+         (verdicts (l/check-all ::ping {"y" (l/or) "x" (reduce l/and (repeat 500 l/init))}))))
   (are [pattern form] (thrown-with-msg? IllegalArgumentException pattern form)
     #":mcrl2 is not an engine" (l/lint ::ping :engine :mcrl2)
     #":causal is not a check" (l/lint ::ping :exclude #{:causal})
@@ -121,7 +127,8 @@
     (is (every? explain/result? [results (:never-stuck results)]))
     (is (not-any? explain/result? [nil {:verdict :proved} (sorted-map "a" 1)]))
     (is (= [":never-stuck holds: wherever no action is possible, the protocol is finished."
-            ":close-after-send fails. It asks that every put is followed, in every run, by a close of its channel."
+            (str ":close-after-send fails. It asks that every put is followed, in every run, "
+                 "by a close of its channel.")
             "  A shortest run that breaks it:"
             "    1. a → b (Long)"
             "    2. put b → a (Object)"

@@ -1,5 +1,5 @@
 (ns entente.spec.cases-test
-  "The protocol language against automata made independently, where those are at hand."
+  "Compares the protocol language with recorded automata that were made independently."
   (:require
    [clojure.string :as str]
    [clojure.test :refer [deftest is]]
@@ -13,10 +13,11 @@
 (set! *warn-on-reflection* true)
 
 (defn- label [{:keys [type sender receiver sort]}]
-  (str ({:sync "‽" :send "!" :receive "?" :close "C"} type) "(" (some-> sort (str ",")) sender "," receiver ")"))
+  (str ({:sync "‽" :send "!" :receive "?" :close "C"} type) "(" (some-> sort (str ",")) sender ","
+       receiver ")"))
 
 (defn- monitor-after
-  "A monitor after moves whose payloads are of just the sort with their label."
+  "A monitor that has taken these moves. Each move's payload matches only the sort that it names."
   [shared moves]
   (let [current (volatile! nil)
         m (with-redefs [sort/matches? (fn [sort _ _] (= @current (:label sort)))]
@@ -43,7 +44,9 @@
           (cond
             (not= wanted found) {:after (mapv label moves) :wanted wanted :found found}
             (<= 2 (visits state 0)) (recur (pop todo) visits)
-            :else (recur (into (pop todo) (map (fn [move] [((edges state) (label move)) (conj moves move)])) allowed)
+            :else (recur (into (pop todo)
+                               (map (fn [move] [((edges state) (label move)) (conj moves move)]))
+                               allowed)
                          (update visits state (fnil inc 0)))))))))
 
 (deftest every-case-has-its-traces-and-accepting-states
@@ -51,7 +54,8 @@
     (let [cases (map read-string (remove str/blank? (str/split-lines (slurp file))))]
       (is (< 100 (count cases)))
       (doseq [{:keys [spec] :as case} cases]
-        (is (nil? (first-difference (support/evaluate 'entente.spec.cases-test spec) case)) (pr-str spec))))))
+        (is (nil? (first-difference (support/evaluate 'entente.spec.cases-test spec) case))
+            (pr-str spec))))))
 
 (deftest the-comparison-notices-a-difference
   (let [case {:transitions [[0 "‽(Long,a,b)" 1]] :accepting #{1}}]

@@ -19,7 +19,8 @@
 
 (deftest mistakes-in-the-form-fail-to-compile
   (are [form text] (says? :entente/invalid-protocol text
-                          (failure #(support/evaluate 'entente.spec.errors-test (list 'fn [] 'form))))
+                          (failure #(support/evaluate 'entente.spec.errors-test
+                                                      (list 'fn [] 'form))))
     (s/loop again [] (s/recur agian)) "Did you mean again?"
     (s/recur again) "must be inside its s/loop"
     (s/loop again [i 0] (s/recur again)) "takes 1 argument, not 0"
@@ -35,7 +36,9 @@
     (s/bind [x (s/--> ::alice ::bob)] (::greeting x)) "x is bound by s/bind"))
 
 (deftest wrong-names-fail-before-the-first-action
-  (are [protocol text] (says? :entente/invalid-protocol text (failure #(automaton/automaton protocol)))
+  (are [protocol text] (says? :entente/invalid-protocol
+                              text
+                              (failure #(automaton/automaton protocol)))
     ::late-typo (str "Did you mean " ::alice "?")
     (s/cat (s/--> ::alice ::bob) (::greting 1)) (str "Did you mean " ::greeting "?")
     (s/cat (::greeting)) "takes 1 argument, not 0"
@@ -52,7 +55,9 @@
     (is (nil? (support/step! m (ab 1))))
     (dotimes [_ 2]
       (is (instance? ArithmeticException (:cause (failure #(support/step! m (ab 1)))))))
-    (is (says? :entente/invalid-protocol "Divide by zero" (failure #(automaton/automaton protocol {:on-the-fly false}))))))
+    (is (says? :entente/invalid-protocol
+               "Divide by zero"
+               (failure #(automaton/automaton protocol {:on-the-fly false}))))))
 
 (deftest runaway-protocols-meet-a-limit
   (are [protocol text] (says? :entente/limit text (failure #(outcome protocol (ab))))
@@ -60,7 +65,9 @@
     (s/cat-every [_ (range) _ []] (s/end)) "1000000"
     (s/any (map #(s/role "w" [%]) (range))) "1000000"
     (s/causal (s/loop l [i 0] (s/--> "c" "d") (s/recur l (inc i)))) "causal")
-  (is (says? :entente/limit "100000" (failure #(s/to-json (s/loop l [i 0] (s/--> "a" "b") (s/recur l (inc i))))))))
+  (is (says? :entente/limit
+             "100000"
+             (failure #(s/to-json (s/loop l [i 0] (s/--> "a" "b") (s/recur l (inc i))))))))
 
 (deftest a-compiled-graph-needs-no-namespace-that-only-the-macro-loads
   ;; After AOT compilation the macro does not run, and so loads nothing.
@@ -70,7 +77,8 @@
     (is (not (named "entente.impl.spec.graph")))))
 
 (deftest a-long-literal-compiles
-  (let [protocol (support/evaluate 'entente.spec.errors-test `(s/cat ~@(for [i (range 2000)] `(s/--> ~i "a" "b"))))]
+  (let [protocol (support/evaluate 'entente.spec.errors-test
+                                   `(s/cat ~@(for [i (range 2000)] `(s/--> ~i "a" "b"))))]
     (is (= :complete (apply outcome protocol (map ab (range 2000)))))))
 
 (deftest a-refusal-at-the-start-of-a-wide-protocol-lists-every-action

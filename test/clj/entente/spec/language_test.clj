@@ -49,7 +49,8 @@
     (is (= :complete (outcome (s/do once [once ::ping]) (ab) (ab) (ab) (ba))))
     (is (= :complete (outcome (s/cat (repeat 2 once)) (ab) (ab))))
     (is (= 2 (outcome (chain 0) (ab 0) (ab 1) (ab 1)))))
-  (is (= "(s/* (s/--> #(< 0 %) :entente.spec.language-test/a \"b\"))" (pr-str (s/* (s/--> #(< 0 %) ::a "b")))))
+  (is (= "(s/* (s/--> #(< 0 %) :entente.spec.language-test/a \"b\"))"
+         (pr-str (s/* (s/--> #(< 0 %) ::a "b")))))
   (is (= "(:entente.spec.language-test/ping 3)" (pr-str (ping 3)))))
 
 (deftest loops-recur-from-anywhere
@@ -72,22 +73,28 @@
     (s/ω (s/end)) :unfinished))
 
 (deftest every-filters-as-for-does
-  (is (= :complete (outcome (s/cat-every [i (range 4) :when (odd? i) :let [j (* 2 i)]] (s/--> j ::a ::b))
-                            (ab 2) (ab 6)))))
+  (is (= :complete
+         (outcome (s/cat-every [i (range 4) :when (odd? i) :let [j (* 2 i)]] (s/--> j ::a ::b))
+                  (ab 2) (ab 6)))))
 
 (deftest set-helpers
   (is (= #{#{} #{1} #{2} #{1 2}} (s/power-set #{1 2})))
   (let [each-once (s/loop l [left #{1 2} done (s/empty-set)]
                     (s/if (s/empty? left)
                       (s/--> (s/count done) ::b ::a)
-                      (s/alt-every [i left] (s/--> i ::a ::b) (s/recur l (s/disj left i) (s/union done s/empty-set #{i})))))]
+                      (s/alt-every [i left]
+                        (s/--> i ::a ::b)
+                        (s/recur l (s/disj left i) (s/union done s/empty-set #{i})))))]
     (is (= :complete (outcome each-once (ab 2) (ab 1) (ba 2))))
     (is (= 1 (outcome each-once (ab 2) (ab 2))))))
 
 (deftest built-in-protocols
   (let [hop (fn [from to payload] [[:send from to payload] [:receive from to]])]
-    (is (= :complete (apply outcome (s/cat (::s/pipe Long ::w 3)) (concat (hop "w[0]" "w[1]" 1) (hop "w[1]" "w[2]" 1)))))
-    (is (= :complete (apply outcome (s/cat (::s/pipe (s/predicate odd?) "w" 4 6)) (hop "w[4]" "w[5]" 1))))
+    (is (= :complete (apply outcome
+                            (s/cat (::s/pipe Long ::w 3))
+                            (concat (hop "w[0]" "w[1]" 1) (hop "w[1]" "w[2]" 1)))))
+    (is (= :complete
+           (apply outcome (s/cat (::s/pipe (s/predicate odd?) "w" 4 6)) (hop "w[4]" "w[5]" 1))))
     (is (= :complete (outcome (s/cat (::s/pipe Long ::w 1)))))
     (is (= :complete (apply outcome (s/cat (::s/-->>not Number ::a ::b)) (hop "a" "b" 1))))
     (is (= 0 (apply outcome (s/cat (::s/-->>not Long ::a ::b)) (hop "a" "b" 1))))))
@@ -103,15 +110,19 @@
                          (1, " ‽( Long, a , w[0 1] ) ", 2)
                          (0, "C(a,b)", 1)
                          (2, "!(Object,a,b)", 3))]
-    (is (= :complete (outcome machine [:sync "a" "w[0 1]" 1] [:close "a" "b"] [:sync "a" "w[0 1]" 1] [:send "a" "b"])))
+    (is (= :complete (outcome machine [:sync "a" "w[0 1]" 1] [:close "a" "b"] [:sync "a" "w[0 1]" 1]
+                              [:send "a" "b"])))
     (is (= 1 (outcome machine [:sync "a" "w[0 1]" 7] [:close "a" "b"])))
     (is (= :unfinished (outcome machine)))))
 
 (deftest history
-  (let [limited (s/loop l [] (s/if (< (count &hist) 2) [(s/--> ::a ::b) (s/recur l)] (s/-->> ::b ::a)))
+  (let [limited (s/loop l []
+                  (s/if (< (count &hist) 2) [(s/--> ::a ::b) (s/recur l)] (s/-->> ::b ::a)))
         echo (s/cat (s/alt (s/--> Long (::w 0) ::a) (s/--> String (::w 1) ::a))
                     (s/let [{:keys [sender predicate type]} (peek &hist)]
-                      (s/--> [type (:expr predicate)] ::a (s/role (:name-expr sender) (:index-exprs sender)))))]
+                      (s/--> [type (:expr predicate)]
+                             ::a
+                             (s/role (:name-expr sender) (:index-exprs sender)))))]
     (is (= :complete (outcome limited (ab) (ab) [:send "b" "a"] [:receive "b" "a"])))
     (is (= 2 (outcome limited (ab) (ab) (ab))))
     (is (automaton/buffered? (automaton/automaton limited) "b" "a"))

@@ -17,7 +17,8 @@
 (defn- recorded-machine [{:keys [transitions accepting]}]
   (let [lines (concat transitions (for [state (conj accepting 99999)] [state "Terminate" state]))]
     (lts/read-aut (.getBytes (apply str "des (0," (count lines) ",100000)"
-                                    (for [[from label to] lines] (str "\n(" from ",\"" label "\"," to ")")))
+                                    (for [[from label to] lines]
+                                      (str "\n(" from ",\"" label "\"," to ")")))
                              "UTF-8"))))
 
 (deftest the-recorded-machines-are-the-minimal-ones
@@ -45,7 +46,8 @@
     (is (lts/bisimilar? (lts/minimal early) late))
     (is (lts/bisimilar? (s/* a) (s/omega a a)))
     (is (lts/bisimilar? (s/par a b) (s/alt [a b] [b a])))
-    (is (lts/bisimilar? (s/-->> "p" "q") (s/graph des (0, 2, 3) (0, "!(Object,p,q)", 1) (1, "?(p,q)", 2))))))
+    (is (lts/bisimilar? (s/-->> "p" "q")
+                        (s/graph des (0, 2, 3) (0, "!(Object,p,q)", 1) (1, "?(p,q)", 2))))))
 
 (deftest a-par-of-loops-has-no-spare-states
   (are [protocol] (= {:states 64 :transitions 384} (lts/size protocol))
@@ -54,7 +56,8 @@
     (s/par-every [i (range 6)] (::looping i))))
 
 (deftest history-is-part-of-the-state
-  (is (lts/bisimilar? (lts/lts (s/loop again [] (s/if (< (count &hist) 2) [(s/--> "a" "b") (s/recur again)]))
+  (is (lts/bisimilar? (lts/lts (s/loop again []
+                                 (s/if (< (count &hist) 2) [(s/--> "a" "b") (s/recur again)]))
                                :history true)
                       (s/cat (s/--> "a" "b") (s/--> "a" "b")))))
 

@@ -1,5 +1,5 @@
 (ns entente.spec.reference-test
-  "Monitors against a naive interpreter of protocols written as data."
+  "Compares monitors with a naive interpreter, on random protocols that are written as data."
   (:require
    [clojure.test :refer [deftest is]]
    [entente.impl.bridge.native :as native]
@@ -25,8 +25,13 @@
 (defn- generate [^Random random depth]
   (let [several (fn [most] (vec (repeatedly (.nextInt random most) #(generate random (dec depth)))))
         [from to] (pick random pairs)]
-    (case (if (zero? depth) :leaf (pick random [:leaf :cat :cat :alt :alt :par :star :omega :times]))
-      :leaf [(pick random [:sync :sync :async :close]) from to (pick random [Long Number 1 #{1 "x"} string?])]
+    (case (if (zero? depth)
+            :leaf
+            (pick random [:leaf :cat :cat :alt :alt :par :star :omega :times]))
+      :leaf [(pick random [:sync :sync :async :close])
+             from
+             to
+             (pick random [Long Number 1 #{1 "x"} string?])]
       :cat [:cat (several 4)]
       :alt [:alt (several 4)]
       :par [:par (several (if (= 1 depth) 8 3))]
@@ -75,11 +80,12 @@
 
 (def ^:private actions
   (vec (for [[from to] pairs
-             [kind payload] (concat [[:close] [:receive]] (for [kind [:sync :send] payload payloads] [kind payload]))]
+             [kind payload] (concat [[:close] [:receive]]
+                                    (for [kind [:sync :send] payload payloads] [kind payload]))]
          [kind from to payload])))
 
 (defn- compare-on-a-run
-  "The number of allowed actions."
+  "Compares the two along a random run, and gives the number of actions that were allowed."
   [seed]
   (let [random (Random. (* 7919 seed))
         term (generate random 3)
@@ -89,10 +95,12 @@
       (native/with-handle [address (automaton/handle shared)]
         (Native/protocolSetCacheBudget address 0)))
     (loop [states #{term} run []]
-      (let [{allowed true refused false} (group-by (fn [action] (boolean (some #(seq (after % action)) states))) actions)
+      (let [allowed? (fn [action] (boolean (some #(seq (after % action)) states)))
+            {allowed true refused false} (group-by allowed? actions)
             action (when allowed (pick random allowed))
             agrees? (and (= (boolean (some stops? states)) (monitor/accepting? m))
-                         (every? #(support/step! m %) (take 4 (when refused (repeatedly #(pick random refused)))))
+                         (every? #(support/step! m %)
+                                 (take 4 (when refused (repeatedly #(pick random refused)))))
                          (or (nil? action) (nil? (support/step! m action))))]
         (is agrees? (pr-str seed term run action))
         (if (and agrees? action (< (count run) 10) (< (count states) 50))

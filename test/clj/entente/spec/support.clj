@@ -12,13 +12,15 @@
 (defn step!
   "nil if the action is allowed, and otherwise the refusal."
   [m [kind from to payload]]
-  (monitor/step! m kind (monitor/port m from to) (when (#{:sync :send} kind) (if (nil? payload) 1 payload))))
+  (monitor/step! m kind (monitor/port m from to)
+                 (when (#{:sync :send} kind) (if (nil? payload) 1 payload))))
 
 (defn outcome
   "How a run ends: :complete, :unfinished, or the index of the refused action."
   [protocol & actions]
   (let [m (start protocol)]
-    (or (first (keep-indexed (fn [index action] (when (step! m action) index)) (apply list actions)))
+    (or (first (keep-indexed (fn [index action] (when (step! m action) index))
+                             (apply list actions)))
         (if (monitor/accepting? m) :complete :unfinished))))
 
 (defn ab
@@ -39,7 +41,8 @@
     (f)
     nil
     (catch Exception thrown
-      (let [own (or (first (filter (comp :reason ex-data) (take-while some? (iterate ex-cause thrown))))
+      (let [own (or (first (filter (comp :reason ex-data)
+                                   (take-while some? (iterate ex-cause thrown))))
                     (throw thrown))]
         (assoc (ex-data own) :text (ex-message own) :cause (ex-cause own))))))
 

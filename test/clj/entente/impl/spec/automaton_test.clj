@@ -1,5 +1,5 @@
 (ns entente.impl.spec.automaton-test
-  "Sharing, redefinition and eviction."
+  "Tests that automata are shared, made again after a redefinition, and evicted."
   (:require
    [clojure.test :refer [deftest is testing]]
    [entente.impl.bridge.native :as native]
@@ -48,12 +48,16 @@
   (s/defsession ::outer [] (s/--> "a" "b") (::inner))
   (s/defsession ::inner [] (s/--> 50 ::peer "a"))
   (testing "of a protocol"
-    (reaches-new-monitors-only ::outer #(s/defsession ::inner [] (s/--> (fn [n] (small? n)) ::peer "a")) (ba 50) (ba 6)))
+    (reaches-new-monitors-only ::outer
+                               #(s/defsession ::inner [] (s/--> (fn [n] (small? n)) ::peer "a"))
+                               (ba 50)
+                               (ba 6)))
   (testing "of a role"
     (reaches-new-monitors-only ::outer #(s/defrole ::peer "c") (ba 6) [:sync "c" "a" 6]))
   (testing "of a predicate"
     (with-redefs [small? small?]
-      (reaches-new-monitors-only ::outer #(alter-var-root #'small? complement) [:sync "c" "a" 6] [:sync "c" "a" 60])))
+      (reaches-new-monitors-only ::outer #(alter-var-root #'small? complement) [:sync "c" "a" 6]
+                                 [:sync "c" "a" 60])))
   (testing "of something else"
     (let [before (automaton ::outer)]
       (s/defsession ::unrelated [] (s/end))
@@ -74,7 +78,10 @@
   (is (= :mine (mine))))
 
 (deftest threads-count-on-while-the-cache-is-evicted-and-the-tables-stay-small
-  (let [shared (automaton (s/loop l [i 0] (s/--> #(= i %) "a" "b") (s/? (s/--> (- i) "b" "a")) (s/recur l (inc i))))
+  (let [shared (automaton (s/loop l [i 0]
+                            (s/--> #(= i %) "a" "b")
+                            (s/? (s/--> (- i) "b" "a"))
+                            (s/recur l (inc i))))
         ^Tables tables (automaton/tables shared)
         run (fn []
               (let [m (monitor/start shared)]

@@ -14,7 +14,8 @@
 (deftest classes-predicates-and-constants
   (let [limit 3]
     (are [sort good bad text] (let [protocol (s/--> sort "a" "b")]
-                                (and (= :complete (outcome protocol (ab good))) (= text (mismatch protocol bad))))
+                                (and (= :complete (outcome protocol (ab good)))
+                                     (= text (mismatch protocol bad))))
       Long 1 (int 1) "Integer, expected Long"
       CharSequence "x" {} "a map, expected CharSequence"
       #(when (< % limit) :yes) 2 3 "3, expected #(when (< % limit) :yes)"
@@ -46,8 +47,10 @@
     (is (= [nil true []] [(support/step! m (ab)) (monitor/accepting? m) (monitor/expected m)]))))
 
 (deftest more-class-sorts-than-fit-in-a-word
-  (let [classes (take 70 (remove #{Object} (sort-by str (vals (ns-imports 'entente.impl.spec.sort-test)))))
-        protocol (s/cat (s/? (s/alt-every [type classes] (s/--> type "b" "a"))) (s/--> java.util.Date "a" "b"))]
+  (let [classes (take 70 (remove #{Object}
+                                 (sort-by str (vals (ns-imports 'entente.impl.spec.sort-test)))))
+        protocol (s/cat (s/? (s/alt-every [type classes] (s/--> type "b" "a")))
+                        (s/--> java.util.Date "a" "b"))]
     (is (= :complete (outcome protocol (ab (java.util.Date.)))))
     (is (= "Long, expected java.util.Date" (mismatch protocol 1)))))
 
@@ -65,7 +68,8 @@
       (assoc-in good [:by :at 1] 0) "at [:by :at 1]: 0, expected pos?"))
   (testing "of the shape that fits best"
     (is (= "at :n: String, expected Long"
-           (mismatch (s/alt-every [type [:x :y :z]] (s/--> (s/like {:type type :n Long}) "a" "b")) {:type :y :n ""})))))
+           (mismatch (s/alt-every [type [:x :y :z]] (s/--> (s/like {:type type :n Long}) "a" "b"))
+                     {:type :y :n ""})))))
 
 (spec/def ::quantity pos-int?)
 (spec/def ::order (spec/keys :req-un [::quantity]))
@@ -84,10 +88,13 @@
 (deftest a-bound-payload-reaches-sorts-of-every-kind
   (are [protocol] (= [:complete 3]
                      (for [id [2 1]]
-                       (outcome (s/* protocol) (ab {:id 1}) (ba {:id 1}) (ab {:id 2}) (ba {:id id}))))
+                       (outcome (s/* protocol) (ab {:id 1}) (ba {:id 1}) (ab {:id 2})
+                                (ba {:id id}))))
     (s/bind [req (s/--> "a" "b")] (s/--> #(= (:id %) (:id req)) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (s/--> req "b" "a"))
-    (s/bind [{:keys [id] :as req} (s/--> "a" "b")] (s/--> (s/like {:id id}) "b" "a") (s/? (s/--> req "b" "c")))
+    (s/bind [{:keys [id] :as req} (s/--> "a" "b")]
+      (s/--> (s/like {:id id}) "b" "a")
+      (s/? (s/--> req "b" "c")))
     (s/bind [req (s/--> "a" "b")] (s/--> (s/like {:id (:id req)}) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (s/--> (reply-to req) "b" "a"))
     (s/bind [req (s/--> "a" "b")] (::answer (s/predicate #(= % req))))
@@ -96,7 +103,9 @@
 
 (deftest several-names-and-shadowing
   (let [sum (s/bind [x (s/--> "a" "b") y (s/--> "a" "b")] (s/--> (+ x y) "b" "a"))
-        inner (s/bind [x (s/--> "a" "b")] (s/bind [x (s/--> (inc x) "a" "b")] (s/--> x "b" "a")) (s/--> x "b" "a"))
+        inner (s/bind [x (s/--> "a" "b")]
+                (s/bind [x (s/--> (inc x) "a" "b")] (s/--> x "b" "a"))
+                (s/--> x "b" "a"))
         rising (s/loop l [above Long]
                  (s/bind [x (s/--> above "a" "b")]
                    (s/? (s/--> above "b" "a"))
@@ -106,12 +115,15 @@
     (is (= 4 (outcome rising (ab 1) (ab 5) (ba 2) (ab 6) (ab 6))))))
 
 (deftest like-keeps-the-parts-that-read-nothing-in-view
-  (let [m (support/start (s/bind [tx (s/--> "a" "b")] (s/--> (s/like {:type :commit :tx tx}) "b" "a")))
+  (let [m (support/start (s/bind [tx (s/--> "a" "b")]
+                           (s/--> (s/like {:type :commit :tx tx}) "b" "a")))
         _ (support/step! m (ab 7))
-        sort (some #(let [sort (automaton/sort-of (monitor/automaton m) %)] (when (= :like (:kind sort)) sort))
+        sort (some #(let [sort (automaton/sort-of (monitor/automaton m) %)]
+                      (when (= :like (:kind sort)) sort))
                    (range 70))]
     (is (= {:type :constant :tx :dependent} (update-vals (:value sort) :kind)))
-    (is (= "at :tx: 8, expected 7, which is tx" (:mismatch (support/step! m (ba {:type :commit :tx 8})))))))
+    (is (= "at :tx: 8, expected 7, which is tx"
+           (:mismatch (support/step! m (ba {:type :commit :tx 8})))))))
 
 (defn- payloads-held [m]
   (remove nil? (.get (doto (.getDeclaredField Stepper "slots") (.setAccessible true)) m)))

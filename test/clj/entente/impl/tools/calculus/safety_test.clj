@@ -1,5 +1,5 @@
 (ns entente.impl.tools.calculus.safety-test
-  "The safety theorem and cast insertion, over seeded programs and all their schedules."
+  "Tests the safety theorem and cast insertion on seeded programs, under all their schedules."
   (:require
    [clojure.test :refer [deftest is]]
    [entente.calculus :as c])
@@ -22,14 +22,18 @@
                     :when (= k (:k message))
                     :let [own (c/message p q t)
                           other (let [{:keys [p q t]} (some-message random)] (c/message p q t))]]
-                (pick random [own own own own own c/wildcard (c/alt own other) (c/star own) (c/cat (c/star other) own) other]))]
+                (pick random [own own own own own c/wildcard (c/alt own other) (c/star own)
+                              (c/cat (c/star other) own) other]))]
     (cond-> (apply c/cat parts) looping? c/star)))
 
 (defn- some-channel [random delta script k]
-  (let [reached (take-while some? (reductions (fn [type {:keys [p q t]}] (when type (c/after type p q t)))
-                                              (delta k)
-                                              (filter #(= k (:k %)) script)))]
-    (nth (iterate #(c/cast % {(pick random reached) (pick random (conj reached c/wildcard c/wildcard))}) k)
+  (let [reached (take-while some?
+                            (reductions (fn [type {:keys [p q t]}] (when type (c/after type p q t)))
+                                        (delta k)
+                                        (filter #(= k (:k %)) script)))]
+    (nth (iterate #(c/cast % {(pick random reached)
+                              (pick random (conj reached c/wildcard c/wildcard))})
+                  k)
          (pick random [0 0 0 0 0 0 1 1 2]))))
 
 (defn- some-process [random delta script role {:keys [branching? looping? marks]}]
@@ -44,7 +48,9 @@
         body #(apply c/process (conj % (if looping? (c/recur :X '(- 1 i)) c/end)))]
     (c/loop :X '[i 0]
             (if branching?
-              (c/if (pick random ['(< i 1) true false]) (body steps) (body (vec (pick random [steps (rest steps)]))))
+              (c/if (pick random ['(< i 1) true false])
+                    (body steps)
+                    (body (vec (pick random [steps (rest steps)]))))
               (body steps)))))
 
 (defn- some-program [seed opts]
@@ -60,13 +66,15 @@
 
 (deftest a-safe-program-reaches-err-only-through-a-failed-cast
   (let [seen (frequencies (for [seed (range cases)
-                                :let [program (some-program seed {:branching? (odd? seed) :marks [identity]})
+                                :let [program (some-program seed {:branching? (odd? seed)
+                                                                  :marks [identity]})
                                       safe? (c/any-step-safe? program)
                                       found (errors program)]]
                             (do (is (not (and safe? (found :type))) (str "seed " seed "\n" program))
                                 (is (or (not safe?) (c/one-step-safe? program)))
                                 ;; With no `if`, and no cast that fails, the types forget nothing.
-                                (is (or safe? (odd? seed) (seq found)) (str "seed " seed "\n" program))
+                                (is (or safe? (odd? seed) (seq found))
+                                    (str "seed " seed "\n" program))
                                 [safe? (boolean (found :cast))])))]
     (is (every? #(< 10 (get seen % 0)) [[true true] [true false] [false false]]) (str seen))))
 
@@ -84,7 +92,8 @@
 (deftest insertion-gives-a-safe-program-or-rejects-a-static-action
   (let [seen (frequencies
                (for [seed (range cases)
-                     :let [marked #(some-program seed {:branching? (odd? seed) :marks [identity identity c/dynamic %]})
+                     :let [marked #(some-program seed {:branching? (odd? seed)
+                                                       :marks [identity identity c/dynamic %]})
                            program (marked c/static)
                            result (inserted program)
                            relaxed (inserted (marked c/dynamic))
@@ -95,5 +104,8 @@
                        (is (not ((errors safe) :type)) note)
                        (is (every? (endings-without-err program) (endings-without-err safe)) note))
                      (is (or result (not (c/any-step-safe? program))) note)
-                     (cond (nil? result) :rejected (c/any-step-safe? program) :safe :else :repaired))))]
+                     (cond
+                       (nil? result) :rejected
+                       (c/any-step-safe? program) :safe
+                       :else :repaired))))]
     (is (every? #(< 10 (get seen % 0)) [:rejected :safe :repaired]) (str seen))))
