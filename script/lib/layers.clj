@@ -1,9 +1,8 @@
 (ns layers
   "Checks that the source folders depend one way. script/check-layers runs it.
 
-  There are two rules. A folder in `order` may use only the folders before it. And at every level,
-  the folders that lie side by side must form no cycle, with the loose files beside them counting
-  as one more folder.
+  There are two rules. A folder in `order` may use only those before it. And no other folder may be
+  part of a cycle with the folders and files that lie beside it. Files alone may form a cycle.
 
   It reads names, not types: a Rust method call on a type that is never named goes unseen."
   (:require
@@ -11,13 +10,13 @@
    [clojure.string :as str]))
 
 (def order
-  "The folders of each tree, lowest first. The JVM's are in both clj/ and java/, under entente/impl,
-  and \"public\" stands for the namespaces outside impl. \".\" is the loose files in src/."
+  "The parts of each tree, lowest first. The JVM's are in both clj/ and java/, under entente/impl,
+  and \"public\" stands for the namespaces outside impl."
   {"jvm" ["support" "bridge" "spec" "runtime" "frontend" "gradual" "tools" "public"]
-   "src" ["." "bytecode" "protocol" "monitor" "lts" "lint" "check" "ffi"]})
+   "src" ["error" "json" "bytecode" "protocol" "monitor" "lts" "lint" "check" "ffi" "."]})
 
-;; Each language gives its uses. A use has the :file and :line where it is, and the folders that it
-;; goes :from and :to. A folder is a vector, such as ["jvm" "tools" "lint"] or ["src" "check"].
+;; Each language gives its uses. A use has the :file and :line where it is, and the modules that it
+;; goes :from and :to. A module is a path, such as ["jvm" "tools" "lint" "check"] or ["src" "lts"].
 
 (defn- sources
   "Each file under a folder with this ending, as its :path below the folder, :file and :text."
@@ -51,26 +50,24 @@
   "Only loading counts: the analysis also names public vars, to recognise them in users' code."
   #"(?m)(?:^\s*\[|\((?::require|require|[\w/-]*resolved?)\s+'?\[?)(entente\.(?!impl\.)[\w.-]+)")
 
-(defn- jvm-folder
-  "The folder of a namespace, a class or a package, given the parts of its name after entente."
-  [folders [top & more]]
+(defn- jvm-module
+  "The module of a namespace, a class or a package, given the parts of its name after entente."
+  [[top & more]]
   (if (= "impl" top)
-    (last (take-while folders (reductions conj ["jvm"] (map munge more))))
+    (into ["jvm"] (map munge) more)
     ["jvm" "public"]))
 
 (defn- jvm-uses [root]
   (let [clojure (for [source (sources root "clj/entente" ".clj")]
                   (update source :text blank-out #"\\.|;.*|\"(?:[^\"\\]++|\\[\s\S])*+\""))
         java (for [source (sources root "java/entente" ".java")]
-               (update source :text blank-out #"//.*|/\*[\s\S]*?\*/"))
-        all (concat clojure java)
-        folders (set (mapcat #(reductions conj ["jvm"] (rest (pop (:path %)))) all))]
-    (for [{:keys [file path text]} all
+               (update source :text blank-out #"//.*|/\*[\s\S]*?\*/"))]
+    (for [{:keys [file path text]} (concat clojure java)
           {:keys [group line]} (mapcat #(matches % text) [internal-name loaded-public-name])]
       {:file file
        :line line
-       :from (jvm-folder folders (pop path))
-       :to (jvm-folder folders (rest (str/split group #"\.")))})))
+       :from (jvm-module (map #(str/replace % #"\.\w+$" "") path))
+       :to (jvm-module (rest (str/split group #"\.")))})))
 
 ;;; Rust
 
@@ -121,25 +118,25 @@
 
 (defn- rust-uses [root]
   (let [files (map rust-module (sources root "src" ".rs"))
-        modules (zipmap (map :module files) files)
-        folders (set (map (comp pop :path) files))
-        folder-of #(into ["src"] (if (folders %) % (pop %)))]
+        modules (zipmap (map :module files) files)]
     (for [{:keys [file module named]} files
           {:keys [line path]} named
           :let [target (defining-module modules module path true)]
           :when target]
-      {:file file :line line :from (folder-of module) :to (folder-of target)})))
+      {:file file :line line :from (into ["src"] module) :to (into ["src"] target)})))
 
 ;;; The rules
 
 (defn- edge
-  "A use as an edge between two folders that lie side by side in :parent. \".\" is its loose files."
+  "A use as an edge between two folders or files that lie side by side in :parent. The parent's own
+  module, such as its mod.rs, is called \".\"."
   [{:keys [from to] :as use}]
   (let [depth (count (take-while true? (map = from to)))]
     (assoc use
            :parent (str/join "/" (take depth from))
            :from (get from depth ".")
-           :to (get to depth "."))))
+           :to (get to depth ".")
+           :from-folder? (str/includes? (:file use) (str "/" (get from depth) "/")))))
 
 (defn- reaches? [edges from to]
   (let [step (fn [seen] (into seen (comp (filter (comp seen :from)) (map :to)) edges))]
@@ -148,10 +145,11 @@
 (defn- fault
   "What is wrong with an edge, if anything. `siblings` are all the edges in its parent."
   [siblings {:keys [from parent to]}]
-  (let [rank (some-> (order parent) (zipmap (range)))]
+  (let [rank (some-> (order parent) (zipmap (range)))
+        folders (set (map :from (filter :from-folder? siblings)))]
     (cond
       (nil? rank)
-      (when (reaches? siblings to from)
+      (when (and (some folders [from to]) (reaches? siblings to from))
         (str "in " parent ", " from " uses " to ", which leads back to " from))
 
       (not (and (rank from) (rank to)))
@@ -168,7 +166,9 @@
                    (remove #(= (:from %) (:to %)))
                    (map edge)
                    (group-by (juxt :parent :from :to))
-                   (map (fn [[_ uses]] (assoc (first uses) :uses (count uses)))))
+                   (map (fn [[_ uses]] (assoc (first uses)
+                                         :uses (count uses)
+                                         :from-folder? (some :from-folder? uses)))))
         siblings (group-by :parent edges)]
     (for [{:keys [file line parent] :as edge} (sort-by (juxt :uses :file :line) edges)
           :let [text (fault (siblings parent) edge)]

@@ -32,6 +32,8 @@
    "src/check/mod.rs" "pub use search::Checker;"
    "src/check/state/mod.rs" "use std::fmt; use crate::protocol::Term;"
    "src/check/state/part.rs" "pub(in crate::check) fn f() {}"
+   "src/check/checker.rs" "use super::search::Search; use super::host::Host;"
+   "src/check/host.rs" "use super::checker::Reply;"
    "src/check/search/mod.rs" "use super::state::State;"})
 
 (defn- violations [path text]
@@ -71,6 +73,7 @@
   (is (= ["src/check/search/mod.rs:1: in src/check, search uses state, which leads back to search"
           "src/check/state/x.rs:1: in src/check, state uses search, which leads back to state"]
          (violations "src/check/state/x.rs" "use crate::check::Checker;")))
+  (is (= 2 (count (violations "src/check/search/x.rs" "use crate::check::checker::Reply;"))))
   (is (= 2 (count (violations "clj/entente/impl/tools/lts/x.clj"
                               "[entente.impl.tools.lint.check]")))))
 
