@@ -3,12 +3,13 @@
   `monitor`, `link` and `finish!`.
 
   An unlinked channel behaves as core.async's, and the two kinds mix freely. Once
-  a session or monitor has failed, an operation on one of its channels, or by one
-  of its processes, throws that failure; close! does not."
+  a session has failed, an operation by one of its processes throws that failure,
+  except in cleanup, and outsiders find its linked channels closed."
   (:refer-clojure :exclude [into map merge partition partition-by reduce take transduce])
   (:require
    [clojure.core.async :as async]
    [clojure.core.async.impl.buffers :as buffers]
+   [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.combinators :as combinators]
    [entente.impl.runtime.deprecated]
@@ -17,7 +18,7 @@
    [entente.impl.runtime.linking :as linking]
    [entente.impl.runtime.operation :as operation]
    [entente.impl.runtime.process :as process]
-   [entente.impl.runtime.unwinding :as unwinding])
+   [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.runtime Operation$Style Thrown)))
 
@@ -30,11 +31,14 @@
   `link` channels to it, or call it as (m sender receiver) for the pair's own channel.
 
     :n n              n threads use its channels; it is a deadlock when all wait
-    :on-violation f   call f with the first violation, and go on unmonitored
+    :mode m           :enforce, :observe or :off
+    :on-violation f   call f with each fault; this makes :observe the default mode
+    :sample share     monitor only this share of such monitors, from 0 to 1
     :on-the-fly false build every state now, so that an error in the protocol shows now
     :history true     provide &hist
 
-  It fails at a violation, and when a thread or go block that has used its channels throws."
+  Under :enforce it fails at a violation, and when a thread or go block that has
+  used its channels throws."
   [protocol & {:as options}]
   (linking/monitor protocol options))
 
@@ -48,7 +52,8 @@
 (defn finish!
   "Checks that the monitor's protocol may end now and that no message is left in
   its buffers, and returns nil. Otherwise the monitor fails with
-  :entente/incomplete. Throws that failure, or an earlier one."
+  :entente/incomplete. Throws that failure, or an earlier one. Under :observe
+  the fault is only reported."
   [monitor]
   (linking/finish! monitor))
 
@@ -58,9 +63,7 @@
   "Makes a channel. A buffer is nil, a positive size or a core.async buffer. A
   transducer needs a buffer; if it throws, (ex-handler exception), unless nil,
   is put instead. With a sender, a receiver and a monitor the channel is linked,
-  as by `link`.
-
-  A channel that is made in a session fails with it."
+  as by `link`."
   ([] (channel/chan nil))
   ([buffer] (channel/chan buffer))
   ([buffer xform] (channel/chan buffer xform nil))
@@ -158,11 +161,11 @@
   "Puts a value, which must not be nil, without waiting. Returns false if the port
   was closed already, else true. The callback gets the same once the put is done,
   on this thread if that is at once and on-caller? is not false; it must not
-  block. A put that waits is a process, and if it fails the callback gets false."
+  block. If its linked channel fails while it waits, the callback gets false."
   ([port value] (put! port value nil true))
   ([port value callback] (put! port value callback true))
   ([port value callback on-caller?]
-   (process/put! port value callback on-caller? Operation$Style/CHECKED)))
+   (process/put! port value callback on-caller?)))
 
 (defn take!
   "Takes without waiting, and gives the value to the callback as `put!` does. If
@@ -182,12 +185,14 @@
 
 ;;; Processes
 
+(def ^:private go-code (lazy/resolved 'entente.impl.frontend.go-block/code))
+
 (defmacro go
   "Runs body as a process that parks, and holds no thread, in the `<!`, `>!`,
   `alts!` and `alt!` that are written in it. It must not block. Returns a channel
   that gets body's value, unless nil, and closes."
   [& body]
-  (go/expand &form &env body))
+  (@go-code &form &env body))
 
 (defmacro go-loop
   "(go (loop bindings body...))"
@@ -200,16 +205,20 @@
   ([f] (thread-call f :mixed))
   ([f workload] (process/thread :thread nil workload f)))
 
+(defn- thread-code [form workload body]
+  `(process/thread :thread ~(go/origin form) ~workload
+                   (^:once fn* [] ~@(mapv instrument/process-code body))))
+
 (defmacro thread
   "Runs body as a process on another thread. Returns a channel that gets body's
   value, unless nil, and closes. An uncaught exception fails the session."
   [& body]
-  `(process/thread :thread ~(go/place &form) :mixed (^:once fn* [] ~@(mapv unwinding/noted body))))
+  (thread-code &form :mixed body))
 
 (defmacro io-thread
-  "Like `thread`, for blocking I/O. The thread is virtual where the JVM and core.async offer that."
+  "Like `thread`, for blocking I/O. The thread is virtual if the JVM and core.async offer that."
   [& body]
-  `(process/thread :thread ~(go/place &form) :io (^:once fn* [] ~@(mapv unwinding/noted body))))
+  (thread-code &form :io body))
 
 ;;; The rest of core.async
 

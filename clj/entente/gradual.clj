@@ -5,6 +5,7 @@
   (:require
    [entente.impl.gradual.runtime]
    [entente.impl.runtime.session :as session]
+   [entente.impl.runtime.stats :as stats]
    [entente.impl.spec.automaton]
    [entente.impl.support.lazy :as lazy]))
 
@@ -23,13 +24,16 @@
   any protocol expression. `(k p q)` is the channel from role p to role q.
 
   The form does not compile if an operation marked `static` is not proved, or if
-  every run meets a fault outside `dynamic`. A protocol that is made from locals
-  is checked on entry instead, and the rejection is thrown before the body runs.
+  every run meets a fault outside `dynamic` under `:enforce`. A protocol that is
+  made from locals is checked on entry instead, and the rejection is thrown before
+  the body runs.
 
   Options, as a map literal, a symbol, or a call of `assoc` or `merge`:
   - `:buffer` the size of the buffered channels, or a function of the two role names
   - `:timeout` milliseconds after which the session fails
-  - `:on-violation` a function to call once, in place of failing
+  - `:mode` `:enforce` fails at a fault, `:observe` only reports it, `:off` checks nothing
+  - `:on-violation` a function that gets each fault; it makes `:observe` the default mode
+  - `:sample` the share of runs that are monitored, from 0 to 1
   - `:closed`, `:n` vouch that no outsider touches the channels, so that deadlocks are reported
   - `:elide false` keeps the run-time checks that were proved needless
   - `:budget` the most states that the checker explores"
@@ -79,6 +83,16 @@
   protocol expects. Takes a handle from `start`, a `k` or a monitor."
   [session]
   (session/status session))
+
+(clojure.core/defn stats
+  "Counts since the JVM started, by protocol: its keyword, or else the start of its source.
+
+    :started    the sessions and bare monitors that have started
+    :monitored  those of them that did not run as :off
+    :running    those that have not yet ended or failed
+    :failures   for each :reason, how many faults there have been"
+  []
+  (stats/snapshot))
 
 (clojure.core/defn explain
   "Prints, for people, a report from `check`, a result from `entente.lint`, or an

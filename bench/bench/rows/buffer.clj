@@ -32,15 +32,44 @@
 (defn- order [n]
   {:id n})
 
+(defn- spoil [^long n]
+  (if (zero? (rem n 100)) (Double/valueOf (double n)) n))
+
 (defn- row [name target baseline subject]
   {:name name :target target :baseline baseline :subject subject :per messages :unit "message"})
 
 (defn- plain []
   (pump async/>!! async/<!! (async/chan 1) do do))
 
+(defn- linked-in
+  "A round on a channel whose monitor runs in this mode."
+  [mode]
+  #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::numbers {:mode mode}) {}) do do))
+
+(defn- unlinked []
+  (pump a/>!! a/<!! (a/chan 1) do do))
+
+(defn- in-session [mode]
+  #(g/session [k ::numbers] {:mode mode :elide false}
+     (pump a/>!! a/<!! (k ::sender ::receiver) do do)))
+
+(defn- unlinked-in-session []
+  (g/session [_ ::numbers] {:mode :off} (unlinked)))
+
+(defn- observed-with-faults
+  "One message in a hundred is a Double."
+  []
+  (let [monitor (a/monitor ::numbers {:on-violation identity})]
+    (pump a/>!! a/<!! (a/chan 1 ::sender ::receiver monitor {}) spoil do)))
+
 (def rows
-  [(row "monitored" 1.5 plain
-        #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::numbers) {}) do do))
+  [(row "monitored" 1.5 plain (linked-in :enforce))
+   (row "unlinked" nil plain unlinked)
+   (row "off-against-unlinked" 1.02 unlinked (linked-in :off))
+   (row "off-session-against-unlinked" 1.02 unlinked-in-session (in-session :off))
+   (row "observe-against-enforce" 1.05 (linked-in :enforce) (linked-in :observe))
+   (row "observe-session-against-enforce" 1.05 (in-session :enforce) (in-session :observe))
+   (row "observe-with-faults" nil (linked-in :observe) observed-with-faults)
    (row "monitored-maps" nil
         #(pump async/>!! async/<!! (async/chan 1) order :id)
         #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::orders) {}) order :id))

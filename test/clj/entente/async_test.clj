@@ -190,3 +190,20 @@
     (a/toggle hub {paused {:solo true}})
     (is (= :paused (a/<!! out)))
     (is (nil? (a/offer! heard :unread)))))
+
+(defmacro ^:private using-hidden-local []
+  'hidden)
+
+(deftest go-blocks-of-both-libraries-nest
+  (let [hidden 1]
+    (is (= 1 (-> (using-hidden-local)
+                 a/go async/<! a/go a/<! a/go a/<! async/go async/<! a/go a/<!!))))
+  (let [names (mapv #(symbol (str "x" %)) (range 20))
+        nested (nth (iterate #(list `a/go (list `a/<! %)) `(a/go (+ ~@names))) 8)]
+    (is (= 190 (a/<!! (eval `(let [~@(interleave names (range))] ~nested)))))))
+
+(deftest a-buffers-own-exception-goes-to-the-handler
+  (doseq [chan [async/chan a/chan]]
+    (let [handled (atom 0)]
+      (is (true? (a/>!! (chan (a/sliding-buffer 0) nil (fn [_] (swap! handled inc) nil)) 1)))
+      (is (= 1 @handled)))))

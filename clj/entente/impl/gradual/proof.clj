@@ -9,7 +9,8 @@
    [entente.impl.frontend.analysis.value :as v]
    [entente.impl.gradual.explain :as explain]
    [entente.impl.gradual.report :as report]
-   [entente.impl.runtime.session :as session]))
+   [entente.impl.runtime.session :as session]
+   [entente.impl.support.wording :as wording]))
 
 (set! *warn-on-reflection* true)
 
@@ -25,8 +26,31 @@
           (:in-protocol (:unit group)))
     (mapv (constantly v/anything) (:captures group))))
 
-(defn- analyse [job]
+(defn- analyse-once [job]
   (assoc (precision/analyse job) :job job))
+
+(defn- vars-read [found]
+  (:vars @(:notes (:analysis found))))
+
+(defn- read-data? [found]
+  (not-every? fn? (vals (vars-read found))))
+
+(defn- analyse
+  "What a var holds may prove something, since a proof is made again when that changes. But it may
+  yet be set. So if every run fails, the body is checked again with such vars unknown. That result
+  stands if it fails too, or if the body runs code that could set them."
+  [job]
+  (let [found (analyse-once job)
+        fails? (:rejected (:result found))]
+    (if (and (:session? job) fails? (read-data? found))
+      (let [wary (analyse-once (assoc job :unknown-data? true))]
+        (cond
+          (:rejected (:result wary)) found
+          (:unknown-code? (:flags @(:notes (:analysis found))))
+          (assoc wary :rests-on-vars? true :first-vars (vars-read found))
+
+          :else (assoc found :rests-on-vars? true)))
+      (assoc found :rests-on-vars? (and (not fails?) (read-data? found))))))
 
 (defn check
   "The report of `g/check`."
@@ -84,20 +108,46 @@
              (= buffer (:buffer other)))
            (or (empty? given) (v/same? captured (abstract group locals vague?)))))))
 
+(defn- awaited-places
+  "Where the processes start that may act on a protocol, if one of those is not monitored whole.
+  A process that no macro starts has no place."
+  [{:keys [job actors] :as found}]
+  (when (some #(report/elided? found %) (range (count (:automata job))))
+    (into #{}
+          (map (fn [{:keys [file line] :as origin}]
+                 (when ('#{go io-thread thread} (some-> origin :args first :const :simple-name))
+                   (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
+          actors)))
+
+(defn- rejection [summary found]
+  (let [text (explain/rejection summary)
+        marked-static? (some #(and (= :static (:mark %)) (= :rejected (:status %)))
+                             (:actions summary))]
+    {:rejection #(ex-info text {:reason :entente/rejected :report summary})
+     :marked-static? marked-static?
+     :rests-on-vars? (:rests-on-vars? found)}))
+
 (defn- prove [group automata opts captured vague?]
-  (let [job {:group group :captured (abstract group captured vague?) :automata automata :opts opts :session? true}
+  (let [job {:group group
+             :captured (abstract group captured vague?)
+             :automata automata
+             :opts opts
+             :session? true}
         found (analyse job)
         {:keys [verdict complete?] :as summary} (report/report found)
-        {:keys [vars buffers flags]} @(:notes (:analysis found))
+        {:keys [buffers flags]} @(:notes (:analysis found))
         closed? (and complete? (not (:unknown-code? flags)))]
-    (merge {:automata automata :vars (vec vars) :fits? (fits job buffers (not-empty (map some? captured)) vague?)}
-           (if (= :rejected verdict)
-             (let [text (explain/rejection summary)]
-               {:rejection #(ex-info text {:reason :entente/rejected :report summary})})
-             {:private (when-not closed? (private-makers found))
-              :config (session/prepare {:place (:place summary)
-                                        :closed? closed?
-                                        :protocols (vec (map-indexed #(protocol-config found %1 %2) automata))})}))))
+    (merge {:automata automata
+            :vars (vec (merge (:first-vars found) (vars-read found)))
+            :fits? (fits job buffers (not-empty (map some? captured)) vague?)
+            :config (session/prepare
+                      {:place (:place summary)
+                       :closed? closed?
+                       :private (when-not closed? (private-makers found))
+                       :awaited (awaited-places found)
+                       :protocols (vec (map-indexed #(protocol-config found %1 %2) automata))})}
+           (when (= :rejected verdict)
+             (rejection summary found)))))
 
 (def ^:private exact-proofs
   "After this many, a form's locals are taken to be data that differs on each run."
@@ -110,6 +160,6 @@
   (let [group (globals/load-text chunks classes)
         vague (when (and (seq captured) (<= (long exact-proofs) (long earlier)))
                 (prove group automata opts captured true))]
-    (if (:config vague)
+    (if (and vague (not (:rejection vague)))
       vague
       (prove group automata opts captured false))))

@@ -135,12 +135,13 @@
   (and (:complete result) (not-any? #{protocol} (:protocols (:escaped result)))))
 
 (defn elided?
-  "True if the checker's plan is used. A session that may end early keeps its
-  whole monitor, which alone can say who still owes what."
-  [{:keys [result job] :as found} protocol]
+  "True if the checker's plan is used. A session that may end early, or leave a
+  process behind, keeps its whole monitor, which alone can say who still owes what."
+  [{:keys [result job actors may-leave-actor?] :as found} protocol]
   (and (followed? found protocol)
        (not (false? (:elide (:opts job))))
-       (not-any? #(= "incomplete" (:kind %)) (:findings result))))
+       (not (and may-leave-actor? (seq actors)))
+       (not-any? #(#{"incomplete" "leak"} (:kind %)) (:findings result))))
 
 (defn- plan [{:keys [result links] :as found} actions]
   (let [modes (into {} (map (juxt :link (comp keyword :mode))) (:plan result))]

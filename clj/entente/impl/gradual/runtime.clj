@@ -79,23 +79,35 @@
     (update opts :buffer memoize)
     opts))
 
-(defn enter
-  "The proof for this run of the session form `id`, made now if none holds.
-  Throws if the session is rejected."
+(defn- proof-for
+  "The proof for this run of the session form `id`, made now if none holds."
   [id chunks classes automata opts captured]
-  (let [proof (or (holding id automata opts captured)
-                  (let [prove @prove]
-                    ;; Many requests may reach a form at once, and one check serves them all.
-                    (locking id
-                      (or (holding id automata opts captured)
-                          (let [known (.get proofs id)]
-                            (remember! id (prove chunks classes automata opts captured (count known)) known))))))]
-    (when-let [rejection (:rejection proof)]
-      (throw (rejection)))
-    proof))
+  (or (holding id automata opts captured)
+      (let [prove @prove]
+        ;; Many requests may reach a form at once, and one check serves them all.
+        (locking id
+          (or (holding id automata opts captured)
+              (let [known (.get proofs id)]
+                (remember! id (prove chunks classes automata opts captured (count known)) known)))))))
 
-(defn config [proof opts]
-  (cond-> (:config proof) opts (assoc :opts opts)))
+(defn- unchecked-config
+  "With monitoring off nothing is checked. A proof that is at hand still tells of deadlocks."
+  [id automata opts captured place]
+  (or (:config (holding id automata opts captured))
+      {:place place :protocols (mapv (fn [automaton] {:automaton automaton}) automata)}))
+
+(defn enter
+  "The config for this run of the session form `id`. Throws if the session is enforced, and the
+  checker rejects it."
+  [id chunks classes automata opts captured place]
+  (let [mode (session/draw-mode opts)
+        config (if (identical? :off mode)
+                 (unchecked-config id automata opts captured place)
+                 (let [{:keys [config rejection]} (proof-for id chunks classes automata opts captured)]
+                   (when (and rejection (identical? :enforce mode))
+                     (throw (rejection)))
+                   config))]
+    (assoc config :mode mode :opts opts)))
 
 (def ^:private report (lazy/resolved 'entente.impl.gradual.proof/check))
 

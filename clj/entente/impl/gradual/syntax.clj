@@ -8,10 +8,13 @@
    [entente.impl.frontend.analysis.expand :as expand]
    [entente.impl.frontend.analysis.lower :as lower]
    [entente.impl.frontend.analysis.pure :as pure]
+   [entente.impl.frontend.go-block :as go-block]
+   [entente.impl.frontend.instrument :as instrument]
+   [entente.impl.frontend.waits :as waits]
    [entente.impl.gradual.proof :as proof]
    [entente.impl.gradual.runtime :as runtime]
+   [entente.impl.runtime.options :as options]
    [entente.impl.runtime.session :as session]
-   [entente.impl.runtime.unwinding :as unwinding]
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.registry :as registry]
    [entente.impl.spec.syntax :as spec-syntax])
@@ -87,7 +90,7 @@
 (defn- analysable
   "The expansion of a session's body as a function, and what a check of it needs."
   [form env {:keys [names protocols body]} private]
-  (let [expansion (list 'fn* names (expand/expand-body {:locals env :sessions (set names) :private private :makers (volatile! -1)}
+  (let [expansion (list 'fn* names (expand/expand-body {:locals env :sessions (set names) :private private :makers (volatile! -1) :direct? true :line (:line (place form))}
                                                        names
                                                        body))
         {:keys [source classes free]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
@@ -115,6 +118,34 @@
       (when-not (= :entente/invalid-protocol (:reason (ex-data e)))
         (throw e)))))
 
+(defn- may-be-observed?
+  "True unless the form's options are known to ask for :enforce, or to leave it as the default."
+  [{:keys [opts]}]
+  (or (seq? opts) (not= :enforce (options/chosen-mode opts))))
+
+(defn- names-data?
+  "True if the protocols or options name a var whose value may be set at start-up."
+  [{:keys [protocols opts]}]
+  (some #(when-let [found (expand/global nil %)]
+           (not (or (fn? (.getRawRoot found)) (::registry/interned (meta found)))))
+        (symbols [protocols (checked-options opts)])))
+
+(defn- rejects-now?
+  "A rejection that depends on the mode, or on what a var holds now, waits for the session's entry."
+  [parts {:keys [rejection marked-static? rests-on-vars?]}]
+  (and rejection
+       (not rests-on-vars?)
+       (not (names-data? parts))
+       (or marked-static? (not (may-be-observed? parts)))))
+
+(defn- instrumented [env function]
+  (-> (waits/breakable env function) instrument/process-code go-block/hide-plain-blocks))
+
+(defn- once
+  "The function, made to let go of the locals that it closes over as it uses them."
+  [[_ & tail :as function]]
+  (with-meta (cons (with-meta 'fn* {:once true}) tail) (meta function)))
+
 (defn session
   "The expansion of `g/session` or `g/start`, which hands the body to `run`."
   [form env run]
@@ -122,15 +153,19 @@
         private (gensym "private")
         {:keys [expansion chunks classes free] :as code} (analysable form env parts private)
         proof (when (all-known? env parts) (prove-now parts code))
-        id (str (UUID/nameUUIDFromBytes (native/utf8 (emit/edn-text [chunks classes (some? proof)]))))]
-    (when-let [rejection (:rejection proof)]
-      (throw (rejection)))
+        source (emit/edn-text [chunks classes (some? proof)])
+        id (str (UUID/nameUUIDFromBytes (native/utf8 source)))]
+    (when (rejects-now? parts proof)
+      (throw ((:rejection proof))))
     (runtime/compiled! id proof)
     `(let [automata# ~(automata-form env (:protocols parts))
            opts# (runtime/options ~(:opts parts))
-           proof# (runtime/enter ~id '~chunks '~classes automata# opts# ~(when-not proof free))
-           ~private (:private proof#)]
-       (~(case run :run `session/run :start `session/start) (runtime/config proof# opts#) ~(unwinding/noted expansion)))))
+           config# (runtime/enter ~id '~chunks '~classes automata# opts# ~(when-not proof free)
+                                  ~(place form))
+           ~private (:private config#)]
+       (~(case run :run `session/run :start `session/start)
+         config#
+         ~(once (instrumented env expansion))))))
 
 (defn check
   "The expansion of `g/check`. As in a session, locals are unknown if the protocol is known."
@@ -151,5 +186,5 @@
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
         expansion (expand/expand {:locals env} function)
         {:keys [source classes]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
-    `(do ~(with-meta (list 'def fn-name (unwinding/noted expansion)) (meta form))
+    `(do ~(with-meta (list 'def fn-name (instrumented env expansion)) (meta form))
          (runtime/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))

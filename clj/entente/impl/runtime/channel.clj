@@ -1,5 +1,6 @@
 (ns entente.impl.runtime.channel
-  "Entente's channel behind core.async's port protocols."
+  "Makes channels, and puts core.async's port protocols on them, so that core.async's own
+  operations can use them. The channel itself is the Java class Channel."
   (:require
    [clojure.core.async.impl.buffers :as buffers]
    [clojure.core.async.impl.dispatch :as dispatch]
@@ -8,7 +9,7 @@
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang IDeref)
-   (entente.impl.runtime Buffer Buffer$Fixed Channel Context Party Port Scope)
+   (entente.impl.runtime Buffer Buffer$Fixed Channel Context Link Party Port Scope ScopeGate)
    (java.util.concurrent.locks Lock)))
 
 (set! *warn-on-reflection* true)
@@ -41,11 +42,20 @@
   (commit [_] (set! callback (impl/commit handler)))
   (wake [_ _ result] (run-callback callback result)))
 
-(defn- boxed [result]
-  (when-not (identical? result Channel/PENDING)
-    (Box. result)))
+(defn- offer-handler
+  "Offers a put or a take for one of core.async's own operations."
+  [^Channel channel message handler put?]
+  (let [context (Context/forTransfer)
+        party (HandlerParty. handler nil)
+        _ (.uses context channel)
+        result (if put? (.put channel message party context) (.take channel party context))]
+    (if (identical? result Channel/PENDING)
+      (when-let [process (.process context)]
+        (.notePlainWait process #(when (.claim party) (.wake party channel (when put? false)))))
+      (Box. result))))
 
-(deftype BufferStore [buffer add transduces?]
+;; One of core.async's buffer objects.
+(deftype PlainBuffer [buffer add transduces?]
   Buffer
   (isFull [_] (boolean (impl/full? buffer)))
   (size [_] (count buffer))
@@ -58,39 +68,39 @@
     ;; A promise keeps its value for ever, however often it is read.
     (if (instance? clojure.core.async.impl.buffers.PromiseBuffer buffer) 0 (count buffer))))
 
-(defn- describe-store [store]
-  (if (instance? Buffer$Fixed store)
-    {:type 'FixedBuffer :count (.size ^Buffer store) :capacity (.capacity ^Buffer$Fixed store)}
-    (protocols/datafy (.buffer ^BufferStore store))))
+(defn- describe-buffer [own]
+  (if (instance? Buffer$Fixed own)
+    {:type 'FixedBuffer :count (.size ^Buffer own) :capacity (.capacity ^Buffer$Fixed own)}
+    (protocols/datafy (.buffer ^PlainBuffer own))))
 
 (deftype Chan [^Channel channel]
   Port
   (channel [_] channel)
 
   impl/WritePort
-  (put! [_ value handler]
-    (boxed (.put channel value (HandlerParty. handler nil) (Context/forTransfer))))
+  (put! [_ value handler] (offer-handler channel value handler true))
 
   impl/ReadPort
-  (take! [_ handler]
-    (boxed (.take channel (HandlerParty. handler nil) (Context/forTransfer))))
+  (take! [_ handler] (offer-handler channel nil handler false))
 
   impl/Channel
   (closed? [_] (.isClosed channel))
   (close! [_]
-    (.close channel (Context/forClose))
-    nil)
+    (let [context (Context/forClose)]
+      (.uses context channel)
+      (.close channel context)
+      nil))
 
   protocols/Datafiable
   (datafy [_]
     (cond-> {:put-count (count (.waiting channel true))
              :take-count (count (.waiting channel false))
              :closed? (.isClosed channel)}
-      (.store channel) (assoc :buffer (describe-store (.store channel)))))
+      (.buffer channel) (assoc :buffer (describe-buffer (.buffer channel)))))
 
   Object
   (toString [_]
-    (if-let [link (.link channel)]
+    (if-let [^Link link (.link channel)]
       (str (.from link) " → " (.to link))
       "unlinked channel")))
 
@@ -102,11 +112,11 @@
   (let [thread (Thread/currentThread)]
     (.uncaughtException (.getUncaughtExceptionHandler thread) thread thrown)))
 
-(defn- transducing
-  "The buffer's add function under a transducer. What ex-handler gives for an
-  exception, unless nil, is added instead."
+(defn- adder
+  "The buffer's add function, under the transducer if there is one. What ex-handler
+  gives for an exception, unless nil, is added instead."
   [xform ex-handler]
-  (let [add (xform impl/add!)
+  (let [add (if xform (xform impl/add!) impl/add!)
         recover (fn [buffer thrown]
                   (if-some [substitute ((or ex-handler report-uncaught) thrown)]
                     (impl/add! buffer substitute)
@@ -115,7 +125,7 @@
       ([buffer] (try (add buffer) (catch Throwable thrown (recover buffer thrown))))
       ([buffer value] (try (add buffer value) (catch Throwable thrown (recover buffer thrown)))))))
 
-(defn- store [buffer xform ex-handler]
+(defn- make-buffer [buffer xform ex-handler]
   (when xform
     (assert buffer "A channel with a transducer needs a buffer."))
   (cond
@@ -127,8 +137,9 @@
           (recur (buffers/fixed-buffer (long buffer)) xform ex-handler)
           (Buffer$Fixed. (long buffer))))
 
-    (or (instance? clojure.core.async.impl.protocols.Buffer buffer) (satisfies? impl/Buffer buffer))
-    (BufferStore. buffer (if xform (transducing xform ex-handler) impl/add!) (some? xform))
+    (or (instance? clojure.core.async.impl.protocols.Buffer buffer)
+        (satisfies? impl/Buffer buffer))
+    (PlainBuffer. buffer (adder xform ex-handler) (some? xform))
 
     :else
     (throw (IllegalArgumentException.
@@ -142,25 +153,32 @@
     port))
 
 (defn chan-in
-  "A channel that belongs to a scope, or to none. `hidden?` says that no outsider can touch it."
-  [scope hidden? buffer xform ex-handler]
-  (wrap (Channel. (store buffer xform ex-handler) scope (boolean hidden?))))
+  "A channel that is made in a scope, or in none. `private?` says that no outsider can touch it."
+  [scope private? buffer xform ex-handler]
+  (wrap (Channel. (make-buffer buffer xform ex-handler) scope (boolean private?))))
 
 (defn chan
-  "A channel that belongs to the session of the calling process, if there is one."
+  "An unlinked channel. It keeps working whatever becomes of the session that makes it."
   ([buffer] (chan buffer nil nil))
   ([buffer xform ex-handler]
    (let [session (.session (Context/current))]
-     (chan-in session (and session (.enclosed session)) buffer xform ex-handler))))
+     (chan-in session (and session (.isEnclosed session)) buffer xform ex-handler))))
 
-(defn hide!
+(defn make-private!
   "Marks an Entente channel as out of outsiders' reach. Gives its argument, whatever that is."
   [port]
   (when (instance? Port port)
-    (.hide (.channel ^Port port)))
+    (.makePrivate (.channel ^Port port)))
   port)
 
 (defn stop!
-  "Makes every operation on an Entente channel meet the failure."
+  "Makes every operation on an Entente channel meet the failure, as if of a bare monitor."
   [^Port port failure]
-  (.stopWith (.channel port) (Scope/stoppedBy failure)))
+  (.stopWith (.channel port) (ScopeGate. (Scope/stoppedBy failure)) (Context/current)))
+
+(defn failed-scope
+  "The scope whose failure has stopped this port, or nil."
+  ^Scope [port]
+  (when-let [^ScopeGate gate (when (instance? Port port) (.gate (.channel ^Port port)))]
+    (when (.isStopped gate)
+      (.scope gate))))

@@ -10,7 +10,7 @@
    [entente.impl.runtime.operation :as operation :refer [close!]]
    [entente.impl.runtime.process :as process])
   (:import
-   (entente.impl.runtime Context Failure Operation$Style Port)))
+   (entente.impl.runtime Context Failures Mode Operation$Style)))
 
 (set! *warn-on-reflection* true)
 
@@ -37,14 +37,14 @@
   (operation/block (operation/submit-take port Operation$Style/CHECKED nil)))
 
 (defn- inner-chan [size]
-  (channel/hide! (channel/chan size)))
+  (channel/make-private! (channel/chan size)))
 
 (defn- transformed
   "A closed channel of what the transducer makes of one value."
   [xform ex-handler value]
   (let [unhandled (volatile! nil)
-        in-session? (.session (Context/current))
-        handler (or ex-handler (when in-session? (fn [thrown] (vreset! unhandled thrown) nil)))
+        enforced? (some-> (.session (Context/current)) .mode (identical? Mode/ENFORCE))
+        handler (or ex-handler (when enforced? (fn [thrown] (vreset! unhandled thrown) nil)))
         outputs (channel/chan 1 xform handler)]
     (put!! outputs value)
     (impl/close! outputs)
@@ -143,7 +143,7 @@
   "Like reduce, with (xform f), whose completion is applied to the result."
   [xform f init in]
   (let [f (xform f)]
-    (continuations/start :transduce nil #(from (channel/hide! (reduce f init in)) f))))
+    (continuations/start :transduce nil #(from (channel/make-private! (reduce f init in)) f))))
 
 (defn into
   "Returns a channel that gets coll with all of in's values added, once in closes."
@@ -167,17 +167,17 @@
   "Like onto-chan!, on a thread, so walking coll may block."
   ([out coll] (onto-chan!! out coll true))
   ([out coll close?]
-   (process/thread :onto-chan nil :mixed
-                   (^:once fn* []
-                               (try
-                                 (loop [items (seq coll)]
-                                   (cond
-                                     (and items (put!! out (first items))) (recur (next items))
-                                     close? (close! out)))
-                                 (catch Failure failure
-                                   (when close?
-                                     (impl/close! out))
-                                   (throw failure)))))))
+   (let [copy (^:once fn* []
+                (try
+                  (loop [items (seq coll)]
+                    (cond
+                      (and items (put!! out (first items))) (recur (next items))
+                      close? (close! out)))
+                  (catch clojure.lang.ExceptionInfo thrown
+                    (when (and close? (Failures/isFailure thrown))
+                      (impl/close! out))
+                    (throw thrown))))]
+     (process/thread :onto-chan nil :mixed copy))))
 
 (defn- filled-by [copy coll]
   (let [size (min 100 (bounded-count 100 coll))
@@ -198,9 +198,12 @@
   [coll]
   (filled-by onto-chan!! coll))
 
-(defn- throw-if-stopped [port]
-  (when (instance? Port port)
-    (some-> (.scope (.channel ^Port port)) .throwIfStopped)))
+(defn- throw-if-stopped
+  "A callback reads a failure as a close. Only an outsider of a failed session is meant to."
+  [port]
+  (when-let [scope (channel/failed-scope port)]
+    (when-not (.config scope)
+      (throw (.failure scope)))))
 
 (defn map
   "Returns a channel of f applied to the first values of all ins, then to the
@@ -214,7 +217,7 @@
        (impl/close! out)
        (continuations/start :map {:made [out]}
          (fn round []
-           (from (continuations/gather ins #(process/take! %1 %2 true))
+           (from (continuations/gather ins true #(process/take! %1 %2 true))
                  (fn [values]
                    (if (some nil? values)
                      (do (run! throw-if-stopped ins)

@@ -9,7 +9,7 @@
    [entente.impl.runtime.process :as process])
   (:import
    (clojure.lang Var)
-   (entente.impl.runtime Context Failure Operation Operation$Style)))
+   (entente.impl.runtime Context Failures Operation Operation$Style)))
 
 (set! *warn-on-reflection* true)
 
@@ -32,7 +32,7 @@
   (Step. (go/choosing nil ports) Operation$Style/CHECKED continue))
 
 (defn tolerant
-  "Makes a step read a channel that has failed in another session as closed."
+  "Makes a step read a failed bare monitor's channel as closed."
   [^Step step]
   (Step. (.request step) Operation$Style/TOLERANT (.continue step)))
 
@@ -63,35 +63,37 @@
               script))
           (finally (Var/resetThreadBindingFrame outer-bindings)))))))
 
-(defn- failure-behind [thrown]
+(defn- end [outputs closes thrown]
   (let [session (.session (Context/current))]
     (cond
-      (nil? thrown) nil
-      session (.failure session)
-      (instance? Failure thrown) thrown)))
+      (and session (.isStopped session)) (run! impl/close! (concat outputs (closes)))
+      (Failures/isFailure thrown) (do (run! #(channel/stop! % thrown) outputs)
+                                      (run! impl/close! (closes)))
+      :else (impl/close! (first outputs)))))
 
 (defn start
   "Runs the script that (begin) gives as a process. Gives its result channel.
 
-  If a failure ends it, those who read its output must not wait for ever: the
-  channels that it `:made` fail too, and those that (`:closes`) gives are closed."
+  If a failure ends it, those who read its output must not wait for ever. So the channels that it
+  `:made`, and those that (`:closes`) gives, are closed. A bare monitor has no session to throw its
+  failure, so that is passed on to the readers of the channels that the script made."
   [kind {:keys [made closes]} begin]
   (let [result (channel/chan 1)]
     (process/routine kind nil (advancer begin)
                      (fn [value thrown]
-                       (if-let [failure (failure-behind thrown)]
-                         (do (run! #(channel/stop! % failure) (cons result made))
-                             (run! impl/close! (when closes (closes))))
+                       (if thrown
+                         (end (cons result made) (or closes (constantly nil)) thrown)
                          (process/deliver-result result value))))
     result))
 
 (defn gather
   "Calls (start-one item callback) for each item, of which there must be some.
-  Gives a channel that gets a vector of what the callbacks got, once all have been called."
-  [items start-one]
+  Gives a channel that gets a vector of what the callbacks got, once all have been called.
+  `own?` says that the callbacks are all processes of the caller's session."
+  [items own? start-one]
   (let [results (object-array (count items))
         awaited (java.util.concurrent.atomic.AtomicInteger. (count items))
-        all (channel/hide! (channel/chan 1))]
+        all (channel/chan-in (.session (Context/current)) own? 1 nil nil)]
     (reduce (fn [i item]
               (start-one item (fn [result]
                                 (aset results i result)

@@ -5,14 +5,14 @@
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.support.wording :as wording :refer [at section]])
   (:import
-   (entente.impl.runtime Failure Link Operation Proc)))
+   (entente.impl.runtime Failures Link Operation Proc)))
 
 (set! *warn-on-reflection* true)
 
 (defn- failure [reason place headline details data cause]
-  (Failure. (str headline (at place) details)
-            (merge {:reason reason} (select-keys place [:file :line]) data)
-            cause))
+  (Failures/create (str headline (at place) details)
+    (merge {:reason reason} (select-keys place [:file :line]) data)
+    cause))
 
 (defn- so-far [{:keys [trace actions]}]
   (let [shown (take-last (if (<= actions 5) 5 4) trace)
@@ -52,12 +52,12 @@
   "The failure for a commit that the monitor refused, or threw at; `refused` is nil
   if the session is over. The parties have not been woken."
   [^Link link kind message refused actor peer]
-  (let [history (snapshot/history (.referee link))
+  (let [history (snapshot/history (.guard link))
         action {:type kind :message message :sender (.from link) :receiver (.to link)}
         place (or (snapshot/place-of-party actor)
                   (snapshot/place-of-party peer)
                   (when-not (instance? Operation actor) (snapshot/place-of-caller))
-                  (:place (.config (.scope (.referee link)))))]
+                  (:place (.config (.scope (.guard link)))))]
     (if (instance? Throwable refused)
       (protocol-error history action place refused)
       (let [{:keys [expected mismatch cause]} refused]
@@ -121,21 +121,35 @@
   (standstill :entente/incomplete (str "Session " (names protocols) " was closed before it ended.")
               picture {:closed true}))
 
+(defn- subject [^Proc process]
+  (case (.kind process)
+    :body "The body"
+    :go "A go block"
+    (str "A " (name (.kind process)))))
+
 (defn crash
-  "The failure for an uncaught exception. With no process, it came from the :on-violation function."
+  "The failure for a process's uncaught exception."
   [histories ^Proc process ^Throwable thrown session-place]
-  (let [kind (some-> process .kind)]
-    (failure :entente/process-failed
-             (or (snapshot/place-in-stack (.getStackTrace thrown)) (snapshot/place-of-process process) session-place)
-             (str (case kind
-                    nil "The :on-violation function"
-                    :body "The body"
-                    :go "A go block"
-                    (str "A " (name kind)))
-                  " of session " (names histories) " threw " (summary thrown))
-             (progress histories)
-             (assoc (protocol-data histories) :process kind)
-             thrown)))
+  (failure :entente/process-failed
+           (or (snapshot/place-in-stack (.getStackTrace thrown))
+               (snapshot/place-of-process process)
+               session-place)
+           (str (subject process) " of session " (names histories) " threw " (summary thrown))
+           (progress histories)
+           (assoc (protocol-data histories) :process (.kind process))
+           thrown))
+
+(defn stuck-text
+  "What is logged about a process that its session's failure has not brought to an end."
+  [process fault]
+  (str (subject process) " of a failed session has not ended, and cannot be stopped without harm."
+       (at (snapshot/place-of-running process))
+       "\nThe failure: " (ex-message fault)))
+
+(defn handler-text
+  "What is logged when the :on-violation function throws."
+  [fault thrown]
+  (str "The :on-violation function threw " (summary thrown) "\nIt was given: " (ex-message fault)))
 
 (defn- owed
   "A message in a buffer must be taken, whereas the other moves may be a matter of choice."

@@ -1,20 +1,18 @@
 (ns entente.impl.runtime.go
-  "go blocks: core.async's state machine, driven as a process.
+  "Runs a go block, which is one of core.async's state machines, as a process.
 
   core.async finds parking operations by var, so each of Entente's expands to
   core.async's on a Request. That works in core.async's own go blocks too."
   (:require
-   [clojure.core.async :as async]
    [clojure.core.async.impl.dispatch :as dispatch]
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.operation :as operation]
    [entente.impl.runtime.process :as process]
-   [entente.impl.runtime.unwinding :as unwinding]
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang Var)
-   (entente.impl.runtime Failure Operation Operation$Kind Operation$Style Slots Thrown)
+   (entente.impl.runtime Operation Operation$Kind Operation$Style Thrown)
    (java.util.concurrent.atomic AtomicReferenceArray)))
 
 (set! *warn-on-reflection* true)
@@ -23,9 +21,10 @@
 (def ^:private ^:const block-slot 1)
 (def ^:private ^:const value-slot 2)
 (def ^:private ^:const bindings-slot 3)
+(def ^:private ^:const handlers-slot 4)
 
 (defn- outcome-or-thrown [operation]
-  (try (operation/outcome operation) (catch Failure failure (Thrown. failure))))
+  (try (operation/outcome operation) (catch Throwable failure (Thrown. failure))))
 
 (defn- submit [kind target argument style place]
   (cond
@@ -39,7 +38,11 @@
   (let [resume (impl/commit handler)]
     (cond
       (not (instance? Operation submitted)) (channel/->Box submitted)
-      (.suspend ^Operation submitted (fn [] (dispatch/run #(resume (outcome-or-thrown submitted))))) nil
+
+      (.suspend ^Operation submitted
+                (fn [] (dispatch/run #(resume (outcome-or-thrown submitted)))))
+      nil
+
       :else (channel/->Box (outcome-or-thrown submitted)))))
 
 ;; The argument is a put's message or the options of an alts.
@@ -75,26 +78,35 @@
 (defn park-take [state next-block port]
   (park state next-block (if (instance? Request port)
                            (submit-request port Operation$Style/CHECKED)
-                           (operation/submit-take port Operation$Style/PLAIN nil))))
+                           (operation/submit-take port Operation$Style/TOLERANT nil))))
 
 (defn park-put [state next-block port message]
   (park state next-block (if (instance? Request port)
                            (submit-request port Operation$Style/CHECKED)
-                           (operation/submit-put port message Operation$Style/PLAIN nil))))
+                           (operation/submit-put port message Operation$Style/TOLERANT nil))))
 
 (defn park-alts [state next-block ports & {:as options}]
-  (park state next-block (operation/submit-alts ports options Operation$Style/PLAIN nil)))
+  (park state next-block (operation/submit-alts ports options Operation$Style/TOLERANT nil)))
+
+(defn- resume-with
+  "Gives the machine the operation's result, or sends it to the handler of what that throws."
+  [^AtomicReferenceArray state operation]
+  (try
+    (.lazySet state value-slot (operation/outcome operation))
+    (catch Throwable thrown
+      (.lazySet state value-slot thrown)
+      (.lazySet state block-slot (or (first (.get state handlers-slot)) (throw thrown))))))
 
 (defn start
   "Starts a go block from its state machine. Gives its result channel."
-  [place machine]
+  [origin machine]
   (let [^AtomicReferenceArray state (machine)
         result (channel/chan 1)]
     (.lazySet state bindings-slot (Var/getThreadBindingFrame))
-    (process/routine :go place
+    (process/routine :go origin
                      (fn [woken]
                        (when woken
-                         (.lazySet state value-slot (outcome-or-thrown woken)))
+                         (resume-with state woken))
                        (or (machine state) (.get state value-slot)))
                      (fn [value _] (process/deliver-result result value)))
     result))
@@ -105,35 +117,7 @@
   (let [line (or (:line (meta form)) (:line (meta (first form))) @clojure.lang.Compiler/LINE)]
     (str (wording/file-name *file*) ":" line)))
 
-(defn- state-machine-compiler
-  "core.async has moved it between versions."
-  []
-  (or (resolve 'clojure.core.async.impl.go/state-machine)
-      (requiring-resolve 'clojure.core.async.impl.ioc-macros/state-machine)
-      (requiring-resolve 'clojure.core.async.impl.go/state-machine)))
-
-(defn- compact
-  "A state machine that reaches its slots by static calls. It is one method, and
-  the JVM only interprets one of over 8,000 bytes, so this makes up for the Requests."
+(defn origin
+  "Where the form that is being expanded starts a process. See entente.impl.runtime.process."
   [form]
-  (cond
-    (and (vector? form) (not (map-entry? form))) (with-meta (mapv compact form) (meta form))
-    (or (not (seq? form)) (empty? form) (= 'quote (first form))) form
-    :else (let [[head state & more :as parts] (map compact form)]
-            (case head
-              clojure.core.async.impl.ioc-macros/aget-object `(Slots/get ~state ~@more)
-              clojure.core.async.impl.ioc-macros/aset-all! (reduce (fn [state slot] `(Slots/set ~state ~@slot))
-                                                                   state
-                                                                   (partition 2 more))
-              (with-meta (apply list parts) (meta form))))))
-
-(defn expand
-  "The code of a go block."
-  [form env body]
-  ;; The compiler reads each outer local through a one-shot fn, so that it can be cleared.
-  (let [readers (into {} (map (fn [local] [local (gensym)])) (keys env))
-        parkers {`async/<! `park-take `async/>! `park-put `async/alts! `park-alts}]
-    `(start ~(place form)
-            (let [~@(mapcat (fn [[local reader]] [reader `(^:once fn* [] ~(vary-meta local dissoc :tag))])
-                            readers)]
-              ~(compact ((state-machine-compiler) (unwinding/noted `(do ~@body)) 0 [readers env] parkers))))))
+  {:place (place form) :direct? (true? (:direct? (meta (first form))))})

@@ -1,6 +1,6 @@
 (ns entente.impl.runtime.hub
-  "mult, mix and pub, as processes. A hub often serves many sessions, so it
-  reads a channel that is plugged into it and has failed as closed."
+  "mult, mix and pub, as processes. A hub often serves many sessions, so none of their failures may
+  stop it or hold it up."
   (:require
    [clojure.core.async :as async]
    [entente.impl.runtime.channel :as channel]
@@ -8,36 +8,100 @@
    [entente.impl.runtime.operation :as operation :refer [close!]]
    [entente.impl.runtime.process :as process])
   (:import
-   (entente.impl.runtime Context Operation$Style)))
+   (entente.impl.runtime Context Operation Operation$Style Port Proc Scope)))
 
 (set! *warn-on-reflection* true)
 
-(defn mult
-  "Returns a mult, which copies each value of in to every channel that taps it,
-  and takes the next value when all have accepted. With no taps a value is
-  dropped. A tap that is closed, or has failed, is removed."
-  [in]
+(defn- own-session
+  "The session to which a hub that is made now belongs, or nil."
+  []
+  (let [context (Context/current)]
+    (when (some-> (.process context) .worksForSession)
+      (.session context))))
+
+(defn- subscriber
+  "The calling session, if it made this tap for itself and the hub is not its own."
+  [hub-session tap]
+  (let [context (Context/current)
+        session (.session context)]
+    (when (and session
+               (not (identical? session hub-session))
+               (instance? Port tap)
+               (identical? session (.home (.channel ^Port tap)))
+               (.worksForSession (.process context)))
+      session)))
+
+(defn- put-for
+  "Puts without waiting, and calls back with the result. The session's failure withdraws the put."
+  [session tap value callback]
+  (process/call-back (operation/submit-put tap value Operation$Style/TOLERANT nil)
+                     callback
+                     true
+                     #(Proc/startIn session :callback nil)))
+
+(def ^:private abandoned-tap-milliseconds 50)
+
+(defn- put-briefly
+  "Like put-for, but gives up on a tap whose reader may have failed with its session."
+  [tap value callback]
+  (channel/as-outsider
+    (let [ports [[tap value] (async/timeout abandoned-tap-milliseconds)]
+          submitted (operation/submit-alts ports {:priority true} Operation$Style/TOLERANT nil)]
+      (process/call-back (if (instance? Operation submitted) submitted (first submitted))
+                         callback
+                         true
+                         #(Proc/startIn nil :callback nil)))))
+
+(defn- copy-to [tap ^Scope subscriber value callback]
+  (cond
+    (or (nil? subscriber) (.hasEnded subscriber))
+    (put-for (.session (Context/current)) tap value callback)
+
+    (.isStopped subscriber) (put-briefly tap value callback)
+    :else (put-for subscriber tap value #(if (and (not %) (.isStopped subscriber))
+                                           (put-briefly tap value callback)
+                                           (callback %)))))
+
+(defn- mult-in [session in]
   (let [taps (atom {})
-        to-close #(for [[tap close?] @taps :when close?] tap)
-        copy (fn [value tap accepted]
-               (when-not (process/put! tap value accepted true Operation$Style/TOLERANT)
-                 (swap! taps dissoc tap)))]
-    (continuations/start :mult {:closes to-close}
-      (fn spread []
-        (from in (fn [value]
-                   (let [targets (keys @taps)]
-                     (cond
-                       (nil? value) (run! close! (to-close))
-                       targets (from (continuations/gather targets #(copy value %1 %2)) (fn [_] (spread)))
-                       :else (spread)))))))
+        to-close #(for [[tap {:keys [close?]}] @taps :when close?] tap)
+        copy (fn [value [tap {:keys [subscriber]}] accepted]
+               (copy-to tap subscriber value (fn [open?]
+                                               (when-not open?
+                                                 (swap! taps dissoc tap))
+                                               (accepted open?))))
+        copy-to-all (fn [targets value]
+                      (continuations/gather targets
+                                            (not-any? :subscriber (vals targets))
+                                            #(copy value %1 %2)))]
+    (continuations/start :mult
+                         {:closes to-close}
+                         (fn spread []
+                           (from in (fn [value]
+                                      (let [targets @taps]
+                                        (cond
+                                          (nil? value) (run! close! (to-close))
+                                          (empty? targets) (spread)
+                                          :else (from (copy-to-all targets value)
+                                                      (fn [_] (spread)))))))))
     (reify
       async/Mux
       (muxch* [_] in)
 
       async/Mult
-      (tap* [_ tap close?] (swap! taps assoc tap close?) nil)
+      (tap* [_ tap close?]
+        (swap! taps assoc tap {:close? close? :subscriber (subscriber session tap)})
+        nil)
       (untap* [_ tap] (swap! taps dissoc tap) nil)
       (untap-all* [_] (reset! taps {}) nil))))
+
+(defn mult
+  "Returns a mult, which copies each value of in to every channel that taps it,
+  and takes the next value when all have accepted. With no taps a value is
+  dropped. A tap is removed once it is closed, or holds the mult up after the
+  session that made it has failed."
+  [in]
+  (mult-in (own-session) in))
 
 (defn- mix-plan
   "The inputs to read, and those of them whose values are heard."
@@ -99,13 +163,14 @@
   dropped. (buffer-fn topic) gives the buffer in front of each topic, by default none."
   ([in topic-fn] (pub in topic-fn (constantly nil)))
   ([in topic-fn buffer-fn]
-   (let [session (.session (Context/current))
+   (let [session (own-session)
          mults (atom {})
          sources #(map async/muxch* (vals @mults))
+         source-for #(channel/make-private! (channel/chan (buffer-fn %)))
          mult-for (fn [topic]
                     (locking mults
                       (or (get @mults topic)
-                          (let [made (on-behalf-of session #(mult (channel/hide! (channel/chan (buffer-fn topic)))))]
+                          (let [made (on-behalf-of session #(mult (source-for topic)))]
                             (swap! mults assoc topic made)
                             made))))]
      (continuations/start :pub {:closes sources}

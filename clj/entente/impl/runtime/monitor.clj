@@ -76,7 +76,10 @@
   [monitor]
   (labelled (moves monitor)))
 
-(defn- refusal [^Stepper monitor kind ^Stepper$Port port payload]
+(defn refusal
+  "Why the monitor has just refused an action: what it :expected, the payload's :mismatch, and as
+  the :cause a predicate's exception."
+  [^Stepper monitor kind ^Stepper$Port port payload]
   (let [asked (.takeMisses monitor)
         allowed (moves monitor)
         role-name #(encode/role-name (automaton/tables (automaton monitor)) %)

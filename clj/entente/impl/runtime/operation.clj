@@ -8,7 +8,7 @@
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel])
   (:import
-   (entente.impl.runtime Channel Context Operation Operation$Kind Port)
+   (entente.impl.runtime Channel Context Operation Operation$Kind Operation$Style Port)
    (java.util.concurrent ThreadLocalRandom)
    (java.util.concurrent.locks Lock)))
 
@@ -37,13 +37,14 @@
               (if (nil? message) (impl/take! port branch) (impl/put! port message branch)))]
     ;; A closed channel answers a put even when another port has been chosen.
     (if (and box (or (aget chosen 0) (.claim operation)))
-      @box
+      (.checked operation nil @box)
       Channel/PENDING)))
 
 (defn- offer [^Operation operation port message]
-  (if (instance? Port port)
-    (.offerTo operation (.channel ^Port port) message)
-    (offer-to-foreign operation port message)))
+  (cond
+    (.isCancelled operation) (when (some? message) false)
+    (instance? Port port) (.offerTo operation (.channel ^Port port) message)
+    :else (offer-to-foreign operation port message)))
 
 (defn- submit [operation port message]
   (let [result (offer operation port message)]
@@ -64,7 +65,8 @@
   [operation ^objects branches in-order?]
   (loop [i 0]
     (when (< i (alength branches))
-      (let [pick (if in-order? i (+ i (.nextInt (ThreadLocalRandom/current) (int (- (alength branches) i)))))
+      (let [left (int (- (alength branches) i))
+            pick (if in-order? i (+ i (.nextInt (ThreadLocalRandom/current) left)))
             branch (aget branches pick)
             put? (vector? branch)
             port (if put? (nth branch 0) branch)
@@ -120,6 +122,20 @@
   (when-not (instance? Operation submitted)
     submitted))
 
+(defn plain-take
+  "core.async's own <!!, but that a failure or an interrupt can withdraw it. So too the next two."
+  [port]
+  (check-may-block)
+  (block (submit-take port Operation$Style/TOLERANT nil)))
+
+(defn plain-put [port message]
+  (check-may-block)
+  (block (submit-put port message Operation$Style/TOLERANT nil)))
+
+(defn plain-alts [ports & {:as options}]
+  (check-may-block)
+  (block (submit-alts ports options Operation$Style/TOLERANT nil)))
+
 (defn close!
   "A refused close throws, but not in a process of the session that it stops:
   there it may be in a finally block, and would replace the exception on its way out."
@@ -127,6 +143,9 @@
   (let [context (Context/forClose)]
     (if (instance? Port port)
       (let [channel (.channel ^Port port)]
-        (when-not (or (.close channel context) (identical? (.scope channel) (.session context)))
-          (.throwIfStopped (.scope channel))))
+        (.uses context channel)
+        (when-not (.close channel context)
+          (let [scope (channel/failed-scope port)]
+            (when-not (identical? scope (.session context))
+              (throw (.failure scope))))))
       (channel/as-outsider (impl/close! port)))))

@@ -1,28 +1,29 @@
 (ns entente.impl.runtime.process
-  "Starts and runs processes: threads, routines (go blocks and their kin) and callbacks."
+  "Starts and runs processes: threads, routines (go blocks and their kin) and callbacks.
+
+  An `origin` says where a process is started. It is nil, or a map that a macro made: the :place
+  as \"file:line\", and :direct? if that is outside any function, catch or finally of the parent."
   (:require
    [clojure.core.async :as async]
    [clojure.core.async.impl.dispatch :as dispatch]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.operation :as operation])
   (:import
-   (entente.impl.runtime Context Failure Operation Operation$Style Port Proc)))
+   (entente.impl.runtime Context Failures Operation Operation$Style Port Proc)))
 
 (set! *warn-on-reflection* true)
 
-(defn- start
-  "A new process in the caller's session, if it has one."
-  ^Proc [kind place]
-  (let [session (.session (Context/current))]
-    (when session
-      (.throwIfStopped session))
-    (Proc/start session kind place)))
+(defn- start ^Proc [kind origin]
+  (Proc/start kind (:place origin) (true? (:direct? origin))))
 
-(defn- needs-report?
-  "A session throws its own failure. A bare monitor's is printed once, and not by every party."
+(defn- needs-printing?
+  "A session throws its body's exception, and its own failure. Any other exception is printed as in
+  core.async, and a bare monitor's failure only by the first party to die of it."
   [^Proc process thrown]
-  (and (nil? (.session process))
-       (or (not (instance? Failure thrown)) (.claimReport ^Failure thrown))))
+  (let [session (.session process)]
+    (and (or (nil? session)
+             (and (not (.isBody process)) (or (.hasEnded session) (not (.isStopped session)))))
+         (or (not (Failures/isFailure thrown)) (Failures/claimReport thrown)))))
 
 (defn- end [^Proc process on-end value thrown]
   (try
@@ -30,9 +31,9 @@
       (.crash process thrown))
     (when on-end
       (on-end value thrown))
-    (finally (.exit process)))
-  (when (and thrown (needs-report? process thrown))
-    (channel/report-uncaught thrown)))
+    (when (and thrown (needs-printing? process thrown))
+      (channel/as-outsider (channel/report-uncaught thrown)))
+    (finally (.exit process))))
 
 (deftype Crash [thrown])
 
@@ -42,16 +43,19 @@
   `advance` gets the operation that woke the process, at first nil, and gives
   the next operation to wait in or else the process's value. `on-end`, if there
   is one, gets that value and the uncaught exception."
-  [process advance on-end woken]
+  [^Proc process advance on-end woken]
   (let [context (Context/current)
         outer (.switchTo context process)]
     (try
       (loop [woken woken]
-        (let [reached (try (advance woken) (catch Throwable thrown (Crash. thrown)))]
+        (let [reached (try
+                        (.advance process context advance woken)
+                        (catch Throwable thrown (Crash. thrown)))]
           (cond
             (instance? Operation reached)
-            (when-not (.suspend ^Operation reached (fn [] (dispatch/run #(run process advance on-end reached))))
-              (recur reached))
+            (let [resume (fn [] (dispatch/run #(run process advance on-end reached)))]
+              (when-not (.suspend ^Operation reached resume)
+                (recur reached)))
 
             (instance? Crash reached) (end process on-end nil (.thrown ^Crash reached))
             :else (end process on-end reached nil))))
@@ -60,7 +64,7 @@
 (defn deliver-result
   "Puts a process's value, unless nil, on its result channel, and closes that."
   [^Port result value]
-  (.deliver (.channel result) value))
+  (.deliver (.channel result) value (Context/current)))
 
 (defn- launch
   "Hands a process to an executor. One that cannot start must not be waited for."
@@ -83,9 +87,9 @@
 
 (defn thread
   "Runs f as a process on a thread. Gives its result channel."
-  [kind place workload f]
+  [kind origin workload f]
   (let [result (channel/chan 1)]
-    (run-on-thread (start kind place) f workload (fn [value _] (deliver-result result value)))
+    (run-on-thread (start kind origin) f workload (fn [value _] (deliver-result result value)))
     result))
 
 (def ^:private ^ThreadLocal go-thread-mark
@@ -100,8 +104,8 @@
 
 (defn routine
   "Starts a process that holds no thread while it waits. See `run`."
-  [kind place advance on-end]
-  (let [process (start kind place)
+  [kind origin advance on-end]
+  (let [process (start kind origin)
         advance (if go-thread-mark (marking-thread advance) advance)]
     (launch process dispatch/run #(run process advance on-end nil))))
 
@@ -113,33 +117,36 @@
                       (fn [] (run process advance nil nil)))))
     (.exit ^Proc process)))
 
-(defn- callback-process []
-  (Proc/start (.session (Context/current)) :callback nil))
-
 (defn call-back
-  "Gives the result of what was submitted to the callback, which may be nil.
-  Until that returns, a callback that has to wait is a process."
-  [submitted callback on-caller?]
+  "Gives the result of what was submitted to the callback, which may be nil. Until that returns, a
+  callback that has to wait is a process, which (start-process) makes."
+  [submitted callback on-caller? start-process]
   (cond
     (instance? Operation submitted)
     (let [^Operation pending submitted
-          process (callback-process)
+          process (start-process)
           wake #(call-later process callback (.uncheckedResult pending) on-caller?)]
-      (.handOver pending process)
+      (.handOver pending process (some? callback))
       (when-not (.suspend pending wake)
         (wake)))
 
     (nil? callback) nil
     on-caller? (callback submitted)
-    :else (call-later (callback-process) callback submitted false))
+    :else (call-later (start-process) callback submitted false))
   nil)
+
+(defn- start-callback []
+  (start :callback nil))
 
 (defn put!
   "Puts without waiting. Gives false only if the port was closed already."
-  [port message callback on-caller? style]
-  (let [submitted (operation/submit-put port message style nil)]
-    (call-back submitted callback on-caller?)
+  [port message callback on-caller?]
+  (let [submitted (operation/submit-put port message Operation$Style/CHECKED nil)]
+    (call-back submitted callback on-caller? start-callback)
     (or (instance? Operation submitted) submitted)))
 
 (defn take! [port callback on-caller?]
-  (call-back (operation/submit-take port Operation$Style/CHECKED nil) callback on-caller?))
+  (call-back (operation/submit-take port Operation$Style/CHECKED nil)
+             callback
+             on-caller?
+             start-callback))

@@ -2,8 +2,10 @@
   "Runs sessions for entente.gradual. A config has:
 
     :opts       the user's options
+    :mode       the mode of this run, if it has been drawn already
     :place      the session's :file and :line
     :closed?    true if no outsider can touch a channel that is made in the session
+    :awaited    the places at which processes start that may act on an unmonitored protocol
     :protocols  for each k, its :automaton, and what a proof has established:
       :plan      {[from to] :check, :track or :off}, absent pairs being :off; nil checks all
       :residual  the monitor to run in place of the full one
@@ -15,10 +17,11 @@
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.runtime.options :as options]
    [entente.impl.runtime.process :as process]
+   [entente.impl.runtime.stats :as stats]
    [entente.impl.runtime.supervisor :as supervisor])
   (:import
    (clojure.lang IBlockingDeref IDeref IPending)
-   (entente.impl.runtime Context Proc Scope)
+   (entente.impl.runtime Context Mode Proc Scope)
    (java.io Closeable Writer)
    (java.util.concurrent TimeUnit)))
 
@@ -29,89 +32,108 @@
   [opts]
   (options/check-session opts))
 
-(defn- prepare-protocol [{:keys [plan] :as protocol}]
+(defn draw-mode
+  "Checks the options, and gives the mode of one run under them."
+  [opts]
+  (check-options! opts)
+  (options/draw-mode opts))
+
+(defn- monitored? [{:keys [plan]}]
+  (or (nil? plan) (not-every? #{:off} (vals plan))))
+
+(defn- prepare-protocol [protocol]
   (assoc protocol
-         :monitored? (or (nil? plan) (not-every? #{:off} (vals plan)))
+         :monitored? (monitored? protocol)
+         :counters (stats/counters (:automaton protocol))
          :pairs (linking/pair-cache)))
+
+(defn- observed
+  "A proof holds only until the first fault, so a protocol that may have one is watched whole."
+  [protocol]
+  (cond-> protocol (monitored? protocol) (dissoc :plan :residual)))
+
+(defn- protocols-in [mode protocols]
+  (let [adapt (case mode :enforce identity :observe observed :off #(assoc % :plan {}))]
+    (mapv (comp prepare-protocol adapt) protocols)))
 
 (defn prepare
   "The config, with the work done that all of its runs would repeat."
-  [config]
-  (assoc config :protocols (mapv prepare-protocol (:protocols config)) :prepared? true))
+  [{:keys [protocols] :as config}]
+  (assoc config :by-mode (into {} (map (fn [mode] [mode (protocols-in mode protocols)]))
+                               [:enforce :observe :off])))
 
-(defn- with-monitor [{:keys [automaton residual] :as protocol}]
+(defn- with-monitor [{:keys [automaton residual counters] :as protocol}]
   (if (:monitored? protocol)
-    {:automaton automaton :monitor (monitor/start automaton residual)}
+    {:automaton automaton :counters counters :monitor (monitor/start automaton residual)}
     protocol))
 
-(defn- open ^Scope [config]
-  (let [{:keys [opts closed? protocols] :as config} (if (:prepared? config) config (prepare config))]
-    (check-options! opts)
-    (supervisor/open config (or closed? (:closed opts)) opts (mapv with-monitor protocols))))
+(defn- open
+  "A session's scope, its body's process, and a function that runs the body."
+  [config body parent]
+  (let [{:keys [opts closed? awaited by-mode]} config
+        mode (or (:mode config) (draw-mode opts))
+        protocols (or (get by-mode mode) (protocols-in mode (:protocols config)))
+        scope (supervisor/open config mode opts (mapv with-monitor protocols))
+        ks (reduce-kv #(conj %1 (linking/channel-source %3 (nth protocols %2) opts))
+                      []
+                      (supervisor/guards scope))]
+    (.begin scope body parent (boolean closed?) (boolean (:closed opts))
+            (or (when-not (identical? :off mode) awaited) #{}))
+    (let [process (Proc/startIn scope :body nil)]
+      (some->> (:timeout opts) (supervisor/fail-after! scope))
+      [scope process #(apply body ks)])))
 
-(defn- start-body
-  "The body's process, and a function that runs it."
-  [^Scope scope body]
-  (let [{:keys [opts protocols]} (.config scope)
-        referees (supervisor/referees scope)
-        ks (reduce-kv #(conj %1 (linking/channel-source %3 (nth protocols %2) opts)) [] referees)
-        process (Proc/start scope :body nil)]
-    (some->> (:timeout opts) (supervisor/fail-after! scope))
-    [process #(apply body ks)]))
+;; What the body gave, or threw.
+(deftype Result [value thrown])
 
-(defn- over? [^Scope scope]
-  (zero? (.getCount (.over scope))))
-
-(defn- outcome [^Scope scope value]
-  (if (.hasSucceeded scope)
-    @value
-    (throw (.failure scope))))
+(defn- outcome [^Scope scope ^Result result]
+  (cond
+    (not (.hasEnded scope)) (throw (.finalFailure scope))
+    (.thrown result) (throw (.thrown result))
+    :else (.value result)))
 
 (defn- await-processes
   "An interrupt ends the session, since no one else holds it."
   [^Scope scope process]
-  (when-not (over? scope)
-    (try
-      (.await (.over scope))
-      (catch InterruptedException interrupt
+  (try
+    (.awaitEnd scope)
+    (catch InterruptedException interrupt
+      (if (identical? Mode/ENFORCE (.mode scope))
         (.fail scope (.crashed (.owner scope) process interrupt))
-        (throw interrupt)))))
+        (.abandon scope))
+      (throw interrupt))))
 
 (defn run
   "Calls body with a k for each protocol, and waits for its processes. Gives
   body's value, or throws the first failure, or the interrupt that was it."
   [config body]
-  (let [scope (open config)
-        outer (.process (Context/current))
-        value (volatile! nil)
-        interrupt (volatile! nil)]
+  (let [context (Context/current)
+        outer (.process context)
+        [^Scope scope ^Proc process run-body] (open config body (.session context))
+        result (volatile! nil)]
     (try
       (some-> outer (.runNested scope))
-      (let [[process run-body] (start-body scope body)
-            nudge (supervisor/nudge-on-failure! scope process)]
-        (process/run process
-                     (fn [_] (run-body))
-                     (fn [result thrown]
-                       (vreset! value result)
-                       (when (and (not (.end nudge)) (instance? InterruptedException thrown))
-                         (vreset! interrupt thrown)))
-                     nil)
-        (some-> @interrupt throw)
-        (await-processes scope process)
-        (outcome scope value))
+      (process/run process (fn [_] (run-body)) #(vreset! result (Result. %1 %2)) nil)
+      (let [thrown (.thrown ^Result @result)]
+        (when (and (instance? InterruptedException thrown) (not (.wasInterrupted process)))
+          (throw thrown)))
+      (await-processes scope process)
+      (outcome scope @result)
       (finally (some-> outer (.runNested nil))))))
 
-(deftype Handle [^Scope scope value]
+(defn- over? [^Scope scope]
+  (zero? (.getCount (.over scope))))
+
+(deftype Handle [^Scope scope result]
   IDeref
   (deref [_]
-    (when-not (over? scope)
-      (.await (.over scope)))
-    (outcome scope value))
+    (.awaitEnd scope)
+    (outcome scope @result))
 
   IBlockingDeref
   (deref [_ milliseconds otherwise]
     (if (or (over? scope) (.await (.over scope) milliseconds TimeUnit/MILLISECONDS))
-      (outcome scope value)
+      (outcome scope @result)
       otherwise))
 
   IPending
@@ -121,16 +143,15 @@
   (close [_] (supervisor/cancel! scope failure/closed)))
 
 (defn start
-  "Like run, on another thread. Gives a handle: deref it for the outcome, or close it to stop the session."
+  "Like run, on another thread. Gives a handle: deref it for the outcome, or close it to stop."
   [config body]
-  (let [scope (open config)
-        value (volatile! nil)
-        [process run-body] (start-body scope body)]
-    (process/run-on-thread process run-body :mixed (fn [result _] (vreset! value result)))
-    (Handle. scope value)))
+  (let [[scope process run-body] (open config body nil)
+        result (volatile! nil)]
+    (process/run-on-thread process run-body :mixed #(vreset! result (Result. %1 %2)))
+    (Handle. scope result)))
 
 (defn status
-  "The :state, :processes, :protocols and :failure of a handle, a k or a monitor."
+  "The :state, :mode, :processes, :protocols and :failure of a handle, a k or a monitor."
   [x]
   (supervisor/status (if (instance? Handle x) (.scope ^Handle x) (linking/scope x))))
 
@@ -145,7 +166,7 @@
 (defn vouch!
   "Marks a channel as out of outsiders' reach, and gives it."
   [ch]
-  (channel/hide! ch))
+  (channel/make-private! ch))
 
 (defn current-config
   "The config of the calling process's session, or nil."

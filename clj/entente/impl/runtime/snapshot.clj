@@ -4,15 +4,17 @@
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton])
   (:import
-   (entente.impl.runtime Channel MonitorGuard Operation Operation$Kind Port Proc Scope Trace$Event)))
+   (entente.impl.runtime Channel Link MonitorGuard Operation Operation$Kind Port Proc Scope Trace$Event)))
 
 (set! *warn-on-reflection* true)
+
+(def ^:private library-classes
+  #"^(clojure\.|javax?\.|jdk\.|sun\.|entente\.impl\.|entente\.(async|gradual|util)\$)")
 
 (defn- users-frame? [^StackTraceElement frame]
   (and (.getFileName frame)
        (pos? (.getLineNumber frame))
-       (not (re-find #"^(clojure\.|javax?\.|jdk\.|sun\.|entente\.impl\.|entente\.(async|gradual|util)\$)"
-                     (.getClassName frame)))))
+       (not (re-find library-classes (.getClassName frame)))))
 
 (defn place-in-stack
   "The :file and :line of the innermost frame of the user's own code, or nil."
@@ -30,6 +32,11 @@
 (defn place-of-process [^Proc process]
   (some-> process .place parse-place))
 
+(defn place-of-running
+  "Where a process's thread is now, or else where the process was started."
+  [^Proc process]
+  (or (some-> (.thread process) .getStackTrace place-in-stack) (place-of-process process)))
+
 (defn place-of-party
   "Where a party's operation is written. A thread's stack shows that, at no cost until now."
   [party]
@@ -39,11 +46,13 @@
           (some-> (.thread operation) .getStackTrace place-in-stack)))))
 
 (defn- wait [op port]
-  (let [link (when (instance? Port port) (.link (.channel ^Port port)))]
+  (let [^Link link (when (instance? Port port) (.link (.channel ^Port port)))]
     (cond-> {:op op :channel port}
       link (assoc :from (.from link) :to (.to link)))))
 
-(defn- waits [^Operation operation]
+(defn waits
+  "Each branch of an operation: its :op, its :channel, and that one's :from and :to if linked."
+  [^Operation operation]
   (let [target (.target operation)]
     (condp identical? (.kind operation)
       Operation$Kind/PUT [(wait :put target)]
@@ -58,7 +67,7 @@
 (defn- other-waiters
   "Those who wait on the scope's channels and are not its processes."
   [^Scope scope]
-  (let [found (for [^Channel channel (.channels (.roll scope))
+  (let [found (for [^Channel channel (.channels (.channels scope))
                     op [:put :take]
                     party (.waiting channel (= op :put))]
                 [party (wait op (.port channel))])]
@@ -77,44 +86,47 @@
   (into (own-processes scope) (other-waiters scope)))
 
 (defn- event [^Trace$Event event]
-  (cond-> {:type (.kind event) :sender (.from (.link event)) :receiver (.to (.link event))}
+  (cond-> {:type (.keyword (.kind event))
+           :sender (.from ^Link (.link event))
+           :receiver (.to ^Link (.link event))}
     (some? (.payload event)) (assoc :message (.payload event))
     (.collected event) (assoc :collected (.collected event))))
 
 (defn untraced
   "What can be said of a protocol without its lock."
-  [^MonitorGuard referee]
-  {:protocol (automaton/label (.automaton referee)) :trace [] :actions 0})
+  [^MonitorGuard guard]
+  {:protocol (automaton/label (.automaton guard)) :trace [] :actions 0})
 
 (defn history
   "A protocol's name, its recent actions, and how many actions it has seen."
-  [^MonitorGuard referee]
-  (locking referee
-    {:protocol (automaton/label (.automaton referee))
-     :trace (mapv event (.events (.trace referee)))
-     :actions (.count (.trace referee))}))
+  [^MonitorGuard guard]
+  (locking guard
+    {:protocol (automaton/label (.automaton guard))
+     :trace (mapv event (.events (.trace guard)))
+     :actions (.count (.trace guard))}))
 
 (defn protocol
   "Its history and, while its monitor runs, what it expects and whether it may end."
-  [^MonitorGuard referee]
-  (locking referee
-    (merge (history referee)
-           (when-not (.isWaived (.scope referee))
-             (try
-               (.withMonitor referee (fn [m] {:accepting? (monitor/accepting? m) :expected (monitor/expected m)}))
-               (catch Exception error {:error error}))))))
+  [^MonitorGuard guard]
+  (locking guard
+    (merge (history guard)
+           (try
+             (.withMonitor guard (fn [m] {:accepting? (.mayEnd guard)
+                                          :expected (monitor/expected m)}))
+             (catch Exception error {:error error})))))
 
 (defn unread
   "The linked buffers that still hold messages."
-  [^Scope scope referees]
+  [^Scope scope guards]
   (let [holding (reduce (fn [found ^Channel channel]
                           (cond-> found
                             (and (.link channel) (pos? (.unread channel))) (conj channel)))
                         []
-                        (.channels (.roll scope)))]
+                        (.channels (.channels scope)))]
     (if (empty? holding)
       []
       (vec (for [^Channel channel (distinct holding)
-                 :let [link (.link channel)]
-                 :when (some #{(.referee link)} referees)]
+                 :let [^Link link (.link channel)]
+                 :when (and (some #{(.guard link)} guards)
+                            (not (.hasReportedMessage (.guard link) link)))]
              {:from (.from link) :to (.to link) :count (.unread channel)})))))

@@ -1,123 +1,159 @@
 (ns entente.impl.runtime.supervisor
-  "Sets up a scope for its protocols, and judges how it ends."
+  "Sets up a scope for its protocols, and answers its questions: whether it may end, what its
+  failures say, and who is told of them."
   (:require
-   [clojure.core.async :as async]
+   [clojure.core.async.impl.timers :as timers]
+   [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.failure :as failure]
+   [entente.impl.runtime.log :as log]
    [entente.impl.runtime.monitor :as monitor]
-   [entente.impl.runtime.snapshot :as snapshot])
+   [entente.impl.runtime.snapshot :as snapshot]
+   [entente.impl.runtime.stats :as stats]
+   [entente.impl.spec.automaton :as automaton])
   (:import
-   (entente.impl.runtime BodyInterrupter MonitorGuard Scope Scope$Owner)
-   (java.util.concurrent Future ScheduledThreadPoolExecutor ThreadFactory TimeUnit)))
+   (clojure.core.async.impl.timers TimeoutQueueEntry)
+   (entente.impl.runtime Clock Mode MonitorGuard Scope Scope$Owner)
+   (java.lang.ref Cleaner)
+   (java.util.concurrent Future)
+   (java.util.concurrent.atomic AtomicBoolean)))
 
 (set! *warn-on-reflection* true)
 
 (defn- session-place [^Scope scope]
   (:place (.config scope)))
 
-(defn- picture-of [scope referees]
+(defn- snapshot-of [scope guards]
   {:place (session-place scope)
    :processes (snapshot/processes scope)
-   :protocols (mapv snapshot/protocol referees)})
+   :protocols (mapv snapshot/protocol guards)})
 
-(defn- may-end? [^MonitorGuard referee]
+(defn- protocol-may-end? [^MonitorGuard guard]
   (try
-    (not (false? (.withMonitor referee monitor/accepting?)))
-    ;; Its picture will meet the error again, and show it.
+    (.mayEnd guard)
+    ;; Its snapshot will meet the error again, and show it.
     (catch Exception _ false)))
 
 (defn unfinished
   "The failure if these protocols of the scope ended now, or nil. (place) says where they end."
-  [scope referees place]
-  (let [unread (snapshot/unread scope referees)]
-    (when (or (seq unread) (not-every? may-end? referees))
-      (failure/incomplete (place) (mapv snapshot/protocol referees) unread))))
+  [scope guards place]
+  (let [unread (snapshot/unread scope guards)]
+    (when (or (seq unread) (not-every? protocol-may-end? guards))
+      (failure/incomplete (place) (mapv snapshot/protocol guards) unread))))
 
-(defonce ^:private clock
-  (delay
-    (doto (ScheduledThreadPoolExecutor. 1 (reify ThreadFactory
-                                            (newThread [_ task]
-                                              (doto (Thread. task "entente-timeouts") (.setDaemon true)))))
-      (.setRemoveOnCancelPolicy true))))
+(defn- any-timeout?
+  "A timeout is an ordinary channel of core.async's, but for being in the timer's queue."
+  [operations]
+  (let [ports (into #{} (comp (mapcat snapshot/waits) (map :channel)) operations)]
+    (boolean (some #(contains? ports (.channel ^TimeoutQueueEntry %)) @#'timers/timeouts-queue))))
 
-(defn- after! [milliseconds ^Runnable task]
-  (.schedule ^ScheduledThreadPoolExecutor @clock task
-             (.longValue (Double/valueOf (* 1000.0 (double milliseconds)))) TimeUnit/MICROSECONDS))
+(defn- count-fault! [guards counters fault]
+  (let [{:keys [reason protocol]} (ex-data fault)
+        charged (for [[^MonitorGuard guard own] (map vector guards counters)
+                      :when (or (nil? protocol) (= protocol (automaton/label (.automaton guard))))]
+                  own)]
+    (run! #(stats/count-fault! % reason) (distinct charged))))
 
-(def ^:private nudge-milliseconds
-  "How long the body of a failed session has to notice by itself."
-  250)
+(defn- call-handler
+  "A handler that rethrows the fault asks for a failure. Any other exception is its own bug."
+  [^Scope scope on-violation fault]
+  (try
+    (channel/as-outsider (on-violation fault))
+    (catch Throwable thrown
+      (cond
+        (not (identical? thrown fault)) (log/warn! :on-violation (failure/handler-text fault thrown))
+        (not (.isStopped scope)) (.failReported scope fault)))))
 
-(defn- keep-nudging [^BodyInterrupter nudge]
-  (when (and nudge (.isNeeded nudge))
-    (after! nudge-milliseconds #(do (.sendIfWaiting nudge) (keep-nudging nudge)))))
+(defn- tell-user!
+  "A fault is logged if there is no handler for it, and no session left that would throw it."
+  [^Scope scope on-violation fault]
+  (let [{:keys [reason protocol protocols closed]} (ex-data fault)]
+    (cond
+      (or closed (identical? Mode/OFF (.mode scope))) nil
+      on-violation (call-handler scope on-violation fault)
+      (or (identical? Mode/OBSERVE (.mode scope)) (.hasEnded scope))
+      (log/warn! [reason (or protocol (mapv :protocol protocols))] (ex-message fault)))))
 
-(deftype Supervisor [^Scope scope referees alarm nudge]
+(defn- finisher
+  "A function that counts the run as finished, once."
+  [counters]
+  (let [done (AtomicBoolean.)]
+    #(when-not (.getAndSet done true)
+       (run! stats/count-finish! counters))))
+
+;; `alarm` holds the Future of the :timeout.
+(deftype Supervisor [^Scope scope guards counters count-finish on-violation alarm]
   Scope$Owner
-  (deadlocked [_] (failure/deadlock (picture-of scope referees)))
-  (crashed [_ process cause] (failure/crash (mapv snapshot/history referees) process cause (session-place scope)))
-  (unfinished [_] (unfinished scope referees #(session-place scope)))
-  (release [_]
+  (deadlocked [_] (failure/deadlock (snapshot-of scope guards)))
+  (crashed [_ process cause]
+    (failure/crash (mapv snapshot/history guards) process cause (session-place scope)))
+  (unfinished [_] (unfinished scope guards #(session-place scope)))
+  (mayEnd [_] (and (every? protocol-may-end? guards) (empty? (snapshot/unread scope guards))))
+  (anyTimeout [_ operations] (any-timeout? operations))
+  (report [_ fault]
+    (count-fault! guards counters fault)
+    (tell-user! scope on-violation fault))
+  (logStuck [_ process fault]
+    (log/warn! [:stuck (session-place scope)] (failure/stuck-text process fault)))
+  (finished [_]
+    (count-finish)
     (when-let [^Future pending @alarm]
-      (.cancel pending false))
-    (keep-nudging @nudge)
-    ;; Where outsiders may still hold channels, they stay monitored, and the collector frees the monitor.
-    (when (or (.isStopped scope) (.enclosed scope))
-      (run! #(.retire ^MonitorGuard % monitor/release!) referees))))
+      (.cancel pending false)))
+  (release [_] (run! #(.retire ^MonitorGuard %) guards)))
+
+(defonce ^:private cleaner (delay (Cleaner/create)))
 
 (defn open
-  "A scope for a session's config, or with nil for a bare monitor. Each protocol
-  is an :automaton and a :monitor, which is nil if nothing is left to check."
-  ^Scope [config enclosed? options protocols]
-  (let [scope (Scope. config (boolean enclosed?) (:n options) (:on-violation options))
-        referee #(MonitorGuard. scope (:automaton %) (:monitor %) monitor/step! failure/refusal)]
-    (.setOwner scope (Supervisor. scope (mapv referee protocols) (volatile! nil) (volatile! nil)))
+  "A scope for a session's config, or with nil for a bare monitor. Each protocol has an :automaton,
+  its :counters, and a :monitor, which is nil if nothing is left to check."
+  ^Scope [config mode options protocols]
+  (let [scope (Scope. config
+                      (case mode :enforce Mode/ENFORCE :observe Mode/OBSERVE :off Mode/OFF)
+                      (:n options))
+        guard #(MonitorGuard. scope (:automaton %) (:monitor %) monitor/refusal failure/refusal)
+        counters (mapv :counters protocols)
+        own-counters (if (next counters) (distinct counters) counters)
+        count-finish (finisher own-counters)]
+    (.setOwner scope (Supervisor. scope (mapv guard protocols) counters count-finish
+                                  (:on-violation options) (volatile! nil)))
+    (run! #(stats/count-start! % mode) own-counters)
+    ;; Nothing obliges a program to finish a bare monitor.
+    (when-not config
+      (.register ^Cleaner @cleaner scope ^Runnable count-finish))
     scope))
 
-(defn referees [^Scope scope]
-  (.referees ^Supervisor (.owner scope)))
+(defn guards [^Scope scope]
+  (.guards ^Supervisor (.owner scope)))
 
-(defn- live? [^Scope scope]
-  (not (or (.isStopped scope) (.hasSucceeded scope))))
+(def ^:private snapshot-milliseconds 100)
 
-(def ^:private picture-milliseconds 100)
-
-(defn- prompt-picture
-  "A slow predicate holds the locks that a whole picture needs."
+(defn- prompt-snapshot
+  "A slow predicate holds the locks that a whole snapshot needs."
   [scope]
   (let [whole (promise)]
-    (async/thread-call #(deliver whole (picture-of scope (referees scope))))
+    (Clock/now #(deliver whole (snapshot-of scope (guards scope))))
     (or (try
-          (deref whole picture-milliseconds nil)
+          (deref whole snapshot-milliseconds nil)
           (catch InterruptedException _ (.interrupt (Thread/currentThread))))
         {:place (session-place scope)
          :processes (snapshot/own-processes scope)
-         :protocols (mapv snapshot/untraced (referees scope))})))
+         :protocols (mapv snapshot/untraced (guards scope))})))
 
 (defn cancel!
-  "Fails a scope that is still live with (describe picture)."
+  "Fails a scope that is still live with (describe snapshot)."
   [^Scope scope describe]
-  (when (live? scope)
-    (.fail scope (describe (prompt-picture scope)))))
+  (when-not (or (.isStopped scope) (.hasEnded scope))
+    (.fail scope (describe (prompt-snapshot scope)))))
 
 (defn fail-after!
   "Fails a session that has not ended by then."
   [^Scope scope milliseconds]
-  ;; On a thread of its own, since waking runs callbacks, and all sessions share the clock.
-  (let [ring (fn [] (async/thread-call (fn [] (cancel! scope #(failure/timeout % milliseconds)))))]
-    (vreset! (.alarm ^Supervisor (.owner scope)) (after! milliseconds ring))))
-
-(defn nudge-on-failure!
-  "Says that the calling thread is about to run the body."
-  ^BodyInterrupter [^Scope scope body]
-  (let [nudge (vreset! (.nudge ^Supervisor (.owner scope)) (BodyInterrupter. body))]
-  ;; A very short timeout may have passed already.
-    (when (.isStopped scope)
-      (keep-nudging nudge))
-    nudge))
+  (let [ring (fn [] (cancel! scope #(failure/timeout % milliseconds)))]
+    (vreset! (.alarm ^Supervisor (.owner scope)) (Clock/after (double milliseconds) ring))))
 
 (defn status [^Scope scope]
-  (merge (dissoc (picture-of scope (referees scope)) :place)
+  (merge (dissoc (snapshot-of scope (guards scope)) :place)
+         {:mode (keyword (.toLowerCase (.name (.mode scope)) java.util.Locale/ROOT))}
          (cond
-           (.hasSucceeded scope) {:state :done}
+           (.hasEnded scope) {:state :done}
            (.isStopped scope) {:state :failed :failure (.failure scope)}
            :else {:state :running})))

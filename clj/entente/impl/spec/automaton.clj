@@ -47,11 +47,15 @@
   [automaton]
   (.-history? (tables automaton)))
 
+(defn protocol-name
+  "The keyword of the definition that the protocol calls, or nil."
+  [automaton]
+  (:name (.-site ^Protocol (protocol automaton))))
+
 (defn label
   "The protocol's keyword as text, or else the start of its source."
   [automaton]
-  (let [^Protocol value (protocol automaton)
-        text (str (or (:name (.-site value)) value))]
+  (let [text (str (or (protocol-name automaton) (protocol automaton)))]
     (if (< 60 (count text))
       (str (subs text 0 57) "...")
       text)))

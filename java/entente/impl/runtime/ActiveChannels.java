@@ -4,8 +4,9 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The channels of a scope that may have waiters to wake or unread messages. Idle ones are dropped
- * whenever it doubles, so a long session that makes a channel per request stays small.
+ * The linked channels of a scope that may have waiters to wake or unread messages. Idle ones are
+ * dropped whenever the list doubles, so a long session that links a channel for each request stays
+ * small.
  */
 public final class ActiveChannels {
   private static final int FIRST_SWEEP = 64;
@@ -13,11 +14,11 @@ public final class ActiveChannels {
   private final ArrayList<Channel> channels = new ArrayList<>();
   private int sweepAt = FIRST_SWEEP;
 
-  synchronized void add(Channel channel, Context context) {
+  synchronized void add(Channel channel, Deferred deferred) {
     channels.add(channel);
     if (channels.size() >= sweepAt) {
       sweepAt = Integer.MAX_VALUE;
-      context.defer(this::sweep);
+      deferred.defer(this::sweep);
     }
   }
 
@@ -25,11 +26,11 @@ public final class ActiveChannels {
     return new ArrayList<>(channels);
   }
 
-  /** Locks channels, so it must not hold the roll's lock meanwhile. Additions only append. */
+  /** Locks channels, so it must not hold this object's lock meanwhile. Additions only append. */
   private void sweep() {
     List<Channel> busy = channels();
     int swept = busy.size();
-    busy.removeIf(Channel::leaveRollIfIdle);
+    busy.removeIf(Channel::unenrolIfIdle);
     synchronized (this) {
       channels.subList(0, swept).clear();
       channels.addAll(0, busy);

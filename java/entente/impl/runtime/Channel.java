@@ -1,6 +1,5 @@
 package entente.impl.runtime;
 
-import clojure.lang.Keyword;
 import entente.impl.runtime.WaitQueue.Waiter;
 import java.util.ArrayList;
 import java.util.List;
@@ -8,39 +7,43 @@ import java.util.List;
 /**
  * A core.async channel whose commits can be refused.
  *
- * <p>A commit claims its parties and steps the monitor under the channel's lock, and wakes no one
- * until the lock is released, so the monitor sees the real order. A refusal stops the scope, and
- * to every party a channel of a stopped scope is closed and empty.
+ * <p>A commit claims its parties and asks the {@link Gate} under the channel's lock, and wakes no
+ * one until the lock is released, so the monitor sees the real order. A channel with no gate
+ * behaves exactly as core.async's does.
  */
 public final class Channel {
   /** The result of an operation that did not commit here and now. */
   public static final Object PENDING = new Object();
 
-  private static final Keyword SYNC = Keyword.intern("sync");
-  private static final Keyword SEND = Keyword.intern("send");
-  private static final Keyword RECEIVE = Keyword.intern("receive");
-  private static final Keyword CLOSE = Keyword.intern("close");
-
   /** Null if the channel is unbuffered. */
-  public final Buffer store;
+  public final Buffer buffer;
+
+  /** The session in which it was made, or null. */
+  public final Object home;
 
   private final WaitQueue puts = new WaitQueue();
   private final WaitQueue takes = new WaitQueue();
   private Port port;
-  private Scope scope;
-  private Link link;
 
-  /** No outsider can touch this channel, so a wait on it can be part of a deadlock. */
-  private boolean hidden;
+  /** Its place in a protocol, or null. With monitoring off, it has this and no gate. */
+  private Gate link;
+
+  private Gate gate;
+
+  /** The session whose processes alone can touch it, so that a wait on it can be a deadlock. */
+  private Object privateTo;
+
+  /** The puts that were counted as enqueued at the close, and have not entered the buffer. */
+  private int countedPuts;
 
   private boolean closed;
   private boolean used;
   private boolean enrolled;
 
-  public Channel(Buffer store, Scope scope, boolean hidden) {
-    this.store = store;
-    this.scope = scope;
-    this.hidden = hidden;
+  public Channel(Buffer buffer, Object home, boolean isPrivate) {
+    this.buffer = buffer;
+    this.home = home;
+    this.privateTo = isPrivate ? home : null;
   }
 
   public void setPort(Port port) {
@@ -51,86 +54,91 @@ public final class Channel {
     return port;
   }
 
-  public Scope scope() {
-    return scope;
-  }
-
-  public Link link() {
+  public Gate link() {
     return link;
   }
 
-  public synchronized void hide() {
-    hidden = true;
+  public Gate gate() {
+    return gate;
   }
 
-  boolean isHiddenIn(Scope session) {
-    return hidden && scope == session;
+  /** Says that only the processes of the session that made it can touch it. */
+  public synchronized void makePrivate() {
+    privateTo = home;
   }
 
-  /** Moves the channel to the link's scope. False, with nothing changed, if it has been used. */
-  public synchronized boolean linkTo(Link newLink, boolean vouched) {
+  boolean isPrivateTo(Object session) {
+    return privateTo == session;
+  }
+
+  /**
+   * False, with nothing changed, if the channel has been used.
+   *
+   * @param vouchedFor the session for which the user says that the channel is private, or null
+   */
+  public synchronized boolean linkTo(Gate newLink, boolean monitored, Object vouchedFor) {
     if (used) {
       return false;
     }
-    hidden = vouched || isHiddenIn(newLink.scope);
-    scope = newLink.scope;
+    if (vouchedFor != null) {
+      privateTo = vouchedFor;
+    }
     link = newLink;
+    gate = monitored ? newLink : null;
     return true;
   }
 
   /** Gives true, false if the channel is closed, or PENDING. */
-  public Object put(Object value, Party putter, Context context) {
+  public Object put(Object value, Party putter, Deferred deferred) {
     if (value == null) {
       throw new IllegalArgumentException("Can't put nil on channel");
     }
     try {
       synchronized (this) {
-        noteParty(context);
-        return putLocked(value, putter, context);
+        return putLocked(value, putter, deferred);
       }
     } finally {
-      context.runDeferred();
+      deferred.runDeferred();
     }
   }
 
   /** Gives a value, null if the channel is closed and drained, or PENDING. */
-  public Object take(Party taker, Context context) {
+  public Object take(Party taker, Deferred deferred) {
     try {
       synchronized (this) {
-        noteParty(context);
-        return takeLocked(taker, context);
+        return takeLocked(taker, deferred);
       }
     } finally {
-      context.runDeferred();
+      deferred.runDeferred();
     }
   }
 
-  /** False if the monitor refused. */
-  public boolean close(Context context) {
+  /** False if the monitor refused this close. */
+  public boolean close(Deferred deferred) {
     try {
       synchronized (this) {
-        noteParty(context);
-        return closeLocked(context);
+        deferred.closeRefused = false;
+        closeLocked(deferred);
+        return !deferred.closeRefused;
       }
     } finally {
-      context.runDeferred();
+      deferred.runDeferred();
     }
   }
 
   /** Gives a process's result channel its value, unless that is null, and closes it. */
-  public void deliver(Object value) {
-    Context context = Context.current();
+  public void deliver(Object value, Deferred deferred) {
     try {
       synchronized (this) {
         boolean accepts = value != null && !closed && !isStopped();
-        if (accepts && allows(SEND, value, null, null, context)) {
-          store.add(value);
-          serveTakers(context);
+        if (accepts && allows(Action.SEND, value, null, null, deferred)) {
+          buffer.add(value);
+          serveTakers(deferred);
         }
-        closeLocked(context);
+        closeLocked(deferred);
       }
     } finally {
-      context.runDeferred();
+      deferred.runDeferred();
     }
   }
 
@@ -138,73 +146,72 @@ public final class Channel {
     return closed || isStopped();
   }
 
-  /** Ends the channel with another scope's failure, unless it has a failure of its own. */
-  public void stopWith(Scope stopped) {
+  /** Puts the channel behind a gate that has stopped, unless its own has. */
+  public void stopWith(Gate stopped, Deferred deferred) {
     synchronized (this) {
       if (!isStopped()) {
-        scope = stopped;
+        gate = stopped;
       }
     }
-    releaseWaiters();
+    releaseWaiters(deferred);
   }
 
   public synchronized int unread() {
-    return store == null ? 0 : store.unread();
+    return buffer == null ? 0 : buffer.unread();
   }
 
   public synchronized List<Party> waiting(boolean toPut) {
     List<Party> parties = new ArrayList<>();
-    (toPut ? puts : takes).addPartiesTo(parties);
+    (toPut ? puts : takes).active().forEach(waiter -> parties.add(waiter.party));
     return parties;
   }
 
   /** Wakes every waiter as if the channel were closed and empty. */
-  void releaseWaiters() {
-    Context context = Context.current();
+  void releaseWaiters(Deferred deferred) {
     synchronized (this) {
-      wakeAll(puts, Boolean.FALSE, context);
-      wakeAll(takes, null, context);
+      wakeAll(puts, Boolean.FALSE, deferred);
+      wakeAll(takes, null, deferred);
     }
-    context.runDeferred();
+    deferred.runDeferred();
   }
 
-  /** Leaves the scope's roll if it has neither waiters to wake nor messages to account for. */
-  synchronized boolean leaveRollIfIdle() {
-    enrolled = puts.purge() + takes.purge() > 0 || link != null && unread() > 0;
+  /** True if it has neither waiters to wake nor messages to account for. It will enrol again. */
+  synchronized boolean unenrolIfIdle() {
+    enrolled = puts.purge() + takes.purge() > 0 || unread() > 0;
     return !enrolled;
   }
 
-  private Object putLocked(Object value, Party putter, Context context) {
+  private Object putLocked(Object value, Party putter, Deferred deferred) {
     if (closed || isStopped()) {
       return putter.claim() ? Boolean.FALSE : PENDING;
     }
-    if (store != null && !store.isFull()) {
+    if (buffer != null && !buffer.isFull()) {
       if (!putter.claim()) {
         return PENDING;
       }
-      if (!allows(SEND, value, putter, null, context)) {
+      if (!allows(Action.SEND, value, putter, null, deferred)) {
         return Boolean.FALSE;
       }
-      boolean satisfied = store.add(value);
-      serveTakers(context);
+      boolean satisfied = buffer.add(value);
+      serveTakers(deferred);
       if (satisfied) {
-        closeEarly(context);
-      } else if (link != null) {
-        enrol(context);
+        closeEarly(deferred);
+      } else {
+        enrol(deferred);
       }
       return Boolean.TRUE;
     }
     Waiter taker = takes.claimWith(putter);
     if (taker == null) {
-      return await(putter, value, context);
+      return await(putter, value, deferred);
     }
-    context.wakeLater(taker);
-    boolean allowed = allows(SYNC, value, putter, taker.party, context);
+    deferred.wakeLater(taker);
+    boolean allowed = allows(Action.SYNC, value, putter, taker.party, deferred);
     taker.result = allowed ? value : null;
     return allowed;
   }
 
-  private Object takeLocked(Party taker, Context context) {
+  private Object takeLocked(Party taker, Deferred deferred) {
     if (isStopped()) {
       return taker.claim() ? null : PENDING;
     }
@@ -212,89 +219,109 @@ public final class Channel {
       if (!taker.claim()) {
         return PENDING;
       }
-      Object value = dequeue(taker, context);
-      admitPutters(context);
+      Object value = dequeue(taker, deferred);
+      admitPutters(deferred);
+      for (; countedPuts > 0 && !hasMessage(); countedPuts--) {
+        gate.forgetCounted(deferred);
+      }
       return value;
     }
     Waiter putter = puts.claimWith(taker);
     if (putter != null) {
-      context.wakeLater(putter);
-      boolean allowed = allows(SYNC, putter.offer, putter.party, taker, context);
+      deferred.wakeLater(putter);
+      boolean allowed = allows(Action.SYNC, putter.offer, putter.party, taker, deferred);
       putter.result = allowed;
       return allowed ? putter.offer : null;
     }
     if (!closed) {
-      return await(taker, null, context);
+      return await(taker, null, deferred);
     }
     if (!taker.claim()) {
       return PENDING;
     }
-    if (store != null) {
-      store.flush();
+    if (buffer != null) {
+      buffer.flush();
     }
-    return hasMessage() ? dequeue(taker, context) : null;
+    return hasMessage() ? dequeue(taker, deferred) : null;
   }
 
-  private boolean closeLocked(Context context) {
+  private void closeLocked(Deferred deferred) {
     if (closed || isStopped()) {
-      return true;
+      return;
     }
-    if (!allows(CLOSE, null, null, null, context)) {
-      return false;
+    if (gate != null && buffer != null) {
+      countWaitingPuts(deferred);
+    }
+    if (!allows(Action.CLOSE, null, null, null, deferred)) {
+      return;
     }
     closed = true;
-    if (store != null) {
+    if (buffer != null) {
       if (puts.purge() == 0) {
-        store.flush();
+        buffer.flush();
       }
-      serveTakers(context);
-      store.close();
+      serveTakers(deferred);
+      buffer.close();
     }
-    wakeAll(takes, null, context);
-    return true;
+    wakeAll(takes, null, deferred);
+  }
+
+  /** Their messages can still be taken, so to the protocol they come before the close. */
+  private void countWaitingPuts(Deferred deferred) {
+    for (Waiter putter : puts.active()) {
+      if (gate.countEarly(putter.offer, putter.party, deferred) != Gate.EarlySend.COUNTED) {
+        return;
+      }
+      putter.counted = true;
+      countedPuts++;
+    }
   }
 
   /** The transducer is done: waiting puts succeed, and their values are dropped. */
-  private void closeEarly(Context context) {
-    wakeAll(puts, Boolean.TRUE, context);
-    closeLocked(context);
+  private void closeEarly(Deferred deferred) {
+    wakeAll(puts, Boolean.TRUE, deferred);
+    closeLocked(deferred);
   }
 
-  private void serveTakers(Context context) {
+  private void serveTakers(Deferred deferred) {
     Waiter taker;
     while (hasMessage() && (taker = takes.claim()) != null) {
-      context.wakeLater(taker);
-      taker.result = dequeue(taker.party, context);
+      deferred.wakeLater(taker);
+      taker.result = dequeue(taker.party, deferred);
     }
   }
 
-  private void admitPutters(Context context) {
+  private void admitPutters(Deferred deferred) {
     Waiter putter;
-    while (!store.isFull() && (putter = puts.claim()) != null) {
-      context.wakeLater(putter);
-      boolean allowed = allows(SEND, putter.offer, putter.party, null, context);
+    while (!buffer.isFull() && (putter = puts.claim()) != null) {
+      deferred.wakeLater(putter);
+      if (putter.counted) {
+        countedPuts--;
+      }
+      boolean allowed =
+          putter.counted || allows(Action.SEND, putter.offer, putter.party, null, deferred);
       putter.result = allowed;
-      if (allowed && store.add(putter.offer)) {
-        closeEarly(context);
+      if (allowed && buffer.add(putter.offer)) {
+        closeEarly(deferred);
       }
     }
   }
 
-  private Object dequeue(Party taker, Context context) {
-    Object value = store.remove();
+  private Object dequeue(Party taker, Deferred deferred) {
+    Object value = buffer.remove();
     // A promise buffer that was closed empty holds nil, and taking that is no action.
-    return value != null && allows(RECEIVE, null, taker, null, context) ? value : null;
+    return value != null && allows(Action.RECEIVE, null, taker, null, deferred) ? value : null;
   }
 
-  private Object await(Party party, Object offer, Context context) {
+  private Object await(Party party, Object offer, Deferred deferred) {
     if (!party.mayWait() || !party.isActive()) {
       return PENDING;
     }
     boolean isPut = offer != null;
-    enrol(context);
-    // A scope that stopped before the enrolment will not come back to wake this party.
+    enrol(deferred);
+    // A gate that stopped before the enrolment will not come back to wake this party.
     if (isStopped()) {
-      return isPut ? putLocked(offer, party, context) : takeLocked(party, context);
+      return isPut ? putLocked(offer, party, deferred) : takeLocked(party, deferred);
     }
     used = true;
     if (!(isPut ? puts : takes).add(new Waiter(this, party, offer))) {
@@ -307,36 +334,31 @@ public final class Channel {
     return PENDING;
   }
 
-  private void wakeAll(WaitQueue queue, Object result, Context context) {
+  private void wakeAll(WaitQueue queue, Object result, Deferred deferred) {
     for (Waiter waiter = queue.claim(); waiter != null; waiter = queue.claim()) {
       waiter.result = result;
-      context.wakeLater(waiter);
+      deferred.wakeLater(waiter);
     }
   }
 
-  private boolean allows(Keyword kind, Object payload, Party actor, Party peer, Context context) {
+  private boolean allows(
+      Action action, Object payload, Party actor, Party peer, Deferred deferred) {
     used = true;
-    return link == null || link.allows(kind, payload, actor, peer, context);
+    return gate == null || gate.allows(action, payload, actor, peer, deferred);
   }
 
-  private void enrol(Context context) {
-    if (!enrolled && scope != null) {
+  private void enrol(Deferred deferred) {
+    if (gate != null && !enrolled) {
       enrolled = true;
-      scope.roll.add(this, context);
-    }
-  }
-
-  private void noteParty(Context context) {
-    if (link != null && context.process != null && link.scope.tracksParties()) {
-      context.process.takePartIn(link.scope);
+      gate.enrol(this, deferred);
     }
   }
 
   private boolean hasMessage() {
-    return store != null && store.size() > 0;
+    return buffer != null && buffer.size() > 0;
   }
 
   private boolean isStopped() {
-    return scope != null && scope.isStopped();
+    return gate != null && gate.isStopped();
   }
 }

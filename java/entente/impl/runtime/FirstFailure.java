@@ -1,31 +1,35 @@
 package entente.impl.runtime;
 
-import java.util.List;
+import clojure.lang.ExceptionInfo;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.Supplier;
 
 /**
  * Which failure of a scope came first.
  *
  * <p>An exception reaches the top of its process only after the finally blocks on its way, and a
  * close! in one of those can be refused, or can make another process fail. So while a process that
- * closed a channel before the failure has done nothing since, the verdict waits a moment for it.
+ * closed a channel before the failure has done nothing since, the answer waits a moment for it.
  */
 final class FirstFailure {
   static final long UNWINDING_NANOS = TimeUnit.MILLISECONDS.toNanos(200);
   private static final long POLL_NANOS = TimeUnit.MICROSECONDS.toNanos(200);
 
-  private Failure failure;
+  /** Whether a process may still be unwinding from an exception that it threw before a time. */
+  interface Unwinding {
+    boolean since(long before, long now);
+  }
+
+  private ExceptionInfo failure;
   private long failedAt;
   private boolean settled;
 
-  /** True if a failure at this time would be the verdict. */
+  /** True if a failure at this time would be the first. */
   synchronized boolean isOpenTo(long time) {
     return failure == null || !settled && time - failedAt < 0;
   }
 
-  synchronized void offer(Failure candidate, long time) {
+  synchronized void offer(ExceptionInfo candidate, long time) {
     if (isOpenTo(time)) {
       if (failure != null) {
         candidate.addSuppressed(failure);
@@ -36,7 +40,7 @@ final class FirstFailure {
   }
 
   /** The failure, which is the same for every caller. One must have been offered. */
-  Failure settle(Supplier<List<Proc>> processes) {
+  ExceptionInfo settle(Unwinding unwinding) {
     long start = System.nanoTime();
     while (true) {
       long before;
@@ -47,8 +51,7 @@ final class FirstFailure {
         before = failedAt;
       }
       long now = System.nanoTime();
-      if (now - start < UNWINDING_NANOS
-          && processes.get().stream().anyMatch(process -> process.mayBeUnwinding(before, now))) {
+      if (now - start < UNWINDING_NANOS && unwinding.since(before, now)) {
         LockSupport.parkNanos(POLL_NANOS);
       } else {
         synchronized (this) {

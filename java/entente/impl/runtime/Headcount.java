@@ -2,14 +2,14 @@ package entente.impl.runtime;
 
 /** Deadlock detection by the :n option: the user's word that n threads use a monitor's channels. */
 final class Headcount {
-  private final Scope scope;
+  private final Runnable onDeadlock;
   private final long promised;
   private long joined;
   private long left;
   private long waiting;
 
-  Headcount(Scope scope, long promised) {
-    this.scope = scope;
+  Headcount(Runnable onDeadlock, long promised) {
+    this.onDeadlock = onDeadlock;
     this.promised = promised;
   }
 
@@ -38,7 +38,7 @@ final class Headcount {
       stuck = joined <= promised && waiting > 0 && waiting + left >= promised;
     }
     if (stuck) {
-      scope.deadlock();
+      onDeadlock.run();
     }
   }
 }

@@ -1,29 +1,39 @@
 package entente.impl.runtime;
 
-import clojure.lang.Keyword;
+import entente.impl.bridge.Stepper;
 
-/** A channel's place in a protocol. */
-public final class Link {
-  public final MonitorGuard referee;
+/** A channel's place in a protocol: the monitor that it asks, and its pair of roles. */
+public final class Link extends ScopeGate {
+  public final MonitorGuard guard;
   public final String from;
   public final String to;
-  final Scope scope;
 
   /** The monitor's token for the pair, or null if its actions need no step. */
-  final Object port;
+  final Stepper.Port port;
 
-  public Link(MonitorGuard referee, String from, String to, Object port) {
-    this.referee = referee;
+  public Link(MonitorGuard guard, String from, String to, Stepper.Port port) {
+    super(guard.scope);
+    this.guard = guard;
     this.from = from;
     this.to = to;
-    this.scope = referee.scope;
     this.port = port;
   }
 
-  boolean allows(Keyword kind, Object payload, Party actor, Party peer, Context context) {
-    if (scope.hasSucceeded() && payload != null) {
-      return referee.allowsAfterEnd(this, kind, payload, actor, peer, context);
+  @Override
+  public boolean allows(Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+    if (scope.hasEnded() && payload != null) {
+      return guard.allowsAfterEnd(this, action, payload, actor, peer, deferred);
     }
-    return port == null || referee.allows(this, kind, payload, actor, peer, context);
+    return port == null || guard.allows(this, action, payload, actor, peer, deferred);
+  }
+
+  @Override
+  public EarlySend countEarly(Object payload, Party putter, Deferred deferred) {
+    return port == null ? EarlySend.POSTPONED : guard.countEarly(this, payload, putter, deferred);
+  }
+
+  @Override
+  public void forgetCounted(Deferred deferred) {
+    guard.stepIfAllowed(this, Action.RECEIVE, deferred);
   }
 }

@@ -2,6 +2,7 @@ package entente.impl.runtime;
 
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
@@ -34,14 +35,12 @@ public final class Operation implements Party {
   }
 
   public enum Style {
-    /** Throws the failure of its session or channel. */
+    /** Throws the failure of its own session, of its own commit, or of a bare monitor. */
     CHECKED,
     /** The same, and never waits. */
     IMMEDIATE,
-    /** Throws its session's failure only, so that a hub outlives those who plug into it. */
-    TOLERANT,
-    /** core.async's own operation in an Entente go block: it only sees closed channels. */
-    PLAIN
+    /** Throws only its own session's failure. It is for hubs, and core.async's own operations. */
+    TOLERANT
   }
 
   public final Kind kind;
@@ -65,8 +64,11 @@ public final class Operation implements Party {
   private boolean committed;
   private volatile int state;
 
-  /** The session, as long as every port so far is out of its outsiders' reach. */
-  private Scope enclosedBy;
+  /** The session of its process, or null. */
+  private Scope session;
+
+  /** What its wait takes off the session's counts. Each port that is offered may lower it. */
+  private long weight = ProcessTable.UNBLOCKED + ProcessTable.BUSY;
 
   /** The :n of a monitor, as long as every port so far is linked to it. */
   private Headcount countedBy;
@@ -74,7 +76,15 @@ public final class Operation implements Party {
   private boolean offered;
   private Object chosenPort;
   private Object value;
-  private boolean aborted;
+  private boolean onForeignPort;
+  private boolean onUnlinkedPorts = true;
+  private boolean refused;
+
+  /** Its session has failed, and it has been withdrawn or is never to be offered. */
+  private boolean cancelled;
+
+  /** Its session has failed, but it is part of cleanup or of a service's start. */
+  private volatile boolean spared;
 
   public Operation(Kind kind, Object target, Style style, String place) {
     this.kind = kind;
@@ -83,27 +93,53 @@ public final class Operation implements Party {
     this.place = place;
     context = Context.forTransfer();
     process = context.process;
-    enclosedBy = context.session();
-    if (enclosedBy != null && style != Style.PLAIN) {
-      enclosedBy.throwIfStopped();
+    session = context.session();
+    if (session != null && session.isStopped()) {
+      meetEarlierFailure();
     }
     boolean needsLock = !(target instanceof Port);
     lock = needsLock ? new ReentrantLock() : null;
     lockId = needsLock ? LOCK_IDS.decrementAndGet() : 0;
   }
 
+  private void meetEarlierFailure() {
+    if (process.isProtected()) {
+      spared = true;
+    } else {
+      process.meetFailure();
+      cancelled = true;
+    }
+  }
+
+  /** True if it must not be offered to any port, but find each of them closed. */
+  public boolean isCancelled() {
+    return cancelled;
+  }
+
   /** Offers a put, or a take if the message is null. Gives the result or PENDING. */
   public Object offerTo(Channel channel, Object message) {
+    context.uses(channel);
     Object result =
         message == null ? channel.take(this, context) : channel.put(message, this, context);
     if (result != Channel.PENDING) {
       return checked(channel, result);
     }
-    Headcount headcount = channel.link() == null ? null : channel.link().scope.headcount;
+    ScopeGate gate = (ScopeGate) channel.gate();
+    Headcount headcount = gate == null ? null : gate.scope.headcount;
     countedBy = !offered || countedBy == headcount ? headcount : null;
     offered = true;
-    if (!channel.isHiddenIn(enclosedBy)) {
-      enclosedBy = null;
+    if (!channel.isPrivateTo(session)) {
+      weight &= ~ProcessTable.UNBLOCKED;
+    }
+    Link link = (Link) channel.link();
+    if (link != null) {
+      onUnlinkedPorts = false;
+      // Any other monitor's channel is shared, and a wait on it can be left like any other.
+      if (link.scope == session) {
+        weight &= ~ProcessTable.BUSY;
+      } else {
+        weight &= ~ProcessTable.UNBLOCKED;
+      }
     }
     return result;
   }
@@ -111,7 +147,8 @@ public final class Operation implements Party {
   /** Anyone may complete a wait on a port that is not Entente's, so it is never a deadlock. */
   public void noteForeignPort() {
     offered = true;
-    enclosedBy = null;
+    onForeignPort = true;
+    weight &= ~ProcessTable.UNBLOCKED;
     countedBy = null;
   }
 
@@ -122,6 +159,13 @@ public final class Operation implements Party {
     }
     boolean interrupted = false;
     while (state != WOKEN) {
+      if (session != null && session.isStopped() && !spared) {
+        if (process.isProtected()) {
+          spared = true;
+        } else if (cancel()) {
+          break;
+        }
+      }
       LockSupport.park(this);
       if (Thread.interrupted()) {
         if (withdraw()) {
@@ -144,9 +188,16 @@ public final class Operation implements Party {
   }
 
   /** Makes this the wait of a put! or take! callback, which is no thread for :n. */
-  public void handOver(Proc callback) {
+  public void handOver(Proc callback, boolean hasFunction) {
+    if (callback.session != session) {
+      session = callback.session;
+      weight &= ~ProcessTable.UNBLOCKED;
+    }
     process = callback;
     countedBy = null;
+    // To its sender the message has been sent, so a failure leaves it with a shared channel.
+    boolean isOwn = target instanceof Port && ((Port) target).channel().home == session;
+    spared |= kind == Kind.PUT && !(hasFunction && isOwn);
   }
 
   public Object chosenPort() {
@@ -160,10 +211,11 @@ public final class Operation implements Party {
 
   /** The result after a wait. */
   public Object result() {
-    if (aborted) {
-      throw process.session.failure();
+    if (cancelled) {
+      process.meetFailure();
+      return value;
     }
-    return chosenPort instanceof Port ? checked(((Port) chosenPort).channel(), value) : value;
+    return checked(chosenPort instanceof Port ? ((Port) chosenPort).channel() : null, value);
   }
 
   public Proc process() {
@@ -185,12 +237,41 @@ public final class Operation implements Party {
     }
   }
 
-  /** Ends the wait because the process's session has stopped. */
+  /** Ends the wait because the process's session has stopped, unless it is to be spared. */
   void abort() {
-    if (style != Style.PLAIN && withdraw()) {
-      aborted = true;
-      complete(null, kind == Kind.PUT ? Boolean.FALSE : null);
+    Thread blocked = thread;
+    if (blocked != null) {
+      LockSupport.unpark(blocked);
+    } else if (spared || process.isCleaningUp()) {
+      spared = true;
+    } else {
+      cancel();
     }
+  }
+
+  /** True until its thread has seen the session's failure, and withdrawn or spared it. */
+  boolean awaitsAbort() {
+    return isWaiting() && !spared;
+  }
+
+  /** Ends the wait with the session's failure. False if it has committed. */
+  boolean cancel() {
+    if (!withdraw()) {
+      return false;
+    }
+    cancelled = true;
+    Object first = kind == Kind.ALTS ? ((List<?>) target).get(0) : target;
+    boolean isPut = kind == Kind.PUT || first instanceof List;
+    complete(first instanceof List ? ((List<?>) first).get(0) : first, isPut ? false : null);
+    return true;
+  }
+
+  boolean isWaiting() {
+    return state == WAITING;
+  }
+
+  boolean isOnUnlinkedPorts() {
+    return onUnlinkedPorts;
   }
 
   public void complete(Object port, Object result) {
@@ -206,23 +287,39 @@ public final class Operation implements Party {
   }
 
   private boolean startWaiting() {
-    Scope session = process == null ? null : process.session;
     if (session != null) {
+      if (!process.mayBeLeft) {
+        weight &= ~ProcessTable.BUSY;
+      }
       process.waiting = this;
     }
     if (!STATE.compareAndSet(this, OFFERING, WAITING)) {
       forgetWait();
       return false;
     }
-    if (session != null && session.isStopped()) {
-      abort();
-    } else if (enclosedBy != null) {
-      enclosedBy.processWaits();
+    if (session != null) {
+      countWait();
     }
     if (countedBy != null) {
       countedBy.threadWaits();
     }
     return true;
+  }
+
+  private void countWait() {
+    if (mayBeLeftOnForeignPort()) {
+      session.processes.onForeignPorts.incrementAndGet();
+    }
+    if (weight != 0) {
+      session.processWaits(weight);
+    }
+    if (session.isStopped() && thread == null) {
+      abort();
+    }
+  }
+
+  private boolean mayBeLeftOnForeignPort() {
+    return onForeignPort && weight >= ProcessTable.BUSY;
   }
 
   /**
@@ -233,8 +330,11 @@ public final class Operation implements Party {
     if (state == OFFERING && STATE.compareAndSet(this, OFFERING, WOKEN)) {
       return false;
     }
-    if (enclosedBy != null) {
-      enclosedBy.processResumes();
+    if (session != null && weight != 0) {
+      session.processes.change(weight);
+      if (mayBeLeftOnForeignPort()) {
+        session.processes.onForeignPorts.decrementAndGet();
+      }
     }
     if (countedBy != null) {
       countedBy.threadResumes();
@@ -245,18 +345,39 @@ public final class Operation implements Party {
   }
 
   private void forgetWait() {
-    if (process != null && process.session != null) {
+    if (session != null) {
       process.waiting = null;
     }
   }
 
-  private Object checked(Channel channel, Object result) {
-    boolean readsAsClosed = result == null || result == Boolean.FALSE;
-    boolean checks = style == Style.CHECKED || style == Style.IMMEDIATE;
-    if (readsAsClosed && checks && channel.scope() != null) {
-      channel.scope().throwIfStopped();
+  /** Gives the result, or throws the failure behind it. A port that is not ours has no channel. */
+  public Object checked(Channel channel, Object result) {
+    if (result == null || result == Boolean.FALSE && kind != Kind.TAKE) {
+      throwIfClosedByFailure(channel == null ? null : (ScopeGate) channel.gate());
     }
     return result;
+  }
+
+  /** A channel that reads as closed may have been stopped, or closed by a process that was. */
+  private void throwIfClosedByFailure(ScopeGate gate) {
+    Scope failed = gate != null && gate.isStopped() ? gate.scope : null;
+    if (failed != null && session != null && session != failed && session.isWithin(failed)) {
+      failed.processes().forEach(Proc::failNested);
+    }
+    if (session != null && session.isStopped()) {
+      process.meetFailureUnlessProtected();
+    } else if (failed != null && style != Style.TOLERANT) {
+      if (refused) {
+        throw failed.failure();
+      } else if (!failed.isSession()) {
+        Context.current().throwUnlessSpinning(failed.failure());
+      }
+    }
+  }
+
+  @Override
+  public void noteRefused() {
+    refused = true;
   }
 
   @Override

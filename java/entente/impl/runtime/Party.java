@@ -20,6 +20,9 @@ public interface Party {
   /** Gives a party that waited its result. No channel is locked. */
   void wake(Channel channel, Object result);
 
+  /** Called before {@link #wake} if it is this party's own action that the monitor refused. */
+  default void noteRefused() {}
+
   /** Commits, unless another channel was first. */
   default boolean claim() {
     lock();

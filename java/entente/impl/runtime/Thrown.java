@@ -1,17 +1,19 @@
 package entente.impl.runtime;
 
-/** A failure on its way into a go block, to be thrown where that parked. */
-public final class Thrown {
-  private final Failure failure;
+import clojure.lang.Util;
 
-  public Thrown(Failure failure) {
+/** A failure on its way into one of core.async's own go blocks, to be thrown where that parked. */
+public final class Thrown {
+  private final Throwable failure;
+
+  public Thrown(Throwable failure) {
     this.failure = failure;
   }
 
   /** Static, because a go block would store a var's function across each park. */
   public static Object unwrap(Object result) {
     if (result instanceof Thrown) {
-      throw ((Thrown) result).failure;
+      throw Util.sneakyThrow(((Thrown) result).failure);
     }
     return result;
   }

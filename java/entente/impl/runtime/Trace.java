@@ -5,7 +5,7 @@ import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A monitor's last few actions. Its referee's lock guards it. */
+/** A monitor's last few actions. Its MonitorGuard's lock guards it. */
 public final class Trace {
   private static final int LENGTH = 8;
   private static final int SHORT_TEXT = 256;
@@ -21,8 +21,8 @@ public final class Trace {
   }
 
   public static final class Event {
-    public final Link link;
-    public final Keyword kind;
+    public final Gate link;
+    public final Action kind;
 
     /** Null for a take or a close, and for a payload that has been collected. */
     public final Object payload;
@@ -30,7 +30,7 @@ public final class Trace {
     /** The class of a payload that has been collected, or null. */
     public final Class<?> collected;
 
-    private Event(Link link, Keyword kind, Object kept) {
+    private Event(Gate link, Action kind, Object kept) {
       this.link = link;
       this.kind = kind;
       this.payload = kept instanceof Weak ? ((Weak) kept).get() : kept;
@@ -43,7 +43,7 @@ public final class Trace {
 
   private long count;
 
-  void add(Link link, Keyword kind, Object payload) {
+  void add(Gate link, Action kind, Object payload) {
     if (ring == null) {
       ring = new Object[3 * LENGTH];
     }
@@ -68,7 +68,7 @@ public final class Trace {
     List<Event> events = new ArrayList<>();
     for (long i = Math.max(0, count - LENGTH); i < count; i++) {
       int at = offset(i);
-      events.add(new Event((Link) ring[at], (Keyword) ring[at + 1], ring[at + 2]));
+      events.add(new Event((Gate) ring[at], (Action) ring[at + 1], ring[at + 2]));
     }
     return events;
   }

@@ -1,5 +1,6 @@
 package entente.impl.runtime;
 
+import java.util.ArrayList;
 import java.util.List;
 
 /** The puts, or the takes, that wait on a channel, oldest first. The channel's lock guards it. */
@@ -18,6 +19,9 @@ final class WaitQueue {
 
     /** What the party is woken with. At first it says that the channel is closed. */
     Object result;
+
+    /** The monitor has counted this put as enqueued already. */
+    boolean counted;
 
     Waiter next;
 
@@ -96,11 +100,16 @@ final class WaitQueue {
     return size;
   }
 
-  void addPartiesTo(List<Party> parties) {
-    purge();
-    for (Waiter waiter = first; waiter != null; waiter = waiter.next) {
-      parties.add(waiter.party);
+  /** Those who still wait, oldest first. */
+  List<Waiter> active() {
+    if (purge() == 0) {
+      return List.of();
     }
+    List<Waiter> waiters = new ArrayList<>(size);
+    for (Waiter waiter = first; waiter != null; waiter = waiter.next) {
+      waiters.add(waiter);
+    }
+    return waiters;
   }
 
   private void append(Waiter waiter) {

@@ -278,9 +278,9 @@
   (is (= #{[:orphan :always]} (kinds (g/check [k (s/* (s/any))] {:buffer (fn [_ _] 1)} (a/>!! (k ::p ::q) 1)))))
   (is (= #{[:incomplete :always]} (kinds (g/check [k ::one] nil))))
   (is (= #{[:nil-put :always]} (kinds (g/check [] (a/>!! (a/chan 1) nil)))))
-  (testing "a leak never rejects plain code, and is a deadlock in a session"
+  (testing "a leak never rejects, in a session either"
     (is (= [:cast #{[:leak :always]}] ((juxt :verdict kinds) (g/check [] (a/go (a/<! (a/chan))) nil))))
-    (is (= [:rejected #{[:deadlock :always]}] ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
+    (is (= [:cast #{[:leak :always]}] ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
   (testing "what an outsider could end, and what is merely unknown, is no finding"
     (is (no-findings? (g/check [] (let [c (a/chan)] (outside c) (a/<!! c)))))
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))

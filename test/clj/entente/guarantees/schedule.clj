@@ -160,7 +160,7 @@
    ;; A callback on its waker's thread would hold up two processes at one gate.
    #'dispatch/run (fn [dispatch ^Runnable task] (dispatch #(.run task)))
    #'failure/refusal (fn [refusal ^Link link kind message refused actor peer]
-                       (when-let [^Run run (.get runs (.scope (.referee link)))]
+                       (when-let [^Run run (.get runs (.scope (.guard link)))]
                          (let [sites @(.sites run)]
                            (end! run {:outcome :violation
                                       :refused {:type kind

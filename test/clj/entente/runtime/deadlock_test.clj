@@ -25,9 +25,19 @@
              (for [process (:processes (ex-data failure))]
                (map (juxt :op :from) (:waits process))))))))
 
-(deftest a-process-left-waiting-is-a-deadlock
-  (doseq [leak [#(a/put! % 1) #(a/take! % identity) #(a/pipe % (a/chan)) a/mult #(a/go (async/<! %))]]
-    (is (= :entente/deadlock (reason (thrown (session [] {:closed true} (leak (a/chan)))))))))
+(def ^:private leaks
+  [#(a/put! % 1) #(a/take! % identity) #(a/pipe % (a/chan)) a/mult #(a/go (async/<! %))])
+
+(deftest a-process-left-on-a-linked-channel-is-a-deadlock
+  (doseq [leak leaks]
+    (is (= :entente/deadlock
+           (reason (thrown (session [k ::anything] {:closed true} (leak (k ::a ::b)))))))))
+
+(deftest a-process-left-on-an-unlinked-channel-is-one-only-if-the-protocol-may-not-end
+  (doseq [leak leaks]
+    (is (= :value (session [k ::anything] {:closed true} (leak (a/chan)) :value)))
+    (is (= :entente/deadlock
+           (reason (thrown (session [k (s/--> ::a ::b)] {:closed true} (leak (a/chan)))))))))
 
 (deftest only-vouched-channels-count
   (let [run (fn [protocol-facts body]

@@ -5,7 +5,8 @@
    [dispatcher]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.runtime.support :refer [reason thrown]]
+   [entente.runtime.support :as support :refer [reason thrown]]
+   [job-service]
    [two-phase-commit]))
 
 (set! *warn-on-reflection* true)
@@ -38,3 +39,35 @@
   (let [m (a/monitor (card-game/game #{0 1}))]
     (a/put! (m (card-game/player 0) card-game/dealer) (card-game/->Card 1))
     (is (= :entente/violation (reason (thrown (a/<!! (m (card-game/player 0) card-game/dealer))))))))
+
+(defn- job-service [reports settings]
+  (job-service/start (merge {:workers 2 :queue-size 2 :request-ms 60000
+                             :monitoring {:on-violation #(swap! reports conj (reason %))}}
+                            settings)))
+
+(deftest the-job-service-reports-each-bad-job-and-serves-them-all
+  (let [reports (atom [])
+        service (job-service reports nil)
+        job (fn [n] {:type (if (zero? (mod n 10)) "add" :add) :numbers [n 1]})
+        clients (mapv (fn [_] (future (mapv #(job-service/submit! service (job %)) (range 200))))
+                      (range 8))]
+    (doseq [client clients]
+      (is (= (map #(when (pos? (mod % 10)) (inc %)) (range 200)) (map :value @client))))
+    (is (nil? (job-service/stop service)))
+    (is (= {:entente/violation 160} (frequencies @reports)))
+    (is (= {:status :unavailable} (job-service/submit! service (job 1))))))
+
+(deftest the-job-service-survives-a-timeout-and-stops-under-back-pressure
+  (let [reports (atom [])
+        service (job-service reports {:workers 1 :queue-size 1 :monitoring {:mode :enforce}})
+        hasty (assoc-in service [:request-options :timeout] 50)
+        [started release] (repeatedly promise)
+        slow (future (job-service/submit! hasty {:type :call :f #(do (started true) @release)}))
+        _ @started
+        waiting (mapv #(future (job-service/submit! service {:type :add :numbers [%]})) (range 4))]
+    (is (= {:status :timeout} @slow))
+    (support/await-waiters (:monitor service) 3)
+    (a/close! (:queue service))
+    (release true)
+    (is (nil? (job-service/stop service)))
+    (is (= (range 4) (map (comp :value deref) waiting)))))

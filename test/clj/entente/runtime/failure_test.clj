@@ -194,32 +194,43 @@
 
 (deftest after-a-failure
   (let [outside (a/chan 1)
-        inside (promise)
+        linked (promise)
         late (promise)
-        failure (thrown (session [k ::ping] nil
-                          (deliver inside (doto (a/chan 2) (a/>!! :buffered)))
+        operations [a/<!! a/poll! #(a/>!! % 1) #(a/offer! % 1) #(a/put! % 1) #(a/alts!! [%])]
+        failure (thrown (session [k ::letter] nil
+                          (deliver linked (doto (k ::a ::b) (a/>!! 1)))
                           (a/thread (thrown (a/<!! (a/chan)))
-                                    (deliver late [(thrown (a/>!! outside 1)) (a/close! outside)]))
+                                    (deliver late [(mapv #(thrown (% outside)) operations)
+                                                   (a/close! outside)]))
                           (support/await-waiters k 1)
-                          (throw (ex-info "boom" {}))))
-        ch @inside]
-    (testing "Entente's operations throw it"
-      (doseq [operation [a/<!! a/poll! #(a/>!! % 1) #(a/offer! % 1) #(a/put! % 1) #(a/take! % identity) #(a/alts!! [%])
-                         #(throw (a/<!! (async/go (thrown (a/<! %)))))]]
-        (is (identical? failure (thrown (operation ch))))))
-    (testing "close! does nothing, and core.async's operations see a closed channel"
-      (is (= [nil nil false] [(a/close! ch) (async/<!! ch) (async/>!! ch 1)])))
+                          (throw (ex-info "boom" {}))))]
+    (testing "outsiders find its linked channels closed and empty"
+      (is (= [nil nil false false false [nil @linked]] (mapv #(% @linked) operations)))
+      (is (= [nil nil false] [(a/close! @linked) (async/<!! @linked) (async/>!! @linked 1)])))
     (testing "its processes send nothing more, but can close what others wait on"
-      (is (= [[failure nil] nil] [@late (a/<!! outside)])))))
+      (is (= [[(repeat 6 failure) nil] nil] [@late (a/<!! outside)])))))
 
 (deftest outsiders-that-wait-are-woken
-  (let [waits (promise)
+  (let [waits (promise)]
+    (thrown (session [k ::ping] nil
+              (deliver waits [(future (a/<!! (k ::b ::a))) (future (async/>!! (k ::a ::c) 1))])
+              (support/await-waiters k 2)
+              (throw (ex-info "boom" {}))))
+    (is (= [nil false] (map deref @waits)))))
+
+(deftest only-the-outsider-whose-commit-is-refused-gets-the-exception
+  (let [parties (promise)
         failure (thrown (session [k ::ping] nil
-                          (deliver waits [(future (thrown (a/<!! (k ::b ::a))))
-                                          (future (async/>!! (k ::a ::c) 1))])
-                          (support/await-waiters k 2)
-                          (throw (ex-info "boom" {}))))]
-    (is (= [failure false] (map deref @waits)))))
+                          (let [taker (future (a/<!! (k ::a ::b)))]
+                            (support/await-waiters k 1)
+                            (deliver parties [taker (future (thrown (a/>!! (k ::a ::b) :bad)))]))
+                          (a/<!! (k ::b ::a))))]
+    (is (= [nil failure] (map deref @parties)))))
+
+(deftest a-failure-is-a-plain-exception-info
+  (let [failure (thrown (session [k ::letter] nil (a/>!! (k ::a ::b) :bad)))]
+    (is (= clojure.lang.ExceptionInfo (type failure)))
+    (is (= (into {} (ex-data failure)) (ex-data failure)))))
 
 (deftest the-session-does-not-wait-for-a-busy-process
   (let [release (promise)]
@@ -232,7 +243,7 @@
 (deftest a-body-that-waits-on-something-else-is-not-left-there
   (is (= :entente/process-failed (reason (thrown (session [] nil (a/thread (/ 1 0)) @(promise))))))
   (is (= :entente/timeout (reason (thrown (session [] {:timeout 1}
-                                            (thrown (async/<!! (async/chan)))
+                                            (thrown @(promise))
                                             (.interrupt (Thread/currentThread)))))))
   (is (false? (Thread/interrupted))))
 
@@ -252,7 +263,7 @@
                                  (a/go (a/alts! [(async/chan) (k ::c ::a)])))
                                (a/pipeline 2 (async/chan) (map inc) (async/chan))
                                (a/mix (a/chan))
-                               (a/put! (async/chan) 1)
+                               (a/put! (a/chan) 1 identity)
                                (a/>!! (k ::b ::a) 1))]
                   (is (= :entente/violation (reason (thrown @handle))))
                   (support/await-exit handle)))))))

@@ -30,7 +30,7 @@
     (dotimes [_ 2]
       (a/close! ch))
     (is (= [false 1 2 nil] [(a/>!! ch 4) (a/<!! ch) (a/<!! ch) (a/<!! ch)]))
-    (is (= [[:send 1] [:close nil] [:receive nil] [:send 2] [:receive nil]] (actions m)))
+    (is (= [[:send 1] [:send 2] [:close nil] [:receive nil] [:receive nil]] (actions m)))
     (is (nil? (a/finish! m)))))
 
 (deftest a-lost-value-has-no-receive

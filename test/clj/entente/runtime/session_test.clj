@@ -43,7 +43,7 @@
 
 (deftest buffers-follow-the-protocol-or-the-option
   (let [room (fn [opts]
-               (session [k ::mixed] (assoc opts :on-violation identity)
+               (session [k ::mixed] (assoc opts :mode :off)
                  (vec (for [ch [(k ::a ::b) (k ::b ::a)]]
                         (count (take-while true? (repeatedly #(a/offer! ch 1))))))))]
     (are [sizes opts] (= sizes (room opts))
@@ -76,21 +76,6 @@
     (testing "a pair that is off is not seen"
       (is (= [:entente/violation "b"] ((juxt :reason :sender) (ex-data (thrown (run {["b" "a"] :check} ping)))))))))
 
-(deftest on-violation-is-told-once-and-the-session-runs-on
-  (let [told (atom [])
-        opts {:closed true :on-violation #(swap! told conj (reason %))}]
-    (is (= [:x :y] (session [k ::ping] opts
-                     (a/onto-chan! (k ::a ::b) [:x :y])
-                     (a/<!! (a/into [] (k ::a ::b))))))
-    (is (= :early (session [k ::ping] opts :early)))
-    (is (= [:entente/violation :entente/incomplete] @told))
-    (testing "an exception or a deadlock would hang it, so they still end it"
-      (is (= :entente/process-failed (reason (thrown (session [k ::ping] opts (a/go (/ 1 0)) (a/<!! (k ::a ::b)))))))
-      (is (= :entente/deadlock (reason (thrown (session [k ::ping] opts (a/<!! (k ::a ::b)))))))))
-  (testing "it may end the session by throwing"
-    (is (= :entente/violation (reason (thrown (session [k ::mixed] {:on-violation #(throw %)}
-                                                (a/>!! (k ::a ::b) :wrong))))))))
-
 (deftest a-handle-shows-the-status-and-gives-the-value
   (let [k (promise)
         handle (start [own ::ping] nil
@@ -109,8 +94,9 @@
     (.close ^Closeable handle)
     (is (= :value @handle))
     (testing "channels that have escaped stay monitored"
-      (a/put! (@k ::a ::b) 1)
-      (is (= :entente/violation (reason (thrown (a/<!! (@k ::a ::b))))))
+      (a/take! (@k ::a ::b) identity)
+      (support/logged
+        (fn [_] (is (= :entente/violation (reason (thrown (a/>!! (@k ::a ::b) 1)))))))
       (is (= :value @handle)))))
 
 (deftest closing-a-handle-stops-its-session

@@ -5,7 +5,9 @@
    [clojure.walk :as walk]
    [entente.async :as a]
    [entente.impl.runtime.session :as session]
-   [entente.impl.spec.automaton :as automaton]))
+   [entente.impl.spec.automaton :as automaton])
+  (:import
+   (java.util.logging Handler LogRecord Logger)))
 
 (set! *warn-on-reflection* true)
 
@@ -65,3 +67,26 @@
         (uncaughtException [_ _ thrown] (swap! seen conj thrown))))
     (try (f seen) (finally (Thread/setDefaultUncaughtExceptionHandler before)))
     @seen))
+
+(defn logged
+  "The messages that Entente logs during (f seen). `seen` is an atom of those so far."
+  [f]
+  (let [logger (Logger/getLogger "entente")
+        seen (atom [])
+        handler (proxy [Handler] []
+                  (publish [^LogRecord record] (swap! seen conj (.getMessage record)))
+                  (flush [])
+                  (close []))]
+    (.setUseParentHandlers logger false)
+    (.addHandler logger handler)
+    (try
+      (f seen)
+      (finally
+        (.removeHandler logger handler)
+        (.setUseParentHandlers logger true)))
+    @seen))
+
+(defn await-collected
+  "Returns once the collector has cleared the weak reference."
+  [^java.lang.ref.Reference reference]
+  (await-true #(do (System/gc) (nil? (.get reference)))))

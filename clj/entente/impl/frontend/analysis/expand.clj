@@ -74,7 +74,7 @@
 
 (defn- expand-fn [env form]
   (let [[fn-name arities] (fn-parts form)
-        env (bind env [fn-name])]
+        env (bind (dissoc env :direct?) [fn-name])]
     (like form (concat [(first form)]
                        (when fn-name [fn-name])
                        (mapv #(expand-arity env %) arities)))))
@@ -82,8 +82,8 @@
 (defn- expand-try-part [env part]
   (case (when (seq? part) (first part))
     catch (let [[head thrown sym & body] part]
-            (like part (list* head thrown sym (expand-all (bind env [sym]) body))))
-    finally (like part (cons 'finally (expand-all env (rest part))))
+            (like part (list* head thrown sym (expand-all (bind (dissoc env :direct?) [sym]) body))))
+    finally (like part (cons 'finally (expand-all (dissoc env :direct?) (rest part))))
     (expand env part)))
 
 (defn- expand-dot [env [_ target member & args :as form]]
@@ -106,7 +106,7 @@
     (new def) (like form (list* head (first tail) (expand-all env (rest tail))))
     reify* (like form (cons head (for [part tail]
                                    (if (seq? part)
-                                     (like part (cons (first part) (expand-arity env (rest part))))
+                                     (like part (cons (first part) (expand-arity (dissoc env :direct?) (rest part))))
                                      part))))
     (do if recur throw set! monitor-enter monitor-exit) (like form (cons head (expand-all env tail)))
     form))
@@ -146,7 +146,9 @@
     (cond
       (identical? expansion form) form
       (and (seq? expansion) (instance? IObj expansion))
-      (expand env (vary-meta expansion merge (select-keys (meta form) [:line :column])))
+      ;; core.async's compiler keeps the hint on a macro call, and Clojure's drops it.
+      (expand env (vary-meta expansion merge
+                             (select-keys (meta form) [:line :column (when (:plain? env) :tag)])))
       :else (expand env expansion))))
 
 (defn- indexed-role
@@ -161,6 +163,8 @@
 
 (defn- expand-call [env [head & args :as form]]
   (cond
+    (:plain? env) (like form (expand-all env form))
+
     (and args (or (string? head) (and (keyword? head) (role/declared? head))))
     (indexed-role env form)
 
@@ -174,21 +178,31 @@
     (like form ['entente.impl.gradual.runtime/vouched private (vswap! makers inc) form])
     form))
 
+(defn- expand-kept
+  "What a macro wrote has no line, and a go block would give its own to every operation."
+  [env named form]
+  (let [inside (case named
+                 (entente.async/go entente.async/io-thread entente.async/thread)
+                 (assoc env :direct? true)
+
+                 (cond-> env (= "clojure.core.async" (namespace named)) (dissoc :direct?)))]
+    (like form (cons (with-meta named (select-keys env [:line :direct?]))
+                     (expand-all inside (rest form))))))
+
 (defn- expand-seq [env [head & args :as form]]
   (let [found (global (:locals env) head)
         named (some-> found symbol)]
     (cond
       (special-symbol? head) (expand-special env form)
-      ;; What a macro wrote has no line, and a go block would give its own to every operation.
-      (kept-macros named) (vouched env named (like form (cons (with-meta named (select-keys env [:line])) (expand-all env args))))
+      (kept-macros named) (vouched env named (expand-kept env named form))
       (not (some-> found .isMacro)) (vouched env named (expand-call env form))
       :else (case named
               (clojure.core.async/go-loop entente.async/go-loop)
               (expand env (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
 
               clojure.core/case (expand-case env form)
-              clojure.core/for (if (well-formed-for? form) (expand-for env form) form)
-              (entente.gradual/check entente.gradual/session entente.gradual/start) form
+              clojure.core/for (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
+              (entente.gradual/check entente.gradual/session entente.gradual/start) (vary-meta form assoc :unexpanded true)
               (expand-macro env found form)))))
 
 (defn- expand-literal [env form items]
@@ -197,7 +211,9 @@
 
 (defn expand
   "Expands `form` throughout. In `env`, `:locals` is a macro's `&env` and
-  `:sessions` holds the symbols bound to a `k`. Given the symbol `:private`,
+  `:sessions` holds the symbols bound to a `k`. `:direct?` says that the form is
+  outside any function, catch or finally of its process. `:plain?` says that it is
+  ordinary Clojure, in which no call stands for a role. Given the symbol `:private`,
   each call that makes a channel is numbered from the volatile `:makers` and
   wrapped, so that the session can vouch for those that do not escape."
   [env form]

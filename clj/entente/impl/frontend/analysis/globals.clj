@@ -128,7 +128,7 @@
         (when (role/role-fn? f) (v/amend (v/known-fn 'entente.model/role) :f f))
         (some-> (or (core-name f) (library-name f)) v/known-fn))))
 
-(defn- read-var [{:keys [notes follow-plain? assigned]} sym]
+(defn- read-var [{:keys [notes follow-plain? unknown-data? assigned]} sym]
   (let [^Var found (when (find-ns (symbol (namespace sym))) (find-var sym))]
     (if (or (nil? found) (.isDynamic found) (contains? assigned sym))
       v/anything
@@ -141,6 +141,7 @@
                          (function-value root)
                          (when follow-plain? (plain found root))
                          (v/instance clojure.lang.AFunction))
+          unknown-data? v/anything
           :else (v/summary root function-value))))))
 
 (defn value-of

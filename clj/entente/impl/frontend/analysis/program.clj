@@ -183,6 +183,33 @@
     (when-let [shape (get (:buffers @notes) pair)]
       (v/leaf :chan {:id (id-of (:channels program) pair (assoc shape :link (link-id program pair)))}))))
 
+(defn- reaches-protocol?
+  "True if this value holds a `k` or a linked channel."
+  [{:keys [channels analysis]} value]
+  (or (seq (held :session :index value))
+      (some #(or (:link (item channels %)) ((:linked @(:notes analysis)) %))
+            (remove neg? (held :chan :id value)))))
+
+(defn- actors
+  "The instructions that start a process which may act on a protocol."
+  [{:keys [states payloads] :as program}]
+  (let [passed-around? (some #(reaches-protocol? program %) (:items payloads))]
+    (set (for [{{:keys [op f context]} :effect} (:items states)
+               :when (and (= :spawn op) (or passed-around? (reaches-protocol? program f)))]
+           (:origin context)))))
+
+(defn- may-leave-actor?
+  "True if a process other than the body may wait for ever for an outsider, with nothing left to do
+  in a protocol. Only a monitor could then tell whether the session may end without it."
+  [{:keys [states] :as program}]
+  (some (fn [{{:keys [op branches]} :effect :as state}]
+          (and (= :select op)
+               (not (:main? state))
+               (some #(= :wait (:op %)) branches)
+               (not-any? #(or (= :default (:op %)) (= :timeout (:foreign (:port %)))) branches)
+               (not (reaches-protocol? program (:of (:identity state))))))
+        (:items states)))
+
 (defn- within-budget [f]
   (fn [& args]
     (try
@@ -203,6 +230,7 @@
                   :precision precision
                   :session? session?
                   :follow-plain? (:follow-plain? job)
+                  :unknown-data? (:unknown-data? job)
                   :assigned (:assigned (:unit group))
                   :globals (HashMap.)
                   :fuel (AtomicLong. (:fuel precision))
@@ -221,6 +249,8 @@
                                   (merge (drain program)
                                          {:version 1
                                           :session session?
+                                          :leaves_parked true
+                                          :enqueues_at_close true
                                           :main main
                                           :budget (:budget precision)
                                           :reduce (not (false? (:reduce opts)))
@@ -234,4 +264,6 @@
                  {:complete false :states 0})]
     (assoc (update-vals (select-keys tables [:sites :links :channels :payloads]) (comp vec :items))
            :analysis analysis
+           :actors (actors program)
+           :may-leave-actor? (may-leave-actor? program)
            :result result)))

@@ -1,0 +1,113 @@
+(ns entente.impl.frontend.instrument
+  "Adds to users' `try` forms the few calls by which the run time follows them.
+
+  A `finally` that closes a channel notes the exception that is passing through it, so that this is
+  the failure if the protocol refuses the close. A `catch Throwable` lets the error go on that halts
+  a process of a failed session. And a go block says when it is in cleanup."
+  (:import
+   (entente.impl.runtime Context)))
+
+(set! *warn-on-reflection* true)
+
+(defn parts
+  "The form and everything inside it."
+  [form]
+  (tree-seq coll? seq form))
+
+(defn call-of?
+  "True for a list whose head is among these symbols."
+  [heads form]
+  (and (seq? form) (symbol? (first form)) (contains? heads (first form))))
+
+(defn like
+  "The list of `items` with the metadata of `form`."
+  [form items]
+  (with-meta (apply list items) (meta form)))
+
+(defn map-parts
+  "The form with f applied to each of its direct parts. What is quoted has none."
+  [f form]
+  (cond
+    (or (not (coll? form)) (empty? form) (record? form) (call-of? #{'quote} form)) form
+    (seq? form) (like form (map f form))
+    (map-entry? form) (mapv f form)
+    :else (with-meta (into (empty form) (map f) form) (meta form))))
+
+(def ^:private clause? (partial call-of? '#{catch finally}))
+
+(defn- new-try?
+  "False once it is instrumented, and while a threading macro has yet to give it its body."
+  [form]
+  (and (call-of? #{'try} form) (not (::done (meta form))) (not (clause? (second form)))))
+
+(defn- closes-in-finally? [form]
+  (and (call-of? #{'finally} (last form))
+       (some #(and (symbol? %) (= "close!" (name %))) (parts (last form)))))
+
+(defn- catches-throwable? [clause]
+  (and (call-of? #{'catch} clause) ('#{Throwable java.lang.Throwable} (second clause))))
+
+(defn- around-catch
+  "The catch clause, with these forms before and after its body."
+  [[head thrown binding & body :as clause] before after]
+  (like clause `(~head ~thrown ~binding ~@before (let* [value# (do ~@body)] ~@after value#))))
+
+(defn- noting-exception [form]
+  (let [protected (rest (butlast form))]
+    (like form
+          `(try ~@(if (some clause? protected)
+                    [(with-meta (apply list 'try protected) {::done true})]
+                    protected)
+                (catch Throwable thrown# (Context/unwinding thrown#) (throw thrown#))
+                (finally ~@(rest (last form)) (Context/unwinding nil))))))
+
+(defn- instrument-try [form]
+  (let [halting #(cond-> % (catches-throwable? %) (around-catch nil [`(Context/afterCatch)]))]
+    (-> (map-parts halting form)
+        (cond-> (closes-in-finally? form) noting-exception)
+        (vary-meta assoc ::done true))))
+
+(defn rewrite
+  "The form with f applied, innermost first, to each part for which `wanted?` holds. A part that
+  holds none of those stays the same object."
+  [wanted? f form]
+  (let [changed? (volatile! false)
+        inner (map-parts (fn [part]
+                           (let [rewritten (rewrite wanted? f part)]
+                             (when-not (identical? part rewritten)
+                               (vreset! changed? true))
+                             rewritten))
+                         form)
+        inner (if @changed? inner form)]
+    (if (wanted? inner) (f inner) inner)))
+
+(defn process-code
+  "Instruments the code of a process. Its macros need not have been expanded."
+  [form]
+  (rewrite #(and (new-try? %) (or (closes-in-finally? %) (some catches-throwable? %)))
+           instrument-try
+           form))
+
+(def runs-elsewhere?
+  "True for an expanded form whose parts may run later, or in another process."
+  (partial call-of? '#{clojure.core.async/go clojure.core.async/io-thread clojure.core.async/thread
+                       clojure.core/for deftype* fn* reify*}))
+
+(def starts-process?
+  (partial call-of? '#{entente.async/go entente.async/io-thread entente.async/thread}))
+
+(defn cleanup-marks
+  "Has the expanded body of a go block say when it enters and leaves a catch or finally. Its
+  state machine has no such blocks for the run time to find in the bytecode."
+  [form]
+  (let [enter `(Context/cleaningUp true)
+        leave `(Context/cleaningUp false)
+        mark (fn [part]
+               (cond
+                 (call-of? #{'catch} part) (around-catch part [enter] [leave])
+                 (call-of? #{'finally} part) (like part `(finally ~enter ~@(rest part) ~leave))
+                 :else (cleanup-marks part)))]
+    (cond
+      (or (runs-elsewhere? form) (starts-process? form) (:unexpanded (meta form))) form
+      (call-of? #{'try} form) (map-parts mark form)
+      :else (map-parts cleanup-marks form))))
