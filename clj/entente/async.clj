@@ -20,7 +20,8 @@
    [entente.impl.runtime.process :as process]
    [entente.impl.support.lazy :as lazy])
   (:import
-   (entente.impl.runtime Operation$Style Thrown)))
+   (entente.impl.runtime.goblocks Thrown)
+   (entente.impl.runtime.sessions Operation$Style)))
 
 (set! *warn-on-reflection* true)
 
@@ -70,10 +71,14 @@
   ([buffer xform ex-handler] (channel/chan buffer xform ex-handler))
   ([sender receiver monitor options]
    (when (linking/monitor? options)
-     (throw (IllegalArgumentException. "A linked channel needs options after its monitor: (chan buffer sender receiver monitor {}).")))
+     (throw (IllegalArgumentException.
+              (str "A linked channel needs options after its monitor: "
+                "(chan buffer sender receiver monitor {})."))))
    (chan nil sender receiver monitor options))
-  ([buffer sender receiver monitor options] (link (channel/chan buffer) sender receiver monitor options))
-  ([buffer xform sender receiver monitor options] (chan buffer xform nil sender receiver monitor options))
+  ([buffer sender receiver monitor options]
+   (link (channel/chan buffer) sender receiver monitor options))
+  ([buffer xform sender receiver monitor options]
+   (chan buffer xform nil sender receiver monitor options))
   ([buffer xform ex-handler sender receiver monitor options]
    (link (channel/chan buffer xform ex-handler) sender receiver monitor options)))
 
@@ -228,17 +233,23 @@
   ([source name more-meta]
    (let [facts (select-keys (meta source) [:arglists :deprecated :doc :macro])]
      ;; A protocol's method gets a new root whenever the protocol is extended.
-     (intern *ns* (with-meta name (conj facts more-meta)) (if (:protocol (meta source)) source @source)))))
+     (intern *ns*
+       (with-meta name (conj facts more-meta))
+       (if (:protocol (meta source)) source @source)))))
 
-(doseq [source (concat (vals (ns-publics 'entente.impl.runtime.combinators)) (vals (ns-publics 'entente.impl.runtime.hub)))]
+(doseq [library '[entente.impl.runtime.combinators entente.impl.runtime.hub]
+        source (vals (ns-publics library))]
   (export! source))
 
 (doseq [source (vals (ns-publics 'entente.impl.runtime.deprecated))]
   (export! source (:name (meta source)) {:deprecated "core.async"}))
 
-(export! #'combinators/pipeline 'pipeline-blocking {:doc "Like `pipeline`, for a transducer that blocks."})
-(export! #'combinators/onto-chan! 'onto-chan {:deprecated "core.async" :doc "Deprecated: use onto-chan!."})
-(export! #'combinators/to-chan! 'to-chan {:deprecated "core.async" :doc "Deprecated: use to-chan!."})
+(export! #'combinators/pipeline 'pipeline-blocking
+  {:doc "Like `pipeline`, for a transducer that blocks."})
+(export! #'combinators/onto-chan! 'onto-chan
+  {:deprecated "core.async" :doc "Deprecated: use onto-chan!."})
+(export! #'combinators/to-chan! 'to-chan
+  {:deprecated "core.async" :doc "Deprecated: use to-chan!."})
 
 ;; What is left neither makes an Entente channel nor starts a process: buffers,
 ;; timeout, tap, sub, admix and the like.

@@ -44,13 +44,18 @@ static void unknown_ids_leave_the_monitor_as_it_was(void) {
   struct session s = start(DOCUMENT(PING), NULL);
   uint32_t number = sort(s, "Long");
   char *text;
-  GIVES(ENTENTE_INVALID, "kind of action has the number 4", entente_monitor_step(s.monitor, 4, s.a, s.b, number));
-  GIVES(ENTENTE_INVALID, "role has the id 2", entente_monitor_step(s.monitor, ENTENTE_SYNC, 2, s.b, number));
-  GIVES(ENTENTE_INVALID, "role has the id 4294967295", entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, UINT32_MAX, number));
-  GIVES(ENTENTE_INVALID, "sort has the id 99", entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, 99));
+  GIVES(ENTENTE_INVALID, "kind of action has the number 4",
+        entente_monitor_step(s.monitor, 4, s.a, s.b, number));
+  GIVES(ENTENTE_INVALID, "role has the id 2",
+        entente_monitor_step(s.monitor, ENTENTE_SYNC, 2, s.b, number));
+  GIVES(ENTENTE_INVALID, "role has the id 4294967295",
+        entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, UINT32_MAX, number));
+  GIVES(ENTENTE_INVALID, "sort has the id 99",
+        entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, 99));
   GIVES(ENTENTE_INVALID, "role has the id 99", entente_protocol_role_name(s.protocol, 99, &text));
   GIVES(ENTENTE_INVALID, "sort has the id 99", entente_protocol_sort_label(s.protocol, 99, &text));
-  GIVES(ENTENTE_INVALID, "matches callback", entente_monitor_step_value(s.monitor, ENTENTE_SYNC, s.a, s.b, NULL));
+  GIVES(ENTENTE_INVALID, "matches callback",
+        entente_monitor_step_value(s.monitor, ENTENTE_SYNC, s.a, s.b, NULL));
   OK(entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, number));
   stop(s);
 }
@@ -64,23 +69,28 @@ static void bad_documents(void) {
   GIVES(ENTENTE_INVALID, "version", LOADING("{'protocol': {'op': 'end'}}"));
   GIVES(ENTENTE_INVALID, "version 2", LOADING("{'version': 2, 'protocol': 0}"));
   GIVES(ENTENTE_INVALID, "`cta`", LOADING(DOCUMENT(FORM("cta", ""))));
-  GIVES(ENTENTE_INVALID, "`Lung`", LOADING("{'version': 1, 'protocol': {'op': 'end'}, 'sorts': {'x': {'like': ['Lung']}}}"));
+  GIVES(ENTENTE_INVALID, "`Lung`",
+        LOADING("{'version': 1, 'protocol': {'op': 'end'}, 'sorts': {'x': {'like': ['Lung']}}}"));
   GIVES(ENTENTE_LIMIT, "limit is", entente_protocol_new_json("", SIZE_MAX, NULL, &protocol));
-  GIVES(ENTENTE_INVALID, "not UTF-8", entente_protocol_new_aldebaran(JSON("des \xc3"), NULL, &protocol));
-  GIVES(ENTENTE_INVALID, "header disagrees", entente_protocol_new_aldebaran(JSON("des (0,1,1)"), NULL, &protocol));
+  GIVES(ENTENTE_INVALID, "not UTF-8",
+        entente_protocol_new_aldebaran(JSON("des \xc3"), NULL, &protocol));
+  GIVES(ENTENTE_INVALID, "header disagrees",
+        entente_protocol_new_aldebaran(JSON("des (0,1,1)"), NULL, &protocol));
   CHECK(protocol == NULL);
 }
 
 static void deep_nesting(void) {
   enum { DEPTH = 100000 };
-  const char head[] = "{\"version\": 1, \"protocol\": ", open[] = "{\"op\":\"cat\",\"parts\":[", close[] = "]}";
+  const char head[] = "{\"version\": 1, \"protocol\": ", open[] = "{\"op\":\"cat\",\"parts\":[",
+             close[] = "]}";
   char *document = malloc(sizeof head + DEPTH * (sizeof open + sizeof close)), *end = document;
   entente_protocol *protocol;
   end += sprintf(end, "%s", head);
   for (int level = 0; level < DEPTH; level++) end += sprintf(end, "%s", open);
   for (int level = 0; level < DEPTH; level++) end += sprintf(end, "%s", close);
   *end++ = '}';
-  GIVES(ENTENTE_LIMIT, "nested more than 127", entente_protocol_new_json(document, end - document, NULL, &protocol));
+  GIVES(ENTENTE_LIMIT, "nested more than 127",
+        entente_protocol_new_json(document, end - document, NULL, &protocol));
   free(document);
 }
 

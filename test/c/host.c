@@ -9,16 +9,20 @@ static void expand(void *userdata, const char *name, const char *args, entente_b
   if (strcmp(name, "unknown") == 0) return;
   if (strcmp(name, "cut") == 0) strcpy(form, "{'op': ");
   if (strcmp(name, "misspelt") == 0) strcpy(form, "{'op': 'ned'}");
-  if (strcmp(name, "endless") == 0) snprintf(form, sizeof form, "{'op': 'call', 'name': 'endless', 'args': %d}", left + 1);
+  if (strcmp(name, "endless") == 0)
+    snprintf(form, sizeof form, "{'op': 'call', 'name': 'endless', 'args': %d}", left + 1);
   if (strcmp(name, "countdown") == 0 && left > 0) {
     snprintf(form, sizeof form,
-             FORM("cat", MESSAGE("sync", "a", "b", "Tick") ", {'op': 'call', 'name': 'countdown', 'args': %d}"), left - 1);
+             FORM("cat", MESSAGE("sync", "a", "b",
+                                 "Tick") ", {'op': 'call', 'name': 'countdown', 'args': %d}"),
+             left - 1);
   }
   entente_body_set(body, JSON(form));
 }
 
 static void calls_are_expanded_on_request(void) {
-  struct session s = start(DOCUMENT("{'op': 'call', 'name': 'countdown', 'args': 500}"), &(entente_host){.expand = expand});
+  struct session s = start(DOCUMENT("{'op': 'call', 'name': 'countdown', 'args': 500}"),
+                           &(entente_host){.expand = expand});
   uint32_t tick = sort(s, "Tick");
   char *report = NULL;
   for (int left = 500; left > 0; left--) {
@@ -57,7 +61,8 @@ struct judge {
 static int matches(void *userdata, uint32_t sort, void *value, void *const *bound, size_t count) {
   struct judge *judge = userdata;
   bool ignored;
-  if (judge->reentered) GIVES(ENTENTE_INVALID, "callback", entente_monitor_may_end(judge->reentered, &ignored));
+  if (judge->reentered)
+    GIVES(ENTENTE_INVALID, "callback", entente_monitor_may_end(judge->reentered, &ignored));
   if (count == 1) return *(long *)value == *(long *)bound[0];
   return sort == judge->even && *(long *)value % 2 == 0;
 }
@@ -94,9 +99,12 @@ static void the_host_judges_sorts(void) {
   stop(s);
 }
 
-static const char REQUESTS[] = DOCUMENT(FORM("causal", FORM("star",
-    "{'op': 'bind', 'name': 'request', 'action': {'op': 'async', 'from': 'a', 'to': 'b'},"
-    " 'parts': [{'op': 'async', 'from': 'b', 'to': 'a', 'sort': 'reply', 'reads': ['request']}]}")));
+static const char REQUESTS[] = DOCUMENT(
+    FORM("causal",
+         FORM("star",
+              "{'op': 'bind', 'name': 'request', 'action': {'op': 'async', 'from': 'a', 'to': 'b'},"
+              " 'parts': [{'op': 'async', 'from': 'b', 'to': 'a', 'sort': 'reply', 'reads': "
+              "['request']}]}")));
 
 static void a_reply_matches_its_request(void) {
   struct judge judge = {0};
@@ -106,7 +114,8 @@ static void a_reply_matches_its_request(void) {
     OK(step(s, ENTENTE_RECEIVE, s.a, 0));
     CHECK(judge.kept == 1);
     CHECK(step(s, ENTENTE_SEND, s.b, id - 1) == ENTENTE_REFUSED);
-    GIVES(ENTENTE_INVALID, "needs a value", entente_monitor_step(s.monitor, ENTENTE_SEND, s.b, s.a, sort(s, "reply")));
+    GIVES(ENTENTE_INVALID, "needs a value",
+          entente_monitor_step(s.monitor, ENTENTE_SEND, s.b, s.a, sort(s, "reply")));
     OK(step(s, ENTENTE_SEND, s.b, id));
     CHECK(judge.kept == 0);
     OK(step(s, ENTENTE_RECEIVE, s.b, 0));
@@ -127,11 +136,15 @@ static void a_bound_payload_needs_a_value(void) {
 
 static void shapes_judge_json_and_the_host_the_rest(void) {
   struct judge judge = {0};
-  struct session s = start_judged("{'version': 1, 'sorts': {'Vote': {'like': {'type': {'const': 'vote'}, 'ok': 'Boolean'}}},"
-                                  " 'protocol': " FORM("cat", MESSAGE("sync", "a", "b", "Vote") "," PING "," EVEN) "}", &judge);
+  struct session s = start_judged(
+      "{'version': 1, 'sorts': {'Vote': {'like': {'type': {'const': 'vote'}, 'ok': 'Boolean'}}},"
+      " 'protocol': " FORM("cat", MESSAGE("sync", "a", "b", "Vote") "," PING "," EVEN) "}",
+      &judge);
   long odd = 3, even = 4;
-#define STEP(text, value) entente_monitor_step_json(s.monitor, ENTENTE_SYNC, s.a, s.b, JSON(text), value)
-  GIVES(ENTENTE_REFUSED, "not Vote: payload[\"ok\"] is 1, expected Boolean", STEP("{'type': 'vote', 'ok': 1}", NULL));
+#define STEP(text, value)                                                                          \
+  entente_monitor_step_json(s.monitor, ENTENTE_SYNC, s.a, s.b, JSON(text), value)
+  GIVES(ENTENTE_REFUSED, "not Vote: payload[\"ok\"] is 1, expected Boolean",
+        STEP("{'type': 'vote', 'ok': 1}", NULL));
   GIVES(ENTENTE_INVALID, "Invalid JSON", STEP("{'type'", NULL));
   OK(STEP("{'type': 'vote', 'ok': false, 'id': 7}", NULL));
   GIVES(ENTENTE_REFUSED, "payload is 1.5, expected Long", STEP("1.5", NULL));

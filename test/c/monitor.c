@@ -8,8 +8,10 @@
 static void follows_ping_pong(struct session s) {
   uint32_t number = sort(s, "Long"), text = sort(s, "String");
   for (int round = 0; round < 3; round++) {
-    GIVES(ENTENTE_REFUSED, "sync of String on a → b", entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, text));
-    GIVES(ENTENTE_REFUSED, "‽(Long,a,b)", entente_monitor_step(s.monitor, ENTENTE_SEND, s.a, s.b, number));
+    GIVES(ENTENTE_REFUSED, "sync of String on a → b",
+          entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, text));
+    GIVES(ENTENTE_REFUSED, "‽(Long,a,b)",
+          entente_monitor_step(s.monitor, ENTENTE_SEND, s.a, s.b, number));
     OK(entente_monitor_step(s.monitor, ENTENTE_SYNC, s.a, s.b, number));
     char *expected = NULL;
     OK(entente_monitor_expected(s.monitor, &expected));
@@ -20,18 +22,21 @@ static void follows_ping_pong(struct session s) {
   }
   OK(entente_monitor_step(s.monitor, ENTENTE_CLOSE, s.a, s.b, UINT32_MAX));
   CHECK(may_end(s));
-  GIVES(ENTENTE_REFUSED, "expected: nothing", entente_monitor_step(s.monitor, ENTENTE_CLOSE, s.a, s.b, 0));
+  GIVES(ENTENTE_REFUSED, "expected: nothing",
+        entente_monitor_step(s.monitor, ENTENTE_CLOSE, s.a, s.b, 0));
   stop(s);
 }
 
 static void named_recursion(void) {
 #define AGAIN "{'op': 'call', 'name': 'round'}"
-  follows_ping_pong(start("{'version': 1, 'protocol': " AGAIN ", 'definitions': {'round': "
-                          FORM("alt", FORM("cat", PING "," PONG "," AGAIN) "," CLOSE) "}}", NULL));
+  follows_ping_pong(start("{'version': 1, 'protocol': " AGAIN ", 'definitions': {'round': " FORM(
+                              "alt", FORM("cat", PING "," PONG "," AGAIN) "," CLOSE) "}}",
+                          NULL));
 }
 
 static void aldebaran(void) {
-  const char *text = "des (0, 3, 3)\r\n(0, '‽(Long,a,b)', 1)\r\n\r\n(1,'‽(String,b,a)',0)\r\n(0, 'C(a,b)', 2)";
+  const char *text =
+      "des (0, 3, 3)\r\n(0, '‽(Long,a,b)', 1)\r\n\r\n(1,'‽(String,b,a)',0)\r\n(0, 'C(a,b)', 2)";
   entente_protocol *protocol = NULL;
   OK(entente_protocol_new_aldebaran(JSON(text), NULL, &protocol));
   follows_ping_pong(start_on(protocol));
@@ -60,7 +65,8 @@ static void object_takes_any_sort_and_ids_may_be_large(void) {
 
 static void causal_order_keeps_count(void) {
   struct session s = start(DOCUMENT(FORM("causal", FORM("star", QUEUE) "," CLOSE)), NULL);
-  for (int sent = 0; sent < 100; sent++) OK(entente_monitor_step(s.monitor, ENTENTE_SEND, s.a, s.b, sort(s, "Long")));
+  for (int sent = 0; sent < 100; sent++)
+    OK(entente_monitor_step(s.monitor, ENTENTE_SEND, s.a, s.b, sort(s, "Long")));
   OK(entente_monitor_step(s.monitor, ENTENTE_CLOSE, s.a, s.b, 0));
   for (int taken = 0; taken < 100; taken++) {
     CHECK(!may_end(s));
@@ -92,17 +98,23 @@ static void *race(void *shared) {
 static void threads_share_a_monitor_and_a_protocol(void) {
   struct session s = start(DOCUMENT(FORM("star", PING "," PONG)), NULL);
   pthread_t threads[THREADS];
-  for (int index = 0; index < THREADS; index++) CHECK(!pthread_create(&threads[index], NULL, race, &s));
+  for (int index = 0; index < THREADS; index++)
+    CHECK(!pthread_create(&threads[index], NULL, race, &s));
   for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
   CHECK(pings >= TRIES && pings == pongs && may_end(s));
   stop(s);
 }
 
 /* Part of every sanitizer's run-time, but only Clang ships its header. */
-int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t), void (*)(const volatile void *));
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void *, size_t),
+                                              void (*)(const volatile void *));
 static atomic_long allocations;
-static void on_malloc(const volatile void *block, size_t size) { allocations += block && size; }
-static void on_free(const volatile void *block) { (void)block; }
+static void on_malloc(const volatile void *block, size_t size) {
+  allocations += block && size;
+}
+static void on_free(const volatile void *block) {
+  (void)block;
+}
 
 static int anything(void *userdata, uint32_t sort, void *value, void *const *bound, size_t count) {
   (void)userdata, (void)sort, (void)value, (void)bound, (void)count;

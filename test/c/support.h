@@ -16,7 +16,8 @@
 /* A document and its length, as two arguments. */
 #define JSON(text) json(text), strlen(text)
 #define DOCUMENT(form) "{'version': 1, 'protocol': " form "}"
-#define MESSAGE(op, from, to, sort) "{'op': '" op "', 'from': '" from "', 'to': '" to "', 'sort': '" sort "'}"
+#define MESSAGE(op, from, to, sort)                                                                \
+  "{'op': '" op "', 'from': '" from "', 'to': '" to "', 'sort': '" sort "'}"
 #define FORM(op, parts) "{'op': '" op "', 'parts': [" parts "]}"
 #define PING MESSAGE("sync", "a", "b", "Long")
 #define PONG MESSAGE("sync", "b", "a", "String")

@@ -10,7 +10,8 @@
            in-cleanup (volatile! nil)]
        (try
          (finally
-           (vreset! in-cleanup (entente.impl.bridge.Cleanup/isInside thread clojure.lang.Compiler))))
+           (vreset! in-cleanup
+                    (entente.impl.bridge.Cleanup/isInside thread clojure.lang.Compiler))))
        (pr-str [((resolve 'relay/slow-bob)) @in-cleanup]))))
 
 (defn new-loader []

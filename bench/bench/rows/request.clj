@@ -44,15 +44,20 @@
                (harness/resident-megabytes))))))
 
 (defn- soak
-  "The heap has a fixed size and is touched at the start, so growth is native memory, and a leak on it is fatal."
+  "The heap has a fixed size and is touched at the start, so growth is native memory,
+  and a leak on it is fatal."
   [kind]
   (let [resident (harness/in-fresh-jvm ["-Xms128m" "-Xmx128m" "-XX:+AlwaysPreTouch"]
-                                       `(prn ((requiring-resolve `resident-after-each-tenth) ~kind)))]
+                                       `(prn
+                                          ((requiring-resolve `resident-after-each-tenth) ~kind)))]
     {:value (/ (double (peek resident)) (double (resident 2)))
      :unit "×"
-     :note (format "resident: %.0f MB after 300,000 and %.0f MB after 1,000,000" (resident 2) (peek resident))}))
+     :note (format "resident: %.0f MB after 300,000 and %.0f MB after 1,000,000" (resident 2)
+                   (peek resident))}))
 
 (def rows
-  (into (variants/rows "session" request {:times 200 :result 2 :per 200 :unit "request" :monitored 2 :proved 2})
+  (into (variants/rows "session" request
+                       {:times 200 :result 2 :per 200 :unit "request" :monitored 2 :proved 2})
         [{:name "soak/sessions" :measure #(soak :sessions) :target 1.05 :slow true}
-         {:name "soak/dropped-monitors" :measure #(soak :dropped-monitors) :target 1.05 :slow true}]))
+         {:name "soak/dropped-monitors" :measure #(soak :dropped-monitors) :target 1.05
+          :slow true}]))

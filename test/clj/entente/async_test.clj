@@ -54,7 +54,8 @@
       (testing "core.async's operations in Entente's go"
         (is (= [3 4] (async/<!! (a/go (async/>! in 2)
                                       [(async/<! out)
-                                       (do (a/>! in 3) (first (async/alts! [out] :priority true)))])))))
+                                       (do (a/>! in 3)
+                                           (first (async/alts! [out] :priority true)))])))))
       (a/close! in))))
 
 (deftest go-blocks-are-ordinary-code
@@ -95,7 +96,9 @@
           operation [a/<!! #(a/>!! % 1) #(a/alts!! [% (a/chan)])]]
     (let [ch (make)
           outcome (promise)
-          thread (Thread. ^Runnable #(deliver outcome (try (operation ch) (catch InterruptedException _ :interrupted))))]
+          thread (Thread. ^Runnable #(deliver outcome
+                                              (try (operation ch)
+                                                   (catch InterruptedException _ :interrupted))))]
       (.start thread)
       (.interrupt thread)
       (is (= :interrupted @outcome))
@@ -106,7 +109,8 @@
 (deftest channels-can-be-inspected
   (let [ch (a/chan 2)]
     (a/put! ch 1)
-    (is (= {:put-count 0 :take-count 0 :closed? false :buffer {:type 'FixedBuffer :count 1 :capacity 2}}
+    (is (= {:put-count 0 :take-count 0 :closed? false
+            :buffer {:type 'FixedBuffer :count 1 :capacity 2}}
            (dissoc (datafy/datafy ch) :obj)))))
 
 (defn- taken-before-stalling
@@ -118,15 +122,19 @@
 
 (deftest combinators-give-what-core-async's-give
   (doseq [[name use] {'pipe #(% (a/to-chan! (range 5)) (a/chan))
-                      'pipeline #(let [out (a/chan)] (% 3 out (mapcat range) (a/to-chan! (range 5))) out)
+                      'pipeline #(let [out (a/chan)]
+                                      (% 3 out (mapcat range) (a/to-chan! (range 5))) out)
                       'pipeline-blocking #(let [out (a/chan)]
-                                            (% 2 out (map (partial / 6)) (a/to-chan! [1 0 2]) true (constantly :oops))
+                                            (% 2 out (map (partial / 6)) (a/to-chan! [1 0 2]) true
+                                               (constantly :oops))
                                             out)
                       'pipeline-async #(let [out (a/chan)]
-                                         (% 2 out (fn [n ch] (a/onto-chan! ch [n n])) (a/to-chan! (range 4)))
+                                         (% 2 out (fn [n ch] (a/onto-chan! ch [n n]))
+                                            (a/to-chan! (range 4)))
                                          out)
                       'split #(second (% odd? (a/to-chan! (range 7)) 9 nil))
-                      'reduce #(% (fn [sum n] (if (> n 3) (reduced sum) (+ sum n))) 0 (a/to-chan! (range)))
+                      'reduce #(% (fn [sum n] (if (> n 3) (reduced sum) (+ sum n))) 0
+                                  (a/to-chan! (range)))
                       'transduce #(% (partition-all 2) conj [] (a/to-chan! (range 5)))
                       'into #(% #{} (a/to-chan! [1 false 1]))
                       'to-chan! #(% (range 250))
@@ -155,9 +163,11 @@
               'map #(%1 inc [%2])}
         ahead (fn [library]
                 (into {} (for [[name use] uses]
-                           [name (future (taken-before-stalling #(use (ns-resolve library name) %)))])))
+                           [name
+                            (future (taken-before-stalling #(use (ns-resolve library name) %)))])))
         [theirs ours] (mapv ahead '[clojure.core.async entente.async])]
-    (is (= (update-vals theirs deref) (update-vals ours deref) '{pipe 1 pipeline 4 merge 3 map 1}))))
+    (is (= (update-vals theirs deref) (update-vals ours deref)
+           '{pipe 1 pipeline 4 merge 3 map 1}))))
 
 (deftest a-mult-copies-to-every-tap
   (let [source (a/chan)

@@ -23,9 +23,9 @@
 (def ^:private sound-project
   {"clj/entente/spec.clj" "(ns entente.spec (:require [entente.impl.spec.sort]))"
    "clj/entente/impl/spec/sort.clj" "\"entente.impl.tools\" ; entente.impl.tools\n'entente.spec/cat"
-   "clj/entente/impl/tools/lts/walk.clj" "(:import (entente.impl.runtime Port))"
+   "clj/entente/impl/tools/lts/walk.clj" "(:import (entente.impl.runtime.channels Port))"
    "clj/entente/impl/tools/lint/check.clj" "[entente.impl.tools.lts.walk]"
-   "java/entente/impl/bridge/Native.java" "/** See entente.impl.runtime.Port. */"
+   "java/entente/impl/bridge/Native.java" "/** See entente.impl.runtime.channels.Port. */"
    "java/entente/impl/runtime/Port.java" "import entente.impl.bridge.Native;"
    "src/lib.rs" "pub use check::Checker;"
    "src/protocol/mod.rs" "// crate::check\n#[cfg(test)]\nmod tests { use crate::check; }"
@@ -51,7 +51,7 @@
     "clj/entente/impl/spec/x.clj" "(lazy/resolved 'entente.impl.tools.lts.walk/follow)"
     "spec may not use tools"
 
-    "clj/entente/impl/spec/x.clj" "(:import (entente.impl.runtime Port))"
+    "clj/entente/impl/spec/x.clj" "(:import (entente.impl.runtime.channels Port))"
     "spec may not use runtime"
 
     "clj/entente/impl/tools/x.clj" "[entente.spec :as s]"
@@ -60,7 +60,7 @@
     "clj/entente/impl/tools/x.clj" "(lazy/resolved 'entente.spec/to-json)"
     "tools may not use public"
 
-    "java/entente/impl/bridge/X.java" "import entente.impl.runtime.Port;"
+    "java/entente/impl/bridge/X.java" "import entente.impl.runtime.channels.Port;"
     "bridge may not use runtime"
 
     "src/protocol/x.rs" "use crate::{protocol::{self, Term}, check::{state::State}};"

@@ -7,7 +7,7 @@
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.go :as go])
   (:import
-   (entente.impl.runtime Slots)))
+   (entente.impl.runtime.goblocks Slots)))
 
 (set! *warn-on-reflection* true)
 
@@ -86,7 +86,8 @@
         used (select-keys env (mentioned expanded))
         ;; The compiler reads each outer local through a one-shot fn, so that it can be cleared.
         readers (update-vals used (fn [_] (gensym)))
-        instrumented (-> expanded instrument/cleanup-marks instrument/process-code hide-plain-blocks)]
+        instrumented (-> expanded instrument/cleanup-marks instrument/process-code
+                         hide-plain-blocks)]
     `(go/start ~(go/origin form)
                (let [~@(mapcat (fn [[local reader]]
                                  [reader `(^:once fn* [] ~(vary-meta local dissoc :tag))])

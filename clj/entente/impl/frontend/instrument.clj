@@ -5,7 +5,7 @@
   the failure if the protocol refuses the close. A `catch Throwable` lets the error go on that halts
   a process of a failed session. And a go block says when it is in cleanup."
   (:import
-   (entente.impl.runtime Context)))
+   (entente.impl.runtime.sessions Context)))
 
 (set! *warn-on-reflection* true)
 

@@ -10,7 +10,7 @@
    [entente.impl.frontend.instrument :as instrument :refer [call-of? like parts]]
    [entente.impl.runtime.operation :as operation])
   (:import
-   (entente.impl.runtime PrivateWait)
+   (entente.impl.runtime.sessions PrivateWait)
    (java.util.concurrent CompletableFuture CountDownLatch)))
 
 (set! *warn-on-reflection* true)

@@ -9,7 +9,9 @@
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang IDeref)
-   (entente.impl.runtime Buffer Buffer$Fixed Channel Context Link Party Port Scope ScopeGate)
+   (entente.impl.runtime.channels Buffer Buffer$Fixed Channel Party Port)
+   (entente.impl.runtime.monitors Link)
+   (entente.impl.runtime.sessions Context Scope ScopeGate)
    (java.util.concurrent.locks Lock)))
 
 (set! *warn-on-reflection* true)

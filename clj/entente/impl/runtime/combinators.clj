@@ -1,6 +1,7 @@
 (ns entente.impl.runtime.combinators
-  "core.async's operations on whole channels, as processes. Each reads ahead
-  and buffers exactly as core.async's does: the checker has one model for both."
+  "core.async's operations on whole channels, such as pipe, merge and pipeline, as processes of the
+  calling session. Each reads ahead and buffers exactly as core.async's does, so that the checker
+  has one model for both."
   (:refer-clojure :exclude [into map merge reduce take transduce])
   (:require
    [clojure.core :as core]
@@ -10,7 +11,7 @@
    [entente.impl.runtime.operation :as operation :refer [close!]]
    [entente.impl.runtime.process :as process])
   (:import
-   (entente.impl.runtime Context Failures Mode Operation$Style)))
+   (entente.impl.runtime.sessions Context Failures Mode Operation$Style)))
 
 (set! *warn-on-reflection* true)
 

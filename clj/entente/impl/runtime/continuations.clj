@@ -1,6 +1,9 @@
 (ns entente.impl.runtime.continuations
-  "Routines written with continuations, for pipe, mult and their kin. As go
-  blocks they would take longer to compile than all the rest of Entente."
+  "Runs pipe, mult and their kin as processes that are written with continuations. As go blocks
+  they would take longer to compile than all the rest of Entente.
+
+  Such a process is a *script*: a channel operation and a function that gives the rest. This one
+  moves one value: (from in (fn [value] (to out value (fn [open?] :done))))"
   (:require
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel]
@@ -9,7 +12,7 @@
    [entente.impl.runtime.process :as process])
   (:import
    (clojure.lang Var)
-   (entente.impl.runtime Context Failures Operation Operation$Style)))
+   (entente.impl.runtime.sessions Context Failures Operation Operation$Style)))
 
 (set! *warn-on-reflection* true)
 

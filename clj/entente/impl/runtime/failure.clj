@@ -1,18 +1,22 @@
 (ns entente.impl.runtime.failure
-  "Builds and words every run-time failure."
+  "Builds every run-time failure: its data, and a message of a headline and a few short sections.
+
+      Protocol :shop/quote does not allow seller → buyer (19.5) here.  shop.clj:15
+        payload:  Double, expected Long
+        expected: seller → buyer (Long)"
   (:require
    [clojure.string :as str]
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.support.wording :as wording :refer [at section]])
   (:import
-   (entente.impl.runtime Failures Link Operation Proc)))
+   (entente.impl.runtime.monitors Link)
+   (entente.impl.runtime.sessions Failures Operation Proc)))
 
 (set! *warn-on-reflection* true)
 
 (defn- failure [reason place headline details data cause]
-  (Failures/create (str headline (at place) details)
-    (merge {:reason reason} (select-keys place [:file :line]) data)
-    cause))
+  (let [all-data (merge {:reason reason} (select-keys place [:file :line]) data)]
+    (Failures/create (str headline (at place) details) all-data cause)))
 
 (defn- so-far [{:keys [trace actions]}]
   (let [shown (take-last (if (<= actions 5) 5 4) trace)
@@ -21,7 +25,7 @@
                           (pos? earlier) (cons (str "… " earlier " earlier"))))))
 
 (defn- expectations [expected]
-  (section "expected" 6 (if (empty? expected) ["nothing more"] (distinct (map wording/action expected)))))
+  (section "expected" 6 (or (seq (distinct (map wording/action expected))) ["nothing more"])))
 
 (defn- summary [^Throwable thrown]
   (str (.getSimpleName (class thrown))
@@ -35,16 +39,21 @@
                        (keyword (:type action))))]
     (cond
       (offered type) nil
-      (and (= type :send) (offered :sync)) "the channel has a buffer, but --> is a handshake; -->> is for buffers"
-      (and (= type :sync) (offered :send)) "the channel has no buffer, but -->> needs one; --> is for handshakes")))
+
+      (and (= type :send) (offered :sync))
+      "the channel has a buffer, but --> is a handshake; -->> is for buffers"
+
+      (and (= type :sync) (offered :send))
+      "the channel has no buffer, but -->> needs one; --> is for handshakes")))
 
 (defn- protocol-error
   "The protocol itself went wrong while it was being stepped."
   [history action place error]
-  (failure (if (= :entente/limit (:reason (ex-data error))) :entente/limit :entente/invalid-protocol)
+  (failure (get #{:entente/limit} (:reason (ex-data error)) :entente/invalid-protocol)
            place
            (str "Protocol " (:protocol history) " failed at " (wording/action action) ".")
-           (str (section "cause" 1 [(wording/clip (or (ex-message error) (summary error)) 400)]) (so-far history))
+           (str (section "cause" 1 [(wording/clip (or (ex-message error) (summary error)) 400)])
+                (so-far history))
            (merge history action)
            error))
 
@@ -60,14 +69,16 @@
                   (:place (.config (.scope (.guard link)))))]
     (if (instance? Throwable refused)
       (protocol-error history action place refused)
-      (let [{:keys [expected mismatch cause]} refused]
+      (let [{:keys [expected mismatch cause]} refused
+            hint (if refused (buffer-hint action expected) "the session has ended")]
         (failure :entente/violation place
-                 (str "Protocol " (:protocol history) " does not allow " (wording/action action) " here.")
+                 (str "Protocol " (:protocol history)
+                      " does not allow " (wording/action action) " here.")
                  (str (section "payload" 1 (some-> mismatch (wording/clip 300) vector))
                       (section "cause" 1 (some-> cause summary vector))
                       (so-far history)
                       (expectations expected)
-                      (section "hint" 1 (some-> (if refused (buffer-hint action expected) "the session has ended") vector)))
+                      (section "hint" 1 (some-> hint vector)))
                  (merge history action {:expected expected})
                  cause)))))
 
@@ -88,7 +99,8 @@
                    (when expected (expectations expected))))))
 
 (defn- wait-text [{:keys [op from to]}]
-  (str (if (= op :put) "put on " "take from ") (if from (wording/pair from to) "an unlinked channel")))
+  (str (if (= op :put) "put on " "take from ")
+       (if from (wording/pair from to) "an unlinked channel")))
 
 (defn- process-text [{:keys [kind waits] :as process}]
   (str (if (= kind :go) "go block" (name kind))
@@ -110,16 +122,23 @@
            (merge (protocol-data protocols) {:processes processes} data)
            nil))
 
-(defn deadlock [{:keys [protocols] :as picture}]
-  (standstill :entente/deadlock (str "Deadlock in session " (names protocols) ": no one can go on.") picture nil))
+(defn deadlock [{:keys [protocols] :as snapshot}]
+  (standstill :entente/deadlock
+              (str "Deadlock in session " (names protocols) ": no one can go on.")
+              snapshot
+              nil))
 
-(defn timeout [{:keys [protocols] :as picture} milliseconds]
-  (standstill :entente/timeout (str "Session " (names protocols) " did not end within " milliseconds " ms.")
-              picture {:timeout milliseconds}))
+(defn timeout [{:keys [protocols] :as snapshot} milliseconds]
+  (standstill :entente/timeout
+              (str "Session " (names protocols) " did not end within " milliseconds " ms.")
+              snapshot
+              {:timeout milliseconds}))
 
-(defn closed [{:keys [protocols] :as picture}]
-  (standstill :entente/incomplete (str "Session " (names protocols) " was closed before it ended.")
-              picture {:closed true}))
+(defn closed [{:keys [protocols] :as snapshot}]
+  (standstill :entente/incomplete
+              (str "Session " (names protocols) " was closed before it ended.")
+              snapshot
+              {:closed true}))
 
 (defn- subject [^Proc process]
   (case (.kind process)
@@ -156,6 +175,14 @@
   [expected]
   (or (seq (filter #(= :receive (:type %)) expected)) expected))
 
+(defn- awaiting-text [{:keys [expected] :as state}]
+  (str (so-far state)
+       (section "awaiting" 6 (or (seq (distinct (map wording/debt (owed expected))))
+                                 ["nothing: the protocol is stuck"]))))
+
+(defn- unread-text [{:keys [from to count]}]
+  (str to " has not taken " count (if (= count 1) " message" " messages") " from " from))
+
 (defn incomplete
   "The failure for protocols that may not end yet, or that left messages unread."
   [place protocols unread]
@@ -168,12 +195,7 @@
     (let [open (filter #(false? (:accepting? %)) protocols)]
       (failure :entente/incomplete place
                (str "Session " (names (or (seq open) protocols)) " ended too early.")
-               (str (str/join (for [{:keys [expected] :as state} open]
-                                (str (so-far state)
-                                     (section "awaiting" 6 (or (seq (distinct (map wording/debt (owed expected))))
-                                                               ["nothing: the protocol is stuck"])))))
-                    (section "unread" 6 (for [{:keys [from to count]} unread]
-                                          (str to " has not taken " count (if (= count 1) " message" " messages")
-                                               " from " from))))
+               (str (str/join (map awaiting-text open))
+                    (section "unread" 6 (map unread-text unread)))
                (assoc (protocol-data protocols) :unread unread)
                nil))))

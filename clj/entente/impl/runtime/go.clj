@@ -12,7 +12,8 @@
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang Var)
-   (entente.impl.runtime Operation Operation$Kind Operation$Style Thrown)
+   (entente.impl.runtime.goblocks Thrown)
+   (entente.impl.runtime.sessions Operation Operation$Kind Operation$Style)
    (java.util.concurrent.atomic AtomicReferenceArray)))
 
 (set! *warn-on-reflection* true)

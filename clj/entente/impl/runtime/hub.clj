@@ -8,7 +8,8 @@
    [entente.impl.runtime.operation :as operation :refer [close!]]
    [entente.impl.runtime.process :as process])
   (:import
-   (entente.impl.runtime Context Operation Operation$Style Port Proc Scope)))
+   (entente.impl.runtime.channels Port)
+   (entente.impl.runtime.sessions Context Operation Operation$Style Proc Scope)))
 
 (set! *warn-on-reflection* true)
 

@@ -13,7 +13,9 @@
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang AFn IFn)
-   (entente.impl.runtime Context Failures Link Mode MonitorGuard Port Scope)
+   (entente.impl.runtime.channels Port)
+   (entente.impl.runtime.monitors Link MonitorGuard)
+   (entente.impl.runtime.sessions Context Failures Mode Scope)
    (java.io Writer)))
 
 (set! *warn-on-reflection* true)
@@ -159,9 +161,10 @@
     ch))
 
 (defn finish! [monitor]
-  (let [scope (scope monitor)]
+  (let [scope (scope monitor)
+        guards [(guard-of monitor)]]
     (when-not (.isStopped scope)
-      (when-let [failure (supervisor/unfinished scope [(guard-of monitor)] snapshot/place-of-caller)]
+      (when-let [failure (supervisor/unfinished scope guards snapshot/place-of-caller)]
         ;; The caller is told, so the parties that are woken need not print it.
         (when-not (.process (Context/current))
           (Failures/claimReport failure))

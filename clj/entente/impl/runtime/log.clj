@@ -25,7 +25,7 @@
 (defn- rate-note [{:keys [seen left-out]}]
   (cond
     (pos? (long left-out)) (str "\n  (" left-out " earlier warnings of this kind were not logged.)")
-    (= max-in-window seen) "\n  (No more of this kind are logged this minute. g/stats counts all.)"))
+    (= max-in-window seen) "\n  (No more of this kind are logged this minute.)"))
 
 (defn warn!
   "Logs the text, unless its topic has had its share for this minute."

@@ -1,5 +1,6 @@
 (ns entente.impl.runtime.monitor
-  "One run of a protocol. A monitor is not thread-safe: its caller holds a lock."
+  "Starts and steps the core's monitor, which follows one run of a protocol, and says why it refused
+  an action. A monitor is not thread-safe, so its caller holds a lock."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.automaton :as automaton]
@@ -85,7 +86,8 @@
         role-name #(encode/role-name (automaton/tables (automaton monitor)) %)
         action [kind (role-name (.-from port)) (role-name (.-to port))]
         ;; The core does not ask about class sorts.
-        classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)]) (= :class (:kind (:sort %))))
+        classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)])
+                           (= :class (:kind (:sort %))))
                         allowed)
         misses (concat (map (fn [^Stepper$Miss miss] [(.-sort miss) (.-bound miss)])
                             (remove #(= :class (:kind (.-sort ^Stepper$Miss %))) asked))

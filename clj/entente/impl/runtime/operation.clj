@@ -8,7 +8,8 @@
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel])
   (:import
-   (entente.impl.runtime Channel Context Operation Operation$Kind Operation$Style Port)
+   (entente.impl.runtime.channels Channel Port)
+   (entente.impl.runtime.sessions Context Operation Operation$Kind Operation$Style)
    (java.util.concurrent ThreadLocalRandom)
    (java.util.concurrent.locks Lock)))
 

@@ -9,7 +9,8 @@
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.operation :as operation])
   (:import
-   (entente.impl.runtime Context Failures Operation Operation$Style Port Proc)))
+   (entente.impl.runtime.channels Port)
+   (entente.impl.runtime.sessions Context Failures Operation Operation$Style Proc)))
 
 (set! *warn-on-reflection* true)
 

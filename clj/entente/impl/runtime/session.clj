@@ -21,7 +21,7 @@
    [entente.impl.runtime.supervisor :as supervisor])
   (:import
    (clojure.lang IBlockingDeref IDeref IPending)
-   (entente.impl.runtime Context Mode Proc Scope)
+   (entente.impl.runtime.sessions Context Mode Proc Scope)
    (java.io Closeable Writer)
    (java.util.concurrent TimeUnit)))
 

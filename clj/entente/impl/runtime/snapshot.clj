@@ -1,10 +1,13 @@
 (ns entente.impl.runtime.snapshot
-  "The state of a scope as data: who waits where, and how far each protocol is."
+  "Gives the state of a session or a monitor as data: who waits where, and how far each protocol
+  has come. `g/status` shows it, and failures are worded from it."
   (:require
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton])
   (:import
-   (entente.impl.runtime Channel Link MonitorGuard Operation Operation$Kind Port Proc Scope Trace$Event)))
+   (entente.impl.runtime.channels Channel Port)
+   (entente.impl.runtime.monitors Link MonitorGuard Trace$Event)
+   (entente.impl.runtime.sessions Operation Operation$Kind Proc Scope)))
 
 (set! *warn-on-reflection* true)
 

@@ -12,7 +12,8 @@
    [entente.impl.spec.automaton :as automaton])
   (:import
    (clojure.core.async.impl.timers TimeoutQueueEntry)
-   (entente.impl.runtime Clock Mode MonitorGuard Scope Scope$Owner)
+   (entente.impl.runtime.monitors MonitorGuard)
+   (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner)
    (java.lang.ref Cleaner)
    (java.util.concurrent Future)
    (java.util.concurrent.atomic AtomicBoolean)))
@@ -60,7 +61,9 @@
     (channel/as-outsider (on-violation fault))
     (catch Throwable thrown
       (cond
-        (not (identical? thrown fault)) (log/warn! :on-violation (failure/handler-text fault thrown))
+        (not (identical? thrown fault))
+        (log/warn! :on-violation (failure/handler-text fault thrown))
+
         (not (.isStopped scope)) (.failReported scope fault)))))
 
 (defn- tell-user!

@@ -59,11 +59,13 @@
 (defn- history
   "For each operation: its result, whom it woke with what, and which channels are closed."
   [chan api channel-specs operations]
-  (let [channels (mapv (fn [[buffer xform]] (chan ((buffer-makers buffer)) (transducers xform) ex-handler))
+  (let [channels (mapv (fn [[buffer xform]]
+                           (chan ((buffer-makers buffer)) (transducers xform) ex-handler))
                        channel-specs)
         woken (atom [])
         indexed (fn [[result port]] [result (.indexOf ^java.util.List channels port)])
-        ports (fn [branches] (mapv (fn [[i value]] (if value [(channels i) value] (channels i))) branches))
+        ports (fn [branches]
+                  (mapv (fn [[i value]] (if value [(channels i) value] (channels i))) branches))
         perform (fn [id [kind target value]]
                   (let [note #(swap! woken conj [id %])]
                     (case kind
@@ -71,11 +73,14 @@
                       :take! ((api kind) (channels target) note)
                       :offer! ((api kind) (channels target) value)
                       (:poll! :close!) ((api kind) (channels target))
-                      :alts (some-> (async/do-alts (comp note indexed) (ports target) {:priority true}) deref indexed)
-                      :alts-default (indexed ((api :alts!!) (ports target) :priority true :default :none)))))]
+                      :alts (some-> (async/do-alts (comp note indexed) (ports target)
+                                                   {:priority true}) deref indexed)
+                      :alts-default
+                      (indexed ((api :alts!!) (ports target) :priority true :default :none)))))]
     (vec (map-indexed (fn [id operation]
                         (let [result (perform id operation)]
-                          [result (frequencies (first (reset-vals! woken []))) (mapv impl/closed? channels)]))
+                          [result (frequencies (first (reset-vals! woken [])))
+                           (mapv impl/closed? channels)]))
                       operations))))
 
 (deftest random-operations-agree-with-core-async

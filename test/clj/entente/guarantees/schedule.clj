@@ -12,7 +12,9 @@
    [entente.impl.runtime.process :as process]
    [entente.impl.runtime.supervisor :as supervisor])
   (:import
-   (entente.impl.runtime Context Link Operation Port Proc Scope)
+   (entente.impl.runtime.channels Port)
+   (entente.impl.runtime.monitors Link)
+   (entente.impl.runtime.sessions Context Operation Proc Scope)
    (java.lang StackWalker StackWalker$StackFrame)
    (java.util ArrayList Collections HashMap Map SplittableRandom WeakHashMap)
    (java.util.concurrent Semaphore)))

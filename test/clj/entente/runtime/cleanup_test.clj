@@ -5,7 +5,7 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
+   [entente.runtime.support :as support :refer [in-thread-and-go reason session start thrown]]
    [entente.spec :as s])
   (:import
    (java.io PipedInputStream PipedOutputStream)
@@ -34,7 +34,7 @@
   `(try ~@body (finally ~cleanup)))
 
 (deftest cleanup-may-use-channels
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (doseq [fails-first? [true false]]
       (let [[requests replies done] (repeatedly a/chan)
             handle (start [k ::anything] nil
@@ -52,7 +52,7 @@
   (a/go (a/>! pool :connection)))
 
 (deftest a-process-that-cleanup-starts-is-cleanup
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (doseq [fails-first? [true false]]
       (let [pool (a/chan)
             handle (start [k ::anything] nil
@@ -72,7 +72,8 @@
         handle (start [] nil
                  (doseq [wait waits]
                    (a/thread (.countDown started)
-                             (swap! interrupted conj (instance? InterruptedException (thrown (wait)))))))]
+                             (swap! interrupted conj
+                                    (instance? InterruptedException (thrown (wait)))))))]
     (.await started)
     (fail! handle)
     (await-interrupts)
@@ -167,7 +168,7 @@
   (while (try (a/<!! ch) (catch Throwable _ (swap! tries inc)))))
 
 (deftest a-loop-that-catches-the-failure-ends
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [tries (atom 0)
           handle (start [k ::anything] nil
                    (doseq [ch [(k ::a ::b) (a/chan)]]

@@ -5,7 +5,7 @@
    [clojure.test :refer [deftest is]]
    [entente.async :as a]
    [entente.impl.runtime.session :as session]
-   [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
+   [entente.runtime.support :as support :refer [in-thread-and-go reason session start thrown]]
    [entente.spec :as s]))
 
 (set! *warn-on-reflection* true)
@@ -16,7 +16,7 @@
   (s/* (s/any)))
 
 (deftest crossed-puts-are-a-deadlock
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [failure (thrown (session [k ::anything] {:closed true}
                             (spawn (put (k ::a ::b) 1) (take (k ::b ::a)))
                             (a/<!! (spawn (alts [[(k ::b ::a) 1] (a/chan)]) (take (k ::a ::b))))))]
@@ -41,7 +41,8 @@
 
 (deftest only-vouched-channels-count
   (let [run (fn [protocol-facts body]
-              (reason (thrown (session/run (update-in (support/config [::anything] {:timeout 100}) [:protocols 0] merge protocol-facts)
+              (reason (thrown (session/run (update-in (support/config [::anything] {:timeout 100})
+                                                      [:protocols 0] merge protocol-facts)
                                            body))))
         private {:private? #(= ["a" "b"] %&)}]
     (is (= :entente/deadlock (run private #(a/<!! (% ::a ::b)))))
@@ -49,7 +50,7 @@
     (is (= :entente/timeout (run private #(a/alts!! [(% ::a ::b) (% ::b ::a)]))))))
 
 (deftest waits-that-others-can-end-are-no-deadlock
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [plain (async/chan)
           older (a/chan)
           handle (start [k ::anything] {:closed true}
@@ -83,7 +84,7 @@
     (is (= 1 @handle))))
 
 (deftest busy-sessions-raise-no-false-alarm
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (dotimes [_ 200]
       (is (= 20 (session [k ::anything] {:closed true}
                   (let [doubled (a/chan)]
@@ -112,12 +113,13 @@
                            (a/>!! (k ::b ::a) :interrupted))
                  (support/await-waiters k 1)
                  (.interrupt ^Thread @thread)
-                 (support/await-true #(= [:put] (map :op (mapcat :waits (:processes (session/status k))))))
+                 (support/await-true #(= [:put]
+                                         (map :op (mapcat :waits (:processes (session/status k))))))
                  (a/<!! (k ::b ::a)))]
     (is (= :interrupted @handle))))
 
 (deftest n-finds-a-deadlock-under-a-bare-monitor
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [m (a/monitor ::anything :n 2)
           one (spawn (thrown (put (m ::a ::b) 1)))
           two (spawn (thrown (put (m ::b ::a) 1)))

@@ -18,7 +18,8 @@
 
 (deftest the-dispatcher-is-proved
   (is (= :proved (:verdict (let [jobs (rand-int 9)]
-                             (g/check [k (:dispatcher/dispatch 3)] (dispatcher/dispatch k 3 jobs)))))))
+                             (g/check [k (:dispatcher/dispatch 3)]
+                                      (dispatcher/dispatch k 3 jobs)))))))
 
 (deftest all-commit-or-all-abort
   (is (= {:decision :commit :balances [10 30 0]} (two-phase-commit/charge [30 50 20] 20)))
@@ -38,7 +39,8 @@
 (deftest a-player-cannot-show-a-card-out-of-turn
   (let [m (a/monitor (card-game/game #{0 1}))]
     (a/put! (m (card-game/player 0) card-game/dealer) (card-game/->Card 1))
-    (is (= :entente/violation (reason (thrown (a/<!! (m (card-game/player 0) card-game/dealer))))))))
+    (is (= :entente/violation
+           (reason (thrown (a/<!! (m (card-game/player 0) card-game/dealer))))))))
 
 (defn- job-service [reports settings]
   (job-service/start (merge {:workers 2 :queue-size 2 :request-ms 60000

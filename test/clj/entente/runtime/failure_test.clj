@@ -6,7 +6,7 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.impl.runtime.session :as session]
-   [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session start thrown]]
+   [entente.runtime.support :as support :refer [in-thread-and-go reason session start thrown]]
    [entente.spec :as s]))
 
 (set! *warn-on-reflection* true)
@@ -35,7 +35,7 @@
   (:line (meta &form)))
 
 (deftest a-wrong-order-is-one-failure-for-every-party
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [seen (repeatedly 4 promise)
           [putter taker bystander sleeper] seen
           failure (thrown (session [k ::ping] nil
@@ -46,12 +46,15 @@
                             (spawn (deliver putter (thrown (put (k ::b ::a) 2))))))]
       (is (= {:reason :entente/violation :type :sync :message 2 :sender "b" :receiver "a" :trace []
               :expected [{:type :sync :sender "a" :receiver "b" :sort "Long"}]}
-             (select-keys (ex-data failure) [:reason :type :message :sender :receiver :trace :expected])))
+             (select-keys (ex-data failure)
+                          [:reason :type :message :sender :receiver :trace :expected])))
       (is (every? #(identical? failure @%) seen)))))
 
 (deftest a-violation-names-the-put-whichever-end-came-last
-  (let [text #(str "Protocol :entente.runtime.failure-test/ping does not allow b → a (2) here.  failure_test.clj:" %
-                   "\n  payload:  Integer, expected Long\n  so far:   a → b (1)\n  expected: b → a (Long)")
+  (let [text #(str "Protocol :entente.runtime.failure-test/ping "
+                   "does not allow b → a (2) here.  failure_test.clj:" %
+                   "\n  payload:  Integer, expected Long"
+                   "\n  so far:   a → b (1)\n  expected: b → a (Long)")
         run (fn [reply]
               (ex-message (thrown (session [k ::ping] nil
                                     (a/put! (k ::a ::b) 1)
@@ -73,12 +76,15 @@
 
 (deftest a-channel-of-the-wrong-kind-gets-a-hint
   (is (re-find #"hint: +the channel has a buffer"
-               (ex-message (thrown (session [k ::ping] {:buffer (constantly 1)} (a/>!! (k ::a ::b) 1)))))))
+               (ex-message (thrown (session [k ::ping] {:buffer (constantly 1)}
+                                            (a/>!! (k ::a ::b) 1)))))))
 
 (deftest payloads-print-bounded-and-are-not-realised
   (let [realised (atom 0)]
-    (doseq [payload [(range) (repeat :x) (repeatedly #(swap! realised inc)) {:deep [[[[(cycle [1])]]]]}
-                     (vec (range 100000)) (str/join (repeat 10000 "line\n")) (atom (range)) (object-array [(range)])]]
+    (doseq [payload [(range) (repeat :x)
+                     (repeatedly #(swap! realised inc)) {:deep [[[[(cycle [1])]]]]}
+                     (vec (range 100000)) (str/join (repeat 10000 "line\n")) (atom (range))
+                     (object-array [(range)])]]
       (let [failure (thrown (session [k ::letter] nil (a/>!! (k ::a ::b) payload)))]
         (is (identical? payload (:message (ex-data failure))))
         (is (< (count (str failure)) 500))
@@ -86,16 +92,17 @@
     (is (zero? @realised))))
 
 (deftest a-forgotten-close-is-a-deadlock-that-expects-it
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [failure (thrown (session [k ::stream] {:closed true}
                             (spawn (put (k ::a ::b) 1))
                             (spawn (while (take (k ::a ::b))))))]
       (is (= :entente/deadlock (reason failure)))
-      (is (re-find #"waiting: +(thread|go block), to take from a → b  failure_test.clj:\d+" (ex-message failure)))
+      (is (re-find #"waiting: +(thread|go block), to take from a → b  failure_test.clj:\d+"
+                   (ex-message failure)))
       (is (str/includes? (ex-message failure) "close a → b")))))
 
 (deftest an-early-end-says-who-owes-what
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [unclosed (thrown (session [k ::answer-then-close] nil
                              (spawn (put (k ::a ::b) 1))
                              (a/<!! (k ::a ::b))))
@@ -113,7 +120,7 @@
     (is (str/includes? (ex-message failure) "b has not taken 1 message from a"))))
 
 (deftest an-exception-in-a-worker-fails-the-session
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [cause (ex-info "boom" {})
           failure (thrown (session [k ::ping] nil
                             (spawn (take (k ::a ::b)) (throw cause))
@@ -134,7 +141,7 @@
       (is (identical? cause (ex-cause (thrown (session [] nil (run) (a/<!! (a/chan))))))))))
 
 (deftest a-nil-put-fails-the-session
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [failure (thrown (session [k ::ping] nil
                             (spawn (put (k ::a ::b) (:missing {})))
                             (a/<!! (k ::a ::b))))]
@@ -142,18 +149,19 @@
       (is (re-find #"Can't put nil on channel  failure_test.clj:\d+" (ex-message failure))))))
 
 (deftest a-close-in-finally-does-not-hide-the-first-cause
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (doseq [protocol [::answer-then-close ::stream]
             _ (range 20)]
       (let [cause (ex-info "first" {})
             failure (thrown (session [k protocol] nil
                               (spawn (try (throw cause) (finally (a/close! (k ::a ::b)))))
-                              (spawn (try (inc (take (k ::a ::b))) (finally (a/close! (k ::b ::c)))))
+                              (spawn (try (inc (take (k ::a ::b)))
+                                          (finally (a/close! (k ::b ::c)))))
                               (a/<!! (k ::b ::c))))]
         (is (identical? cause (ex-cause failure)) (str protocol))))))
 
 (deftest nor-does-what-follows-the-close
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [cause (ex-info "first" {})
           failure (thrown (session [k ::answer-then-close] nil
                             (spawn (try (throw cause)
@@ -172,7 +180,8 @@
     (testing "but an exception that was dealt with is no cause"
       (is (= :entente/violation
              (reason (thrown (session [k ::answer-then-close] nil
-                               (spawn (try (try (throw (ex-info "handled" {})) (finally (a/close! (a/chan))))
+                               (spawn (try (try (throw (ex-info "handled" {}))
+                                                (finally (a/close! (a/chan))))
                                            (catch Exception _ nil))
                                       (a/close! (k ::a ::b)))
                                (a/<!! (k ::a ::b))))))))))
@@ -186,7 +195,7 @@
     (deliver released true)))
 
 (deftest a-refused-close-is-a-violation
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [failure (thrown (session [k ::answer-then-close] nil
                             (spawn (a/close! (k ::a ::b)))
                             (a/<!! (k ::a ::b))))]
@@ -269,7 +278,8 @@
                   (support/await-exit handle)))))))
 
 (deftest a-failed-session-closes-the-pipes-that-lead-out
-  (doseq [feed [#(a/pipe (a/chan) %) #(a/pipeline 2 % (map inc) (a/chan)) #(a/tap (a/mult (a/chan)) %)
+  (doseq [feed [#(a/pipe (a/chan) %) #(a/pipeline 2 % (map inc) (a/chan))
+                #(a/tap (a/mult (a/chan)) %)
                 #(a/onto-chan! % (range)) #(a/onto-chan!! % (range))]]
     (let [out (async/chan)]
       (thrown (session [] nil
@@ -302,7 +312,9 @@
   (doseq [body [#(a/<!! (% ::a ::b)) #(a/go (a/<! (% ::a ::b)))]]
     (let [k (promise)
           outcome (promise)
-          thread (Thread. ^Runnable #(deliver outcome (thrown (session [own ::ping] nil (deliver k own) (body own)))))]
+          thread (Thread. ^Runnable #(deliver outcome
+                                              (thrown (session [own ::ping] nil (deliver k own)
+                                                               (body own)))))]
       (.start thread)
       (support/await-waiters @k 1)
       (.interrupt thread)
@@ -311,7 +323,8 @@
       (is (= :failed (:state (session/status @k)))))))
 
 (deftest a-predicate-that-goes-wrong-is-the-cause
-  (doseq [[test cause] [[#(/ 1 %) ArithmeticException] [(fn [_] (a/poll! (a/chan))) IllegalStateException]]]
+  (doseq [[test cause] [[#(/ 1 %) ArithmeticException]
+                        [(fn [_] (a/poll! (a/chan))) IllegalStateException]]]
     (let [failure (thrown (session [k (s/-->> test ::a ::b)] nil (a/>!! (k ::a ::b) 0)))]
       (is (= :entente/violation (reason failure)))
       (is (instance? cause (ex-cause failure))))))

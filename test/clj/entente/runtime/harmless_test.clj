@@ -7,7 +7,7 @@
    [entente.runtime.harmless.world :as world]
    [entente.runtime.support :as support :refer [reason thrown]])
   (:import
-   (entente.impl.runtime Scope)
+   (entente.impl.runtime.sessions Scope)
    (java.util SplittableRandom)))
 
 (def ^:private program-count
@@ -68,4 +68,5 @@
                       (testing (str "seed " seed)
                         (swap! points conj (try-program seed))))))]
     (is (= [] printed))
-    (is (< (/ program-count 2) (count (filter pos? @points))) "most programs had a fault injected")))
+    (is (< (/ program-count 2) (count (filter pos? @points)))
+      "most programs had a fault injected")))

@@ -90,7 +90,9 @@
   (is (= :entente/violation (reason (thrown (send-letter {:on-violation #(throw %)} "bad")))))
   (is (re-find #"function threw ArithmeticException"
                (first (support/logged
-                        (fn [_] (is (= "bad" (send-letter {:on-violation (fn [_] (/ 1 0))} "bad")))))))))
+                        (fn [_]
+                            (is (= "bad"
+                                   (send-letter {:on-violation (fn [_] (/ 1 0))} "bad")))))))))
 
 (s/defsession ::logged []
   (s/* (s/-->> Long ::a ::b)))

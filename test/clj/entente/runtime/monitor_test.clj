@@ -50,7 +50,8 @@
 (deftest the-monitor-does-not-steer-an-alts
   (let [m (a/monitor (s/-->> Long ::a ::b))]
     (is (= :entente/violation
-           (reason (thrown (a/alts!! [[(a/chan 1 ::b ::a m {}) 1] [(m ::a ::b) 1]] :priority true)))))))
+           (reason (thrown (a/alts!! [[(a/chan 1 ::b ::a m {}) 1] [(m ::a ::b) 1]]
+                                     :priority true)))))))
 
 (deftest link-refuses-what-it-cannot-watch
   (let [m (a/monitor ::anything)]
@@ -112,10 +113,12 @@
         worker (promise)]
     (support/uncaught
       (fn [seen]
-        (a/pipeline 1 (m ::a ::b) (map #(do (deliver worker (Thread/currentThread)) %)) (a/to-chan! (range 99)))
+        (a/pipeline 1 (m ::a ::b) (map #(do (deliver worker (Thread/currentThread)) %))
+                    (a/to-chan! (range 99)))
         (is (= :entente/violation (reason (thrown (a/<!! (m ::a ::b))))))
         (support/await-true #(seq @seen))
-        (support/await-true #(not-any? (fn [frame] (re-find #"entente" (str frame))) (.getStackTrace ^Thread @worker)))))))
+        (support/await-true #(not-any? (fn [frame] (re-find #"entente" (str frame)))
+                                       (.getStackTrace ^Thread @worker)))))))
 
 (deftest networks
   (let [ring (u/ring a/chan (range 4))
@@ -123,7 +126,8 @@
         mesh (u/mesh a/chan [:x :y :z])]
     (is (= [8 2 4 6] (map (comp count #(%)) [ring (u/ring a/chan [0 1]) star mesh])))
     (is (= [true true false] (map some? [(ring 3 0) (ring 0 3) (ring 0 2)])))
-    (is (= [:x :z nil] [(u/putter-id mesh (mesh :x :z)) (u/taker-id mesh (mesh :x :z)) (u/putter-id mesh (a/chan))]))
+    (is (= [:x :z nil] [(u/putter-id mesh (mesh :x :z)) (u/taker-id mesh (mesh :x :z))
+                        (u/putter-id mesh (a/chan))]))
     (is (= [[(star nil 0) :v] [(star nil 1) :v]] (u/puts star [nil :v] [0 1])))
     (is (= [(star 0 nil) (star 1 nil)] (u/takes star [0 1] nil)))
     (is (thrown-with-msg? IllegalArgumentException #"two or more ids" (u/mesh a/chan [1 1])))))

@@ -5,7 +5,7 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.runtime.support :as support :refer [in-threads-and-go-blocks reason session thrown]]
+   [entente.runtime.support :as support :refer [in-thread-and-go reason session thrown]]
    [entente.spec :as s])
   (:import
    (java.lang.ref WeakReference)
@@ -67,7 +67,7 @@
       (a/close! (service)))))
 
 (deftest a-failure-does-not-land-in-a-delay
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (let [input (a/chan)
           connection (delay (a/<!! input))
           handle (support/start [k ::anything] nil @connection)]
@@ -88,7 +88,7 @@
     (is (= [1 2 true 3] [(a/<!! @made) (a/<!! @made) (a/>!! @made 3) (a/<!! @made)]))))
 
 (deftest a-failed-session-takes-nothing-from-a-shared-channel
-  (in-threads-and-go-blocks
+  (in-thread-and-go
     (doseq [shared [(a/chan 1) (async/chan 1)]
             _ (range 20)]
       (thrown (g/session [k ::anything]

@@ -36,7 +36,8 @@
 
 (deftest k-gives-one-channel-for-every-way-to-name-a-pair
   (session [k ::mixed] nil
-    (is (apply = (k ::a (worker 1)) (k "a" "worker[1]") (apply k [a (s/role "worker" [1])]) [(k (fn [] ::a) (worker 1))]))
+    (is (apply = (k ::a (worker 1)) (k "a" "worker[1]") (apply k [a (s/role "worker" [1])])
+               [(k (fn [] ::a) (worker 1))]))
     (is (not= (k ::a ::b) (k ::b ::a)))
     (is (= :entente/invalid-protocol (reason (thrown (k ::a ::wroker)))))
     (is (thrown-with-msg? IllegalArgumentException #"one role" (k ::a)))))
@@ -68,13 +69,17 @@
                                               (a/<!! (one ::a ::b))))))))
 
 (deftest a-plan-turns-steps-off
-  (let [run (fn [plan body] (session/run (session/prepare (assoc-in (support/config [::ping] nil) [:protocols 0 :plan] plan)) body))]
+  (let [run (fn [plan body]
+                (session/run (session/prepare (assoc-in (support/config [::ping] nil)
+                                                        [:protocols 0 :plan] plan)) body))]
     (testing "with every pair off, there is no monitor"
       (with-redefs [monitor/start (fn [& _] (throw (AssertionError. "started")))]
         (is (= 2 (run {["a" "b"] :off} ping)))
-        (is (= :entente/process-failed (reason (thrown (run {} #(do (a/go (/ 1 0)) (a/<!! (% ::a ::b))))))))))
+        (is (= :entente/process-failed
+               (reason (thrown (run {} #(do (a/go (/ 1 0)) (a/<!! (% ::a ::b))))))))))
     (testing "a pair that is off is not seen"
-      (is (= [:entente/violation "b"] ((juxt :reason :sender) (ex-data (thrown (run {["b" "a"] :check} ping)))))))))
+      (is (= [:entente/violation "b"]
+             ((juxt :reason :sender) (ex-data (thrown (run {["b" "a"] :check} ping)))))))))
 
 (deftest a-handle-shows-the-status-and-gives-the-value
   (let [k (promise)
@@ -87,7 +92,8 @@
       (is (= [:running :body "session_test.clj"] [state (:kind process) (:file process)]))
       (is (= [{:op :take :from "a" :to "b" :channel (@k ::a ::b)}] (:waits process)))
       (is (= [[false ["a"]]] (map (juxt :accepting? #(map :sender (:expected %))) protocols))))
-    (is (= [false :not-yet "#<session running>"] [(realized? handle) (deref handle 1 :not-yet) (pr-str handle)]))
+    (is (= [false :not-yet "#<session running>"]
+           [(realized? handle) (deref handle 1 :not-yet) (pr-str handle)]))
     (a/>!! (@k ::a ::b) 1)
     (a/<!! (@k ::b ::a))
     (is (= [:value :done] [@handle (:state (session/status handle))]))
@@ -103,11 +109,13 @@
   (let [handle (start [k ::ping] nil (a/<!! (k ::a ::b)))]
     (dotimes [_ 2]
       (.close ^Closeable handle))
-    (is (= {:reason :entente/incomplete :closed true} (select-keys (ex-data (thrown @handle)) [:reason :closed])))
+    (is (= {:reason :entente/incomplete :closed true}
+           (select-keys (ex-data (thrown @handle)) [:reason :closed])))
     (support/await-exit handle)))
 
 (deftest the-trace-keeps-no-large-payload-alive
   (let [m (a/monitor (s/* (s/-->> ::a ::b)))
-        watch (java.lang.ref.WeakReference. (do (a/>!! (m ::a ::b) (object-array 1)) (a/<!! (m ::a ::b))))]
+        watch (java.lang.ref.WeakReference. (do (a/>!! (m ::a ::b) (object-array 1))
+                                                (a/<!! (m ::a ::b))))]
     (support/await-true #(do (System/gc) (nil? (.get watch))))
     (is (re-find #"put a → b \(a Object\[\]\)" (ex-message (thrown (a/close! (m ::a ::b))))))))

@@ -57,8 +57,10 @@
 (deftest a-fault-stops-everyone-and-garbles-nothing
   (let [random (Random. 7)]
     (doseq [_ (range 4)
-            [fault expected] {:payload :entente/violation :exception :entente/process-failed :loss :entente/deadlock}]
-      (let [{:keys [reason sent taken]} (run-traffic fault (.nextInt random (int (* senders each))))]
+            [fault expected] {:payload :entente/violation :exception :entente/process-failed
+                              :loss :entente/deadlock}]
+      (let [{:keys [reason sent taken]} (run-traffic fault
+                                                     (.nextInt random (int (* senders each))))]
         (is (= expected reason))
         (is (every? int? taken) "nothing forbidden is delivered")
         (is (= (count taken) (count (set taken))) "nothing is doubled")
@@ -70,7 +72,8 @@
        (s/-->> Long ::source (::sink 1))))
 
 (deftest the-monitor-sees-commits-in-their-real-order
-  ;; Each hop is caused by the one before, on another channel and thread, so a late step would be refused.
+  ;; Each hop is caused by the one before, on another channel and thread,
+  ;; so a late step would be refused.
   (is (= 5000 @(start [k ::turns] {:closed true}
                  (let [[one two] (map #(k ::source (sink %)) [0 1])]
                    (a/go-loop []
@@ -87,8 +90,9 @@
         ch (m ::source ::sink)
         persist (fn [f] (or (try (f) (catch InterruptedException _ nil)) (recur f)))
         taken (promise)
+        take-one #(persist (fn [] (first (a/alts!! [ch (async/chan)]))))
         threads [(Thread. ^Runnable #(dotimes [n 3000] (persist (fn [] (a/>!! ch n)))))
-                 (Thread. ^Runnable #(deliver taken (vec (repeatedly 3000 (partial persist (fn [] (first (a/alts!! [ch (async/chan)]))))))))]]
+                 (Thread. ^Runnable #(deliver taken (vec (repeatedly 3000 take-one))))]]
     (run! #(.start ^Thread %) threads)
     (while (not (realized? taken))
       (run! #(.interrupt ^Thread %) threads)

@@ -17,7 +17,8 @@
    :protocols (mapv (fn [protocol] {:automaton (automaton/automaton protocol)}) protocols)})
 
 (defn- expand [runner bindings opts body]
-  `(~runner (config ~(vec (take-nth 2 (rest bindings))) ~opts) (fn ~(vec (take-nth 2 bindings)) ~@body)))
+  `(~runner (config ~(vec (take-nth 2 (rest bindings))) ~opts)
+            (fn ~(vec (take-nth 2 bindings)) ~@body)))
 
 (defmacro session [bindings opts & body]
   (expand `session/run bindings opts body))
@@ -33,8 +34,9 @@
 (defn reason [failure]
   (:reason (ex-data failure)))
 
-(defmacro in-threads-and-go-blocks
-  "Runs body twice, with `spawn`, `put`, `take` and `alts` standing for the blocking and the parking forms."
+(defmacro in-thread-and-go
+  "Runs body twice, with `spawn`, `put`, `take` and `alts` standing for the blocking forms
+  and then for the parking ones."
   [& body]
   `(do (t/testing "in threads"
          ~@(walk/postwalk-replace {'spawn `a/thread 'put `a/>!! 'take `a/<!! 'alts `a/alts!!} body))

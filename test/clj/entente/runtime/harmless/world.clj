@@ -5,7 +5,7 @@
    [clojure.core.async :as async]
    [entente.async :as a])
   (:import
-   (entente.impl.runtime Context)))
+   (entente.impl.runtime.sessions Context)))
 
 (def pool-size 64)
 

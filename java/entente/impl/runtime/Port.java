@@ -1,6 +1,0 @@
-package entente.impl.runtime;
-
-/** What users hold of a channel. It also has core.async's protocols, which Java cannot name. */
-public interface Port {
-  Channel channel();
-}

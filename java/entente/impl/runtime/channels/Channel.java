@@ -1,0 +1,364 @@
+package entente.impl.runtime.channels;
+
+import entente.impl.runtime.channels.WaitQueue.Waiter;
+import java.util.ArrayList;
+import java.util.List;
+
+/**
+ * A core.async channel whose commits can be refused.
+ *
+ * <p>A commit claims its parties and asks the {@link Gate} under the channel's lock, and wakes no
+ * one until the lock is released, so the monitor sees the real order. A channel with no gate
+ * behaves exactly as core.async's does.
+ */
+public final class Channel {
+  /** The result of an operation that did not commit here and now. */
+  public static final Object PENDING = new Object();
+
+  /** Null if the channel is unbuffered. */
+  public final Buffer buffer;
+
+  /** The session in which it was made, or null. */
+  public final Object home;
+
+  private final WaitQueue puts = new WaitQueue();
+  private final WaitQueue takes = new WaitQueue();
+  private Port port;
+
+  /** Its place in a protocol, or null. With monitoring off, it has this and no gate. */
+  private Gate link;
+
+  private Gate gate;
+
+  /** The session whose processes alone can touch it, so that a wait on it can be a deadlock. */
+  private Object privateTo;
+
+  /** The puts that were counted as enqueued at the close, and have not entered the buffer. */
+  private int countedPuts;
+
+  private boolean closed;
+  private boolean used;
+  private boolean enrolled;
+
+  public Channel(Buffer buffer, Object home, boolean isPrivate) {
+    this.buffer = buffer;
+    this.home = home;
+    this.privateTo = isPrivate ? home : null;
+  }
+
+  public void setPort(Port port) {
+    this.port = port;
+  }
+
+  public Port port() {
+    return port;
+  }
+
+  public Gate link() {
+    return link;
+  }
+
+  public Gate gate() {
+    return gate;
+  }
+
+  /** Says that only the processes of the session that made it can touch it. */
+  public synchronized void makePrivate() {
+    privateTo = home;
+  }
+
+  public boolean isPrivateTo(Object session) {
+    return privateTo == session;
+  }
+
+  /**
+   * False, with nothing changed, if the channel has been used.
+   *
+   * @param vouchedFor the session for which the user says that the channel is private, or null
+   */
+  public synchronized boolean linkTo(Gate newLink, boolean monitored, Object vouchedFor) {
+    if (used) {
+      return false;
+    }
+    if (vouchedFor != null) {
+      privateTo = vouchedFor;
+    }
+    link = newLink;
+    gate = monitored ? newLink : null;
+    return true;
+  }
+
+  /** Gives true, false if the channel is closed, or PENDING. */
+  public Object put(Object value, Party putter, Deferred deferred) {
+    if (value == null) {
+      throw new IllegalArgumentException("Can't put nil on channel");
+    }
+    try {
+      synchronized (this) {
+        return putLocked(value, putter, deferred);
+      }
+    } finally {
+      deferred.runDeferred();
+    }
+  }
+
+  /** Gives a value, null if the channel is closed and drained, or PENDING. */
+  public Object take(Party taker, Deferred deferred) {
+    try {
+      synchronized (this) {
+        return takeLocked(taker, deferred);
+      }
+    } finally {
+      deferred.runDeferred();
+    }
+  }
+
+  /** False if the monitor refused this close. */
+  public boolean close(Deferred deferred) {
+    try {
+      synchronized (this) {
+        deferred.closeRefused = false;
+        closeLocked(deferred);
+        return !deferred.closeRefused;
+      }
+    } finally {
+      deferred.runDeferred();
+    }
+  }
+
+  /** Gives a process's result channel its value, unless that is null, and closes it. */
+  public void deliver(Object value, Deferred deferred) {
+    try {
+      synchronized (this) {
+        boolean accepts = value != null && !closed && !isStopped();
+        if (accepts && allows(Action.SEND, value, null, null, deferred)) {
+          buffer.add(value);
+          serveTakers(deferred);
+        }
+        closeLocked(deferred);
+      }
+    } finally {
+      deferred.runDeferred();
+    }
+  }
+
+  public synchronized boolean isClosed() {
+    return closed || isStopped();
+  }
+
+  /** Puts the channel behind a gate that has stopped, unless its own has. */
+  public void stopWith(Gate stopped, Deferred deferred) {
+    synchronized (this) {
+      if (!isStopped()) {
+        gate = stopped;
+      }
+    }
+    releaseWaiters(deferred);
+  }
+
+  public synchronized int unread() {
+    return buffer == null ? 0 : buffer.unread();
+  }
+
+  public synchronized List<Party> waiting(boolean toPut) {
+    List<Party> parties = new ArrayList<>();
+    (toPut ? puts : takes).active().forEach(waiter -> parties.add(waiter.party));
+    return parties;
+  }
+
+  /** Wakes every waiter as if the channel were closed and empty. */
+  public void releaseWaiters(Deferred deferred) {
+    synchronized (this) {
+      wakeAll(puts, Boolean.FALSE, deferred);
+      wakeAll(takes, null, deferred);
+    }
+    deferred.runDeferred();
+  }
+
+  /** True if it has neither waiters to wake nor messages to account for. It will enrol again. */
+  synchronized boolean unenrolIfIdle() {
+    enrolled = puts.purge() + takes.purge() > 0 || unread() > 0;
+    return !enrolled;
+  }
+
+  private Object putLocked(Object value, Party putter, Deferred deferred) {
+    if (closed || isStopped()) {
+      return putter.claim() ? Boolean.FALSE : PENDING;
+    }
+    if (buffer != null && !buffer.isFull()) {
+      if (!putter.claim()) {
+        return PENDING;
+      }
+      if (!allows(Action.SEND, value, putter, null, deferred)) {
+        return Boolean.FALSE;
+      }
+      boolean satisfied = buffer.add(value);
+      serveTakers(deferred);
+      if (satisfied) {
+        closeEarly(deferred);
+      } else {
+        enrol(deferred);
+      }
+      return Boolean.TRUE;
+    }
+    Waiter taker = takes.claimWith(putter);
+    if (taker == null) {
+      return await(putter, value, deferred);
+    }
+    deferred.wakeLater(taker);
+    boolean allowed = allows(Action.SYNC, value, putter, taker.party, deferred);
+    taker.result = allowed ? value : null;
+    return allowed;
+  }
+
+  private Object takeLocked(Party taker, Deferred deferred) {
+    if (isStopped()) {
+      return taker.claim() ? null : PENDING;
+    }
+    if (hasMessage()) {
+      if (!taker.claim()) {
+        return PENDING;
+      }
+      Object value = dequeue(taker, deferred);
+      admitPutters(deferred);
+      for (; countedPuts > 0 && !hasMessage(); countedPuts--) {
+        gate.forgetCounted(deferred);
+      }
+      return value;
+    }
+    Waiter putter = puts.claimWith(taker);
+    if (putter != null) {
+      deferred.wakeLater(putter);
+      boolean allowed = allows(Action.SYNC, putter.offer, putter.party, taker, deferred);
+      putter.result = allowed;
+      return allowed ? putter.offer : null;
+    }
+    if (!closed) {
+      return await(taker, null, deferred);
+    }
+    if (!taker.claim()) {
+      return PENDING;
+    }
+    if (buffer != null) {
+      buffer.flush();
+    }
+    return hasMessage() ? dequeue(taker, deferred) : null;
+  }
+
+  private void closeLocked(Deferred deferred) {
+    if (closed || isStopped()) {
+      return;
+    }
+    if (gate != null && buffer != null) {
+      countWaitingPuts(deferred);
+    }
+    if (!allows(Action.CLOSE, null, null, null, deferred)) {
+      return;
+    }
+    closed = true;
+    if (buffer != null) {
+      if (puts.purge() == 0) {
+        buffer.flush();
+      }
+      serveTakers(deferred);
+      buffer.close();
+    }
+    wakeAll(takes, null, deferred);
+  }
+
+  /** Their messages can still be taken, so to the protocol they come before the close. */
+  private void countWaitingPuts(Deferred deferred) {
+    for (Waiter putter : puts.active()) {
+      if (gate.countEarly(putter.offer, putter.party, deferred) != Gate.EarlySend.COUNTED) {
+        return;
+      }
+      putter.counted = true;
+      countedPuts++;
+    }
+  }
+
+  /** The transducer is done: waiting puts succeed, and their values are dropped. */
+  private void closeEarly(Deferred deferred) {
+    wakeAll(puts, Boolean.TRUE, deferred);
+    closeLocked(deferred);
+  }
+
+  private void serveTakers(Deferred deferred) {
+    Waiter taker;
+    while (hasMessage() && (taker = takes.claim()) != null) {
+      deferred.wakeLater(taker);
+      taker.result = dequeue(taker.party, deferred);
+    }
+  }
+
+  private void admitPutters(Deferred deferred) {
+    Waiter putter;
+    while (!buffer.isFull() && (putter = puts.claim()) != null) {
+      deferred.wakeLater(putter);
+      if (putter.counted) {
+        countedPuts--;
+      }
+      boolean allowed =
+          putter.counted || allows(Action.SEND, putter.offer, putter.party, null, deferred);
+      putter.result = allowed;
+      if (allowed && buffer.add(putter.offer)) {
+        closeEarly(deferred);
+      }
+    }
+  }
+
+  private Object dequeue(Party taker, Deferred deferred) {
+    Object value = buffer.remove();
+    // A promise buffer that was closed empty holds nil, and taking that is no action.
+    return value != null && allows(Action.RECEIVE, null, taker, null, deferred) ? value : null;
+  }
+
+  private Object await(Party party, Object offer, Deferred deferred) {
+    if (!party.mayWait() || !party.isActive()) {
+      return PENDING;
+    }
+    boolean isPut = offer != null;
+    enrol(deferred);
+    // A gate that stopped before the enrolment will not come back to wake this party.
+    if (isStopped()) {
+      return isPut ? putLocked(offer, party, deferred) : takeLocked(party, deferred);
+    }
+    used = true;
+    if (!(isPut ? puts : takes).add(new Waiter(this, party, offer))) {
+      throw new AssertionError(
+          "No more than "
+              + WaitQueue.LIMIT
+              + (isPut ? " pending puts" : " pending takes")
+              + " are allowed on a single channel. Wait for some to finish before starting more.");
+    }
+    return PENDING;
+  }
+
+  private void wakeAll(WaitQueue queue, Object result, Deferred deferred) {
+    for (Waiter waiter = queue.claim(); waiter != null; waiter = queue.claim()) {
+      waiter.result = result;
+      deferred.wakeLater(waiter);
+    }
+  }
+
+  private boolean allows(
+      Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+    used = true;
+    return gate == null || gate.allows(action, payload, actor, peer, deferred);
+  }
+
+  private void enrol(Deferred deferred) {
+    if (gate != null && !enrolled) {
+      enrolled = true;
+      gate.enrol(this, deferred);
+    }
+  }
+
+  private boolean hasMessage() {
+    return buffer != null && buffer.size() > 0;
+  }
+
+  private boolean isStopped() {
+    return gate != null && gate.isStopped();
+  }
+}

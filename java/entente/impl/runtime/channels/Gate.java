@@ -1,0 +1,30 @@
+package entente.impl.runtime.channels;
+
+/**
+ * What a channel asks before each commit. It is all that a channel knows of sessions and monitors.
+ * The channel is locked during each call.
+ */
+public interface Gate {
+  /** What becomes of a put that waits when its channel closes. */
+  enum EarlySend {
+    COUNTED,
+    /** The protocol has no room for it yet, so it is asked again when it enters the buffer. */
+    POSTPONED,
+    REFUSED
+  }
+
+  /** If true, the channel is closed and empty to every party. */
+  boolean isStopped();
+
+  /** The actor is null for a close, and the peer is the taker of a handshake. */
+  boolean allows(Action action, Object payload, Party actor, Party peer, Deferred deferred);
+
+  /** Asks to count a waiting put as enqueued now, ahead of a close. */
+  EarlySend countEarly(Object payload, Party putter, Deferred deferred);
+
+  /** A put that was counted early has been withdrawn, so no one will take its message. */
+  void forgetCounted(Deferred deferred);
+
+  /** The channel has waiters to wake, or messages to account for, if the gate stops. */
+  void enrol(Channel channel, Deferred deferred);
+}

@@ -1,0 +1,208 @@
+package entente.impl.runtime.monitors;
+
+import clojure.lang.ExceptionInfo;
+import clojure.lang.IFn;
+import entente.impl.bridge.Stepper;
+import entente.impl.runtime.channels.Action;
+import entente.impl.runtime.channels.Deferred;
+import entente.impl.runtime.channels.Gate;
+import entente.impl.runtime.channels.Party;
+import entente.impl.runtime.sessions.Context;
+import entente.impl.runtime.sessions.Scope;
+import java.util.function.Supplier;
+
+/**
+ * Steps one protocol's monitor for all of its channels, and tells the scope what it refuses. Its
+ * own lock guards the monitor and the trace.
+ */
+public final class MonitorGuard {
+  public final Scope scope;
+  public final Object automaton;
+  public final Trace trace = new Trace();
+  private final IFn explain;
+  private final IFn describeRefusal;
+
+  /** Null if nothing is left to check. During a recovery, the likeliest of its monitors. */
+  private Stepper monitor;
+
+  /** Null unless an observing monitor is finding its place again. */
+  private Recovery recovery;
+
+  /** A close came too early, which has been reported. The protocol can then no longer end. */
+  private boolean closedEarly;
+
+  /**
+   * @param explain from the monitor, the action's keyword, the port and the payload to a refusal
+   * @param describeRefusal from link, keyword, payload, refusal and the two parties to a failure
+   */
+  public MonitorGuard(
+      Scope scope, Object automaton, Stepper monitor, IFn explain, IFn describeRefusal) {
+    this.scope = scope;
+    this.automaton = automaton;
+    this.monitor = monitor;
+    this.explain = explain;
+    this.describeRefusal = describeRefusal;
+  }
+
+  /** Calls f on the monitor, or gives null if there is none, or no longer one. */
+  public synchronized Object withMonitor(IFn f) {
+    return monitor == null ? null : inMonitor(Context.current(), () -> f.invoke(monitor));
+  }
+
+  /** Whether the protocol may end here. This throws if the protocol itself goes wrong. */
+  public synchronized boolean mayEnd() {
+    return monitor == null
+        || closedEarly
+        || inMonitor(
+            Context.current(), () -> recovery == null ? monitor.accepting() : recovery.mayEnd());
+  }
+
+  /** True if a message in this link's buffer may be one that has been reported already. */
+  public synchronized boolean hasReportedMessage(Link link) {
+    return recovery != null && link.port != null && recovery.ignoresMessage(link.port);
+  }
+
+  /** Frees the monitor. */
+  public synchronized void retire() {
+    if (recovery != null) {
+      recovery.release();
+    } else if (monitor != null) {
+      monitor.release();
+    }
+    monitor = null;
+    recovery = null;
+  }
+
+  synchronized boolean allows(
+      Link link, Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+    if (scope.isStopped()) {
+      return false;
+    }
+    if (monitor == null) {
+      return true;
+    }
+    deferred.inMonitor = true;
+    try {
+      if (!step(link, action, payload, deferred)) {
+        return refuse(link, action, payload, actor, peer, deferred);
+      }
+      return true;
+    } catch (Throwable error) {
+      // The parties are committed and must be woken, so an error in the protocol is a refusal too.
+      boolean goesOn = breach(link, action, payload, error, actor, peer, deferred);
+      retire();
+      return goesOn;
+    } finally {
+      deferred.inMonitor = false;
+    }
+  }
+
+  /** A channel that a session gave out may have no monitor left, and then takes no message. */
+  synchronized boolean allowsAfterEnd(
+      Link link, Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+    if (scope.wasAbandoned()) {
+      return true;
+    } else if (link.port != null && monitor != null) {
+      return allows(link, action, payload, actor, peer, deferred);
+    }
+    return breach(link, action, payload, null, actor, peer, deferred);
+  }
+
+  synchronized Gate.EarlySend countEarly(
+      Link link, Object payload, Party putter, Deferred deferred) {
+    if (monitor == null || !expects(link, Action.SEND, deferred)) {
+      return Gate.EarlySend.POSTPONED;
+    }
+    boolean allowed = allows(link, Action.SEND, payload, putter, null, deferred);
+    return allowed ? Gate.EarlySend.COUNTED : Gate.EarlySend.REFUSED;
+  }
+
+  synchronized void stepIfAllowed(Link link, Action action, Deferred deferred) {
+    if (monitor != null && expects(link, action, deferred)) {
+      allows(link, action, null, null, null, deferred);
+    }
+  }
+
+  private boolean expects(Link link, Action action, Deferred deferred) {
+    try {
+      return inMonitor(deferred, () -> Recovery.expects(monitor, action, link.port));
+    } catch (RuntimeException error) {
+      // The step that follows meets the same error, and reports it.
+      return true;
+    }
+  }
+
+  private boolean step(Link link, Action action, Object payload, Deferred deferred) {
+    if (recovery == null) {
+      if (!monitor.step(action.ordinal(), link.port, payload)) {
+        return false;
+      }
+    } else if (recovery.step(action, link.port, payload)) {
+      followRecovery();
+    } else {
+      return false;
+    }
+    noteStep(link, action, payload, deferred);
+    return true;
+  }
+
+  private void noteStep(Link link, Action action, Object payload, Deferred deferred) {
+    trace.add(link, action, payload);
+    if (scope.waitsOnlyForProtocol()) {
+      deferred.defer(scope::review);
+    }
+  }
+
+  private boolean refuse(
+      Link link, Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+    Object refusal = explain.invoke(monitor, action.keyword, link.port, payload);
+    if (!breach(link, action, payload, refusal, actor, peer, deferred)) {
+      return false;
+    }
+    closedEarly |= action == Action.CLOSE;
+    if (recovery == null) {
+      recovery = new Recovery(monitor);
+    }
+    recovery.repair(action, link.port, payload);
+    followRecovery();
+    noteStep(link, action, payload, deferred);
+    return true;
+  }
+
+  private void followRecovery() {
+    monitor = recovery.likeliest();
+    if (recovery.isOver()) {
+      recovery = null;
+    }
+  }
+
+  /** True if the commit goes ahead all the same. */
+  private boolean breach(
+      Link link,
+      Action action,
+      Object payload,
+      Object refusal,
+      Party actor,
+      Party peer,
+      Deferred deferred) {
+    Object failure = describeRefusal.invoke(link, action.keyword, payload, refusal, actor, peer);
+    if (scope.tolerates((ExceptionInfo) failure, deferred)) {
+      return true;
+    }
+    if (actor != null) {
+      actor.noteRefused();
+    }
+    deferred.closeRefused = action == Action.CLOSE;
+    return false;
+  }
+
+  private static <T> T inMonitor(Deferred deferred, Supplier<T> work) {
+    boolean was = deferred.inMonitor;
+    deferred.inMonitor = true;
+    try {
+      return work.get();
+    } finally {
+      deferred.inMonitor = was;
+    }
+  }
+}

@@ -1,0 +1,421 @@
+package entente.impl.runtime.sessions;
+
+import clojure.lang.ExceptionInfo;
+import entente.impl.runtime.channels.ActiveChannels;
+import entente.impl.runtime.channels.Deferred;
+import java.lang.ref.WeakReference;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.ReentrantLock;
+
+/**
+ * What fails together: a session with its processes, or a bare monitor, and their linked channels.
+ *
+ * <p>A session is over when it has <i>ended</i>, with its work done, or <i>stopped</i>, at a
+ * failure. A channel that outlives an ended session can still stop it, by breaking the protocol.
+ */
+public final class Scope {
+  /** The part of a scope that knows its protocols and its options. */
+  public interface Owner {
+    ExceptionInfo deadlocked();
+
+    ExceptionInfo crashed(Proc process, Throwable cause);
+
+    /** The failure if the session ended now, or null if nothing is owed. */
+    ExceptionInfo unfinished();
+
+    /** True if every protocol may end now, and no message is left unread. */
+    boolean mayEnd();
+
+    /** True if one of these waits is for a timeout, and so will end by itself. */
+    boolean anyTimeout(List<Operation> waits);
+
+    /** Counts a fault and tells the user. It does not throw. */
+    void report(ExceptionInfo fault);
+
+    /** Logs that a process of the failed session cannot be got out of its wait. */
+    void logStuck(Proc process, ExceptionInfo failure);
+
+    /** Called once, as the scope stops or its session ends. */
+    void finished();
+
+    /** Frees the monitors. */
+    void release();
+  }
+
+  public final ActiveChannels channels = new ActiveChannels();
+
+  /** Opens when the session has ended or stopped. */
+  public final CountDownLatch over = new CountDownLatch(1);
+
+  /** A session's configuration; null for a bare monitor. */
+  public final Object config;
+
+  public final Mode mode;
+
+  final ProcessTable processes = new ProcessTable();
+
+  /** Null without the :n option. */
+  final Headcount headcount;
+
+  private final Standstill standstill = new Standstill(this);
+  private final FirstFailure first = new FirstFailure();
+  private final AtomicBoolean finished = new AtomicBoolean();
+  private final AtomicBoolean loggedStuck = new AtomicBoolean();
+  private final ReentrantLock reporting = new ReentrantLock();
+
+  private Owner owner;
+  private Scope parent;
+  private Class<?> bodyClass;
+  private Set<?> awaitedPlaces = Set.of();
+  private WeakReference<Scope> weakSelf;
+  private boolean enclosed;
+  private boolean vouchedFor;
+  private volatile boolean reported;
+  private volatile boolean stopped;
+  private volatile boolean ended;
+  private volatile boolean abandoned;
+  private volatile boolean bodyDone;
+  private volatile boolean hasServices;
+  private volatile boolean hasFaults;
+  private volatile boolean hasCrashed;
+
+  /** The first exception in a process, in a mode that does not stop at it. */
+  private volatile ExceptionInfo crash;
+
+  public Scope(Object config, Mode mode, Number threads) {
+    this.config = config;
+    this.mode = mode;
+    this.headcount = threads == null ? null : new Headcount(this::deadlock, threads.longValue());
+  }
+
+  /** A bare monitor's scope that has failed already. */
+  public static Scope stoppedBy(ExceptionInfo failure) {
+    Scope scope = new Scope(null, Mode.ENFORCE, null);
+    scope.first.offer(failure, System.nanoTime());
+    scope.reported = true;
+    scope.stopped = true;
+    return scope;
+  }
+
+  public void setOwner(Owner owner) {
+    this.owner = owner;
+  }
+
+  /**
+   * Sets a session up, before its first process starts.
+   *
+   * @param parent the session that it runs inside, or null
+   * @param provedClosed the checker found that no outsider can touch a channel that it makes
+   * @param vouchedFor the user says so
+   * @param awaitedPlaces see {@link #mustWaitFor}
+   */
+  public void begin(
+      Object body, Scope parent, boolean provedClosed, boolean vouchedFor, Set<?> awaitedPlaces) {
+    this.bodyClass = body.getClass();
+    this.parent = parent;
+    this.enclosed = provedClosed || vouchedFor;
+    this.vouchedFor = vouchedFor;
+    this.awaitedPlaces = awaitedPlaces;
+  }
+
+  public Owner owner() {
+    return owner;
+  }
+
+  public boolean isStopped() {
+    return stopped;
+  }
+
+  public boolean hasEnded() {
+    return ended;
+  }
+
+  /** True if it ended because its body threw, in a mode that does not stop the other processes. */
+  public boolean wasAbandoned() {
+    return abandoned;
+  }
+
+  /** True if no outsider can touch a channel that is made in this session now. */
+  public boolean isEnclosed() {
+    return enclosed && !stopped;
+  }
+
+  /** The live processes, oldest first. */
+  public List<Proc> processes() {
+    return processes.list();
+  }
+
+  /** Blocks until the session is over. */
+  public void awaitEnd() throws InterruptedException {
+    if (mode == Mode.ENFORCE) {
+      if (over.getCount() > 0) {
+        over.await();
+      }
+      return;
+    }
+    while (over.getCount() > 0 && !over.await(1, TimeUnit.SECONDS)) {
+      // Under core.async, the caller would not be held up by those that an exception has stranded.
+      if (hasCrashed && bodyDone) {
+        standstill.ifStranded(this::abandon);
+      }
+    }
+  }
+
+  /** The first failure of a stopped scope. The first call also reports it. */
+  public ExceptionInfo failure() {
+    Proc caller = Context.current().process;
+    if (caller != null) {
+      caller.carryOn();
+    }
+    ExceptionInfo failure =
+        first.settle(
+            (before, now) -> processes().stream().anyMatch(it -> it.mayBeUnwinding(before, now)));
+    if (!reported && reporting.tryLock()) {
+      try {
+        if (!reported) {
+          reported = true;
+          owner.report(failure);
+        }
+      } finally {
+        reporting.unlock();
+      }
+    }
+    return failure;
+  }
+
+  /**
+   * The failure for the session's caller. By then it has been reported, and no process that waited
+   * can still take a message from a shared channel.
+   */
+  public ExceptionInfo finalFailure() {
+    ExceptionInfo failure = failure();
+    reporting.lock();
+    reporting.unlock();
+    Shutdown.awaitWithdrawals(this);
+    return failure;
+  }
+
+  /** Stops the scope, in any mode, and wakes all who wait. The caller holds no lock. */
+  public void fail(ExceptionInfo failure) {
+    if (!ended) {
+      stop(failure, System.nanoTime());
+      wakeEveryone();
+    }
+  }
+
+  /** Like {@link #fail}, for a fault that has been reported already. */
+  public void failReported(ExceptionInfo failure) {
+    reported = true;
+    fail(failure);
+  }
+
+  /** Stops the scope at a breach of its protocol, or only reports that. The caller has no lock. */
+  public void breach(ExceptionInfo failure) {
+    Context context = Context.current();
+    tolerates(failure, context);
+    context.runDeferred();
+  }
+
+  /** Ends the session at once, and lets its processes run on as they would in core.async. */
+  public void abandon() {
+    abandoned = true;
+    end();
+  }
+
+  /** Decides on a breach at once, under the caller's locks, and defers the rest. */
+  public boolean tolerates(ExceptionInfo failure, Deferred deferred) {
+    if (mode == Mode.ENFORCE) {
+      stop(firstCause(failure, Context.current().process), System.nanoTime());
+      deferred.defer(this::wakeEveryone);
+      return false;
+    }
+    hasFaults = true;
+    deferred.defer(() -> owner.report(failure));
+    return true;
+  }
+
+  private ExceptionInfo firstCause(ExceptionInfo breach, Proc process) {
+    Throwable thrown = process == null ? null : process.unwinding;
+    if (thrown == null || Failures.isFailure(thrown)) {
+      return breach;
+    }
+    ExceptionInfo cause = owner.crashed(process, thrown);
+    cause.addSuppressed(breach);
+    return cause;
+  }
+
+  void crash(Proc process, Throwable cause, long thrownAt) {
+    if (mode == Mode.ENFORCE) {
+      if (first.isOpenTo(thrownAt)) {
+        ExceptionInfo failure = owner.crashed(process, cause);
+        // The process's own exception is printed, or thrown by its session.
+        Failures.claimReport(failure);
+        stop(failure, thrownAt);
+        wakeEveryone();
+      }
+    } else if (!stopped) {
+      hasFaults = true;
+      hasCrashed = true;
+      if (mode == Mode.OBSERVE) {
+        ExceptionInfo failure = owner.crashed(process, cause);
+        crash = crash == null ? failure : crash;
+        owner.report(failure);
+      }
+      abandoned |= process.isBody() && process.session == this;
+    }
+  }
+
+  /** No process can go on. Only :enforce throws for that if the body already has its value. */
+  void deadlock() {
+    if (stopped || ended) {
+      return;
+    }
+    ExceptionInfo failure = owner.deadlocked();
+    if (crash != null) {
+      failure.addSuppressed(crash);
+    }
+    if (mode == Mode.ENFORCE || !bodyDone) {
+      fail(failure);
+    } else if (claimFinish()) {
+      owner.report(failure);
+      completeEnd();
+    }
+  }
+
+  /** A process has begun to wait, or has ended, which takes this much off the counts. */
+  void processWaits(long weight) {
+    long counts = processes.change(-weight);
+    if (ProcessTable.noneBusy(counts) || ProcessTable.noneUnblocked(counts)) {
+      standstill.examine(counts);
+    }
+  }
+
+  /** Looks again at whether the session can end, since an outsider has moved its protocol on. */
+  public void review() {
+    standstill.examine(processes.counts());
+  }
+
+  public boolean waitsOnlyForProtocol() {
+    return bodyDone && !ended && ProcessTable.noneBusy(processes.counts());
+  }
+
+  void remove(Proc process) {
+    if (process.isBody()) {
+      bodyDone = true;
+      if (abandoned) {
+        end();
+      }
+    }
+    int left = processes.remove(process);
+    if (left > 0) {
+      processWaits(ProcessTable.UNBLOCKED + ProcessTable.BUSY);
+    } else if (left == 0 && !stopped && !ended) {
+      // An early end that follows an exception is no mistake of its own.
+      ExceptionInfo unfinished = mode == Mode.OFF || hasCrashed ? null : owner.unfinished();
+      if (unfinished != null) {
+        breach(unfinished);
+      }
+      end();
+      // Where outsiders may hold channels, those stay monitored until the collector frees them.
+      if (enclosed && !hasServices) {
+        owner.release();
+      }
+    }
+  }
+
+  void end() {
+    if (!stopped && claimFinish()) {
+      completeEnd();
+    }
+  }
+
+  private boolean claimFinish() {
+    if (finished.getAndSet(true)) {
+      return false;
+    }
+    owner.finished();
+    return true;
+  }
+
+  private void completeEnd() {
+    ended = true;
+    over.countDown();
+  }
+
+  private void stop(ExceptionInfo failure, long time) {
+    if (isSession() && !ended) {
+      Failures.claimReport(failure);
+    }
+    first.offer(failure, time);
+    claimFinish();
+    stopped = true;
+  }
+
+  private void wakeEveryone() {
+    over.countDown();
+    Shutdown.begin(this);
+    owner.release();
+  }
+
+  void reportStuck(Proc process) {
+    if (!loggedStuck.getAndSet(true)) {
+      owner.logStuck(process, failure());
+    }
+  }
+
+  boolean hasReportedFailure() {
+    return reported;
+  }
+
+  void noteService() {
+    hasServices = true;
+  }
+
+  /** The user's word that only processes use the channels cannot have meant a service's. */
+  boolean mayDetectDeadlock() {
+    return !(vouchedFor && hasServices);
+  }
+
+  /** True if the processes may be running code that the checker did not explore. */
+  boolean mayHaveLeftProof() {
+    return !vouchedFor && (hasFaults || mode == Mode.OFF);
+  }
+
+  /**
+   * True for a process that was started here and may act on a protocol that is not monitored. No
+   * monitor can then say whether that protocol may end, but the proof says that the process will.
+   */
+  boolean mustWaitFor(String place) {
+    return !awaitedPlaces.isEmpty() && awaitedPlaces.contains(place);
+  }
+
+  /** True if this is the other session, or runs inside it. */
+  boolean isWithin(Scope other) {
+    return this == other || parent != null && parent.isWithin(other);
+  }
+
+  Class<?> bodyClass() {
+    return bodyClass;
+  }
+
+  boolean isSession() {
+    return config != null;
+  }
+
+  boolean tracksParties() {
+    return !isSession() || headcount != null;
+  }
+
+  WeakReference<Scope> weakly() {
+    WeakReference<Scope> known = weakSelf;
+    if (known == null) {
+      known = new WeakReference<>(this);
+      weakSelf = known;
+    }
+    return known;
+  }
+}

@@ -1,0 +1,86 @@
+package entente.impl.runtime.sessions;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/** Decides what it means that all of a session's processes wait: its end, a deadlock or neither. */
+final class Standstill {
+  /** core.async forgets a timeout just before it closes it, so a wait must outlast that moment. */
+  private static final int TIMEOUT_MILLISECONDS = 5;
+
+  /** How long an outsider that the checker did not foresee gets to show itself. */
+  private static final int OUTSIDER_MILLISECONDS = 1000;
+
+  private final Scope scope;
+  private final AtomicBoolean endPending = new AtomicBoolean();
+
+  Standstill(Scope scope) {
+    this.scope = scope;
+  }
+
+  void examine(long counts) {
+    if (scope.isStopped() || scope.hasEnded()) {
+      return;
+    }
+    if (ProcessTable.noneBusy(counts) && scope.owner().mayEnd()) {
+      if (scope.processes.onForeignPorts.get() > 0) {
+        if (!endPending.getAndSet(true)) {
+          Clock.after(TIMEOUT_MILLISECONDS, this::endUnlessTimeout);
+        }
+      } else if (ProcessTable.noneBusy(scope.processes.counts())) {
+        scope.end();
+      }
+    } else if (ProcessTable.noneUnblocked(counts) && scope.mayDetectDeadlock()) {
+      if (scope.mayHaveLeftProof()) {
+        ifStillWaiting(waits(), OUTSIDER_MILLISECONDS, scope::deadlock);
+      } else {
+        scope.deadlock();
+      }
+    }
+  }
+
+  /** Calls {@code then} soon, if every process waits and none of them for a timeout. */
+  void ifStranded(Runnable then) {
+    List<Operation> waits = waits();
+    if (waits != null && !scope.owner().anyTimeout(waits)) {
+      ifStillWaiting(waits, TIMEOUT_MILLISECONDS, then);
+    }
+  }
+
+  private void endUnlessTimeout() {
+    endPending.set(false);
+    ifStranded(
+        () -> {
+          if (ProcessTable.noneBusy(scope.processes.counts()) && scope.owner().mayEnd()) {
+            scope.end();
+          }
+        });
+  }
+
+  /** A process that moves meanwhile has the session examined again when it next waits or ends. */
+  private static void ifStillWaiting(List<Operation> waits, int milliseconds, Runnable then) {
+    if (waits != null) {
+      Clock.after(
+          milliseconds,
+          () -> {
+            if (waits.stream().allMatch(Operation::isWaiting)) {
+              then.run();
+            }
+          });
+    }
+  }
+
+  /** What each process waits in, or null if one of them is running. */
+  private List<Operation> waits() {
+    List<Operation> waits = new ArrayList<>();
+    for (Proc process : scope.processes()) {
+      Operation operation = process.waiting;
+      if (operation == null) {
+        return null;
+      }
+      waits.add(operation);
+    }
+    return waits;
+  }
+}
