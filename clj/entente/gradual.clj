@@ -14,7 +14,7 @@
 (def ^:private session-form (lazy/resolved 'entente.impl.gradual.syntax/session))
 (def ^:private check-form (lazy/resolved 'entente.impl.gradual.syntax/check))
 (def ^:private defn-form (lazy/resolved 'entente.impl.gradual.syntax/followable-defn))
-(def ^:private explanation (lazy/resolved 'entente.impl.gradual.explain/anything))
+(def ^:private explanation (lazy/resolved 'entente.impl.tools.explain/text))
 
 (defmacro session
   "Checks `body` against the protocols, runs it, waits for its processes, and

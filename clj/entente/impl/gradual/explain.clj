@@ -3,8 +3,7 @@
   and what would remove it."
   (:require
    [clojure.string :as str]
-   [entente.impl.gradual.describe :as describe]
-   [entente.impl.support.lazy :as lazy]))
+   [entente.impl.gradual.describe :as describe]))
 
 (set! *warn-on-reflection* true)
 
@@ -138,18 +137,13 @@
   (str/join "\n" (lines (update report :findings (partial filter #(= :always (:certainty %))))
                         (filter #(= :rejected (:status %)) (:actions report)))))
 
-(def ^:private lint-result? (lazy/resolved 'entente.impl.tools.lint.explain/result?))
-(def ^:private lint-text (lazy/resolved 'entente.impl.tools.lint.explain/text))
+(defn report? [x]
+  (and (map? x) (keyword? (:verdict x)) (contains? x :actions)))
 
-(defn anything
-  "The text for whatever `g/explain` is given."
-  [x]
-  (cond
-    (instance? Throwable x) (let [causes (take-while some? (iterate ex-cause x))
-                                  ours? #(let [reason (:reason (ex-data %))]
-                                           (and (keyword? reason) (= "entente" (namespace reason))))]
-                              (or (some-> (first (filter ours? causes)) ex-message) (str (last causes))))
-    (and (map? x) (keyword? (:verdict x)) (contains? x :actions)) (text x)
-    (@lint-result? x) (@lint-text x)
-    :else (throw (IllegalArgumentException.
-                   (str "g/explain takes a report, a lint result or an exception, not " (if (nil? x) "nil" (.getName (class x))))))))
+(defn exception-text
+  "The message of the first of Entente's exceptions among the causes, or else the root cause."
+  [thrown]
+  (let [causes (take-while some? (iterate ex-cause thrown))
+        ours? #(let [reason (:reason (ex-data %))]
+                 (and (keyword? reason) (= "entente" (namespace reason))))]
+    (or (some-> (first (filter ours? causes)) ex-message) (str (last causes)))))

@@ -1,10 +1,9 @@
 (ns entente.impl.gradual.proof
   "Checks a session's source, and says how to run it and for how long that holds."
   (:require
+   [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.analysis.channels :as channels]
-   [entente.impl.frontend.analysis.code :as code]
    [entente.impl.frontend.analysis.globals :as globals]
-   [entente.impl.frontend.analysis.precision :as precision]
    [entente.impl.frontend.analysis.types :as t]
    [entente.impl.frontend.analysis.value :as v]
    [entente.impl.gradual.explain :as explain]
@@ -26,31 +25,22 @@
           (:in-protocol (:unit group)))
     (mapv (constantly v/anything) (:captures group))))
 
-(defn- analyse-once [job]
-  (assoc (precision/analyse job) :job job))
-
-(defn- vars-read [found]
-  (:vars @(:notes (:analysis found))))
-
-(defn- read-data? [found]
-  (not-every? fn? (vals (vars-read found))))
-
 (defn- analyse
   "What a var holds may prove something, since a proof is made again when that changes. But it may
-  yet be set. So if every run fails, the body is checked again with such vars unknown. That result
+  yet be set. So if every run fails, the body is checked again with such vars unknown. That checked
   stands if it fails too, or if the body runs code that could set them."
   [job]
-  (let [found (analyse-once job)
-        fails? (:rejected (:result found))]
-    (if (and (:session? job) fails? (read-data? found))
-      (let [wary (analyse-once (assoc job :unknown-data? true))]
+  (let [analysed (analysis/analyse job)
+        fails? (:rejected (:checked analysed))]
+    (if (and (:session? job) fails? (:read-data? analysed))
+      (let [wary (analysis/analyse (assoc job :unknown-data? true))]
         (cond
-          (:rejected (:result wary)) found
-          (:unknown-code? (:flags @(:notes (:analysis found))))
-          (assoc wary :rests-on-vars? true :first-vars (vars-read found))
+          (:rejected (:checked wary)) analysed
+          (:unknown-code? analysed)
+          (assoc wary :rests-on-vars? true :vars (merge (:vars analysed) (:vars wary)))
 
-          :else (assoc found :rests-on-vars? true)))
-      (assoc found :rests-on-vars? (and (not fails?) (read-data? found))))))
+          :else (assoc analysed :rests-on-vars? true)))
+      (assoc analysed :rests-on-vars? (and (not fails?) (:read-data? analysed))))))
 
 (defn check
   "The report of `g/check`."
@@ -64,32 +54,20 @@
                              :session? (boolean (seq automata))
                              :follow-plain? (if (seq automata) true :all)}))))
 
-(defn- protocol-config [{:keys [result links channels] :as found} index automaton]
-  (let [elide? (report/elided? found index)
-        escaped (set (for [id (precision/escaped-channels found)
+(defn- protocol-config [{:keys [checked links channels] :as analysed} index automaton]
+  (let [elide? (report/elided? analysed index)
+        escaped (set (for [id (:escaped-channels analysed)
                            :let [{:keys [protocol from to]} (some-> (:link (channels id)) links)]
                            :when (= index protocol)]
                        [from to]))]
     {:automaton automaton
      :plan (when elide?
-             (into {} (for [{:keys [link mode]} (:plan result)
+             (into {} (for [{:keys [link mode]} (:plan checked)
                             :let [{:keys [protocol from to]} (links link)]
                             :when (= index protocol)]
                         [[from to] (keyword mode)])))
-     :residual (when elide? (get (:residuals result) index))
-     :private? (when (report/followed? found index) (fn [from to] (not (escaped [from to]))))}))
-
-(defn- private-makers
-  "The numbers of the body's calls whose channels no outsider can touch."
-  [{:keys [result channels job analysis] :as found}]
-  (when (:complete result)
-    (let [exposed (concat (:loose-makers @(:notes analysis))
-                          (map (comp :maker :origin :site channels) (precision/escaped-channels found))
-                          (for [[group] (report/lost-code found)
-                                :when (identical? (:root (:unit group)) (:root (:unit (:group job))))
-                                instruction (code/instructions group)]
-                            (:maker instruction)))]
-      (into #{} (comp (keep :maker) (remove (set exposed))) (code/instructions (:group job))))))
+     :residual (when elide? (get (:residuals checked) index))
+     :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))
 
 (defn- fits
   "The test of whether a proof made for `job` serves other options and locals."
@@ -111,21 +89,21 @@
 (defn- awaited-places
   "Where the processes start that may act on a protocol, if one of those is not monitored whole.
   A process that no macro starts has no place."
-  [{:keys [job actors] :as found}]
-  (when (some #(report/elided? found %) (range (count (:automata job))))
+  [{:keys [job actors] :as analysed}]
+  (when (some #(report/elided? analysed %) (range (count (:automata job))))
     (into #{}
           (map (fn [{:keys [file line] :as origin}]
                  (when ('#{go io-thread thread} (some-> origin :args first :const :simple-name))
                    (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
           actors)))
 
-(defn- rejection [summary found]
+(defn- rejection [summary analysed]
   (let [text (explain/rejection summary)
         marked-static? (some #(and (= :static (:mark %)) (= :rejected (:status %)))
                              (:actions summary))]
     {:rejection #(ex-info text {:reason :entente/rejected :report summary})
      :marked-static? marked-static?
-     :rests-on-vars? (:rests-on-vars? found)}))
+     :rests-on-vars? (:rests-on-vars? analysed)}))
 
 (defn- prove [group automata opts captured vague?]
   (let [job {:group group
@@ -133,21 +111,20 @@
              :automata automata
              :opts opts
              :session? true}
-        found (analyse job)
-        {:keys [verdict complete?] :as summary} (report/report found)
-        {:keys [buffers flags]} @(:notes (:analysis found))
-        closed? (and complete? (not (:unknown-code? flags)))]
+        analysed (analyse job)
+        {:keys [verdict complete?] :as summary} (report/report analysed)
+        closed? (and complete? (not (:unknown-code? analysed)))]
     (merge {:automata automata
-            :vars (vec (merge (:first-vars found) (vars-read found)))
-            :fits? (fits job buffers (not-empty (map some? captured)) vague?)
+            :vars (vec (:vars analysed))
+            :fits? (fits job (:buffers analysed) (not-empty (map some? captured)) vague?)
             :config (session/prepare
                       {:place (:place summary)
                        :closed? closed?
-                       :private (when-not closed? (private-makers found))
-                       :awaited (awaited-places found)
-                       :protocols (vec (map-indexed #(protocol-config found %1 %2) automata))})}
+                       :private (when-not closed? (:private-makers analysed))
+                       :awaited (awaited-places analysed)
+                       :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected verdict)
-             (rejection summary found)))))
+             (rejection summary analysed)))))
 
 (def ^:private exact-proofs
   "After this many, a form's locals are taken to be data that differs on each run."

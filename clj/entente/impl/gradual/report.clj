@@ -1,19 +1,13 @@
 (ns entente.impl.gradual.report
-  "Puts what the checker found, in ids, and what the analysis noted on the way
-  into the report that `g/check` returns. Marks are applied here."
+  "Turns the result of the analysis into the report that `g/check` returns.
+
+  The checker's ids become places, roles and payloads. The marks g/static and g/dynamic are applied
+  here too: they decide whether an operation that is not proved is cast or rejected."
   (:require
-   [entente.impl.frontend.analysis.channels :as channels]
-   [entente.impl.frontend.analysis.code :as code]
-   [entente.impl.frontend.analysis.globals :as globals]
-   [entente.impl.frontend.analysis.precision :as precision]
-   [entente.impl.frontend.analysis.value :as v]
    [entente.impl.gradual.describe :as describe]
    [entente.impl.spec.automaton :as automaton]))
 
 (set! *warn-on-reflection* true)
-
-(defn- notes [found]
-  @(:notes (:analysis found)))
 
 (defn- place [{:keys [origin]}]
   {:file (:file origin) :line (:line origin)})
@@ -32,38 +26,18 @@
       payload (assoc :payload (describe/value (payloads payload)))
       (and channel (not link)) (assoc :channel (describe/channel (place (:site (channels channel))))))))
 
-(defn- trace [found steps]
-  (mapv #(event found %) steps))
+(defn- trace [analysed steps]
+  (mapv #(event analysed %) steps))
 
 (defn- expected [moves]
   (mapv #(update % :type keyword) moves))
 
-(defn- finding [found {:keys [kind certainty sites] :as raw}]
+(defn- finding [analysed {:keys [kind certainty sites] :as raw}]
   {:kind (keyword kind)
    :certainty (keyword certainty)
-   :trace (trace found (:trace raw))
-   :sites (vec (distinct (for [id sites :let [site ((:sites found) id)]] (assoc (place site) :op (:op site)))))
+   :trace (trace analysed (:trace raw))
+   :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]] (assoc (place site) :op (:op site)))))
    :expected (expected (:expected raw))})
-
-(defn lost-code
-  "The code that outsiders may run, each with the mark that it went under."
-  [found]
-  (concat (:lost-code (notes found))
-          (when (seq (precision/escaped-channels found))
-            (for [group (v/leaves #(cond-> %1 (:group %2) (conj (:group %2))) #{} (:payloads found))]
-              [group nil]))))
-
-(defn- escapes
-  "Where a channel or a `k` really went out of sight."
-  [found]
-  (let [channels (precision/escaped-non-cells found)
-        protocols (set (:protocols (:escaped (:result found))))
-        linked (:linked (notes found))]
-    (for [{:keys [things why] :as escape} (:escapes (notes found))
-          :let [real (filter (fn [[kind id]] ((if (= :channel kind) channels protocols) id)) things)]
-          :when (and (seq real) (not= :returned why))]
-      (assoc escape :linked? (boolean (some (fn [[kind id]] (or (= :protocol kind) (linked id) (:link ((:channels found) id))))
-                                            real))))))
 
 (defn- action [{:keys [op mark] :as site} link reason]
   (let [reason (if (= :dynamic mark) :marked reason)]
@@ -76,49 +50,23 @@
       reason (assoc :reason reason)
       mark (assoc :mark mark))))
 
-(defn- explored-actions [{:keys [result sites links] :as found}]
-  (let [always-refused (set (for [{:keys [kind certainty] :as raw} (:findings result)
-                                  :when (and (:rejected result) (= "violation" kind) (= "always" certainty))
+(defn- explored-actions [{:keys [checked sites links] :as analysed}]
+  (let [always-refused (set (for [{:keys [kind certainty] :as raw} (:findings checked)
+                                  :when (and (:rejected checked) (= "violation" kind) (= "always" certainty))
                                   id (:sites raw)]
                               id))]
-    (for [{:keys [site link doubt] :as raw} (:sites result)
+    (for [{:keys [site link doubt] :as raw} (:sites checked)
           :when (and site link)
-          :let [entry (action (sites site) (links link) (if (:complete result) (keyword doubt) :budget))]]
+          :let [entry (action (sites site) (links link) (if (:complete checked) (keyword doubt) :budget))]]
       (cond-> entry
         (and doubt (always-refused site) (not= :dynamic (:mark entry))) (assoc :status :rejected)
-        (and doubt (seq (:trace raw))) (assoc :trace (trace found (:trace raw)) :expected (expected (:expected raw)))))))
-
-(defn- named-pair [origin]
-  (let [[from to] (map channels/role-name (:pair origin))]
-    (when (and from to) {:from from :to to})))
-
-(defn- written-sites
-  "The channel operations written in `group` and in the functions that it names."
-  [found group mark]
-  (for [reached (globals/reachable (:analysis found) group)
-        instruction (code/instructions reached)
-        :let [op (code/operation instruction)]
-        :when (and op (not (:model? instruction)))]
-    {:origin instruction :op op :mark (or (:mark instruction) mark)}))
+        (and doubt (seq (:trace raw))) (assoc :trace (trace analysed (:trace raw)) :expected (expected (:expected raw)))))))
 
 (defn- unexplored-actions
-  "Operations that may reach a linked channel though the checker never saw them do so."
-  [{:keys [result job sites] :as found} escaped]
-  (let [complete? (:complete result)
-        explored (into #{} (comp (keep :site) (map (comp :origin sites))) (:sites result))]
-    (for [site (cond
-                 (empty? (:automata job)) nil
-                 (not complete?) (concat (remove (comp explored :origin) (written-sites found (:group job) nil))
-                                         (for [instruction (code/instructions (:group job))
-                                               :when (and (= :static (:mark instruction)) (:tail? instruction))]
-                                           {:origin instruction :op :call :mark :static}))
-                 (or (some :linked? escaped) (some #(= "escaped" (:doubt %)) (:sites result)))
-                 (concat (:loose-sites (notes found))
-                         (mapcat (fn [[group mark]] (written-sites found group mark)) (lost-code found))
-                         (for [escape escaped :when (and (:linked? escape) (= :static (:mark escape)))]
-                           (assoc escape :op :call))))
-          :when (:origin site)]
-      (action site (named-pair (:origin site)) (if complete? :escaped :budget)))))
+  "The operations that the checker did not get to. None of them is proved."
+  [{:keys [checked unexplored]}]
+  (for [site unexplored]
+    (action site (:link site) (if (:complete checked) :escaped :budget))))
 
 (def ^:private gravity {:proved 0 :cast 1 :rejected 2})
 
@@ -131,58 +79,61 @@
 
 (defn followed?
   "True if the checker saw all that is done with the `k` of this protocol."
-  [{:keys [result]} protocol]
-  (and (:complete result) (not-any? #{protocol} (:protocols (:escaped result)))))
+  [{:keys [checked]} protocol]
+  (and (:complete checked) (not-any? #{protocol} (:protocols (:escaped checked)))))
 
 (defn elided?
   "True if the checker's plan is used. A session that may end early, or leave a
   process behind, keeps its whole monitor, which alone can say who still owes what."
-  [{:keys [result job actors may-leave-actor?] :as found} protocol]
-  (and (followed? found protocol)
+  [{:keys [checked job actors may-leave-actor?] :as analysed} protocol]
+  (and (followed? analysed protocol)
        (not (false? (:elide (:opts job))))
        (not (and may-leave-actor? (seq actors)))
-       (not-any? #(#{"incomplete" "leak"} (:kind %)) (:findings result))))
+       (not-any? #(#{"incomplete" "leak"} (:kind %)) (:findings checked))))
 
-(defn- plan [{:keys [result links] :as found} actions]
-  (let [modes (into {} (map (juxt :link (comp keyword :mode))) (:plan result))]
+(defn- plan [{:keys [checked links] :as analysed} actions]
+  (let [modes (into {} (map (juxt :link (comp keyword :mode))) (:plan checked))]
     (apply merge-with
            #(max-key {:off 0 :track 1 :check 2} %1 %2)
            (into {} (for [{:keys [from to reason]} actions :when (and from (#{:escaped :budget} reason))]
                       [[from to] :check]))
            (for [[id {:keys [protocol from to]}] (map-indexed vector links)]
-             {[from to] (if (elided? found protocol) (modes id :off) :check)}))))
+             {[from to] (if (elided? analysed protocol) (modes id :off) :check)}))))
+
+(defn- escape [site]
+  (assoc (place site) :why (:why site)))
 
 (defn- model
   "What `entente.calculus` needs to show the program."
-  [{:keys [result job sites payloads]}]
-  {:program (:program result)
-   :result (dissoc result :program)
+  [{:keys [checked job sites payloads]}]
+  {:program (:program checked)
+   :result (dissoc checked :program)
    :automata (:automata job)
    :sites (mapv #(assoc (place %) :op (:op %) :mark (:mark %)) sites)
    :describe (comp describe/value payloads)})
 
-(defn report [{:keys [result job] :as found}]
-  (let [escaped (escapes found)
-        actions (one-per-site-and-channel (concat (explored-actions found) (unexplored-actions found escaped)))
-        findings (vec (distinct (map #(finding found %) (:findings result))))
-        locked (places (:locked (notes found)))
-        throws (places (:throws (notes found)))
-        complete? (boolean (and (:complete result) (empty? escaped) (empty? locked) (not-any? (comp #{:escaped} :reason) actions)))
-        followed (:followed (notes found))]
+(defn report
+  "The report for a result of entente.impl.frontend.analysis/analyse."
+  [{:keys [checked escapes followed job] :as analysed}]
+  (let [actions (one-per-site-and-channel (concat (explored-actions analysed) (unexplored-actions analysed)))
+        findings (vec (distinct (map #(finding analysed %) (:findings checked))))
+        locked (places (:locked analysed))
+        throws (places (:throws analysed))
+        complete? (boolean (and (:complete checked) (empty? escapes) (empty? locked) (not-any? (comp #{:escaped} :reason) actions)))]
     (with-meta (cond-> {:verdict (cond
-                                   (or (:rejected result) (some #(= :rejected (:status %)) actions)) :rejected
+                                   (or (:rejected checked) (some #(= :rejected (:status %)) actions)) :rejected
                                    (and complete? (empty? findings) (every? #(= :proved (:status %)) actions)) :proved
                                    :else :cast)
                         :actions actions
                         :findings findings
-                        :plan (plan found actions)
+                        :plan (plan analysed actions)
                         :complete? complete?
-                        :states (:states result)
+                        :states (:states checked)
                         :place (select-keys (:unit (:group job)) [:file :line])
                         :protocols (mapv automaton/label (:automata job))}
-                 (not (:complete result)) (assoc :exhausted? true)
-                 (seq escaped) (assoc :escapes (vec (distinct (map #(assoc (place %) :why (:why %)) escaped))))
+                 (not (:complete checked)) (assoc :exhausted? true)
+                 (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
                  (seq locked) (assoc :locked locked)
                  (seq throws) (assoc :throws throws)
                  (seq followed) (assoc :followed (vec followed)))
-      {:entente/model (model found)})))
+      {:entente/model (model analysed)})))

@@ -2,39 +2,14 @@
   "What the expansions of `entente.gradual`'s macros call. A session whose proof
   still holds starts without loading or running the analysis."
   (:require
+   [entente.impl.frontend.expanded]
    [entente.impl.runtime.session :as session]
-   [entente.impl.spec.role :as role]
    [entente.impl.support.lazy :as lazy])
   (:import
    (clojure.lang Var)
-   (java.util Collections Map WeakHashMap)
    (java.util.concurrent ConcurrentHashMap)))
 
 (set! *warn-on-reflection* true)
-
-(defn indexed-role
-  "`(::worker i)` in a body: a role if its arguments are indices, else a lookup."
-  ([designator x]
-   (if (number? x) (role/role-name designator [x]) (designator x)))
-  ([designator x & more]
-   (if (number? x) (role/role-name designator (into [x] more)) (apply designator x more))))
-
-(defn vouched
-  "`channel`, which call number `maker` made; marked as private if that call is."
-  [private maker channel]
-  (if (contains? private maker) (session/vouch! channel) channel))
-
-(defonce ^:private ^Map sources
-  (Collections/synchronizedMap (WeakHashMap.)))
-
-(defn followable!
-  "Keeps the source of the function that `g/defn` just put in `defined`."
-  [^Var defined chunks classes]
-  (.put sources (.getRawRoot defined) [chunks classes])
-  defined)
-
-(defn source-of [f]
-  (.get sources f))
 
 (def ^:private max-sites 4096)
 

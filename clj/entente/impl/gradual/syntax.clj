@@ -8,6 +8,7 @@
    [entente.impl.frontend.analysis.expand :as expand]
    [entente.impl.frontend.analysis.lower :as lower]
    [entente.impl.frontend.analysis.pure :as pure]
+   [entente.impl.frontend.expanded :as expanded]
    [entente.impl.frontend.go-block :as go-block]
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.frontend.waits :as waits]
@@ -187,4 +188,4 @@
         expansion (expand/expand {:locals env} function)
         {:keys [source classes]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
     `(do ~(with-meta (list 'def fn-name (instrumented env expansion)) (meta form))
-         (runtime/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))
+         (expanded/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))

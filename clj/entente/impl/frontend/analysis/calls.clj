@@ -214,7 +214,7 @@
                           (rule run state args)
                           (call-model run state sym args)))
       (case sym
-        entente.impl.gradual.runtime/indexed-role (indexed-role run state args true)
+        entente.impl.frontend.expanded/indexed-role (indexed-role run state args true)
         entente.gradual/status (flow/give run state v/something)
         (unknown-code run state nil args)))))
 

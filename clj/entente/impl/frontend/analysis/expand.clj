@@ -154,7 +154,7 @@
 (defn- indexed-role
   "`(::worker i)` would be a keyword lookup in plain Clojure."
   [env form]
-  (like form (cons 'entente.impl.gradual.runtime/indexed-role (expand-all env form))))
+  (like form (cons 'entente.impl.frontend.expanded/indexed-role (expand-all env form))))
 
 (defn- expand-role [env form]
   (if (and (seq? form) (keyword? (first form)) (next form))
@@ -175,7 +175,7 @@
 
 (defn- vouched [{:keys [private makers]} maker form]
   (if (and private (channel-makers maker))
-    (like form ['entente.impl.gradual.runtime/vouched private (vswap! makers inc) form])
+    (like form ['entente.impl.frontend.expanded/vouched private (vswap! makers inc) form])
     form))
 
 (defn- expand-kept

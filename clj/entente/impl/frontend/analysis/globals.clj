@@ -12,7 +12,7 @@
    [entente.impl.frontend.analysis.notes :as notes]
    [entente.impl.frontend.analysis.pure :as pure]
    [entente.impl.frontend.analysis.value :as v]
-   [entente.impl.gradual.runtime :as runtime]
+   [entente.impl.frontend.expanded :as expanded]
    [entente.impl.spec.role :as role])
   (:import
    (clojure.lang IRecord LineNumberingPushbackReader Var)
@@ -45,7 +45,7 @@
          "clojure.core" (and (or (pure/names (symbol (name sym))) (models/has? sym) (#{`apply `deref `reduced} sym))
                              (compiled-as? sym f))
          "clojure.string" (and (pure/string-results (symbol (name sym))) (compiled-as? sym f))
-         ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.gradual.runtime")
+         ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
          (some #(str/starts-with? (.getName (class f)) %)
                ["clojure.core.async$" "entente.async$" "entente.gradual$" "entente.impl."])
          false)))
@@ -57,7 +57,7 @@
           (some (fn [[_ found]]
                   (when (and (identical? f (.getRawRoot ^Var found)) (library-fn? (symbol found) f))
                     (symbol found)))
-                (ns-interns library)))
+                (some-> (find-ns library) ns-interns)))
         '[entente.async clojure.core.async]))
 
 (defn- read-definition [^Var found]
@@ -95,7 +95,7 @@
       group)))
 
 (defn- followed [f]
-  (when-let [[chunks classes] (runtime/source-of f)]
+  (when-let [[chunks classes] (expanded/source-of f)]
     (let [group (remembered f #(load-text chunks classes))]
       (closure group (mapv (constantly v/anything) (:captures group))))))
 

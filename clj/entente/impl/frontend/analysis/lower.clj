@@ -67,12 +67,15 @@
                                 :site (e/site-id env form))
                    owner (assoc :owner (e/class-id env owner)))))
 
+(defn- async-in-model? [env sym]
+  (and (:model? env) (symbol? sym) (= "entente.async" (namespace sym))))
+
 (defn- lower-symbol [env sym]
   (let [^Var found (expand/global (:locals env) sym)
         owner (when-not found (some->> (namespace sym) symbol (find-class env)))]
     (cond
       (contains? (:locals env) sym) (e/local env sym)
-      (= "entente.model" (namespace sym)) {:known sym}
+      (or (= "entente.model" (namespace sym)) (async-in-model? env sym)) {:known sym}
       (and found (:model? env)) {:known (symbol found)}
       (and found (:const (meta found))) (e/constant env @found)
       found (coerced env found {:var (symbol found)})
@@ -318,7 +321,7 @@
 
 (defn- lower-seq [env [head & args :as form]]
   (let [^Var found (expand/global (:locals env) head)
-        named (some-> found symbol)
+        named (if (async-in-model? env head) head (some-> found symbol))
         simpler (desugar/simplify form #(some-> (expand/global (:locals env) %) symbol) #(find-class env %))]
     (cond
       (not (identical? simpler form)) (lower env simpler)
@@ -327,7 +330,7 @@
       (= named 'entente.gradual/static) (lower-do (assoc env :mark :static) args)
       (= named 'entente.gradual/dynamic) (do (vreset! (:dynamic? (:unit env)) true)
                                              (lower-do (assoc env :mark :dynamic) args))
-      (= head 'entente.impl.gradual.runtime/vouched) (lower (assoc env :maker (second args)) (last args))
+      (= head 'entente.impl.frontend.expanded/vouched) (lower (assoc env :maker (second args)) (last args))
       (desugar/process? named) (call! env form [{:known named} (closure! env [] [(list* 'fn* [] args)])])
       (and found (.isMacro found) (not (expand/kept-macros named))) (opaque! env form (keys (:locals env)))
       :else (coerced env found (lower-call env form named)))))

@@ -3,7 +3,6 @@
   runs, of the library functions that call back or start processes."
   (:require
    [clojure.walk :as walk]
-   [entente.async]
    [entente.impl.frontend.analysis.async-models :as async-models]
    [entente.impl.frontend.analysis.code :as code]
    [entente.impl.frontend.analysis.core-models :as core-models]
@@ -13,7 +12,8 @@
 (set! *warn-on-reflection* true)
 
 (defn- qualify
-  "In a model, `a/` is entente.async and `m/` another model or an intrinsic."
+  "In a model, `a/` is entente.async and `m/` is another model or an intrinsic. The analysis knows
+  these by name alone, so entente.async need not be loaded."
   [x]
   (if-let [full (and (symbol? x) ({"a" "entente.async" "m" "entente.model"} (namespace x)))]
     (symbol full (name x))

@@ -1,0 +1,40 @@
+(ns entente.impl.frontend.expanded
+  "The functions that the expander writes into a session's body or a g/defn.
+
+  They run with the user's code. They are apart from the rest of the front end so that a session
+  that was compiled ahead of time need not load the analysis."
+  (:require
+   [entente.impl.runtime.session :as session]
+   [entente.impl.spec.role :as role])
+  (:import
+   (clojure.lang Var)
+   (java.util Collections Map WeakHashMap)))
+
+(set! *warn-on-reflection* true)
+
+(defn indexed-role
+  "What `(::worker i)` in a body means: a role if its arguments are numbers, and else a lookup."
+  ([designator x]
+   (if (number? x) (role/role-name designator [x]) (designator x)))
+  ([designator x & more]
+   (if (number? x) (role/role-name designator (into [x] more)) (apply designator x more))))
+
+(defn vouched
+  "Gives back the channel that the body's call number `maker` made. If that number is in the set
+  `private`, it first tells the session that no outsider can touch the channel."
+  [private maker channel]
+  (if (contains? private maker) (session/vouch! channel) channel))
+
+(defonce ^:private ^Map sources
+  (Collections/synchronizedMap (WeakHashMap.)))
+
+(defn followable!
+  "Keeps the lowered code of the function that `g/defn` has just put in the var `defined`."
+  [^Var defined chunks classes]
+  (.put sources (.getRawRoot defined) [chunks classes])
+  defined)
+
+(defn source-of
+  "The [chunks classes] of a function that `g/defn` made, or nil."
+  [f]
+  (.get sources f))
