@@ -54,14 +54,21 @@
     (is (= :cast (:verdict report)))
     (is (= #{[:put "bob" "dave" :order] [:take "bob" "dave" :order]} (set (casts report))))
     (is (= {:proved 6 :cast 2} (frequencies (map :status (:actions report)))))
-    (is (= {["bob" "alice"] :off ["alice" "carol"] :track ["bob" "dave"] :check ["dave" "carol"] :off} (:plan report)))
+    (is (= {["bob" "alice"] :off
+            ["alice" "carol"] :track
+            ["bob" "dave"] :check
+            ["dave" "carol"] :off}
+           (:plan report)))
     (is (:complete? report))))
 
 (deftest relay-passes-when-bob-is-late
   (let [relayed (CountDownLatch. 1)]
     (is (= 3 (g/session [k ::r/relay]
-               (a/thread (a/>!! (k ::r/alice ::r/carol) (a/<!! (k ::r/bob ::r/alice))) (.countDown relayed))
-               (a/thread (a/>!! (k ::r/bob ::r/alice) 1) (.await relayed) (a/>!! (k ::r/bob ::r/dave) 2))
+               (a/thread (a/>!! (k ::r/alice ::r/carol) (a/<!! (k ::r/bob ::r/alice)))
+                         (.countDown relayed))
+               (a/thread (a/>!! (k ::r/bob ::r/alice) 1)
+                         (.await relayed)
+                         (a/>!! (k ::r/bob ::r/dave) 2))
                (a/thread (a/>!! (k ::r/dave ::r/carol) (a/<!! (k ::r/bob ::r/dave))))
                (+ (a/<!! (k ::r/alice ::r/carol)) (a/<!! (k ::r/dave ::r/carol))))))))
 
@@ -76,9 +83,11 @@
                                   (a/thread (try (a/>!! (k ::r/bob ::r/alice) 1)
                                                  (a/>!! (k ::r/bob ::r/dave) 2)
                                                  (finally (.countDown ended))))
-                                  (a/thread (try (a/>!! (k ::r/dave ::r/carol) (a/<!! (k ::r/bob ::r/dave)))
+                                  (a/thread (try (a/>!! (k ::r/dave ::r/carol)
+                                                        (a/<!! (k ::r/bob ::r/dave)))
                                                  (finally (.countDown ended))))
-                                  (+ (a/<!! (k ::r/alice ::r/carol)) (a/<!! (k ::r/dave ::r/carol))))))]
+                                  (+ (a/<!! (k ::r/alice ::r/carol))
+                                     (a/<!! (k ::r/dave ::r/carol))))))]
     (is (= [:entente/violation "bob" "dave" 2] ((juxt :reason :sender :receiver :message) data)))
     (.countDown thrown)
     (is (.await ended 60 TimeUnit/SECONDS) "no thread stays behind")))
@@ -86,12 +95,17 @@
 (deftest static-bob-does-not-compile
   (let [thrown (failure #(load "/rejected/static_bob"))]
     (is (= :entente/rejected (:reason (ex-data thrown))))
-    (is (re-find #"1\. bob → alice \(1\) +static_bob.clj:11, static_bob.clj:10" (ex-message thrown)))
-    (is (re-find #"2\. bob → dave \(2\) +static_bob.clj:13, static_bob.clj:14 +← refused" (ex-message thrown)))
+    (is (re-find #"1\. bob → alice \(1\) +static_bob.clj:11, static_bob.clj:10"
+                 (ex-message thrown)))
+    (is (re-find #"2\. bob → dave \(2\) +static_bob.clj:13, static_bob.clj:14 +← refused"
+                 (ex-message thrown)))
     (is (str/includes? (ex-message thrown) "expected: alice → carol (Long)"))))
 
 (deftest a-violation-in-a-macro-has-the-line-of-the-macro
-  (let [source "(g/session [k ::one]\n (a/go\n (a/alt! [[(k ::p ::q) (read-string \":x\")]] 1))\n (a/<!! (k ::p ::q)))"
+  (let [source (str "(g/session [k ::one]\n"
+                    " (a/go\n"
+                    " (a/alt! [[(k ::p ::q) (read-string \":x\")]] 1))\n"
+                    " (a/<!! (k ::p ::q)))")
         thrown (binding [*ns* (the-ns 'entente.gradual-test)]
                  (failure #(Compiler/load (java.io.StringReader. source) "alt.clj" "alt.clj")))]
     (is (str/includes? (ex-message thrown) "alt.clj:3"))))
@@ -109,10 +123,13 @@
 
 (deftest marks
   (testing "dynamic leaves even a certain fault to run time"
-    (let [run (compiled '(g/session [k ::one] (a/thread (g/dynamic (a/>!! (k ::p ::q) "one"))) (a/<!! (k ::p ::q))))]
+    (let [run (compiled '(g/session [k ::one]
+                           (a/thread (g/dynamic (a/>!! (k ::p ::q) "one")))
+                           (a/<!! (k ::p ::q))))]
       (is (= :entente/violation (reason run))))
     (is (= :entente/incomplete (reason (compiled '(g/session [k ::one] (g/dynamic nil))))))
-    (is (= :entente/deadlock (reason (compiled '(g/session [k ::one] (g/dynamic (a/<!! (k ::p ::q)))))))))
+    (is (= :entente/deadlock
+           (reason (compiled '(g/session [k ::one] (g/dynamic (a/<!! (k ::p ::q)))))))))
   (testing "unmarked, it does not compile"
     (is (= :entente/rejected (reason #(compiled '(g/session [k ::one] nil)))))
     (is (= :entente/rejected (reason #(compiled '(g/session [k ::one] (a/<!! (k ::p ::q))))))))
@@ -127,7 +144,9 @@
                                    (a/thread (g/static (tell)))
                                    (a/<!! (k ::p ::q)))))))
     (is (= :rejected (:verdict (g/check [k ::one] (g/static ((resolve 'anything) k))))))
-    (is (= :rejected (:verdict (g/check [k ::one] (future (g/static (a/>!! (k ::p ::q) 1))) (a/<!! (k ::p ::q))))))))
+    (is (= :rejected (:verdict (g/check [k ::one]
+                                 (future (g/static (a/>!! (k ::p ::q) 1)))
+                                 (a/<!! (k ::p ::q))))))))
 
 (defn fan-out [n takers]
   (g/session [k (::fan n)]
@@ -139,7 +158,8 @@
   (is (= 1 (analyses #(dotimes [_ 3] (is (= [0 1 2] (fan-out 3 3)))))))
   (is (= 1 (analyses #(is (= [0 1] (fan-out 2 2))))))
   (is (= 0 (analyses #(fan-out 3 3))))
-  (is (= :entente/rejected (reason #(fan-out 3 2))) "the proof is keyed on every local that it read"))
+  (is (= :entente/rejected (reason #(fan-out 3 2)))
+      "the proof is keyed on every local that it read"))
 
 (deftest a-rejection-on-entry-comes-before-the-body
   (let [ran (atom false)
@@ -149,7 +169,8 @@
 
 (deftest data-that-differs-on-each-run-is-not-analysed-each-time
   (let [n 1
-        relay (fn [x] (g/session [k (::fan n)] (a/go (a/>! (k ::p (::w 0)) x)) (a/<!! (k ::p (::w 0)))))]
+        relay (fn [x]
+                (g/session [k (::fan n)] (a/go (a/>! (k ::p (::w 0)) x)) (a/<!! (k ::p (::w 0)))))]
     (is (> 12 (analyses #(is (= (range 100) (map relay (range 100)))))))
     (is (= :entente/rejected (reason #(relay "not a Long"))))))
 
@@ -183,7 +204,9 @@
 
 (deftest the-expansion-that-was-analysed-is-compiled
   (reset! expansions 0)
-  (is (= 1 ((compiled '(g/session [k ::one] (a/go (a/>! (k ::p ::q) (differs-each-time))) (a/<!! (k ::p ::q)))))))
+  (is (= 1 ((compiled '(g/session [k ::one]
+                         (a/go (a/>! (k ::p ::q) (differs-each-time)))
+                         (a/<!! (k ::p ::q)))))))
   (is (= 1 @expansions)))
 
 (deftest options
@@ -197,7 +220,10 @@
     (is (= [0 1] (burst {:buffer (fn [_ _] 2)})))
     (is (= :entente/rejected (reason #(burst {:buffer (fn [_ _] 1)}))))
     (is (thrown-with-msg? IllegalArgumentException #":budget" (burst {:budget -1}))))
-  (is (= {["p" "q"] :check} (:plan (g/check [k ::one] {:elide false} (a/go (a/>! (k ::p ::q) 1)) (a/<!! (k ::p ::q)))))))
+  (is (= {["p" "q"] :check} (:plan (g/check [k ::one]
+                                     {:elide false}
+                                     (a/go (a/>! (k ::p ::q) 1))
+                                     (a/<!! (k ::p ::q)))))))
 
 (deftest several-protocols
   (is (= [1 2] (g/session [k ::one, l ::one]
@@ -206,7 +232,9 @@
 
 (deftest start-gives-a-handle
   (let [go-on (CountDownLatch. 1)
-        handle (g/start [k ::one] (a/thread (.await go-on) (a/>!! (k ::p ::q) 1)) (a/<!! (k ::p ::q)))]
+        handle (g/start [k ::one]
+                 (a/thread (.await go-on) (a/>!! (k ::p ::q) 1))
+                 (a/<!! (k ::p ::q)))]
     (is (map? (g/status handle)))
     (.countDown go-on)
     (is (= 1 @handle))))
@@ -266,16 +294,19 @@
     (is (identical? cause (ex-cause (failure #(g/session [k [(s/--> ::p ::q) (s/close ::p ::q)]]
                                                 (let [worker (a/thread (while (a/<!! (k ::p ::q))))]
                                                   (try (a/>!! (k ::p ::q) (fail))
-                                                       (finally (a/close! (k ::p ::q)) (a/<!! worker)))))))))))
+                                                       (finally (a/close! (k ::p ::q))
+                                                                (a/<!! worker)))))))))))
 
 (deftest options-may-be-merged
-  (is (= :entente/timeout (reason #(g/session [] (merge {:closed false} {:timeout 1}) (a/<!! (a/timeout 600000)))))))
+  (is (= :entente/timeout
+         (reason #(g/session [] (merge {:closed false} {:timeout 1}) (a/<!! (a/timeout 600000)))))))
 
 (deftest explanations
   (let [text (with-out-str (g/explain (r/report)))]
     (is (str/includes? text "6 operations proved, 2 cast"))
     (is (str/includes? text "To prove it")))
-  (is (str/includes? (with-out-str (g/explain (g/check [k ::one] (atom (k ::p ::q))))) "mutable or unknown data"))
+  (is (str/includes? (with-out-str (g/explain (g/check [k ::one] (atom (k ::p ::q)))))
+                     "mutable or unknown data"))
   (is (thrown-with-msg? IllegalArgumentException #"takes a report" (g/explain 3)))
   (is (thrown-with-msg? Exception #"macroexpanding" (compiled '(g/session k ::one)))))
 

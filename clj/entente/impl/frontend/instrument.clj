@@ -1,9 +1,10 @@
 (ns entente.impl.frontend.instrument
-  "Adds to users' `try` forms the few calls by which the run time follows them.
+  "Adds a few calls to users' `try` forms, by which the run time can follow them.
 
-  A `finally` that closes a channel notes the exception that is passing through it, so that this is
-  the failure if the protocol refuses the close. A `catch Throwable` lets the error go on that halts
-  a process of a failed session. And a go block says when it is in cleanup."
+  - A `finally` that closes a channel notes the exception that is passing through it. If the
+    protocol refuses the close, that exception becomes the session's failure.
+  - A `catch Throwable` does not swallow the error that halts a process of a failed session.
+  - A go block says when it enters and leaves a `catch` or a `finally`."
   (:import
    (entente.impl.runtime.sessions Context)))
 

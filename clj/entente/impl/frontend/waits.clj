@@ -1,9 +1,9 @@
 (ns entente.impl.frontend.waits
-  "Rewrites the waits in a session's expanded code that its failure could not end otherwise.
+  "Rewrites the waits in a session's expanded code, so that a failure of the session can end them.
 
   core.async's own blocking operations become ones that can be withdrawn. A `.join` becomes a wait
-  that watches the session. So does any wait for a promise, future or latch that the code makes and
-  keeps to itself, since it is then known when no one is left to end that wait."
+  that watches the session. So does a wait for a promise, future or latch that the code makes and
+  keeps to itself, because the session can then tell when no one is left to end that wait."
   (:require
    [clojure.core.async :as async]
    [entente.impl.frontend.analysis.expand :as expand]

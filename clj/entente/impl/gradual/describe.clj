@@ -1,5 +1,7 @@
 (ns entente.impl.gradual.describe
-  "Short texts for places and abstract values."
+  "Words source locations and abstract values briefly, for reports.
+
+  For example, a place becomes \"relay.clj:43\", and an unknown number \"some Long\"."
   (:require
    [clojure.string :as str]
    [entente.impl.frontend.analysis.value :as v]))
@@ -32,7 +34,8 @@
        (:closure :fn) "fn"
        (:lazy :box) "object"
        (cond
-         (not (coll? x)) (let [text (pr-str x)] (if (< 40 (count text)) (str (subs text 0 40) "…") text))
+         (not (coll? x))
+         (let [text (pr-str x)] (if (< 40 (count text)) (str (subs text 0 40) "…") text))
          (zero? (long depth)) "…"
          (map? x) (items (str (when (record? x) (str "#" (.getSimpleName (class x)))) "{")
                          (map (fn [[k part]] (str (inner k) " " (inner part))) x)

@@ -1,6 +1,8 @@
 (ns entente.impl.gradual.explain
-  "Words a report: each finding with its run, and each cast with why it is there
-  and what would remove it."
+  "Puts a report of the checker into words.
+
+  Each finding is shown with its run. Each cast is shown with why it is there, and with what would
+  remove it."
   (:require
    [clojure.string :as str]
    [entente.impl.gradual.describe :as describe]))
@@ -26,17 +28,21 @@
 
 (defn- trace-lines [trace]
   (let [hidden (max 0 (- (count trace) (long shown-steps)))
-        steps (drop hidden (map-indexed (fn [index step] [(inc (long index)) (move step (:payload step)) step]) trace))
-        width (reduce max 1 (map (comp count second) steps))]
+        steps (drop hidden trace)
+        texts (map #(move % (:payload %)) steps)
+        layout (str "    %d. %-" (reduce max 1 (map count texts)) "s  %s%s")
+        line (fn [number text {:keys [at refused?]}]
+               (str/trimr
+                 (format layout number text (str/join ", " at) (if refused? "  ← refused" ""))))]
     (concat (when (pos? hidden) [(str "    … " hidden " earlier steps")])
-            (for [[number text {:keys [at refused?]}] steps]
-              (str/trimr (format (str "    %d. %-" width "s  %s%s") number text (str/join ", " at) (if refused? "  ← refused" "")))))))
+            (map line (iterate inc (inc hidden)) texts steps))))
 
 (defn- expected-lines [{:keys [expected trace]} protocol?]
   (cond
     (seq expected) [(str "    expected: "
                          (str/join ", " (map #(move % (:sort %)) (take 6 expected)))
-                         (when (< 6 (count expected)) (str ", or " (- (count expected) 6) " more")))]
+                         (when (< 6 (count expected))
+                           (str ", or " (- (count expected) 6) " more")))]
     (and protocol? (some :refused? trace)) ["    expected: nothing more"]))
 
 (defn- sites-text [sites]
@@ -47,7 +53,8 @@
                 (case kind
                   :violation "the protocol refuses a step."
                   :deadlock (str "a deadlock. Waiting for ever: " (sites-text sites) ".")
-                  :leak (str "a leak. After the body ends, waiting for ever: " (sites-text sites) ".")
+                  :leak (str "a leak. After the body ends, waiting for ever: " (sites-text sites)
+                             ".")
                   :orphan "a message is left in a buffer."
                   :incomplete "the session ends before its protocol does."
                   :spin (str "a loop spins on a closed channel: " (sites-text sites) ".")
@@ -56,44 +63,66 @@
           (expected-lines finding true)))
 
 (def ^:private escape-texts
-  {:unknown-code ["goes to code that is not followed" "define that function with g/defn, or pass it values in place of channels"]
-   :outsider ["goes to a process of core.async's own" "start it with entente.async"]
-   :interop ["goes to Java" "keep it in locals and immutable data"]
-   :lost-in-data ["goes into mutable or unknown data" "keep it in locals and immutable data"]
-   :lazy ["is used by a lazy seq that is not walked whole at once" "use mapv, doseq or run!"]
-   :widened ["is in a value that keeps growing" "give that loop or recursion a known bound"]
-   :unknown-channel ["is used together with an unknown channel" "make that channel inside the body"]
-   :unknown-role ["is asked for a role that is not known or not declared" "declare the role, and index it with known numbers"]
-   :unknown-link ["is linked in a way that is not followed" "link a fresh a/chan to k, with known roles"]
-   :unknown-buffer ["has a buffer of unknown size" "give it a constant size"]
-   :transducer ["has a transducer that may not give one output for each input" "transform in the process that puts"]
-   :unmodelled ["goes to a function that has no model" "write that part as a go loop"]})
+  "For each way to escape, what happens to the channel and how to avoid that."
+  {:unknown-code {:what "goes to code that is not followed"
+                  :remedy (str "define that function with g/defn, "
+                               "or pass it values in place of channels")}
+   :outsider {:what "goes to a process of core.async's own"
+              :remedy "start it with entente.async"}
+   :interop {:what "goes to Java"
+             :remedy "keep it in locals and immutable data"}
+   :lost-in-data {:what "goes into mutable or unknown data"
+                  :remedy "keep it in locals and immutable data"}
+   :lazy {:what "is used by a lazy seq that is not walked whole at once"
+          :remedy "use mapv, doseq or run!"}
+   :widened {:what "is in a value that keeps growing"
+             :remedy "give that loop or recursion a known bound"}
+   :unknown-channel {:what "is used together with an unknown channel"
+                     :remedy "make that channel inside the body"}
+   :unknown-role {:what "is asked for a role that is not known or not declared"
+                  :remedy "declare the role, and index it with known numbers"}
+   :unknown-link {:what "is linked in a way that is not followed"
+                  :remedy "link a fresh a/chan to k, with known roles"}
+   :unknown-buffer {:what "has a buffer of unknown size"
+                    :remedy "give it a constant size"}
+   :transducer {:what "has a transducer that may not give one output for each input"
+                :remedy "transform in the process that puts"}
+   :unmodelled {:what "goes to a function that has no model"
+                :remedy "write that part as a go loop"}})
 
 (defn- escape-lines [escapes]
   (for [{:keys [why line] :as escape} escapes
-        :let [[what remedy] (escape-texts why)]]
-    (str "  " (if line (str "At " (describe/place escape) " a") "A") " channel or k " what ". To follow it, " remedy ".")))
+        :let [{:keys [what remedy]} (escape-texts why)]]
+    (str "  " (if line (str "At " (describe/place escape) " a") "A") " channel or k " what
+         ". To follow it, " remedy ".")))
 
 (defn- reason-lines [{:keys [reason trace] :as action}]
   (case reason
     :order (concat ["    The protocol may not allow it yet, as in this run:"]
                    (trace-lines trace)
                    (expected-lines action true)
-                   ["    To prove it, add a message that forces the order, or loosen the protocol with s/par or s/causal."])
-    :payload (concat [(str "    Its payload (" (:payload (peek trace) "unknown") ") is not known to be of the sort expected.")]
+                   [(str "    To prove it, add a message that forces the order, "
+                         "or loosen the protocol with s/par or s/causal.")])
+    :payload (concat [(str "    Its payload (" (:payload (peek trace) "unknown")
+                           ") is not known to be of the sort expected.")]
                      (expected-lines action false)
-                     ["    To prove it, convert or test the value first, as with (long x) or (string? x), or make it in a g/defn."
+                     [(str "    To prove it, convert or test the value first, "
+                           "as with (long x) or (string? x), or make it in a g/defn.")
                       "    A predicate of your own is always left to run time."])
     :escaped ["    Its channel escapes the analysis."]
     :marked ["    It is inside g/dynamic. Remove the mark to have it proved where possible."]
     :budget ["    The budget ran out. Raise :budget, or check fewer processes or messages."]))
 
 (defn- action-line [{:keys [status op from to mark] :as action}]
-  (str "  " (cond (= :cast status) "Cast" (= :static mark) "Marked static, but not proved" :else "Refused")
+  (str "  " (cond
+              (= :cast status) "Cast"
+              (= :static mark) "Marked static, but not proved"
+              :else "Refused")
        ": the " (name op) (when from (str " on " from " → " to)) " at " (describe/place action)))
 
 (defn- doubt-lines
-  "Operations that are in doubt for one reason, such as both ends of a handshake, share it."
+  "The lines for operations that are not proved. Those with the same cause, such as the two ends of
+  a handshake, are listed together, and the cause is given once."
   [actions]
   (let [cause (juxt :reason :trace)
         groups (group-by cause actions)]
@@ -110,29 +139,37 @@
          (case verdict :proved " is proved" :cast " is checked in part" :rejected " is rejected")
          (cond
            (= :rejected verdict) "."
-           (seq protocols) (str ": " (counted (:proved by-status 0) "operation") " proved, " (:cast by-status 0) " cast.")
-           :else (str ": " (counted (count findings) "finding") " in " (counted states "state") ".")))))
+           (seq protocols) (str ": " (counted (:proved by-status 0) "operation") " proved, "
+                                (:cast by-status 0) " cast.")
+           :else (str ": " (counted (count findings) "finding") " in " (counted states "state")
+                      ".")))))
 
-(defn- lines [{:keys [findings escapes exhausted? followed locked protocols throws] :as report} actions]
+(defn- lines
+  [{:keys [findings escapes exhausted? followed locked protocols throws] :as report} actions]
   (let [explained (set (keep :trace actions))
         certain (set (map :trace (filter #(= :always (:certainty %)) findings)))]
     (concat [(headline report)]
-            (mapcat finding-lines (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
+            (mapcat finding-lines
+                    (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
             (doubt-lines (remove #(certain (:trace %)) actions))
             (escape-lines escapes)
             (for [place locked]
-              (str "  At " (describe/place place) " a process may wait while it holds a lock, and a deadlock on that is not ruled out."))
+              (str "  At " (describe/place place) " a process may wait while it holds a lock, and "
+                   "a deadlock on that is not ruled out."))
             (for [{^Class thrown :class :as place} throws]
-              (str "  At " (describe/place place) " a process may end by throwing " (.getSimpleName thrown) "."))
-            (when (and exhausted? (empty? actions)) ["  The budget ran out, so there may be more. Raise :budget."])
+              (str "  At " (describe/place place) " a process may end by throwing "
+                   (.getSimpleName thrown) "."))
+            (when (and exhausted? (empty? actions))
+              ["  The budget ran out, so there may be more. Raise :budget."])
             (when (and (seq followed) (seq protocols))
-              [(str "  g/session will follow " (str/join ", " followed) " only once defined with g/defn.")]))))
+              [(str "  g/session will follow " (str/join ", " followed)
+                    " only once defined with g/defn.")]))))
 
 (defn text [report]
   (str/join "\n" (lines report (remove #(= :proved (:status %)) (:actions report)))))
 
 (defn rejection
-  "Only what stops the session from compiling."
+  "The text of a rejected report. It shows only what stops the session from compiling."
   [report]
   (str/join "\n" (lines (update report :findings (partial filter #(= :always (:certainty %))))
                         (filter #(= :rejected (:status %)) (:actions report)))))

@@ -1,5 +1,15 @@
 (ns entente.impl.gradual.proof
-  "Checks a session's source, and says how to run it and for how long that holds."
+  "Analyses a session's code, and makes a proof of the result.
+
+  A proof says how to run the session, and when that is still valid. It is a map:
+
+      :config     the plan and the residuals, ready for entente.impl.runtime.session
+      :rejection  if the checker rejects the session, a function that makes the exception
+      :automata   the protocols that it was made for
+      :vars       each var that the analysis read, with the value that it had
+      :fits?      a test of whether the proof also serves other options and locals
+
+  entente.impl.gradual.runtime keeps proofs, and tests the last three on each entry."
   (:require
    [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.analysis.channels :as channels]
@@ -13,22 +23,27 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- abstract
-  "The abstract values of the `captured` locals. If `vague?`, only those that the
-  protocol is made from are more than a class."
-  [group captured vague?]
+(defn- abstract-locals
+  "The abstract values of the `captured` locals, or unknown ones if `captured` is nil. If
+  `by-class?`, only the class of a local is kept, unless the protocol is made from that local."
+  [group captured by-class?]
   (if captured
     (mapv (fn [value in-protocol?]
             (let [known (v/summary value globals/function-value)]
-              (if (and vague? (not in-protocol?) (t/plain? known)) (v/unknown (t/types known)) known)))
+              (if (and by-class? (not in-protocol?) (t/plain? known))
+                (v/unknown (t/types known))
+                known)))
           captured
           (:in-protocol (:unit group)))
     (mapv (constantly v/anything) (:captures group))))
 
 (defn- analyse
-  "What a var holds may prove something, since a proof is made again when that changes. But it may
-  yet be set. So if every run fails, the body is checked again with such vars unknown. That checked
-  stands if it fails too, or if the body runs code that could set them."
+  "Analyses a job, and takes care over a rejection that may rest on what a var holds.
+
+  A var's value may prove something, since the proof is made again when that value changes. But the
+  var may yet be set before the session runs. So if every run fails, the body is analysed again with
+  such vars unknown. If it then no longer fails, the result has :rests-on-vars?. That second result
+  is the one to use if the body runs unknown code, which could set the vars."
   [job]
   (let [analysed (analysis/analyse job)
         fails? (:rejected (:checked analysed))]
@@ -36,6 +51,7 @@
       (let [wary (analysis/analyse (assoc job :unknown-data? true))]
         (cond
           (:rejected (:checked wary)) analysed
+
           (:unknown-code? analysed)
           (assoc wary :rests-on-vars? true :vars (merge (:vars analysed) (:vars wary)))
 
@@ -48,7 +64,7 @@
   (session/check-options! opts)
   (let [group (globals/load-text chunks classes)]
     (report/report (analyse {:group group
-                             :captured (abstract group captured false)
+                             :captured (abstract-locals group captured false)
                              :automata automata
                              :opts opts
                              :session? (boolean (seq automata))
@@ -70,8 +86,8 @@
      :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))
 
 (defn- fits
-  "The test of whether a proof made for `job` serves other options and locals."
-  [{:keys [group automata opts captured]} buffers given vague?]
+  "Gives a function of options and locals. It tells whether a proof made for `job` serves them too."
+  [{:keys [group automata opts captured]} buffers given by-class?]
   (let [{:keys [budget elide]} opts
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
     (fn [other locals]
@@ -81,14 +97,15 @@
            (if (fn? (:buffer other))
              (and (= ::by-pair buffer)
                   (every? (fn [[[index from to] shape]]
-                            (= shape (channels/buffer-shape (session/buffer-spec (automata index) other from to))))
+                            (let [spec (session/buffer-spec (automata index) other from to)]
+                              (= shape (channels/buffer-shape spec))))
                           buffers))
              (= buffer (:buffer other)))
-           (or (empty? given) (v/same? captured (abstract group locals vague?)))))))
+           (or (empty? given) (v/same? captured (abstract-locals group locals by-class?)))))))
 
 (defn- awaited-places
-  "Where the processes start that may act on a protocol, if one of those is not monitored whole.
-  A process that no macro starts has no place."
+  "The places that start the processes which may act on a protocol. It is nil if every protocol
+  keeps its whole monitor. For a process that no macro starts, the place is nil."
   [{:keys [job actors] :as analysed}]
   (when (some #(report/elided? analysed %) (range (count (:automata job))))
     (into #{}
@@ -105,9 +122,9 @@
      :marked-static? marked-static?
      :rests-on-vars? (:rests-on-vars? analysed)}))
 
-(defn- prove [group automata opts captured vague?]
+(defn- prove [group automata opts captured by-class?]
   (let [job {:group group
-             :captured (abstract group captured vague?)
+             :captured (abstract-locals group captured by-class?)
              :automata automata
              :opts opts
              :session? true}
@@ -116,7 +133,7 @@
         closed? (and complete? (not (:unknown-code? analysed)))]
     (merge {:automata automata
             :vars (vec (:vars analysed))
-            :fits? (fits job (:buffers analysed) (not-empty (map some? captured)) vague?)
+            :fits? (fits job (:buffers analysed) (not-empty (map some? captured)) by-class?)
             :config (session/prepare
                       {:place (:place summary)
                        :closed? closed?
@@ -127,16 +144,17 @@
              (rejection summary analysed)))))
 
 (def ^:private exact-proofs
-  "After this many, a form's locals are taken to be data that differs on each run."
+  "After a form has this many proofs, its locals are taken to be data that differs on each run. They
+  then count only by their class, so that one proof serves many runs."
   8)
 
 (defn on-entry
-  "A proof for the session form with this source, which has `earlier` proofs already."
+  "Makes a proof for the session form with this code. `earlier` is how many proofs the form has."
   [chunks classes automata opts captured earlier]
   (session/check-options! opts)
   (let [group (globals/load-text chunks classes)
-        vague (when (and (seq captured) (<= (long exact-proofs) (long earlier)))
-                (prove group automata opts captured true))]
-    (if (and vague (not (:rejection vague)))
-      vague
+        by-class (when (and (seq captured) (<= (long exact-proofs) (long earlier)))
+                   (prove group automata opts captured true))]
+    (if (and by-class (not (:rejection by-class)))
+      by-class
       (prove group automata opts captured false))))

@@ -16,15 +16,18 @@
   (vec (sort-by (juxt :file :line) (distinct (for [site sites :when (:origin site)]
                                                (merge (place site) (select-keys site [:class])))))))
 
-(defn- event [{:keys [sites links channels payloads]} {:keys [link channel payload refused] :as step}]
+(defn- event
+  [{:keys [sites links channels payloads]} {:keys [link channel payload refused] :as step}]
   (let [{:keys [from to]} (some-> link links)]
     (cond-> {:type (keyword (:type step))
              :sender from
              :receiver to
              :refused? (boolean refused)
-             :at (vec (distinct (keep #(some-> (% step) sites place describe/place) [:put :take :site])))}
+             :at (vec (distinct (keep #(some-> (% step) sites place describe/place)
+                                      [:put :take :site])))}
       payload (assoc :payload (describe/value (payloads payload)))
-      (and channel (not link)) (assoc :channel (describe/channel (place (:site (channels channel))))))))
+      (and channel (not link))
+      (assoc :channel (describe/channel (place (:site (channels channel))))))))
 
 (defn- trace [analysed steps]
   (mapv #(event analysed %) steps))
@@ -36,7 +39,8 @@
   {:kind (keyword kind)
    :certainty (keyword certainty)
    :trace (trace analysed (:trace raw))
-   :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]] (assoc (place site) :op (:op site)))))
+   :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]]
+                           (assoc (place site) :op (:op site)))))
    :expected (expected (:expected raw))})
 
 (defn- action [{:keys [op mark] :as site} link reason]
@@ -52,15 +56,20 @@
 
 (defn- explored-actions [{:keys [checked sites links] :as analysed}]
   (let [always-refused (set (for [{:keys [kind certainty] :as raw} (:findings checked)
-                                  :when (and (:rejected checked) (= "violation" kind) (= "always" certainty))
+                                  :when (and (:rejected checked)
+                                             (= "violation" kind)
+                                             (= "always" certainty))
                                   id (:sites raw)]
                               id))]
     (for [{:keys [site link doubt] :as raw} (:sites checked)
           :when (and site link)
-          :let [entry (action (sites site) (links link) (if (:complete checked) (keyword doubt) :budget))]]
+          :let [entry (action (sites site)
+                              (links link)
+                              (if (:complete checked) (keyword doubt) :budget))]]
       (cond-> entry
         (and doubt (always-refused site) (not= :dynamic (:mark entry))) (assoc :status :rejected)
-        (and doubt (seq (:trace raw))) (assoc :trace (trace analysed (:trace raw)) :expected (expected (:expected raw)))))))
+        (and doubt (seq (:trace raw))) (assoc :trace (trace analysed (:trace raw))
+                                              :expected (expected (:expected raw)))))))
 
 (defn- unexplored-actions
   "The operations that the checker did not get to. None of them is proved."
@@ -68,34 +77,41 @@
   (for [site unexplored]
     (action site (:link site) (if (:complete checked) :escaped :budget))))
 
-(def ^:private gravity {:proved 0 :cast 1 :rejected 2})
+(def ^:private severity {:proved 0 :cast 1 :rejected 2})
 
-(defn- one-per-site-and-channel [actions]
+(defn- one-per-site-and-channel
+  "The checker may meet one operation in several ways. This keeps its worst status on each channel."
+  [actions]
   (->> (group-by (juxt ::identity :file :line :op :from :to) actions)
        vals
-       (map #(apply max-key (comp gravity :status) %))
+       (map #(apply max-key (comp severity :status) %))
        (sort-by (juxt :file :line (comp second ::identity) :op :from :to))
        (mapv #(dissoc % ::identity))))
 
 (defn followed?
-  "True if the checker saw all that is done with the `k` of this protocol."
+  "True if the checker saw everything that is done with the `k` of this protocol."
   [{:keys [checked]} protocol]
   (and (:complete checked) (not-any? #{protocol} (:protocols (:escaped checked)))))
 
 (defn elided?
-  "True if the checker's plan is used. A session that may end early, or leave a
-  process behind, keeps its whole monitor, which alone can say who still owes what."
+  "True if the run time may follow the checker's plan for this protocol, and so leave out checks.
+
+  A session that may end early, or leave a process behind, keeps its whole monitor. Only the monitor
+  can then say which actions are still owed."
   [{:keys [checked job actors may-leave-actor?] :as analysed} protocol]
   (and (followed? analysed protocol)
        (not (false? (:elide (:opts job))))
        (not (and may-leave-actor? (seq actors)))
        (not-any? #(#{"incomplete" "leak"} (:kind %)) (:findings checked))))
 
-(defn- plan [{:keys [checked links] :as analysed} actions]
+(defn- plan
+  "For each pair of roles, the strictest mode that any of its channels has at run time."
+  [{:keys [checked links] :as analysed} actions]
   (let [modes (into {} (map (juxt :link (comp keyword :mode))) (:plan checked))]
     (apply merge-with
            #(max-key {:off 0 :track 1 :check 2} %1 %2)
-           (into {} (for [{:keys [from to reason]} actions :when (and from (#{:escaped :budget} reason))]
+           (into {} (for [{:keys [from to reason]} actions
+                          :when (and from (#{:escaped :budget} reason))]
                       [[from to] :check]))
            (for [[id {:keys [protocol from to]}] (map-indexed vector links)]
              {[from to] (if (elided? analysed protocol) (modes id :off) :check)}))))
@@ -112,18 +128,25 @@
    :sites (mapv #(assoc (place %) :op (:op %) :mark (:mark %)) sites)
    :describe (comp describe/value payloads)})
 
+(defn- verdict [checked actions findings complete?]
+  (cond
+    (or (:rejected checked) (some #(= :rejected (:status %)) actions)) :rejected
+    (and complete? (empty? findings) (every? #(= :proved (:status %)) actions)) :proved
+    :else :cast))
+
 (defn report
   "The report for a result of entente.impl.frontend.analysis/analyse."
   [{:keys [checked escapes followed job] :as analysed}]
-  (let [actions (one-per-site-and-channel (concat (explored-actions analysed) (unexplored-actions analysed)))
+  (let [actions (one-per-site-and-channel (concat (explored-actions analysed)
+                                                  (unexplored-actions analysed)))
         findings (vec (distinct (map #(finding analysed %) (:findings checked))))
         locked (places (:locked analysed))
         throws (places (:throws analysed))
-        complete? (boolean (and (:complete checked) (empty? escapes) (empty? locked) (not-any? (comp #{:escaped} :reason) actions)))]
-    (with-meta (cond-> {:verdict (cond
-                                   (or (:rejected checked) (some #(= :rejected (:status %)) actions)) :rejected
-                                   (and complete? (empty? findings) (every? #(= :proved (:status %)) actions)) :proved
-                                   :else :cast)
+        complete? (boolean (and (:complete checked)
+                                (empty? escapes)
+                                (empty? locked)
+                                (not-any? (comp #{:escaped} :reason) actions)))]
+    (with-meta (cond-> {:verdict (verdict checked actions findings complete?)
                         :actions actions
                         :findings findings
                         :plan (plan analysed actions)

@@ -1,6 +1,8 @@
 (ns entente.impl.gradual.runtime
-  "What the expansions of `entente.gradual`'s macros call. A session whose proof
-  still holds starts without loading or running the analysis."
+  "The functions that the macros of `entente.gradual` expand to, and the proofs that they keep.
+
+  On entry, a session looks for a proof that still holds. Only if it finds none is the analysis
+  loaded and run. entente.impl.gradual.proof describes a proof."
   (:require
    [entente.impl.frontend.expanded]
    [entente.impl.runtime.session :as session]
@@ -11,7 +13,7 @@
 
 (set! *warn-on-reflection* true)
 
-(def ^:private max-sites 4096)
+(def ^:private max-forms 4096)
 
 (def ^:private max-proofs
   "The most proofs that one session form keeps."
@@ -22,13 +24,13 @@
   (ConcurrentHashMap.))
 
 (defn- remember! [id proof others]
-  (when (<= (long max-sites) (.size proofs))
+  (when (<= (long max-forms) (.size proofs))
     (.clear proofs))
   (.put proofs id (into [proof] (take (dec (long max-proofs))) others))
   proof)
 
 (defn compiled!
-  "Starts the form `id` afresh, with the `proof` made for it at compile time, if any."
+  "Forgets the old proofs of the form `id`, and keeps the one from compile time, if there is one."
   [id proof]
   (if proof (remember! id proof nil) (.remove proofs id)))
 
@@ -48,9 +50,10 @@
 (def ^:private prove (lazy/resolved 'entente.impl.gradual.proof/on-entry))
 
 (defn options
-  "`opts`, with a `:buffer` function that gives the check and the run one answer."
+  "Memoizes a `:buffer` function in `opts`, so that the check and the run get the same answers."
   [opts]
-  (if (and (map? opts) (let [buffer (:buffer opts)] (and (ifn? buffer) (not (or (coll? buffer) (ident? buffer))))))
+  (if (and (map? opts) (let [buffer (:buffer opts)]
+                         (and (ifn? buffer) (not (or (coll? buffer) (ident? buffer))))))
     (update opts :buffer memoize)
     opts))
 
@@ -63,7 +66,9 @@
         (locking id
           (or (holding id automata opts captured)
               (let [known (.get proofs id)]
-                (remember! id (prove chunks classes automata opts captured (count known)) known)))))))
+                (remember! id
+                           (prove chunks classes automata opts captured (count known))
+                           known)))))))
 
 (defn- unchecked-config
   "With monitoring off nothing is checked. A proof that is at hand still tells of deadlocks."
@@ -78,7 +83,8 @@
   (let [mode (session/draw-mode opts)
         config (if (identical? :off mode)
                  (unchecked-config id automata opts captured place)
-                 (let [{:keys [config rejection]} (proof-for id chunks classes automata opts captured)]
+                 (let [{:keys [config rejection]} (proof-for id chunks classes automata opts
+                                                             captured)]
                    (when (and rejection (identical? :enforce mode))
                      (throw (rejection)))
                    config))]

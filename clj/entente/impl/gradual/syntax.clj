@@ -1,7 +1,9 @@
 (ns entente.impl.gradual.syntax
-  "The work of `entente.gradual`'s macros. A body is expanded once; that expansion
-  is compiled, and its lowered code travels with it as text, to be checked again
-  whenever the proof made here no longer holds."
+  "Expands the macros of `entente.gradual`.
+
+  A session's body is macroexpanded once, and that expansion is used in two ways. Clojure compiles
+  it. It is also lowered to code for the analysis, which the compiled form carries as text. So the
+  session can be checked again at run time, whenever the proof that was made here no longer holds."
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.analysis.emit :as emit]
@@ -26,15 +28,21 @@
 (set! *warn-on-reflection* true)
 
 (defn- options-form?
-  "True for a form that would do nothing as a statement, and may give a map."
+  "True if the first form of a body looks like options: it may give a map, and as a statement it
+  would do nothing."
   [form]
-  (or (map? form) (symbol? form) (and (seq? form) (#{#'assoc #'merge} (expand/global nil (first form))))))
+  (or (map? form)
+      (symbol? form)
+      (and (seq? form) (#{#'assoc #'merge} (expand/global nil (first form))))))
 
 (defn- parse
   [[macro bindings & more]]
-  (when-not (and (vector? bindings) (even? (count bindings)) (every? simple-symbol? (take-nth 2 bindings)))
+  (when-not (and (vector? bindings)
+                 (even? (count bindings))
+                 (every? simple-symbol? (take-nth 2 bindings)))
     (throw (IllegalArgumentException.
-             (str macro " starts with a vector of names and protocols, such as [k ::relay], not " (pr-str bindings)))))
+             (str macro " starts with a vector of names and protocols, such as [k ::relay], not "
+                  (pr-str bindings)))))
   (let [options? (and (next more) (options-form? (first more)))]
     {:names (vec (take-nth 2 bindings))
      :protocols (vec (take-nth 2 (rest bindings)))
@@ -53,16 +61,21 @@
              (not (#{#'rand #'rand-int #'rand-nth #'swap! #'reset! #'println #'prn} found))))))
 
 (defn- known-now?
-  "True if `form` can be evaluated while it is being compiled: it reads no local,
-  and calls nothing of the user's. If `predicates?`, functions in it are not called."
+  "True if `form` can be evaluated at compile time: it reads no local, and calls nothing of the
+  user's. `predicates?` says that the fn forms in it are only sorts, and will not be called."
   [env form predicates?]
-  (let [calls (tree-seq #(and (coll? %) (not (and predicates? (seq? %) ('#{fn fn*} (first %))))) seq form)]
+  (let [calls (tree-seq #(and (coll? %) (not (and predicates? (seq? %) ('#{fn fn*} (first %)))))
+                        seq
+                        form)]
     (and (not-any? #(contains? env %) (symbols form))
-         (not-any? #(when-let [found (expand/global nil %)] (or (.isDynamic found) (not (.hasRoot found)))) (symbols form))
+         (not-any? #(when-let [found (expand/global nil %)]
+                      (or (.isDynamic found) (not (.hasRoot found))))
+                   (symbols form))
          (every? (fn [[head]]
                    (if-let [found (expand/global nil head)]
                      (harmless-call? found)
-                     (not (and (symbol? head) (or (namespace head) (re-find #"^\.|\.$|^new$" (name head)))))))
+                     (not (and (symbol? head)
+                               (or (namespace head) (re-find #"^\.|\.$|^new$" (name head)))))))
                  (filter seq? calls)))))
 
 (defn- checked-options
@@ -89,12 +102,20 @@
    :line (or (:line (meta form)) (when (bound? Compiler/LINE) @Compiler/LINE))})
 
 (defn- analysable
-  "The expansion of a session's body as a function, and what a check of it needs."
+  "Expands a session's body. Gives the :expansion, which is a fn form, its lowered code as :chunks
+  and :classes, and the :free locals that it uses."
   [form env {:keys [names protocols body]} private]
-  (let [expansion (list 'fn* names (expand/expand-body {:locals env :sessions (set names) :private private :makers (volatile! -1) :direct? true :line (:line (place form))}
+  (let [expansion (list 'fn* names (expand/expand-body {:locals env
+                                                        :sessions (set names)
+                                                        :private private
+                                                        :makers (volatile! -1)
+                                                        :direct? true
+                                                        :line (:line (place form))}
                                                        names
                                                        body))
-        {:keys [source classes free]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
+        {:keys [source classes free]} (lower/lower-fn expansion
+                                                      (sort-by str (keys env))
+                                                      (place form))]
     {:expansion expansion
      :classes classes
      :free free
@@ -106,12 +127,16 @@
   (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
 
 (defn- prove-now
-  "The proof, or nil if the protocol is not defined yet: the form around this one may do that."
+  "Makes the proof at compile time. Gives nil if the protocol is not defined yet, since the form
+  around this one may define it."
   [{:keys [protocols opts]} {:keys [chunks classes]}]
   (try
     (proof/on-entry chunks
                     classes
-                    (mapv #(if (keyword? %) (automaton/automaton %) (first (eval (automata-form nil [%])))) protocols)
+                    (mapv #(if (keyword? %)
+                             (automaton/automaton %)
+                             (first (eval (automata-form nil [%]))))
+                          protocols)
                     (runtime/options (some-> (checked-options opts) not-empty eval))
                     nil
                     0)
@@ -120,7 +145,8 @@
         (throw e)))))
 
 (defn- may-be-observed?
-  "True unless the form's options are known to ask for :enforce, or to leave it as the default."
+  "True unless the form's options are known to choose the mode :enforce, or to leave it as the
+  default."
   [{:keys [opts]}]
   (or (seq? opts) (not= :enforce (options/chosen-mode opts))))
 
@@ -132,7 +158,8 @@
         (symbols [protocols (checked-options opts)])))
 
 (defn- rejects-now?
-  "A rejection that depends on the mode, or on what a var holds now, waits for the session's entry."
+  "True if a rejection should stop the compilation. One that depends on the mode, or on what a var
+  holds now, is put off until the session is entered."
   [parts {:keys [rejection marked-static? rests-on-vars?]}]
   (and rejection
        (not rests-on-vars?)
@@ -148,7 +175,7 @@
   (with-meta (cons (with-meta 'fn* {:once true}) tail) (meta function)))
 
 (defn session
-  "The expansion of `g/session` or `g/start`, which hands the body to `run`."
+  "The expansion of `g/session` if `run` is :run, or of `g/start` if it is :start."
   [form env run]
   (let [parts (parse form)
         private (gensym "private")

@@ -51,7 +51,9 @@
   [cast p q]
   {:protocol (list 's/alt
                    (list 's/cat (arrow cast 'Long p q) (arrow cast 'Long q p))
-                   (list 's/cat (arrow cast (pick '[number? Object String]) p q) (arrow cast 'String q p)))
+                   (list 's/cat
+                         (arrow cast (pick '[number? Object String]) p q)
+                         (arrow cast 'String q p)))
    :code {p [(put p q (pick '[1 1.5 "s" (u/either 1 1.5) (u/either 1 "s")])) (take-from q p)]
           q [(put q p (list 'if (list (pick '[int? number? some?]) (take-from p q)) 1 "s"))]}})
 
@@ -75,16 +77,19 @@
   "Two operations, of which an alts picks the first."
   [[one one-alone] [other other-alone]]
   (let [port #(if (vector? %) (first %) %)]
-    (one-of (list 'if (list '= (port one) (list 'second (list 'a/alts!! [one other]))) (block [other-alone]) (block [one-alone]))
+    (one-of (list 'if (list '= (port one) (list 'second (list 'a/alts!! [one other])))
+                  (block [other-alone]) (block [one-alone]))
             (list 'a/alt!! [one] (block [other-alone]) [other] (block [one-alone])))))
 
 (defn- gather [cast p q r]
   (-> (joined 's/par [(message cast q p) (message cast r p)])
-      (assoc-in [:code p] [(either-order [(channel q p) (take-from q p)] [(channel r p) (take-from r p)])])))
+      (assoc-in [:code p]
+                [(either-order [(channel q p) (take-from q p)] [(channel r p) (take-from r p)])])))
 
 (defn- scatter [cast p q r]
   (-> (joined 's/par [(message cast p q 'Long 1) (message cast p r 'Long 2)])
-      (assoc-in [:code p] [(either-order [[(channel p q) 1] (put p q 1)] [[(channel p r) 2] (put p r 2)])])))
+      (assoc-in [:code p]
+                [(either-order [[(channel p q) 1] (put p q 1)] [[(channel p r) 2] (put p r 2)])])))
 
 (defn- mixed-choice [cast p q]
   {:protocol (list 's/alt (arrow cast 'Long p q) (arrow cast 'Long q p))
@@ -101,13 +106,17 @@
 
 (defn- choice [cast p q left right]
   (let [others (listeners p q [left right])
-        [left right] (mapv #(joined 's/cat [(announce cast p others %1) %2]) [:left :right] [left right])
+        [left right] (mapv #(joined 's/cat [(announce cast p others %1) %2])
+                           [:left :right]
+                           [left right])
         branch #(block (get-in %1 [:code %2]))]
     {:protocol (list 's/alt (:protocol left) (:protocol right))
      :code (into {p [(list 'if '(u/coin) (branch left p) (branch right p))]}
                  (map (fn [role]
-                        [role [(one-of (list 'case (take-from p role) :left (branch left role) :right (branch right role))
-                                       (list 'if (list '= :left (take-from p role)) (branch left role) (branch right role)))]]))
+                        [role [(one-of (list 'case (take-from p role) :left (branch left role)
+                                             :right (branch right role))
+                                       (list 'if (list '= :left (take-from p role))
+                                             (branch left role) (branch right role)))]]))
                  others)}))
 
 (defn- while-more [cast p q body]
@@ -117,12 +126,15 @@
         repeating (fn [test role] (list 'while test (block (get-in turn [:code role]))))]
     {:protocol (list 's/cat (list 's/* (:protocol turn)) (:protocol stop))
      :code (into {p (into [(repeating '(u/coin) p)] (get-in stop [:code p]))}
-                 (for [role others] [role [(repeating (list '= :more (take-from p role)) role)]]))}))
+                 (for [role others]
+                   [role [(repeating (list '= :more (take-from p role)) role)]]))}))
 
 (defn- counted [{:keys [protocol code]}]
   (let [n (inc (below 3))
         repeating #(one-of (list 'dotimes ['_ n] %)
-                           (list 'loop ['i n] (list 'if '(pos? i) (list 'let ['_ %] '(recur (dec i)))))
+                           (list 'loop
+                                 ['i n]
+                                 (list 'if '(pos? i) (list 'let ['_ %] '(recur (dec i)))))
                            (list 'run! (list 'fn '[_] %) (list 'range n))
                            (list 'known/times n (list 'fn [] %)))]
     {:protocol (apply list 's/cat (repeat n protocol))
@@ -131,7 +143,8 @@
 (defn- side-by-side [left right]
   (assoc (joined 's/par [left right])
          :code (merge-with #(one-of (into %1 %2)
-                                    [(list 'let ['helper (list 'a/thread (block %1))] (block %2) '(a/<!! helper))])
+                                    [(list 'let ['helper (list 'a/thread (block %1))] (block %2)
+                                           '(a/<!! helper))])
                            (:code left)
                            (:code right))))
 
@@ -145,11 +158,18 @@
     {:protocol (list (pick '[s/cat s/causal]) (list 's/* (arrow cast sort p q)) (list 's/close p q))
      :code {p (one-of [(list 'while '(u/coin) (put p q payload)) close]
                       [(list 'try (list 'dotimes '[_ 2] (put p q payload)) (list 'finally close))]
-                      [(list 'loop '[n 0] (list 'if '(u/coin) (list 'let ['_ (put p q payload)] '(recur (inc n))))) close]
+                      [(list 'loop
+                             '[n 0]
+                             (list 'if
+                                   '(u/coin)
+                                   (list 'let ['_ (put p q payload)] '(recur (inc n)))))
+                       close]
                       (one-of [(list 'a/onto-chan! out [payload payload])]
                               [(list 'a/pipe (list 'a/to-chan! [payload]) out)]))
             q [(one-of (list 'while (list 'some? (take-from p q)))
-                       (list 'loop '[seen []] (list 'if-some ['x (take-from p q)] '(recur (conj seen x)) 'seen))
+                       (list 'loop
+                             '[seen []]
+                             (list 'if-some ['x (take-from p q)] '(recur (conj seen x)) 'seen))
                        (list 'a/<!! (list 'a/into [] out)))]}}))
 
 (defn- part [{:keys [roles] :as cast} depth]
@@ -166,7 +186,8 @@
       (percent? 8) (computed cast p q)
       (percent? 65) (message cast p q)
       (and r (percent? 60)) (one-of (relay cast p q r) (gather cast p q r) (scatter cast p q r))
-      :else (one-of (relay cast p q p) (overlap cast p q) (reply-channel cast p q) (mixed-choice cast p q)))))
+      :else (one-of (relay cast p q p) (overlap cast p q) (reply-channel cast p q)
+                    (mixed-choice cast p q)))))
 
 (defn conversation
   "`cast` has the `:roles` and `:buffered?`, a set of pairs."

@@ -55,11 +55,14 @@
           (list 'try '(throw (ArithmeticException.)) (list 'catch 'ArithmeticException '_ form))))
 
 (defn- other-transfer [[head port payload :as form]]
-  (one-of (if (= 'a/>!! head) (list 'known/put port payload) (list 'known/take-from {:channel port}))
+  (one-of (if (= 'a/>!! head)
+            (list 'known/put port payload)
+            (list 'known/take-from {:channel port}))
           (list 'first (list 'a/alts!! [(branch form)]))
           (on-port #(list 'peek ['nil %]) form)
           (list 'let '[done (a/promise-chan)]
-                (concat (if (= 'a/>!! head) ['a/put! port payload] ['a/take! port]) '[(fn [x] (a/put! done [x]))])
+                (concat (if (= 'a/>!! head) ['a/put! port payload] ['a/take! port])
+                        '[(fn [x] (a/put! done [x]))])
                 '(first (a/<!! done)))))
 
 (defn reword
@@ -75,11 +78,15 @@
           (list 'dotimes ['_ (pick '[0 2 (u/either 1 2)])] form)
           (list 'try (list 'do '(u/may-fail) form) '(catch ArithmeticException _ nil))
           (list 'try (list 'do (payloads/expression 2) form) '(catch RuntimeException _ nil))
-          (list 'try (list 'do (pick '[(u/may-fail) (u/fail)]) form) (list 'catch 'Exception '_ form))
+          (list 'try
+                (list 'do (pick '[(u/may-fail) (u/fail)]) form)
+                (list 'catch 'Exception '_ form))
           (list 'do (pick '[(u/may-fail) (when (u/coin) (throw (ArithmeticException.)))]) form)
-          (list (pick '[first second dorun (constantly nil)]) (list 'map (each form) (pick '[[1 2] (list 1 2)])))
+          (list (pick '[first second dorun (constantly nil)])
+                (list 'map (each form) (pick '[[1 2] (list 1 2)])))
           (list (pick '[some every?]) (each form) [1 2])
-          (list 'let '[flag (atom false)] '(when (u/coin) (reset! flag true)) (list 'when-not '(deref flag) form))))
+          (list 'let '[flag (atom false)] '(when (u/coin) (reset! flag true))
+                (list 'when-not '(deref flag) form))))
 
 (defn- impatient [[head port payload :as form]]
   (one-of (if (= 'a/>!! head) (list 'a/offer! port payload) (list 'a/poll! port))
@@ -105,7 +112,10 @@
           (edit-one form transfers impatient)
           (edit-one form '#{a/>!!} #(list 'a/>!! (second %) (payloads/stranger)))
           (edit-one form '#{a/>!!} #(list 'a/>!! (second %) (payloads/stranger)))
-          (edit-one form transfers (partial on-port #(one-of (pick channels) (list 'if '(u/coin) % (pick channels)))))
+          (edit-one form
+                    transfers
+                    (partial on-port
+                             #(one-of (pick channels) (list 'if '(u/coin) % (pick channels)))))
           (edit-one form statements #(list 'do (list 'a/close! (pick channels)) %))))
 
 (defn- through-unknown [[head port payload :as form]]
@@ -115,7 +125,8 @@
           (list 'u/call (thunk form))
           (cond
             (= 'a/>!! head) (list 'u/put port payload)
-            (and (symbol? port) (= 2 (count (name port)))) (apply list 'u/take-from 'k (map str (name port)))
+            (and (symbol? port) (= 2 (count (name port))))
+            (apply list 'u/take-from 'k (map str (name port)))
             :else form)
           (list 'do (list 'when '(u/coin) (list 'u/close port)) form)))
 

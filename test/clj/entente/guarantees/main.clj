@@ -11,17 +11,24 @@
 (defn- add [totals seed {:keys [verdict outcomes cases broken]}]
   (merge-with #(merge-with + %1 %2)
               totals
-              {:verdicts {verdict 1} :outcomes (frequencies outcomes) :cases cases :broken (when (seq broken) {seed (keys broken)})}))
+              {:verdicts {verdict 1}
+               :outcomes (frequencies outcomes)
+               :cases cases
+               :broken (when (seq broken) {seed (keys broken)})}))
 
 (defn survey
   "Adds to `totals` the counts of `:verdicts`, `:outcomes` and each guarantee's
   `:cases`, and for each seed that has any, the `:broken` guarantees."
   [totals seeds]
-  (schedule/with-gates #(reduce (fn [totals seed] (add totals seed (trial/trial (program/generate seed)))) totals seeds)))
+  (schedule/with-gates #(reduce (fn [totals seed]
+                                  (add totals seed (trial/trial (program/generate seed))))
+                                totals
+                                seeds)))
 
 (defn- shares [counts]
   (let [total (reduce + (vals counts))]
-    (str/join ", " (for [[what n] (sort counts)] (format "%s %.1f%%" (name what) (/ (* 100.0 n) total))))))
+    (str/join ", " (for [[what n] (sort counts)]
+                     (format "%s %.1f%%" (name what) (/ (* 100.0 n) total))))))
 
 (defn summary [{:keys [verdicts outcomes cases broken]}]
   (str (reduce + (vals verdicts)) " programs: " (shares verdicts)
@@ -30,7 +37,8 @@
        "\nbroken, by seed: " (into (sorted-map) broken)))
 
 (defn- show
-  "Prints the seed's program, shrunk if it breaks a guarantee, and its trial. True if it breaks none."
+  "Prints the seed's program, shrunk if it breaks a guarantee, and its trial. True if it breaks
+  none."
   [seed]
   (let [generated (program/generate seed)
         guarantee (first (keys (:broken (trial/trial generated))))
@@ -43,7 +51,8 @@
 (defn- try-range [from to]
   (empty? (:broken (reduce (fn [totals seeds]
                              (let [totals (survey totals seeds)]
-                               (println (str "Seeds " from " to " (last seeds) "\n" (summary totals) "\n"))
+                               (println (str "Seeds " from " to " (last seeds) "\n" (summary totals)
+                                             "\n"))
                                totals))
                            {}
                            (partition-all 500 (range from to))))))

@@ -17,7 +17,8 @@
   (cond
     (and (seq? form) ('#{fn letfn for delay a/thread} (first form))) form
     ;; A call that is written in a go block has no line of its own in stack traces.
-    (and (seq? form) ('#{a/close! a/offer! a/poll! a/put! a/take!} (first form))) (list (list 'fn [] form))
+    (and (seq? form) ('#{a/close! a/offer! a/poll! a/put! a/take!} (first form)))
+    (list (list 'fn [] form))
     (seq? form) (apply list (map parking form))
     (vector? form) (mapv parking form)
     :else ('{a/>!! a/>! a/<!! a/<! a/alts!! a/alts! a/alt!! a/alt!} form form)))
@@ -37,34 +38,43 @@
                   [(conversation/channel from to)
                    (if (percent? 90)
                      (list 'k from to)
-                     (list 'a/link (list 'a/chan (when (buffered? pair) (pick [1 2]))) from to 'k))]))
+                     (list 'a/link (list 'a/chan (when (buffered? pair) (pick [1 2]))) from to
+                           'k))]))
         pairs))
 
 (defn generate [seed]
   (seeded seed
-    (let [roles (one-of ["a" "b"] ["a" "b" "c"] ["a" "b" "c"] (one-of ["a" "b" "c"] ["a" "b" "c" "d"]))
+    (let [roles (one-of ["a" "b"] ["a" "b" "c"] ["a" "b" "c"]
+                        (one-of ["a" "b" "c"] ["a" "b" "c" "d"]))
           pairs (for [from roles to roles :when (not= from to)] [from to])
           share (one-of 0 0 30 100)
           buffered? (into #{} (filter (fn [_] (percent? share))) pairs)
           {:keys [protocol code]} (conversation/conversation {:roles roles :buffered? buffered?})
-          used (filterv (comp (set (tree-seq coll? seq code)) #(apply conversation/channel %)) pairs)
+          used (filterv (comp (set (tree-seq coll? seq code)) #(apply conversation/channel %))
+                        pairs)
           [own & others] (-> (mapv #(apply list 'do (code %)) (shuffled (sort (keys code))))
-                             (edited (partial edits/break (mapv #(apply conversation/channel %) used)) (one-of 0 0 1 1 2))
+                             (edited (partial edits/break
+                                              (mapv #(apply conversation/channel %) used))
+                                     (one-of 0 0 1 1 2))
                              (edited edits/escape (if (percent? 12) 1 0))
                              (edited edits/reword (one-of 0 0 1 2))
                              (edited edits/mark (if (percent? 15) (one-of 1 2) 0)))]
       {:protocol protocol
-       :buffer (when (seq buffered?) (one-of nil nil nil 2 (one-of 2 'a/sliding-buffer 'a/dropping-buffer)))
+       :buffer (when (seq buffered?)
+                 (one-of nil nil nil 2 (one-of 2 'a/sliding-buffer 'a/dropping-buffer)))
        :buffered buffered?
-       :body (list 'do (apply list 'let (bindings used buffered?) (conj (mapv start others) own)))})))
+       :body (list 'do
+                   (apply list 'let (bindings used buffered?) (conj (mapv start others) own)))})))
 
 (defn- layout
   "`form` as text in which every call of a library starts a line, so that a
   line names a site. Marks do not, so that adding one moves no site."
   [form depth]
-  (let [inside (fn [open parts close] (str open (str/join " " (map #(layout % (inc depth)) parts)) close))]
+  (let [inside (fn [open parts close]
+                 (str open (str/join " " (map #(layout % (inc depth)) parts)) close))]
     (cond
-      (seq? form) (str (when (and (qualified-symbol? (first form)) (not= "g" (namespace (first form))))
+      (seq? form) (str (when (and (qualified-symbol? (first form))
+                                  (not= "g" (namespace (first form))))
                          (apply str "\n" (repeat depth " ")))
                        (inside "(" form ")"))
       (vector? form) (inside "[" form "]")

@@ -108,7 +108,9 @@
 (defn- describe [branch]
   (let [[port message] (if (vector? branch) branch [branch])
         ^Link link (when (instance? Port port) (.link (.channel ^Port port)))]
-    [(some-> link .from) (some-> link .to) (if ((some-fn number? string? keyword?) message) message (class message))]))
+    [(some-> link .from)
+     (some-> link .to)
+     (if ((some-fn number? string? keyword?) message) message (class message))]))
 
 (defn- take-turn
   "Calls `act` with the run when it is the caller's turn. `sites` keeps where
@@ -124,11 +126,15 @@
     submitted))
 
 (defn- choose
-  "An alts whose order is the schedule's. Its timeout, if any, is due as soon as nothing else is ready."
+  "An alts whose order is the schedule's. Its timeout, if any, is due as soon as nothing else is
+  ready."
   [submit run ports options style place]
   (let [{timeouts false own true} (group-by #(instance? Port (if (vector? %) (first %) %)) ports)
         [back front] (split-at (below run (max 1 (count own))) own)
-        result (submit (concat front back) (cond-> (assoc options :priority true) timeouts (assoc :default nil)) style place)]
+        result (submit (concat front back)
+                       (cond-> (assoc options :priority true) timeouts (assoc :default nil))
+                       style
+                       place)]
     (if (and timeouts (= :default (second result)))
       [nil (first timeouts)]
       result)))
@@ -139,11 +145,17 @@
 
 (def ^:private wrappers
   {#'operation/submit-take (fn [submit port style place]
-                             (take-turn [:take (describe port)] place (fn [_] (submit port style place))))
+                             (take-turn [:take (describe port)]
+                                        place
+                                        (fn [_] (submit port style place))))
    #'operation/submit-put (fn [submit port message style place]
-                            (take-turn [:put (describe [port message])] place (fn [_] (submit port message style place))))
+                            (take-turn [:put (describe [port message])]
+                                       place
+                                       (fn [_] (submit port message style place))))
    #'operation/submit-alts (fn [submit ports options style place]
-                             (take-turn [:alts (mapv describe ports)] place #(choose submit % ports options style place)))
+                             (take-turn [:alts (mapv describe ports)]
+                                        place
+                                        #(choose submit % ports options style place)))
    #'operation/close! (fn [close! port]
                         (take-turn [:close (describe port)] nil (fn [_] (close! port))))
    #'operation/block (fn [block submitted]
@@ -168,13 +180,15 @@
                                       :refused {:type kind
                                                 :from (.from link)
                                                 :to (.to link)
-                                                :sites (mapv #(get sites % (sites nil)) (if peer [actor peer] [actor]))}})))
+                                                :sites (mapv #(get sites % (sites nil))
+                                                             (if peer [actor peer] [actor]))}})))
                        (refusal link kind message refused actor peer))})
 
 (defn with-gates
   "Calls `f` with the gates in place."
   [f]
-  (with-redefs-fn (into {} (for [[wrapped wrapper] wrappers] [wrapped (partial wrapper @wrapped)])) f))
+  (with-redefs-fn (into {} (for [[wrapped wrapper] wrappers] [wrapped (partial wrapper @wrapped)]))
+                  f))
 
 (defn- comparable [value]
   (try
@@ -195,5 +209,6 @@
         ;; Operations refer to their session, which is this run's weak key.
         (reset! (.sites run) {})))
     (locking run
-      (.removeIf (.values ^Map (.stands run)) (reify java.util.function.Predicate (test [_ stand] (not (gate? stand)))))
+      (.removeIf (.values ^Map (.stands run))
+                 (reify java.util.function.Predicate (test [_ stand] (not (gate? stand)))))
       (assoc @(.ending run) :steps (vec (.steps run))))))

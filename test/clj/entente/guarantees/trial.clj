@@ -45,7 +45,8 @@
           actions)))
 
 (defn- foreseen?
-  "True if the report allows for this run. A proved session has no findings, so it may not deadlock."
+  "True if the report allows for this run. A proved session has no findings, so it may not
+  deadlock."
   [{:keys [complete? findings] :as report} {:keys [outcome refused]}]
   (let [found? #(or (not complete?) (some (comp % :kind) findings))]
     (case outcome
@@ -84,7 +85,8 @@
         static? (marked? program 'g/static)
         loosened (when static? (examine (static->dynamic program)))
         forced (when (and rejected? (not static?))
-                 (or (:runs (observe (program/compiled (all-dynamic program)) plain)) [{:outcome :rejected}]))
+                 (or (:runs (observe (program/compiled (all-dynamic program)) plain))
+                     [{:outcome :rejected}]))
         checked (or forced (:runs reference))]
     {:verdict (:verdict report)
      :runs runs
@@ -93,7 +95,8 @@
                    (test-of 2 same? (map vector runs (:runs reference)))
                    (test-of 3 same? (when (and static? (not rejected?))
                                       (cons [false (= :rejected (:verdict loosened))]
-                                            (filter (comp #{:passed} :outcome first) (map vector runs (:runs loosened))))))
+                                            (filter (comp #{:passed} :outcome first)
+                                                    (map vector runs (:runs loosened))))))
                    (test-of 4 same? (when (and finished? (:finished? reference))
                                       [(mapv statuses-and-kinds [report (:report reference)])]))
                    (test-of 5 (comp not #{:passed :rejected} :outcome) forced)]
@@ -108,9 +111,11 @@
     (let [{:keys [tests] :as result} (examine program)]
       (assoc (select-keys result [:verdict :outcomes])
              :cases (apply merge-with + (for [{:keys [guarantee cases]} tests] {guarantee cases}))
-             :broken (into {} (for [{:keys [guarantee broken]} tests :when broken] [guarantee broken]))))
+             :broken (into {} (for [{:keys [guarantee broken]} tests :when broken]
+                                [guarantee broken]))))
     (catch Exception e
-      {:verdict :error :broken {:accepted (mapv (juxt :type :message :at) (:via (Throwable->map e)))}})))
+      {:verdict :error
+       :broken {:accepted (mapv (juxt :type :message :at) (:via (Throwable->map e)))}})))
 
 (defn thorough-trial
   "A trial under many schedules."
@@ -122,13 +127,15 @@
   The inside of a loop stays, or it might go round for ever with no gate in it."
   [form]
   (for [path (edits/paths some? form)
-        :when (not-any? #(and (seq? %) ('#{loop while} (first %))) (butlast (reductions nth form path)))
+        :when (not-any? #(and (seq? %) ('#{loop while} (first %)))
+                        (butlast (reductions nth form path)))
         :let [parts (vec (reduce nth form path))]
         index (range 1 (count parts))
         replacement (cond-> []
                       (and (seq path) (seq? (parts index))) (conj (parts index))
                       ('#{do let s/cat s/causal s/par s/alt} (first parts))
-                      (conj (apply list (concat (subvec parts 0 index) (subvec parts (inc index))))))]
+                      (conj (apply list
+                                   (concat (subvec parts 0 index) (subvec parts (inc index))))))]
     (edits/edit-at form path (constantly replacement))))
 
 (defn shrink

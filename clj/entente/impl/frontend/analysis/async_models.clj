@@ -91,7 +91,8 @@
             (let [out (a/chan buffer)
                   inputs (vec inputs)]
               (a/go (loop []
-                      (let [values (mapv m/take (mapv (fn [c] (m/with-result (fn [] (m/take c)))) inputs))]
+                      (let [values (mapv m/take
+                                         (mapv (fn [c] (m/with-result (fn [] (m/take c)))) inputs))]
                         (if (or (empty? values) (some nil? values))
                           (a/close! out)
                           (do (m/put out (apply f values)) (recur))))))
@@ -143,16 +144,19 @@
                       ([n to start from close?]
                        (m/in-order n to from close?
                                    (fn [workers value]
-                                     (m/on-worker workers (fn [] (doto (a/chan 1) (->> (start value))))))
+                                     (m/on-worker workers
+                                                  (fn [] (doto (a/chan 1) (->> (start value))))))
                                    (fn [outputs]
-                                     (loop [] (when-some [output (m/take outputs)] (when (m/put to output) (recur))))))))
+                                     (loop [] (when-some [output (m/take outputs)]
+                                                (when (m/put to output) (recur))))))))
 
     ;; A cell is a one-slot channel that holds a vector of [key value] entries.
     (m/new-cell [] (doto (m/cell) (m/put [])))
     (m/alter [cell f] (let [entries (f (m/take cell))] (m/put cell entries) entries))
     (m/without [entries k] (filterv (fn [entry] (not= k (first entry))) entries))
     (m/lookup [entries k] (some (fn [entry] (when (= k (first entry)) (second entry))) entries))
-    (m/inside [tag handle] (if (m/handle? tag handle) (m/content handle) (m/escape :unknown-channel handle)))
+    (m/inside [tag handle]
+              (if (m/handle? tag handle) (m/content handle) (m/escape :unknown-channel handle)))
     (m/all-at-once [f xs]
                    (if (next xs)
                      (let [done (m/chan false (count xs))]
@@ -162,15 +166,21 @@
     (a/mult [source]
             (let [taps (m/new-cell)
                   send-to (fn [value]
-                            (fn [[c]] (when-not (m/put c value) (m/alter taps (fn [entries] (m/without entries c))))))]
-              (a/go (m/each-taken source (fn [value] (m/all-at-once (send-to value) (m/alter taps identity))))
-                    (m/all-at-once (fn [[c close?]] (when close? (a/close! c))) (m/alter taps identity)))
+                            (fn [[c]] (when-not (m/put c value)
+                                        (m/alter taps (fn [entries] (m/without entries c))))))]
+              (a/go (m/each-taken source (fn [value]
+                                           (m/all-at-once (send-to value) (m/alter taps identity))))
+                    (m/all-at-once (fn [[c close?]] (when close? (a/close! c)))
+                                   (m/alter taps identity)))
               (m/handle :mult [source taps])))
     (a/tap ([mult c] (a/tap mult c true))
            ([mult c close?]
-            (m/alter (second (m/inside :mult mult)) (fn [entries] (conj (m/without entries c) [c close?])))
+            (m/alter (second (m/inside :mult mult))
+                     (fn [entries] (conj (m/without entries c) [c close?])))
             c))
-    (a/untap [mult c] (m/alter (second (m/inside :mult mult)) (fn [entries] (m/without entries c))) nil)
+    (a/untap [mult c]
+             (m/alter (second (m/inside :mult mult)) (fn [entries] (m/without entries c)))
+             nil)
     (a/untap-all [mult] (m/alter (second (m/inside :mult mult)) (constantly [])) nil)
     (a/pub ([source topic-of] (a/pub source topic-of (constantly nil)))
            ([source topic-of buffer-for]
@@ -178,7 +188,8 @@
                   input (fn [mult] (first (m/inside :mult mult)))]
               (a/go (m/each-taken source (fn [value]
                                            (let [topic (topic-of value)]
-                                             (when-some [mult (m/lookup (m/alter topics identity) topic)]
+                                             (when-some [mult (m/lookup (m/alter topics identity)
+                                                                        topic)]
                                                (m/put (input mult) value)))))
                     (doseq [[_ mult] (m/alter topics identity)] (a/close! (input mult))))
               (m/handle :pub [source topics buffer-for]))))
@@ -186,10 +197,14 @@
            ([pub topic c close?]
             (let [[_ topics buffer-for] (m/inside :pub pub)
                   ensure (fn [entries]
-                           (if (m/lookup entries topic) entries (conj entries [topic (a/mult (a/chan (buffer-for topic)))])))]
+                           (if (m/lookup entries topic)
+                             entries
+                             (conj entries [topic (a/mult (a/chan (buffer-for topic)))])))]
               (a/tap (or (m/lookup (m/alter topics ensure) topic) (m/anything)) c close?))))
     (a/unsub [pub topic c]
              (when-some [mult (m/lookup (m/alter (second (m/inside :pub pub)) identity) topic)]
                (a/untap mult c)))
     (a/unsub-all ([pub] (m/alter (second (m/inside :pub pub)) (constantly [])) (m/anything))
-                 ([pub topic] (m/alter (second (m/inside :pub pub)) (fn [entries] (m/without entries topic))) (m/anything)))])
+                 ([pub topic]
+                  (m/alter (second (m/inside :pub pub)) (fn [entries] (m/without entries topic)))
+                  (m/anything)))])

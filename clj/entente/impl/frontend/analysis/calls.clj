@@ -69,7 +69,8 @@
                      (unknown-code run state nil args)
                      (flow/throws run state clojure.lang.ArityException))
       (and (:rest? arity) (flow/too-heavy? run (vec args))) (unknown-code run state f args)
-      model? (push-frame run state f arity args (and (< 64 (count (:callers state))) (too-deep? state arity 64)))
+      model? (push-frame run state f arity args
+                         (and (< 64 (count (:callers state))) (too-deep? state arity 64)))
       (not (worth-following? run f args)) (unknown-code run state f args)
 
       :else
@@ -83,7 +84,8 @@
                                  state
                                  (fn [forget!]
                                    (if (and (:named? (:group f))
-                                            (or deep? (notes/varied? (:notes run) arity (vec args) (:calls (:precision run)))))
+                                            (or deep? (notes/varied? (:notes run) arity (vec args)
+                                                                     (:calls (:precision run)))))
                                      (mapv #(widen/clip % 0 forget!) args)
                                      args))
                                  #(push-frame run %1 f arity %2 deep?)))))))
@@ -97,12 +99,15 @@
 (defn- look-ahead
   "A loop whose test is more turns from ending it than will be unrolled is widened at once."
   [run state n [a b :as args]]
-  (let [turns (when (and (:exit (flow/current state)) ('#{< > <= >= = == not=} n) (= 2 (count args)) (every? int? args))
+  (let [turns (when (and (:exit (flow/current state))
+                         ('#{< > <= >= = == not=} n)
+                         (= 2 (count args))
+                         (every? int? args))
                 (abs (-' a b)))
-        {:keys [calm control]} (:precision run)]
+        {:keys [choice-free control]} (:precision run)]
     (cond
       (or (nil? turns) (<= turns control)) state
-      (< calm turns) (flow/unsettle (assoc state :calm #{}))
+      (< choice-free turns) (flow/unsettle (assoc state :choice-free #{}))
       :else (do (notes/note! (:notes run) :cut-short?)
                 (flow/unsettle state)))))
 
@@ -110,10 +115,13 @@
   (let [result (pure/call n args (:escaped? run))
         state (look-ahead run state n args)
         {:keys [test?] operands :args} (flow/current state)
-        register (when (and test? direct? (:subject result)) (get operands (inc (long (:subject result)))))]
+        register (when (and test? direct? (:subject result))
+                   (get operands (inc (long (:subject result)))))]
     (if (and (int? register) (next (:cases result)))
       (flow/fork run state (:cases result) (fn [state [answer known]]
-                                             (flow/give run (flow/set-register state register known) answer)))
+                                             (flow/give run
+                                                        (flow/set-register state register known)
+                                                        answer)))
       (flow/apply-result run
                          (if (or (:ran? result) (and (:cases result) (not ('#{= not=} n))))
                            state
@@ -130,7 +138,9 @@
   [f]
   (case (v/kind f)
     :fn (and (= "clojure.core" (namespace (:name f)))
-             ('#{+ +' * *' - / max min str pr-str print println prn list vector hash-map hash-set merge} (:simple-name f)))
+             ('#{+ +' * *' - / max min str pr-str print println prn list vector hash-map hash-set
+                 merge}
+               (:simple-name f)))
     :closure (not-any? :rest? (nth (:fns (:group f)) (:index f)))
     false))
 
@@ -147,7 +157,8 @@
   (let [x (first args)
         tail (if (vector? args) (peek args) (last args))]
     (cond
-      (and (lazy? tail) (or (and (= n 'apply) (takes-all? x)) (and (whole-consumers n) (<= (count args) 2))))
+      (and (lazy? tail)
+           (or (and (= n 'apply) (takes-all? x)) (and (whole-consumers n) (<= (count args) 2))))
       (call-model run state 'entente.model/forcing (list* (v/known-fn sym) tail (butlast args)))
 
       (and (= n 'cons) (lazy? tail)) (call-model run state 'entente.model/lazy-cons args)
@@ -162,10 +173,14 @@
 
       (= n 'reduced) (flow/give run state (v/box :reduced clojure.lang.Reduced x))
       (= n 'deref) (cond
-                     (and (= :box (v/kind x)) (= :reduced (:tag x))) (flow/give run state (:content x))
-                     (t/all-of? x [clojure.lang.Atom clojure.lang.Volatile]) (flow/give run state v/anything)
+                     (and (= :box (v/kind x)) (= :reduced (:tag x)))
+                     (flow/give run state (:content x))
+                     (t/all-of? x [clojure.lang.Atom clojure.lang.Volatile])
+                     (flow/give run state v/anything)
                      :else (unknown-code run state nil args))
-      (and (models/has? sym) (or (not (pure/names n)) (flow/arity-for (globals/closure (models/group sym) []) (count args))))
+      (and (models/has? sym)
+           (or (not (pure/names n))
+               (flow/arity-for (globals/closure (models/group sym) []) (count args))))
       (call-model run state sym args)
 
       (pure/names n) (call-pure run state n args direct?)
@@ -179,7 +194,8 @@
         model (symbol "entente.async" (name n))]
     (cond
       (channels/rules n) ((channels/rules n) run state args)
-      (and (= n 'chan) (< (count args) 4)) ((channels/model-rules 'chan) run state (cons ours? args))
+      (and (= n 'chan) (< (count args) 4))
+      ((channels/model-rules 'chan) run state (cons ours? args))
       (and (:session? run) (not ours?) (not ('#{tap untap untap-all sub unsub unsub-all} n)))
       (flow/unknown-call run state args v/anything :outsider)
 
@@ -194,8 +210,10 @@
     (and (every? int? indices) (not (v/unknown? role)))
     (flow/give run state (or (intrinsics/indexed-role role indices lookup?) v/something))
 
-    (and lookup? (keyword? role) (not (t/may-be? (first indices) Number))) (invoke run state role indices false)
-    :else (flow/apply-result run state {:values [v/anything] :risky? true :lost args} :lost-in-data)))
+    (and lookup? (keyword? role) (not (t/may-be? (first indices) Number)))
+    (invoke run state role indices false)
+    :else (flow/apply-result run state {:values [v/anything] :risky? true :lost args}
+                             :lost-in-data)))
 
 (defn- call-known [run state f args direct?]
   (let [{sym :name n :simple-name} f]
@@ -204,11 +222,16 @@
       ("clojure.core.async" "entente.async") (call-async run state sym args)
       "clojure.string" (flow/apply-result run
                                           state
-                                          {:values [(pure/string-results n)] :risky? true :lost args :unknown-code? (t/may-run-code? args)}
+                                          {:values [(pure/string-results n)]
+                                           :risky? true
+                                           :lost args
+                                           :unknown-code? (t/may-run-code? args)}
                                           :unknown-code)
       "entente.model" (case n
-                        record (flow/apply-result run state (host/record (:class f) args) :lost-in-data)
-                        map->record (flow/apply-result run state (host/map->record (:class f) args) :lost-in-data)
+                        record (flow/apply-result run state (host/record (:class f) args)
+                                                  :lost-in-data)
+                        map->record (flow/apply-result run state (host/map->record (:class f) args)
+                                                       :lost-in-data)
                         role (indexed-role run state (cons (:f f) args) false)
                         (if-let [rule (or (channels/model-rules n) (intrinsics/rules n))]
                           (rule run state args)
@@ -237,7 +260,8 @@
           (and (or (keyword? f) (symbol? f)) (<= 1 (count args) 2))
           (call-pure run state 'get (list* (first args) f (rest args)) false)
 
-          (or (and (set? f) (= 1 (count args))) (and (map? f) (not (record? f)) (<= 1 (count args) 2)))
+          (or (and (set? f) (= 1 (count args)))
+              (and (map? f) (not (record? f)) (<= 1 (count args) 2)))
           (call-pure run state 'get (cons f args) false)
 
           (and (vector? f) (= 1 (count args))) (call-vector run state f (first args))

@@ -49,7 +49,9 @@
 (defn- may-be-interrupted!
   "With no session, no check depends on this, so only code that expects an interrupt gets one."
   [run state]
-  (when (some (fn [[^Class c]] (if (:session? run) (.isAssignableFrom c InterruptedException) (= c InterruptedException)))
+  (when (some (fn [[^Class c]] (if (:session? run)
+                                 (.isAssignableFrom c InterruptedException)
+                                 (= c InterruptedException)))
               (mapcat :clauses (flow/handlers state)))
     (flow/may-throw! run state InterruptedException)))
 
@@ -57,9 +59,12 @@
   "Calls `then` with the state and `branch` as the checker will see it."
   [run state op {:keys [port value] :as branch} then]
   (let [put? (= :put (:op branch))
-        [[nilable?] [_ payload]] (when put? (let [cases (t/nil-cases value)] [(first cases) (last cases)]))]
+        [[nilable?] [_ payload]] (when put?
+                                   (let [cases (t/nil-cases value)] [(first cases) (last cases)]))]
     ;; An outsider may have linked an escaped channel to a monitor that then fails.
-    (when (and (seq (flow/handlers state)) (or nilable? (if (v/own-channel? port) ((:escaped? run) port) (not= :timeout (:foreign port)))))
+    (when (and (seq (flow/handlers state)) (or nilable? (if (v/own-channel? port)
+                                                          ((:escaped? run) port)
+                                                          (not= :timeout (:foreign port)))))
       (flow/may-throw! run state Throwable))
     (cond
       (not (v/own-channel? port))
@@ -67,7 +72,9 @@
         (when-not timeout?
           (notes/add! (:notes run) :loose-sites (site state op)))
         (then (flow/lose run state value :unknown-channel)
-              {:op :wait :port port :value (cond put? v/some-boolean timeout? nil :else v/anything)}))
+              {:op :wait
+               :port port
+               :value (cond put? v/some-boolean timeout? nil :else v/anything)}))
 
       put? (crossing run state payload (if (:cell? port) v/max-size (:payloads (:precision run)))
                      #(then %1 (assoc branch :value %2)))
@@ -88,18 +95,24 @@
     :else
     (do (when (:blocking? options)
           (may-be-interrupted! run state))
-        (when (and (some :locked? (flow/handlers state)) (not (contains? options :default)) (not (:cell? (:port (first branches)))))
+        (when (and (some :locked? (flow/handlers state))
+                   (not (contains? options :default))
+                   (not (:cell? (:port (first branches)))))
           (notes/add! (:notes run) :locked (flow/site state)))
         (let [[state ready] (reduce (fn [[state ready] branch]
                                       (add-branch run state op branch #(vector %1 (conj ready %2))))
                                     [state []]
                                     branches)]
           (flow/effect! run state {:op :select
-                                   :site (when-not (or (:hidden? options) (:cell? (:port (first branches)))) (site state op))
+                                   :site (when-not (or (:hidden? options)
+                                                       (:cell? (:port (first branches))))
+                                           (site state op))
                                    :pair? (:pair? options)
                                    :branches (cond-> ready
                                                (contains? options :default)
-                                               (conj {:op :default :port :default :value (:default options)}))})))))
+                                               (conj {:op :default
+                                                      :port :default
+                                                      :value (:default options)}))})))))
 
 (defn- with-arity [counts rule]
   (fn [run state args]
@@ -108,7 +121,8 @@
       (flow/throws run state clojure.lang.ArityException))))
 
 (defn- taking [options]
-  (with-arity #{1} (fn [run state [port]] (select run state :take [{:op :take :port port}] options))))
+  (with-arity #{1}
+              (fn [run state [port]] (select run state :take [{:op :take :port port}] options))))
 
 (defn- transducer [run port]
   (when (v/own-channel? port)
@@ -122,34 +136,52 @@
       (let [transformed? (and (= :box (v/kind value)) (= :transformed (:tag value)))
             xf (transducer run port)]
         (if (and xf (some? value) (not transformed?))
-          ((:invoke run) run state (v/known-fn 'entente.model/put-through) [(v/known-fn name) port xf value] false)
+          ((:invoke run)
+           run
+           state
+           (v/known-fn 'entente.model/put-through)
+           [(v/known-fn name) port xf value]
+           false)
           (select run
                   state
                   :put
-                  [{:op :put :port port :value (if transformed? (:content value) value) :parked? (:parked? options)}]
+                  [{:op :put
+                    :port port
+                    :value (if transformed? (:content value) value)
+                    :parked? (:parked? options)}]
                   options))))))
 
 (defn- choosing [options]
   (with-arity pos?
     (fn [run state [ports & more :as args]]
       (let [given (cond (and (= 1 (count more)) (map? (first more))) (first more)
-                        (and (even? (count more)) (every? keyword? (take-nth 2 more))) (apply hash-map more))]
+                        (and (even? (count more)) (every? keyword? (take-nth 2 more)))
+                        (apply hash-map more))]
         (cond
           (not (and given (or (nil? ports) (sequential? ports) (set? ports))))
           (unfollowed run state :alts args (v/instance clojure.lang.IPersistentVector))
 
           (empty? ports) (flow/throws run state AssertionError)
           :else (select run
-                        (flow/lose run state (filter #(transducer run %) (map first (filter vector? ports))) :transducer)
+                        (flow/lose run
+                                   state
+                                   (filter #(transducer run %) (map first (filter vector? ports)))
+                                   :transducer)
                         :alts
-                        (mapv #(if (vector? %) {:op :put :port (get % 0) :value (get % 1)} {:op :take :port %}) ports)
+                        (mapv #(if (vector? %)
+                                 {:op :put :port (get % 0) :value (get % 1)}
+                                 {:op :take :port %})
+                              ports)
                         (merge options {:pair? true} (select-keys given [:default]))))))))
 
 (defn- closing [hidden?]
   (with-arity #{1}
     (fn [run state [port :as args]]
       (cond
-        (v/own-channel? port) (flow/effect! run state {:op :close :port port :site (when-not hidden? (site state :close))})
+        (v/own-channel? port)
+        (flow/effect! run
+                      state
+                      {:op :close :port port :site (when-not hidden? (site state :close))})
         (v/kind port) (do (notes/add! (:notes run) :loose-sites (site state :close))
                           (flow/may-throw! run state Throwable)
                           (flow/give run (flow/lose run state args :unknown-channel) nil))
@@ -175,7 +207,8 @@
     (and (satisfies? protocols/Buffer buffer) (zero? (count buffer)))
     (when-let [kind (and (= "clojure.core.async.impl.buffers" (.getPackageName (class buffer)))
                          (buffer-kinds (.getSimpleName (class buffer))))]
-      (some-> (buffer-shape (clojure.lang.Reflector/getInstanceField buffer "n")) (assoc :buffer kind)))))
+      (some-> (buffer-shape (clojure.lang.Reflector/getInstanceField buffer "n"))
+              (assoc :buffer kind)))))
 
 (defn- making-buffer [kind]
   (with-arity #{1}
@@ -238,7 +271,8 @@
    'dropping-buffer (making-buffer "dropping")
    'sliding-buffer (making-buffer "sliding")
    'timeout (fn [run state _] (new-channel! run state (assoc (buffer-shape nil) :foreign :timeout)))
-   'promise-chan (fn [run state args] (make-channel run state {:buffer "promise" :size 1} args false))})
+   'promise-chan (fn [run state args]
+                   (make-channel run state {:buffer "promise" :size 1} args false))})
 
 (def model-rules
   "By name in `entente.model`."

@@ -43,7 +43,9 @@
   (let [sweep (fn [live]
                 (reduce (fn [live pc]
                           (let [{:keys [args handler] :as instruction} (code pc)
-                                after (reduce #(into %1 (get live %2)) #{} (successors instruction pc))]
+                                after (reduce #(into %1 (get live %2))
+                                              #{}
+                                              (successors instruction pc))]
                             (assoc live pc (-> (reduce disj after (written instruction))
                                                (into (registers args))
                                                (into (when handler (live handler)))))))
@@ -76,13 +78,14 @@
     (symbol (name sym))))
 
 (defn- inputs
-  "For each register, those that its value is made from. What a channel
-  operation gives does not depend on its arguments, and widening keeps what `nil?` and its like ask."
+  "For each register, those that its value is made from. What a channel operation gives does not
+  depend on its arguments, and widening keeps what `nil?` and its like ask."
   [code]
   (reduce (fn [found {:keys [args dsts] :as instruction}]
             (cond
               dsts (merge-with into found (zipmap dsts (map #(registers [%]) args)))
-              (or (async-name (callee instruction)) (#{`nil? `some? `reduced?} (callee instruction))) found
+              (or (async-name (callee instruction))
+                  (#{`nil? `some? `reduced?} (callee instruction))) found
               :else (update found (:dst instruction) into (registers args))))
           {}
           code))
@@ -110,12 +113,14 @@
                     (some (fn [^long pc]
                             (let [instruction (code pc)]
                               (some #(and % (< earlier (long %)) (<= (long %) later))
-                                    (cons (:handler instruction) (when (< pc earlier) (successors instruction pc))))))
+                                    (cons (:handler instruction)
+                                          (when (< pc earlier) (successors instruction pc))))))
                           (range (inc earlier))))]
     (reduce (fn [code [earlier & others]]
               (reduce (fn [code later]
                         (cond-> code
-                          (not (bypassed? earlier later)) (update later assoc :op :move :args [(:dst (code earlier))])))
+                          (not (bypassed? earlier later))
+                          (update later assoc :op :move :args [(:dst (code earlier))])))
                       code
                       others))
             code
@@ -136,25 +141,33 @@
         live (live-registers code)
         made-from (delay (inputs code))
         reads (frequencies (mapcat (fn [{:keys [op args]}]
-                                     (cond-> (registers args) (= op :closure) (concat (registers args))))
+                                     (cond-> (registers args)
+                                       (= op :closure) (concat (registers args))))
                                    code))
         load-instruction
         (fn [^long pc {:keys [op dst dsts to handler] :as instruction}]
-          (part (cond-> (assoc instruction :args (mapv #(load-operand classes %) (:args instruction)))
+          (part (cond-> (assoc instruction
+                               :args (mapv #(load-operand classes %) (:args instruction)))
                   (:group instruction) (update :group #(load-group (assoc unit :inner? true) %))
                   (:owner instruction) (update :owner classes)
-                  (:clauses instruction) (update :clauses (partial mapv #(update % 0 (comp :const (partial load-operand classes)))))
+                  (:clauses instruction)
+                  (update :clauses
+                          (partial mapv #(update % 0 (comp :const (partial load-operand classes)))))
                   (= op :enter) (assoc :loops? (some #(and (= :recur (:op %)) (= to (:to %))) code))
-                  (= op :recur) (assoc :control (mapv (feeding @made-from (exit-tests code to)) dsts))
+                  (= op :recur)
+                  (assoc :control (mapv (feeding @made-from (exit-tests code to)) dsts))
                   (:exit instruction) (assoc :tested (feeding @made-from (:args instruction)))
                   (#{:call :host} op) (assoc :file file
                                              :root (:root unit)
                                              :model? model?
-                                             :shared? (or (some? (:exit instruction)) (< 1 (long (get reads dst 0))))
+                                             :shared? (or (some? (:exit instruction))
+                                                          (< 1 (long (get reads dst 0))))
                                              :discarded? (not (contains? (get live (inc pc)) dst))
-                                             :tail? (and (not handler) (returned? code (inc pc) dst))
-                                             :waiting (vec (sort (into (disj (get live (inc pc) #{}) dst)
-                                                                       (when handler (live handler)))))))))]
+                                             :tail?
+                                             (and (not handler) (returned? code (inc pc) dst))
+                                             :waiting
+                                             (vec (sort (into (disj (get live (inc pc) #{}) dst)
+                                                              (when handler (live handler)))))))))]
     (part (assoc arity
                  :unit (dissoc unit :classes)
                  :code (into [] (map-indexed load-instruction) code)
@@ -173,7 +186,8 @@
                :flags (when-not (:model? unit) (flags group))
                :unit (dissoc unit :classes)
                :top? (not (:inner? unit))
-               :named? (or (not (:inner? unit)) (some #(= :sibling (:op (first (:code %)))) (apply concat (:fns group))))
+               :named? (or (not (:inner? unit))
+                           (some #(= :sibling (:op (first (:code %)))) (apply concat (:fns group))))
                :fns (mapv (fn [arities] (mapv #(load-arity unit %) arities)) (:fns group)))))
 
 (defn load-source
@@ -192,7 +206,8 @@
 
 (defn uses-channels? [group]
   (boolean (some (fn [instruction]
-                   (some #(when (map? %) (async-name (or (:var %) (:known %)))) (:args instruction)))
+                   (some #(when (map? %) (async-name (or (:var %) (:known %))))
+                         (:args instruction)))
                  (instructions group))))
 
 (defn operation

@@ -1,3 +1,5 @@
+;; The formatter would join the imports into one long line.
+#_:standard-clj/ignore
 (ns entente.impl.frontend.analysis.collections
   "Core functions on collections that are only partly known: one of unknown
   length, a map with some known entries, or a known one with an unknown key.
@@ -6,7 +8,8 @@
    [entente.impl.frontend.analysis.types :as t]
    [entente.impl.frontend.analysis.value :as v])
   (:import
-   (clojure.lang APersistentSet APersistentVector IPersistentMap IPersistentSet IPersistentVector ISeq)))
+   (clojure.lang APersistentSet APersistentVector IPersistentMap IPersistentSet IPersistentVector
+                 ISeq)))
 
 (set! *warn-on-reflection* true)
 
@@ -58,14 +61,21 @@
   [coll items]
   (when-let [family (and (t/plain? (cons coll items))
                          (some #(when (t/all-of? coll [%]) %)
-                               [APersistentVector IPersistentVector APersistentSet IPersistentSet ISeq IPersistentMap]))]
+                               [APersistentVector IPersistentVector APersistentSet IPersistentSet
+                                ISeq IPersistentMap]))]
     (risky (cond
              (= family IPersistentMap) (v/unknown (t/types coll))
-             :else (v/many family (t/join-all (concat items (when (or (v/kind coll) (seq coll)) (item coll)))))))))
+             :else (v/many family (t/join-all (concat items (when (or (v/kind coll) (seq coll))
+                                                              (item coll)))))))))
 
 (defn- assoc-entries [coll pairs]
-  (when (and (v/unknown? coll) (t/plain? pairs) (even? (count pairs)) (every? keyword? (take-nth 2 pairs)))
-    (risky (v/amend (if (t/all-of? coll [IPersistentMap]) coll (v/instance clojure.lang.Associative))
+  (when (and (v/unknown? coll)
+             (t/plain? pairs)
+             (even? (count pairs))
+             (every? keyword? (take-nth 2 pairs)))
+    (risky (v/amend (if (t/all-of? coll [IPersistentMap])
+                      coll
+                      (v/instance clojure.lang.Associative))
                     :entries
                     (into (or (:entries coll) {}) (map vec) (partition 2 pairs))))))
 
@@ -87,7 +97,8 @@
                [first 1] (when (items x) [(first (items x))])
                ([next 1] [rest 1]) (when (items x) [(endless (skip (items x) 1))])
                ([nth 2] [nth 3]) (when (and (items x) (nat-int? y)) [(first (skip (items x) y))])
-               [take 2] (when (and (items y) (int? x) (<= x v/max-size)) [(doall (take x (cycle (items y))))])
+               [take 2] (when (and (items y) (int? x) (<= x v/max-size))
+                          [(doall (take x (cycle (items y))))])
                nil)
              (hash-map :values))))
 
@@ -102,7 +113,8 @@
                   (= 2 (count args)) (risky (v/elem x))
                   (nil? (nth args 2)) (risky (item-or-nil x))))
       rand-nth (when (and one? (sequential? x) (<= 1 (count x) max-choices)) {:values (vec x)})
-      shuffle (when (and one? (sequential? x) (<= (count x) (long max-permuted))) {:values (mapv vec (permutations (vec x)))})
+      shuffle (when (and one? (sequential? x) (<= (count x) (long max-permuted)))
+                {:values (mapv vec (permutations (vec x)))})
       first (when (and one? vague?)
               (risky (if (and (:filled? x) (not (:nil (:types x)))) (v/elem x) (item-or-nil x))))
       (second last peek) (when (and one? vague?) (risky (item-or-nil x)))
@@ -115,10 +127,13 @@
       vec (when (and one? vague?) (risky (v/many IPersistentVector (v/elem x))))
       conj (when (next args) (add-items x (rest args)))
       into (when (and (= 2 (count args)) (item y)) (add-items x (item y)))
-      cons (when (and (= 2 (count args)) (item y) (t/plain? x)) (risky (v/many ISeq (t/join x (first (item y))))))
+      cons (when (and (= 2 (count args)) (item y) (t/plain? x))
+             (risky (v/many ISeq (t/join x (first (item y))))))
       assoc (assoc-entries x (rest args))
       range (when (every? #(t/all-of? % [Long Integer]) (if one? [] args))
-              (risky (v/many ISeq (if (or one? (empty? args) (t/all-of? x [Long])) v/some-long v/some-int))))
+              (risky (v/many ISeq (if (or one? (empty? args) (t/all-of? x [Long]))
+                                    v/some-long
+                                    v/some-int))))
       repeat (when (and (= 2 (count args)) (t/plain? y)) (risky (v/many ISeq y)))
       with-meta (when (= 2 (count args)) {:values [x] :lost [y] :risky? true})
       nil)))

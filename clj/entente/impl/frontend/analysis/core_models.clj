@@ -9,7 +9,8 @@
 
 (def definitions
   '[(m/run [f] (f))
-    (m/realise [thunk] (m/as-seq (let [items (m/force (thunk))] (if (vector? items) items (seq items)))))
+    (m/realise [thunk]
+               (m/as-seq (let [items (m/force (thunk))] (if (vector? items) items (seq items)))))
     (m/force [xs]
              (cond (not (m/lazy? xs)) xs
                    (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))
@@ -36,7 +37,9 @@
                  (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
     ;; Without a protocol, that an unknown call gives `reduced` here would only be a false alarm.
     (run! [f xs]
-          (reduce (fn [_ x] (let [r (f x)] (when (and (or (m/session?) (not (m/unknown? r))) (reduced? r)) (reduced nil))))
+          (reduce (fn [_ x]
+                    (let [r (f x)] (when (and (or (m/session?) (not (m/unknown? r))) (reduced? r))
+                                     (reduced nil))))
                   nil
                   (m/force-for f xs)))
     (mapv ([f xs] (m/each (fn [acc x] (conj acc (f x))) [] (m/force-for f xs)))
@@ -46,11 +49,14 @@
                (recur (mapv next seqs) (conj acc (apply f (mapv first seqs))))
                acc))))
     (filterv [f xs] (m/each (fn [acc x] (if (f x) (conj acc x) acc)) [] (m/force-for f xs)))
-    (every? [f xs] (loop [xs (seq xs)] (cond (nil? xs) true (f (first xs)) (recur (next xs)) :else false)))
+    (every? [f xs]
+            (loop [xs (seq xs)] (cond (nil? xs) true (f (first xs)) (recur (next xs)) :else false)))
     (some [f xs] (loop [xs (seq xs)] (when xs (or (f (first xs)) (recur (next xs))))))
     (not-any? [f xs] (not (some f xs)))
     (not-every? [f xs] (not (every? f xs)))
-    (group-by [f xs] (m/each (fn [m x] (let [k (f x)] (assoc m k (conj (get m k []) x)))) {} (m/force-for f xs)))
+    (group-by [f xs] (m/each (fn [m x] (let [k (f x)] (assoc m k (conj (get m k []) x))))
+                             {}
+                             (m/force-for f xs)))
 
     (m/transducer [step] (fn [rf] (fn ([] (rf)) ([acc] (rf acc)) ([acc x] (step rf acc x)))))
     (map ([f] (m/transducer (fn [rf acc x] (rf acc (f x)))))
@@ -59,19 +65,34 @@
     (filter ([f] (m/transducer (fn [rf acc x] (if (f x) (rf acc x) acc))))
             ([f xs] (m/lazy (fn [] (filterv f xs)))))
     (remove ([f] (filter (complement f)))
-            ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if (f x) acc (conj acc x))) [] (m/force-for f xs))))))
+            ([f xs]
+             (m/lazy (fn []
+                       (m/each (fn [acc x] (if (f x) acc (conj acc x))) [] (m/force-for f xs))))))
     (keep ([f] (m/transducer (fn [rf acc x] (if-some [y (f x)] (rf acc y) acc))))
-          ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc)) [] (m/force-for f xs))))))
-    (map-indexed [f xs] (m/lazy (fn [] (m/each (fn [acc x] (conj acc (f (long (count acc)) x))) [] (m/force-for f xs)))))
+          ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc))
+                                         []
+                                         (m/force-for f xs))))))
+    (map-indexed [f xs] (m/lazy (fn [] (m/each (fn [acc x] (conj acc (f (long (count acc)) x)))
+                                               []
+                                               (m/force-for f xs)))))
     ;; mapcat realises its first few items at once, so only one with no effects is followed.
-    (mapcat ([f] (m/transducer (fn [rf acc x] (reduce (fn [acc y] (let [r (rf acc y)] (if (reduced? r) (reduced r) r))) acc (f x)))))
+    (mapcat ([f] (m/transducer (fn [rf acc x]
+                                 (reduce (fn [acc y]
+                                           (let [r (rf acc y)] (if (reduced? r) (reduced r) r)))
+                                         acc
+                                         (f x)))))
             ([f xs] (let [parts (map f xs)]
-                      (if (m/lazy? parts) (m/escape :lazy parts) (m/lazy (fn [] (m/each into [] parts)))))))
+                      (if (m/lazy? parts)
+                        (m/escape :lazy parts)
+                        (m/lazy (fn [] (m/each into [] parts)))))))
     (take-while [f xs]
                 (m/lazy (fn [] (loop [xs (seq xs) acc []]
-                                 (if (and xs (f (first xs))) (recur (next xs) (conj acc (first xs))) acc)))))
+                                 (if (and xs (f (first xs)))
+                                   (recur (next xs) (conj acc (first xs)))
+                                   acc)))))
     (keep-indexed [f xs] (m/lazy (fn [] (filterv some? (map-indexed f xs)))))
-    (drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)] (if (and xs (f (first xs))) (recur (next xs)) xs)))))
+    (drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)]
+                                        (if (and xs (f (first xs))) (recur (next xs)) xs)))))
     (repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
     (m/take-iterated [n f x]
                      (m/lazy (fn [] (loop [left n x x acc []]
@@ -81,13 +102,17 @@
     (sort-by [f xs]
              (if (m/inert? f)
                (let [xs (vec (m/force xs))]
-                 (m/as-seq (if (next xs) (mapv (fn [[_ i]] (nth xs i)) (sort (map-indexed (fn [i x] [(f x) i]) xs))) xs)))
+                 (m/as-seq (if (next xs)
+                             (mapv (fn [[_ i]] (nth xs i))
+                                   (sort (map-indexed (fn [i x] [(f x) i]) xs)))
+                             xs)))
                (m/escape :unknown-code f xs)))
     (transduce ([xf f xs] (transduce xf f (f) xs))
                ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
     (into [to xf from] (transduce xf conj to from))
 
-    ;; An atom is a cell that holds [value], for as long as it holds only data and is changed by inert functions.
+    ;; An atom is a cell that holds [value], for as long as it holds only data and is changed by
+    ;; inert functions.
     (m/atom [x] (m/handle :atom (doto (m/cell) (m/put [x]))))
     (m/exchange [a f]
                 (let [held (m/take (m/content a))
@@ -99,10 +124,13 @@
     (m/deref [a] (first (m/exchange a identity)))
     (m/reset! [a x] (second (m/exchange a (constantly x))))
     (m/swap! [a f & args]
-             (if (m/inert? f) (second (m/exchange a (fn [x] (apply f x args)))) (m/escape :lost-in-data a f args)))
+             (if (m/inert? f)
+               (second (m/exchange a (fn [x] (apply f x args))))
+               (m/escape :lost-in-data a f args)))
     (m/compare-and-set! [a old new]
                         (if (or (boolean? old) (keyword? old))
-                          (let [[before] (m/exchange a (fn [x] (if (= x old) new x)))] (= before old))
+                          (let [[before] (m/exchange a (fn [x] (if (= x old) new x)))]
+                            (= before old))
                           (boolean (m/escape :lost-in-data a new))))
 
     (partial [f & fixed] (fn [& args] (apply f (concat fixed args))))
@@ -117,7 +145,9 @@
     (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
 
     (update [m k f & args] (assoc m k (apply f (get m k) args)))
-    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v))) (if (instance? clojure.lang.IEditableCollection m) m {}) m))
+    (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v)))
+                                  (if (instance? clojure.lang.IEditableCollection m) m {})
+                                  m))
     (merge-with [f & maps]
                 (when (some identity maps)
                   (let [add (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v)))]
@@ -131,4 +161,6 @@
                  m))))
     (assoc-in [m path v] (update-in m path (fn [_] v)))
     (update-in [m [k & path] f & args]
-               (assoc m k (if path (apply update-in (get m k) path f args) (apply f (get m k) args))))])
+               (assoc m k (if path
+                            (apply update-in (get m k) path f args)
+                            (apply f (get m k) args))))])

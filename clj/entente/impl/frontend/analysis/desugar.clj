@@ -18,9 +18,12 @@
 (defn parks?
   "True if `form` has a parking operation of the go block around it."
   [form]
-  (let [calls? (fn [names form] (and (seq? form) (symbol? (first form)) (names (name (first form)))))]
+  (let [calls? (fn [names form]
+                 (and (seq? form) (symbol? (first form)) (names (name (first form)))))]
     (boolean (some #(calls? #{"<!" ">!" "alts!"} %)
-                   (tree-seq #(and (coll? %) (not (calls? #{"go" "go-loop" "quote"} %))) seq form)))))
+                   (tree-seq #(and (coll? %) (not (calls? #{"go" "go-loop" "quote"} %)))
+                             seq
+                             form)))))
 
 (defn unlocks?
   "True if `cleanup` is that of `locking`."
@@ -38,7 +41,9 @@
 (defn pair-hint
   "The roles in `(op (k ::p ::q) ...)`, to name a site that was never followed."
   [[channel]]
-  (when (and (seq? channel) (= 3 (count channel)) (every? (some-fn keyword? string?) (rest channel)))
+  (when (and (seq? channel)
+             (= 3 (count channel))
+             (every? (some-fn keyword? string?) (rest channel)))
     {:pair (vec (rest channel))}))
 
 (defn- eager-clauses
@@ -94,10 +99,16 @@
       ;; Macros such as doseq ask this only to pick the faster of two equal paths.
       (= head `chunked-seq?) false
 
-      (and (= named `take) (seq? (second args)) (= 2 (count (second args))) (= `repeatedly (var-name (first (second args)))))
+      (and (= named `take)
+           (seq? (second args))
+           (= 2 (count (second args)))
+           (= `repeatedly (var-name (first (second args)))))
       (list `repeatedly (first args) (second (second args)))
 
-      (and (= named `take) (seq? (second args)) (= 3 (count (second args))) (= `iterate (var-name (first (second args)))))
+      (and (= named `take)
+           (seq? (second args))
+           (= 3 (count (second args)))
+           (= `iterate (var-name (first (second args)))))
       (list* 'entente.model/take-iterated (first args) (rest (second args)))
 
       ;; Map destructuring of a seq of keyword arguments.

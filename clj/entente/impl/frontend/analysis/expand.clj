@@ -82,7 +82,8 @@
 (defn- expand-try-part [env part]
   (case (when (seq? part) (first part))
     catch (let [[head thrown sym & body] part]
-            (like part (list* head thrown sym (expand-all (bind (dissoc env :direct?) [sym]) body))))
+            (like part
+                  (list* head thrown sym (expand-all (bind (dissoc env :direct?) [sym]) body))))
     finally (like part (cons 'finally (expand-all (dissoc env :direct?) (rest part))))
     (expand env part)))
 
@@ -106,9 +107,12 @@
     (new def) (like form (list* head (first tail) (expand-all env (rest tail))))
     reify* (like form (cons head (for [part tail]
                                    (if (seq? part)
-                                     (like part (cons (first part) (expand-arity (dissoc env :direct?) (rest part))))
+                                     (like part
+                                           (cons (first part)
+                                                 (expand-arity (dissoc env :direct?) (rest part))))
                                      part))))
-    (do if recur throw set! monitor-enter monitor-exit) (like form (cons head (expand-all env tail)))
+    (do if recur throw set! monitor-enter monitor-exit)
+    (like form (cons head (expand-all env tail)))
     form))
 
 (defn- expand-case [env [_ value & clauses :as form]]
@@ -125,9 +129,12 @@
         [env clauses] (reduce (fn [[env done] [left right]]
                                 (cond
                                   (= :let left) (expand-let env done right)
-                                  (or (keyword? left) (symbol? left)) [(bind env [left]) (conj done left (expand env right))]
+                                  (or (keyword? left) (symbol? left))
+                                  [(bind env [left]) (conj done left (expand env right))]
                                   :else (let [item (gensym "item")]
-                                          (expand-let (bind env [item]) (conj done item (expand env right)) [left item]))))
+                                          (expand-let (bind env [item])
+                                                      (conj done item (expand env right))
+                                                      [left item]))))
                               [env []]
                               (partition 2 clauses))]
     (like form [`for clauses (expand env body)])))
@@ -198,11 +205,14 @@
       (not (some-> found .isMacro)) (vouched env named (expand-call env form))
       :else (case named
               (clojure.core.async/go-loop entente.async/go-loop)
-              (expand env (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
+              (expand env
+                      (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
 
               clojure.core/case (expand-case env form)
-              clojure.core/for (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
-              (entente.gradual/check entente.gradual/session entente.gradual/start) (vary-meta form assoc :unexpanded true)
+              clojure.core/for
+              (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
+              (entente.gradual/check entente.gradual/session entente.gradual/start)
+              (vary-meta form assoc :unexpanded true)
               (expand-macro env found form)))))
 
 (defn- expand-literal [env form items]

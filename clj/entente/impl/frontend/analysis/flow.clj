@@ -16,12 +16,13 @@
 
 (set! *warn-on-reflection* true)
 
-;; `vague` has, for each loop, the registers that fed a test of its end which could not be decided.
-(defrecord Frame [arity ^long pc regs context vague key])
+;; `undecided` has, for each loop, the registers that fed a test of its end which could not be
+;; decided.
+(defrecord Frame [arity ^long pc regs context undecided key])
 
 ;; A caller is a frame, or {:repeats frames} for those frames in any order and
-;; number. `calm` holds the loops whose current turn has had no choice in it.
-(defrecord State [top callers result main? escaping calm effect])
+;; number. `choice-free` holds the loops whose current turn has had no choice in it.
+(defrecord State [top callers result main? escaping choice-free effect])
 
 (defn arity-for
   "The arity of the closure `f` that takes `n` arguments."
@@ -36,7 +37,8 @@
         args (if (:rest? arity) (conj (into [] (take fixed) args) (seq (drop fixed args))) args)]
     (Frame. arity
             0
-            (into {0 f} (concat (map vector (:captures (:group f)) (:captured f)) (map vector params args)))
+            (into {0 f} (concat (map vector (:captures (:group f)) (:captured f))
+                                (map vector params args)))
             context
             {}
             nil)))
@@ -54,8 +56,9 @@
   "`state` at `pc` with the registers `regs`."
   [^State state pc regs]
   (let [^Frame top (.-top state)]
-    (State. (Frame. (.-arity top) (long pc) regs (.-context top) (.-vague top) nil)
-            (.-callers state) (.-result state) (.-main? state) (.-escaping state) (.-calm state) (.-effect state))))
+    (State. (Frame. (.-arity top) (long pc) regs (.-context top) (.-undecided top) nil)
+            (.-callers state) (.-result state) (.-main? state) (.-escaping state)
+            (.-choice-free state) (.-effect state))))
 
 (defn set-register [state register value]
   (move state (:pc (:top state)) (assoc (:regs (:top state)) register value)))
@@ -69,7 +72,7 @@
   (let [values (mapv #(get (.-regs frame) %) live)]
     (assoc frame
            :regs (zipmap live values)
-           :key (conj values (.-arity frame) (.-pc frame) (.-context frame) (.-vague frame)))))
+           :key (conj values (.-arity frame) (.-pc frame) (.-context frame) (.-undecided frame)))))
 
 (defn suspend
   "`frame` as it waits for its call to return."
@@ -78,7 +81,7 @@
 
 (defn state-key [^State state]
   (v/key-of [(:key (.-top state)) (mapv :key (.-callers state)) (.-result state) (.-main? state)
-             (.-escaping state) (.-calm state) (.-effect state)]))
+             (.-escaping state) (.-choice-free state) (.-effect state)]))
 
 (defn later!
   "Queues `state`, unless the run has been there."
@@ -93,7 +96,7 @@
   "Notes that the test at `state` tells nothing about when its loop will end."
   [state]
   (let [{:keys [exit tested]} (current state)]
-    (cond-> state exit (update-in [:top :vague exit] (fnil into (sorted-set)) tested))))
+    (cond-> state exit (update-in [:top :undecided exit] (fnil into (sorted-set)) tested))))
 
 (defn- thin-out
   "Where very many paths meet, what tells them apart is mostly data that was
@@ -106,13 +109,14 @@
     (if (<= crowd (long (:paths (:precision run))))
       state
       (do (notes/note! (:notes run) :widened?)
-          (update-in state [:top :regs] update-vals #(if (and (coll? %) (t/plain? %)) (v/unknown (t/types %)) %))))))
+          (update-in state [:top :regs] update-vals
+                     #(if (and (coll? %) (t/plain? %)) (v/unknown (t/types %)) %))))))
 
 (defn fork
   "Goes on from `(f state choice)` for each of `choices`."
   [run state choices f]
   (if (next choices)
-    (let [state (thin-out run (unsettle (assoc state :calm #{})))]
+    (let [state (thin-out run (unsettle (assoc state :choice-free #{})))]
       (doseq [choice choices]
         (some->> (f state choice) (later! run))))
     (when (seq choices)
@@ -124,7 +128,7 @@
   (let [state (if (#{:end :abort} (:op effect))
                 (State. nil [] nil (.-main? state) (.-escaping state) #{} effect)
                 (cond-> (assoc state :top (suspend (.-top state)) :effect effect)
-                  (#{:select :close} (:op effect)) (assoc :calm #{})))]
+                  (#{:select :close} (:op effect)) (assoc :choice-free #{})))]
     (when (and (:speculative? run) (not= :end (:op effect)))
       (.clear ^ArrayDeque (:todo run)))
     (.putIfAbsent ^LinkedHashMap (:effects run) (state-key state) state)
@@ -160,7 +164,8 @@
   [run state value why]
   (if (or (nil? value) (t/plain? value))
     state
-    (update state :escaping into (notes/lost! (:notes run) value (when (:top state) (site state)) why))))
+    (update state :escaping into
+            (notes/lost! (:notes run) value (when (:top state) (site state)) why))))
 
 (defn forgetting
   "Calls `f` with a `forget!` for `widen`, and `then` with the state and its result."
@@ -187,7 +192,7 @@
         caller (peek callers)]
     (cond
       (nil? caller) (finish state)
-      (:repeats caller) (let [state (assoc state :calm #{})]
+      (:repeats caller) (let [state (assoc state :choice-free #{})]
                           (doseq [frame (:repeats caller)]
                             (some->> (resume (assoc state :top frame)) (later! run)))
                           (recur run (assoc state :callers (pop callers)) resume finish))
@@ -197,7 +202,8 @@
   "`state` with its callers, from the first one in `arity` on, as one that repeats.
   That has every frame ever folded at this place: each subset would be a state of its own."
   [run state arity]
-  (let [[outer inner] (split-with (fn [caller] (not-any? #(identical? arity (:arity %)) (:repeats caller [caller])))
+  (let [[outer inner] (split-with (fn [caller] (not-any? #(identical? arity (:arity %))
+                                                         (:repeats caller [caller])))
                                   (:callers state))
         place (v/key-of [arity (mapv :key outer) (:result state)])]
     (forgetting run
@@ -205,13 +211,16 @@
                 (fn [forget!]
                   (forget! nil)
                   (reduce (fn [repeats frame]
-                            (let [frame (suspend (update frame :regs update-vals #(widen/clip % 0 forget!)))]
-                              (cond-> repeats (not-any? #(v/same? (:key frame) (:key %)) repeats) (conj frame))))
+                            (let [frame (suspend (update frame :regs update-vals
+                                                         #(widen/clip % 0 forget!)))]
+                              (cond-> repeats
+                                (not-any? #(v/same? (:key frame) (:key %)) repeats) (conj frame))))
                           (get (:folded @(:notes run)) place [])
                           (mapcat #(:repeats % [%]) inner)))
                 (fn [state repeats]
                   (notes/add! (:notes run) :folded [place repeats])
-                  (assoc state :callers (conj (vec outer) {:repeats repeats :key (mapv :key repeats)}))))))
+                  (assoc state :callers (conj (vec outer)
+                                              {:repeats repeats :key (mapv :key repeats)}))))))
 
 (defn- uncaught
   "An exception that was only assumed makes no finding: the run just stops."
@@ -228,10 +237,12 @@
   [run state thrown]
   (let [passed (HashSet.)]
     ((fn unwind [state]
-       (if-let [{:keys [dst clauses else]} (some->> (:handler (current state)) (nth (:code (:arity (:top state)))))]
+       (if-let [{:keys [dst clauses else]} (some->> (:handler (current state))
+                                                    (nth (:code (:arity (:top state)))))]
          (let [choices (loop [[[c pc] & more] clauses, thrown thrown, found []]
                          (if c
-                           (let [{[yes] true [no] false} (group-by first (t/instance-cases thrown [c]))
+                           (let [{[yes] true [no] false} (group-by first
+                                                                   (t/instance-cases thrown [c]))
                                  found (cond-> found yes (conj [pc (second yes)]))]
                              (if no (recur more (second no) found) found))
                            (conj found [else thrown])))]
@@ -252,7 +263,8 @@
   "Within a `try`, the current instruction may throw an instance of `c`."
   [run state c]
   (when (seq (handlers state))
-    (some->> (raise run (assoc state :calm #{}) (v/amend (v/instance c) :assumed :thrown)) (later! run))))
+    (some->> (raise run (assoc state :choice-free #{}) (v/amend (v/instance c) :assumed :thrown))
+             (later! run))))
 
 (defn unknown-call
   "Hands `values` to code that is not followed, which gives `result`."

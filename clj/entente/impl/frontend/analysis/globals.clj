@@ -42,7 +42,9 @@
 (defn- library-fn? [sym f]
   (and (fn? f)
        (case (namespace sym)
-         "clojure.core" (and (or (pure/names (symbol (name sym))) (models/has? sym) (#{`apply `deref `reduced} sym))
+         "clojure.core" (and (or (pure/names (symbol (name sym)))
+                                 (models/has? sym)
+                                 (#{`apply `deref `reduced} sym))
                              (compiled-as? sym f))
          "clojure.string" (and (pure/string-results (symbol (name sym))) (compiled-as? sym f))
          ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
@@ -79,7 +81,9 @@
                    (#{#'defn #'defn-} (expand/global nil (first form)))
                    (= (.-sym found) (second form)))
           (let [function (expand/expand {} (last (macroexpand form)))
-                {:keys [source classes]} (lower/lower-fn function [] (select-keys (meta found) [:file :line]))]
+                {:keys [source classes]} (lower/lower-fn function
+                                                         []
+                                                         (select-keys (meta found) [:file :line]))]
             (code/load-source (assoc source :plain (symbol found)) classes))))
       ;; A file that has changed, or does not read by itself, is just not followed.
       (catch Exception _ nil))))
@@ -101,7 +105,8 @@
 
 (defn- plain [^Var found f]
   (when (and (fn? f)
-             (not (re-find #"^clojure\.|^entente\.(impl\..*|[a-z]+|spec\.lts)$" (namespace (symbol found))))
+             (not (re-find #"^clojure\.|^entente\.(impl\..*|[a-z]+|spec\.lts)$"
+                           (namespace (symbol found))))
              (compiled-as? (symbol found) f))
     (some-> (remembered f #(plain-source found)) (as-> group (when group (closure group []))))))
 
@@ -111,7 +116,9 @@
     (when (and (class? c)
                (.isAssignableFrom IRecord c)
                (str/includes? (.getName (class f)) (str "$" (munge (name (symbol found))) "__")))
-      (v/amend (v/known-fn (if (= "->" prefix) 'entente.model/record 'entente.model/map->record)) :class c))))
+      (v/amend (v/known-fn (if (= "->" prefix) 'entente.model/record 'entente.model/map->record))
+               :class
+               c))))
 
 (defn core-name
   "The name of `f` if it is a function of clojure.core that the analysis knows."
@@ -169,7 +176,8 @@
                  (visit (into (pop todo)
                               (for [instruction (code/instructions group)
                                     operand (:args instruction)
-                                    :let [value (when (map? operand) (some->> (:var operand) (value-of run)))]
+                                    :let [value (when (map? operand)
+                                                  (some->> (:var operand) (value-of run)))]
                                     :when (= :closure (v/kind value))]
                                 (:group value)))
                         (conj seen group)))))))

@@ -26,7 +26,9 @@
 (defn adapts?
   "True if a function that is bound to a local of class `c` is wrapped in another object."
   [^Class c]
-  (and c (.isAnnotationPresent c java.lang.FunctionalInterface) (not (.isAssignableFrom c clojure.lang.AFunction))))
+  (and c
+       (.isAnnotationPresent c java.lang.FunctionalInterface)
+       (not (.isAssignableFrom c clojure.lang.AFunction))))
 
 (defn convert
   "A value that covers `x` both as it is and converted."

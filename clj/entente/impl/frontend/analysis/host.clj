@@ -37,10 +37,14 @@
 (defn- member-result [^Class owner member static? arity]
   (let [static-is? #(= static? (Modifier/isStatic (int %)))
         types (concat (for [^Method m (.getMethods owner)
-                            :when (and (= member (.getName m)) (= arity (.getParameterCount m)) (static-is? (.getModifiers m)))]
+                            :when (and (= member (.getName m))
+                                       (= arity (.getParameterCount m))
+                                       (static-is? (.getModifiers m)))]
                         (.getReturnType m))
                       (for [^Field f (.getFields owner)
-                            :when (and (zero? (long arity)) (= member (.getName f)) (static-is? (.getModifiers f)))]
+                            :when (and (zero? (long arity))
+                                       (= member (.getName f))
+                                       (static-is? (.getModifiers f)))]
                         (.getType f)))]
     (t/join-all (map of-type types))))
 
@@ -59,9 +63,12 @@
         field (keyword (Compiler/demunge (.replaceFirst ^String member "^-" "")))]
     (if (and (record? target)
              (not (next args))
-             (some #(= (name field) (name %)) (Reflector/invokeStaticMethod (class target) "getBasis" (object-array 0))))
+             (some #(= (name field) (name %))
+                   (Reflector/invokeStaticMethod (class target) "getBasis" (object-array 0))))
       {:values [(get target field)]}
-      {:values [(if (and sole (or (Modifier/isFinal (.getModifiers c)) (quiet-classes c) (= member "getMessage")))
+      {:values [(if (and sole (or (Modifier/isFinal (.getModifiers c))
+                                  (quiet-classes c)
+                                  (= member "getMessage")))
                   (member-result sole member false (dec (count args)))
                   v/anything)]
        :risky? true
@@ -75,10 +82,14 @@
     :new (cond
            (.isAssignableFrom IRecord owner) (record owner args)
            (.isAssignableFrom Throwable owner) {:values [(v/instance owner)] :lost args}
-           :else {:values [(v/instance owner)] :risky? true :lost args :unknown-code? (runs-code? owner args)})
+           :else {:values [(v/instance owner)]
+                  :risky? true
+                  :lost args
+                  :unknown-code? (runs-code? owner args)})
     :field {:values [(cond
                        (= [PersistentQueue "EMPTY"] [owner member]) PersistentQueue/EMPTY
-                       (some #(= member (.getName ^Field %)) (.getFields owner)) (member-result owner member true 0)
+                       (some #(= member (.getName ^Field %)) (.getFields owner))
+                       (member-result owner member true 0)
                        :else v/anything)]}
     :static {:values [(member-result owner member true (count args))]
              :risky? true

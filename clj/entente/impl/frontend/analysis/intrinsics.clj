@@ -24,7 +24,9 @@
 (defn- spawn [run state f result]
   (channels/crossing run state f (:spawns (:precision run))
                      (fn [state f]
-                       (flow/effect! run state {:op :spawn :f f :result result :context (flow/site state)}))))
+                       (flow/effect! run
+                                     state
+                                     {:op :spawn :f f :result result :context (flow/site state)}))))
 
 (defn child
   "The first state of the process that a `:spawn` effect starts."
@@ -36,9 +38,11 @@
   followed, though in a session only once all is over."
   [run state value]
   (cond
-    (:result state) (assoc (model-state 'entente.model/deliver-result [(:result state) value] (flow/site state))
-                           :escaping (:escaping state))
-    (and (:main? state) (not (:session? run))) (flow/effect! run (flow/lose run state value :returned) {:op :end})
+    (:result state)
+    (assoc (model-state 'entente.model/deliver-result [(:result state) value] (flow/site state))
+           :escaping (:escaping state))
+    (and (:main? state) (not (:session? run)))
+    (flow/effect! run (flow/lose run state value :returned) {:op :end})
     :else (flow/effect! run state {:op :end})))
 
 (defn- discarded?
@@ -70,7 +74,9 @@
 (defn- effect-free?
   "True if calling `thunk` always returns, having at most made channels."
   [run state thunk]
-  (let [ends ((:settle run) (assoc run :speculative? true) (model-state 'entente.model/run [thunk] (flow/site state)))]
+  (let [ends ((:settle run)
+              (assoc run :speculative? true)
+              (model-state 'entente.model/run [thunk] (flow/site state)))]
     (and (seq ends) (every? #(= :end (:op (:effect %))) ends))))
 
 (defn- held-elsewhere? [state value]
@@ -86,7 +92,8 @@
       (or (:speculative? run) (effect-free? run state thunk))
       ((:invoke run) run state (v/known-fn 'entente.model/realise) [thunk] false)
 
-      (held-elsewhere? state value) (flow/unknown-call run state value (v/unknown (t/types value)) :lazy)
+      (held-elsewhere? state value)
+      (flow/unknown-call run state value (v/unknown (t/types value)) :lazy)
       :else (flow/give run state value))))
 
 (defn- substitute
@@ -114,7 +121,9 @@
                                      :call (and (map? callee)
                                                 (or (keyword? (:const callee))
                                                     (harmless? (or (:known callee)
-                                                                   (some->> (:var callee) (globals/value-of run) :name)))))
+                                                                   (some->> (:var callee)
+                                                                            (globals/value-of run)
+                                                                            :name)))))
                                      (not (#{:host :throw} op))))
                                  (code/instructions (:group f))))
            false))))
@@ -124,9 +133,13 @@
         extra (when (and pairs (odd? (count items))) (last items))]
     (flow/apply-result run
                        state
-                       (if (and pairs (every? v/exact? (take-nth 2 pairs)) (or (nil? extra) (map? extra)))
+                       (if (and pairs
+                                (every? v/exact? (take-nth 2 pairs))
+                                (or (nil? extra) (map? extra)))
                          {:values [(into (apply array-map pairs) extra)]}
-                         {:values [(v/instance clojure.lang.IPersistentMap)] :risky? true :lost [items]})
+                         {:values [(v/instance clojure.lang.IPersistentMap)]
+                          :risky? true
+                          :lost [items]})
                        :lost-in-data)))
 
 (defn- giving [f]
@@ -153,7 +166,8 @@
                    (flow/give run state (and (not-any? :repeats (:callers state))
                                              (or (empty? (flow/handlers state))
                                                  (not-any? #(v/holds? #{pending} (vals (:regs %)))
-                                                           (remove (comp :model? :unit :arity) (flow/frames state)))))))
+                                                           (remove (comp :model? :unit :arity)
+                                                                   (flow/frames state)))))))
    'inert? (fn [run state [f]] (flow/give run state (boolean (inert? run state f))))
    'plain? (giving t/plain?)
    'no-channels? (giving #(not (v/holds? (comp #{:chan :session} v/kind) %)))

@@ -88,9 +88,13 @@
   (reduce (fn [env [sym init]]
             (let [operand (coerced env sym (lower-value env init))
                   operand (if (hints/adapts? (find-class env (:tag (meta sym))))
-                            (call! (dissoc env :test?) sym [{:instance (e/class-id env Object)} operand])
+                            (call! (dissoc env :test?)
+                                   sym
+                                   [{:instance (e/class-id env Object)} operand])
                             operand)]
-              (e/bind env sym (if (:var operand) (e/result! env {:op :move :args [operand]}) operand))))
+              (e/bind env
+                      sym
+                      (if (:var operand) (e/result! env {:op :move :args [operand]}) operand))))
           env
           (partition 2 bindings)))
 
@@ -147,7 +151,9 @@
         head (e/label env)]
     (e/emit! env {:op :enter :dsts registers :args inits :to head})
     (e/place! env head)
-    (-> (reduce (fn [env [sym r]] (e/bind env sym (coerced env sym r))) env (map vector syms registers))
+    (-> (reduce (fn [env [sym r]] (e/bind env sym (coerced env sym r)))
+                env
+                (map vector syms registers))
         (assoc :tail {:head head :registers registers})
         (dissoc :exit :test?)
         (lower-do body))))
@@ -170,7 +176,8 @@
 (defn- lower-arity [env names [params & body]]
   (let [env (e/open-body (dissoc env :test? :maker :pair))
         env (reduce-kv (fn [env index sym]
-                         (cond-> env sym (e/bind sym (e/result! env {:op :sibling :args [0] :index index}))))
+                         (cond-> env
+                           sym (e/bind sym (e/result! env {:op :sibling :args [0] :index index}))))
                        env
                        names)
         syms (filterv #(not= '& %) params)
@@ -207,7 +214,9 @@
     (if (every? #(and (seq? %) (= 'fn* (first %))) forms)
       (let [group (closure! env names forms)]
         (lower-do (reduce-kv (fn [env index sym]
-                               (e/bind env sym (e/result! env {:op :sibling :args [group] :index index})))
+                               (e/bind env
+                                       sym
+                                       (e/result! env {:op :sibling :args [group] :index index})))
                              env
                              names)
                   body))
@@ -225,7 +234,8 @@
     (e/emit! env {:op :catch
                   :dst thrown
                   :else uncaught
-                  :clauses (mapv (fn [[_ sym] label] [(e/constant env (or (find-class env sym) Throwable)) label])
+                  :clauses (mapv (fn [[_ sym] label]
+                                   [(e/constant env (or (find-class env sym) Throwable)) label])
                                  catches
                                  labels)})
     (doseq [[[_ _ sym & recovery] label] (map vector catches labels)]
@@ -243,7 +253,11 @@
     (lower-value env cleanup)
     (e/emit! env {:op :jump :to end})
     (e/place! env handler)
-    (e/emit! env {:op :catch :dst thrown :else cleaning :clauses [] :locked? (desugar/unlocks? cleanup)})
+    (e/emit! env {:op :catch
+                  :dst thrown
+                  :else cleaning
+                  :clauses []
+                  :locked? (desugar/unlocks? cleanup)})
     (e/place! env cleaning)
     (lower-value env cleanup)
     (e/emit! env {:op :throw :args [thrown] :after-finally? true})
@@ -251,7 +265,8 @@
     value))
 
 (defn- lower-try [env [_ & parts]]
-  (let [{body nil catches 'catch [cleanup] 'finally} (group-by #(when (seq? %) (#{'catch 'finally} (first %))) parts)]
+  (let [{body nil catches 'catch [cleanup] 'finally}
+        (group-by #(when (seq? %) (#{'catch 'finally} (first %))) parts)]
     (cond
       cleanup (lower-finally env (cons 'try (concat body catches)) (cons 'do (rest cleanup)))
       catches (lower-catches env body catches)
@@ -264,7 +279,8 @@
       (host! env form :instance nil member (cons target args)))))
 
 (defn- with-metadata [env form operand]
-  (if-let [extra (not-empty (dissoc (meta form) :line :column :file :end-line :end-column :tag :rettag))]
+  (if-let [extra (not-empty (dissoc (meta form) :line :column :file :end-line :end-column :tag
+                                    :rettag))]
     (call! (dissoc env :test?) extra [{:known `with-meta} operand (lower-value env extra)])
     operand))
 
@@ -303,7 +319,9 @@
   (let [name-port (fn [port]
                     (let [operand (lower-value env port)]
                       (when (int? operand)
-                        (e/emit! env {:op :call :dst operand :args [{:known 'entente.model/name-port} operand]}))
+                        (e/emit! env {:op :call
+                                      :dst operand
+                                      :args [{:known 'entente.model/name-port} operand]}))
                       operand))
         vector! (fn [operands] (e/result! env {:op :collect :kind :vector :args operands}))
         ports (mapv (fn [port]
@@ -322,7 +340,9 @@
 (defn- lower-seq [env [head & args :as form]]
   (let [^Var found (expand/global (:locals env) head)
         named (if (async-in-model? env head) head (some-> found symbol))
-        simpler (desugar/simplify form #(some-> (expand/global (:locals env) %) symbol) #(find-class env %))]
+        simpler (desugar/simplify form
+                                  #(some-> (expand/global (:locals env) %) symbol)
+                                  #(find-class env %))]
     (cond
       (not (identical? simpler form)) (lower env simpler)
       (special-symbol? head) (lower-special env form)
@@ -330,9 +350,12 @@
       (= named 'entente.gradual/static) (lower-do (assoc env :mark :static) args)
       (= named 'entente.gradual/dynamic) (do (vreset! (:dynamic? (:unit env)) true)
                                              (lower-do (assoc env :mark :dynamic) args))
-      (= head 'entente.impl.frontend.expanded/vouched) (lower (assoc env :maker (second args)) (last args))
-      (desugar/process? named) (call! env form [{:known named} (closure! env [] [(list* 'fn* [] args)])])
-      (and found (.isMacro found) (not (expand/kept-macros named))) (opaque! env form (keys (:locals env)))
+      (= head 'entente.impl.frontend.expanded/vouched)
+      (lower (assoc env :maker (second args)) (last args))
+      (desugar/process? named)
+      (call! env form [{:known named} (closure! env [] [(list* 'fn* [] args)])])
+      (and found (.isMacro found) (not (expand/kept-macros named)))
+      (opaque! env form (keys (:locals env)))
       :else (coerced env found (lower-call env form named)))))
 
 (defn- lower-collection [env form kind items]
@@ -352,7 +375,8 @@
   (cond
     (symbol? form) (coerced env form (lower-symbol env form))
     (instance? IRecord form) (e/constant env form)
-    (and (seq? form) (seq form)) (coerced env form (lower-seq (merge env (select-keys (meta form) [:line])) form))
+    (and (seq? form) (seq form))
+    (coerced env form (lower-seq (merge env (select-keys (meta form) [:line])) form))
     (vector? form) (lower-collection env form :vector form)
     (set? form) (lower-collection env form :set form)
     (map? form) (lower-map env form)
@@ -365,7 +389,9 @@
   [form outer {:keys [file line model?]}]
   (let [unit (e/unit)
         outer (vec outer)
-        root (reduce-kv #(e/bind %1 %3 %2) {:scope (e/scope nil) :unit unit :line line :model? model?} outer)
+        root (reduce-kv #(e/bind %1 %3 %2)
+                        {:scope (e/scope nil) :unit unit :line line :model? model?}
+                        outer)
         [group captured] (lower-group root [] [form])]
     {:source {:group group
               :file file

@@ -45,7 +45,9 @@
 (defn- case-of [run state {[register] :args :keys [clauses else]} value]
   (let [choices (loop [[[constant pc] & more] clauses, value value, found []]
                   (if pc
-                    (let [{[yes] true [no] false} (group-by first (t/equal-cases value constant (:escaped? run)))
+                    (let [{[yes] true [no] false} (group-by first (t/equal-cases value
+                                                                                 constant
+                                                                                 (:escaped? run)))
                           found (cond-> found yes (conj [pc (second yes)]))]
                       (if no (recur more (second no) found) found))
                     (conj found [else value])))]
@@ -57,8 +59,8 @@
 (defn- start-turn [state {:keys [dsts to loops? op]} values]
   (let [regs (reduce-kv #(assoc %1 %3 (nth values %2)) (:regs (:top state)) dsts)]
     (cond-> (flow/move state to regs)
-      (contains? (:vague (:top state)) to) (update-in [:top :vague] dissoc to)
-      (or loops? (= :recur op)) (update :calm conj [(count (:callers state)) to]))))
+      (contains? (:undecided (:top state)) to) (update-in [:top :undecided] dissoc to)
+      (or loops? (= :recur op)) (update :choice-free conj [(count (:callers state)) to]))))
 
 (defn- enter [run state {:keys [dsts loops?] :as instruction} values]
   (when loops?
@@ -76,22 +78,25 @@
   "A turn with no choice in it stays exact, and so does a variable that decides
   the loop's end. Other variables are widened much sooner."
   [run state {:keys [dsts to control] :as instruction} values]
-  (let [{:keys [regs vague]} (:top state)
+  (let [{:keys [regs] :as top} (:top state)
         precision (:precision run)
-        calm? (contains? (:calm state) [(count (:callers state)) to])
-        undecided (get vague to)
+        choice-free? (contains? (:choice-free state) [(count (:callers state)) to])
+        undecided (get (:undecided top) to)
         limit (fn [register control?]
-                (cond calm? :calm
+                (cond choice-free? :choice-free
                       (or (not control?) (contains? undecided register)) :data
                       :else :control))
         widen (fn [forget! register value control?]
                 (let [kind (limit register control?)]
                   (widen/widen-bounded (get regs register)
                                        (if (seq undecided)
-                                         (widen/gather value (most-gathered run state register) forget!)
+                                         (widen/gather value
+                                                       (most-gathered run state register)
+                                                       forget!)
                                          value)
                                        (kind precision)
-                                       #(do (when (= :control kind) (notes/note! (:notes run) :cut-short?))
+                                       #(do (when (= :control kind)
+                                              (notes/note! (:notes run) :cut-short?))
                                             (forget! %)))))]
     (flow/forgetting run
                      state
@@ -103,7 +108,8 @@
   (let [finish #(intrinsics/finish run % value)]
     (if (:repeats (peek (:callers state)))
       (flow/forgetting run state #(widen/clip value 0 %)
-                       (fn [state value] (flow/pop-frame run state #(flow/give run % value) finish)))
+                       (fn [state value]
+                         (flow/pop-frame run state #(flow/give run % value) finish)))
       (flow/pop-frame run state #(flow/give run % value) finish))))
 
 (defn- throw-value [run state {:keys [after-finally?]} value]
@@ -129,9 +135,11 @@
 (defn- close-over
   "An unknown that the closure tests is tried both ways now, so that it and its maker agree."
   [run state {:keys [group args]}]
-  (let [flags (take max-flags (filter #(next (t/truth-cases (get (:regs (:top state)) %))) (map args (:flags group))))
+  (let [flags (take max-flags (filter #(next (t/truth-cases (get (:regs (:top state)) %)))
+                                      (map args (:flags group))))
         states (reduce (fn [states flag]
-                         (for [state states [_ known] (t/truth-cases (get (:regs (:top state)) flag))]
+                         (for [state states
+                               [_ known] (t/truth-cases (get (:regs (:top state)) flag))]
                            (refine state flag known)))
                        [state]
                        flags)]
@@ -142,7 +150,9 @@
                                   (globals/closure group (operands run regs args)))))))
 
 (defn- call-host [run state instruction args]
-  (if (and (= :new (:kind instruction)) (= clojure.lang.LazySeq (:owner instruction)) (= 1 (count args)))
+  (if (and (= :new (:kind instruction))
+           (= clojure.lang.LazySeq (:owner instruction))
+           (= 1 (count args)))
     (calls/invoke run state (v/known-fn 'entente.model/lazy) args false)
     (flow/apply-result run state (host/call instruction args) :interop)))
 

@@ -55,7 +55,8 @@
   [notes value site why]
   (let [things (v/leaves (fn [things leaf]
                            (case (v/kind leaf)
-                             :chan (cond-> things (not (:foreign leaf)) (conj [:channel (:id leaf)]))
+                             :chan (cond-> things
+                                     (not (:foreign leaf)) (conj [:channel (:id leaf)]))
                              :session (conj things [:protocol (:index leaf)])
                              :closure (do (add! notes :lost-code [(:group leaf) (:mark site)])
                                           things)
@@ -64,7 +65,9 @@
                              things))
                          #{}
                          value)
-        escape (assoc site :things things :why (if (v/holds? #(= :lazy (v/kind %)) value) :lazy why))]
+        escape (assoc site
+                      :things things
+                      :why (if (v/holds? #(= :lazy (v/kind %)) value) :lazy why))]
     (when (and (seq things) (not-any? #{escape} (:escapes @notes)))
       (add! notes :escapes escape))
     things))

@@ -11,24 +11,49 @@
   200000)
 
 (def ^:private usual
-  "`:control`, `:calm` and `:data` are `widen`'s limits for a variable that ends
-  its loop, for any variable on a turn with no choice in it, and for the rest.
-  `:gathered` is how many channels a loop of unknown length may collect, and `:pooled`
-  how many from one place may be in use meanwhile.
-  `:payloads`, `:spawns` and `:calls` count the distinct values at one place,
-  `:depth` nested calls of one function, `:paths` the ways to reach one choice,
-  `:states` local states, `:fuel` instructions."
-  {:control 1024 :calm 1024 :data 0 :gathered 3 :pooled 16 :payloads 16 :spawns 1024 :calls 64 :depth 6 :paths 128
-   :share 1 :states 10000 :fuel 400000})
+  "The limits of an ordinary attempt. The first three are `widen`'s."
+  {:control 1024 ; for a variable that ends its loop
+   :choice-free 1024 ; for any variable on a turn with no choice in it
+   :data 0 ; for any other variable
+   :gathered 3 ; channels that a loop of unknown length may collect
+   :pooled 16 ; channels from one place that may be in use meanwhile
+   :payloads 16 ; distinct values at one put
+   :spawns 1024 ; distinct values at one start of a process
+   :calls 64 ; distinct arguments of one function
+   :depth 6 ; nested calls of one function
+   :paths 128 ; ways to reach one choice
+   :share 1 ; the part of the budget that the attempt gets
+   :states 10000 ; local states
+   :fuel 400000}) ; instructions
 
 (def ^:private quick
   (assoc usual :control 32 :pooled 4 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private sharp
-  (assoc usual :data 32 :gathered 6 :payloads 1024 :calls 1024 :depth 64 :paths 2048 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual
+         :data 32
+         :gathered 6
+         :payloads 1024
+         :calls 1024
+         :depth 64
+         :paths 2048
+         :share 1/4
+         :states 2500
+         :fuel 100000))
 
 (def ^:private blunt
-  (assoc usual :control 2 :pooled 1 :calm 64 :payloads 2 :spawns 64 :calls 4 :depth 2 :paths 8 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual
+         :control 2
+         :pooled 1
+         :choice-free 64
+         :payloads 2
+         :spawns 64
+         :calls 4
+         :depth 2
+         :paths 8
+         :share 1/4
+         :states 2500
+         :fuel 100000))
 
 (defn escaped-channels
   "The ids of the program's own channels that an outsider may touch."
@@ -36,7 +61,8 @@
   (let [named (set (:channels (:escaped result)))
         protocols (set (:protocols (:escaped result)))]
     (set (for [[id {:keys [link foreign]}] (map-indexed vector channels)
-               :when (and (not foreign) (or (named id) (and link (protocols (:protocol (links link))))))]
+               :when (and (not foreign)
+                          (or (named id) (and link (protocols (:protocol (links link))))))]
            id))))
 
 (defn escaped-non-cells
@@ -77,10 +103,14 @@
   "`found`, or an attempt that follows atoms if that leaves less in doubt."
   [job found]
   (let [before (doubts found)
-        other (when (and (complete found) (:atoms? (:flags (notes found))) (pos? (long (:faults before))))
+        other (when (and (complete found)
+                         (:atoms? (:flags (notes found)))
+                         (pos? (long (:faults before))))
                 (complete (attempt job (assoc sharp :atoms? true))))
         after (some-> other doubts)]
-    (if (and other (< (long (:faults after)) (long (:faults before))) (<= (long (:escapes after)) (long (:escapes before))))
+    (if (and other
+             (< (long (:faults after)) (long (:faults before)))
+             (<= (long (:escapes after)) (long (:escapes before))))
       other
       found)))
 
@@ -90,10 +120,14 @@
   [job]
   (let [unsure? (fn [found flag] (and (flag (:flags (notes found))) (in-doubt? found)))
         glance (attempt job quick)
-        found (if (or (not (complete glance)) (unsure? glance :cut-short?)) (attempt job usual) glance)
+        found (if (or (not (complete glance)) (unsure? glance :cut-short?))
+                (attempt job usual)
+                glance)
         best (or (complete found) (complete glance))]
     (with-atoms job
                 (cond
-                  (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt)) found)
-                  (and (complete found) (unsure? found :widened?)) (or (complete (attempt job sharp)) found)
+                  (nil? best) (or (complete (attempt (update job :follow-plain? boolean) blunt))
+                                  found)
+                  (and (complete found) (unsure? found :widened?))
+                  (or (complete (attempt job sharp)) found)
                   :else best))))

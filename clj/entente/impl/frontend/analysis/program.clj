@@ -86,7 +86,10 @@
 
 (defn- branch-node [program {:keys [op port value parked?]}]
   (case op
-    :put {:op "put" :channel (:id port) :payload (payload-id program value) :parked (boolean parked?)}
+    :put {:op "put"
+          :channel (:id port)
+          :payload (payload-id program value)
+          :parked (boolean parked?)}
     :take {:op "take" :channel (:id port)}
     {:op (name op)}))
 
@@ -96,17 +99,30 @@
     ;; The others run on until the failure reaches them.
     :abort (if (:now? effect) {:op "abort"} {:op "select" :site nil :branches [{:op "wait"}]})
     :new {:op "new"}
-    :select {:op "select" :site (site-id program site) :branches (mapv #(branch-node program %) (:branches effect))}
-    :close {:op "close" :channel (:id port) :site (site-id program site) :to (resumed-id program state nil)}
-    :link {:op "link" :channel (:id port) :link (link-id program (:link effect)) :to (resumed-id program state port)}
-    :spawn {:op "spawn" :child (settled-id program (intrinsics/child effect)) :to (resumed-id program state (:result effect))}
+    :select {:op "select"
+             :site (site-id program site)
+             :branches (mapv #(branch-node program %) (:branches effect))}
+    :close {:op "close"
+            :channel (:id port)
+            :site (site-id program site)
+            :to (resumed-id program state nil)}
+    :link {:op "link"
+           :channel (:id port)
+           :link (link-id program (:link effect))
+           :to (resumed-id program state port)}
+    :spawn {:op "spawn"
+            :child (settled-id program (intrinsics/child effect))
+            :to (resumed-id program state (:result effect))}
     :nil-put {:op "nil-put"
               :site (site-id program site)
-              :to (settled-id program #(flow/throws % (assoc state :effect nil) IllegalArgumentException))}))
+              :to (settled-id program #(flow/throws %
+                                                    (assoc state :effect nil)
+                                                    IllegalArgumentException))}))
 
 (defn- node [program {:keys [choices escaping] :as state}]
   (assoc (cond
-           choices {:op "choice" :to (if (seq choices) choices [(state-id program (:identity state) state)])}
+           choices {:op "choice"
+                    :to (if (seq choices) choices [(state-id program (:identity state) state)])}
            (seq escaping) {:op "escape"
                            :channels (sort (for [[kind id] escaping :when (= :channel kind)] id))
                            :protocols (sort (for [[kind id] escaping :when (= :protocol kind)] id))
@@ -147,10 +163,13 @@
         channel-id (id-of (:channels program)
                           [(shape-hash (:of (:identity state))) spec site index]
                           (assoc spec :pooled true :site site))
-        channel (v/leaf :chan (into {:id channel-id} (filter val) (select-keys spec [:foreign :cell? :linkable?])))
-        ;; A loop of unknown length could hold ever more channels. One that is given up is free again.
+        channel (v/leaf :chan (into {:id channel-id}
+                                    (filter val)
+                                    (select-keys spec [:foreign :cell? :linkable?])))
+        ;; A loop of unknown length could hold ever more channels. One that is given up is free
+        ;; again.
         excess? (and (< (long (:pooled (:precision (:analysis program)))) (long index))
-                     (some (comp seq :vague) (flow/frames state)))
+                     (some (comp seq :undecided) (flow/frames state)))
         why (if excess? :widened (:escaped spec))]
     (when excess?
       (notes/note! (:notes (:analysis program)) :cut-short?))
@@ -158,12 +177,14 @@
     {:channel channel-id
      :to (settled-id program (fn [run]
                                (flow/give run
-                                          (flow/lose run (assoc state :effect nil) (when why channel) why)
+                                          (flow/lose run (assoc state :effect nil)
+                                                     (when why channel) why)
                                           (if excess? v/something channel))))}))
 
 (defn- match [program automata payload protocol sort-ids]
   (some->> (sorts/outcomes (item (:payloads program) payload)
-                           (map (juxt identity #(automaton/sort-of (automata protocol) %)) sort-ids))
+                           (map (juxt identity #(automaton/sort-of (automata protocol) %))
+                                sort-ids))
            (mapv (fn [[ids known]] {:sorts ids :payload (payload-id program (:of known))}))))
 
 (defn- drain [{:keys [nodes sites links channels payloads]}]
@@ -172,16 +193,21 @@
     {:states states
      :sites (unsent sites (fn [site] {:dynamic (= :dynamic (:mark site))}))
      :links (unsent links identity)
-     :channels (unsent channels #(merge {:pooled false :link nil} (select-keys % [:buffer :size :link :pooled])))
+     :channels (unsent channels #(merge {:pooled false :link nil}
+                                        (select-keys % [:buffer :size :link :pooled])))
      :payloads (unsent payloads (fn [value] {:holds (sort (held :chan :id value))
                                              :protocols (sort (held :session :index value))}))}))
 
 (defn- pair-channel [program notes {:keys [automata opts]} protocol from to]
   (let [pair [protocol from to]]
     (when-not (contains? (:buffers @notes) pair)
-      (notes/add! notes :buffers [pair (channels/buffer-shape (session/buffer-spec (automata protocol) opts from to))]))
+      (notes/add! notes
+                  :buffers
+                  [pair
+                   (channels/buffer-shape (session/buffer-spec (automata protocol) opts from to))]))
     (when-let [shape (get (:buffers @notes) pair)]
-      (v/leaf :chan {:id (id-of (:channels program) pair (assoc shape :link (link-id program pair)))}))))
+      (v/leaf :chan
+              {:id (id-of (:channels program) pair (assoc shape :link (link-id program pair)))}))))
 
 (defn- reaches-protocol?
   "True if this value holds a `k` or a linked channel."
@@ -242,7 +268,8 @@
         sessions (mapv #(v/leaf :session {:index %}) (range (count automata)))
         _ (payload-id program v/something)
         main ((answering settled-id)
-              (assoc (flow/state (flow/frame body (flow/arity-for body (count sessions)) sessions {:origin nil :mark nil}))
+              (assoc (flow/state (flow/frame body (flow/arity-for body (count sessions)) sessions
+                                             {:origin nil :mark nil}))
                      :main? true))
         result (if main
                  (checker/explore automata

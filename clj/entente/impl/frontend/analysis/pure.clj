@@ -1,3 +1,5 @@
+;; The formatter would join the imports into one long line.
+#_:standard-clj/ignore
 (ns entente.impl.frontend.analysis.pure
   "Core functions that call nothing and touch no channel. They really run where
   enough of their arguments is known, and otherwise give a type.
@@ -12,17 +14,20 @@
    [entente.impl.frontend.analysis.value :as v]
    [entente.impl.spec.predicates :refer [class-tests fixed-integers]])
   (:import
-   (clojure.lang Atom ExceptionInfo IPersistentMap IPersistentSet IPersistentVector ISeq Keyword Symbol Volatile)))
+   (clojure.lang Atom ExceptionInfo IPersistentMap IPersistentSet IPersistentVector ISeq Keyword
+                 Symbol Volatile)))
 
 (set! *warn-on-reflection* true)
 
 (defn- doubles? [args]
-  (and (some #(t/all-of? % [Double]) args) (every? #(t/all-of? % (conj fixed-integers Double)) args)))
+  (and (some #(t/all-of? % [Double]) args)
+       (every? #(t/all-of? % (conj fixed-integers Double)) args)))
 
 (defn- arithmetic [args]
   (cond
     ;; (+ nil) and (num nil) are nil.
-    (and (not (next args)) (not (every? #(t/all-of? % [Number]) args))) (v/or-nil (v/instance Number))
+    (and (not (next args)) (not (every? #(t/all-of? % [Number]) args)))
+    (v/or-nil (v/instance Number))
     (and (next args) (every? #(t/all-of? % fixed-integers) args)) v/some-long
     (doubles? args) (v/instance Double)
     :else (v/instance Number)))
@@ -40,9 +45,17 @@
   its result otherwise; and whether that result may keep an argument."
   (into {}
         (for [[needs result keeps? names]
-              [["n" arithmetic false '[+ - * quot rem mod unchecked-add unchecked-subtract unchecked-multiply]]
+              [["n"
+                arithmetic
+                false
+                '[+ - * quot rem mod unchecked-add unchecked-subtract unchecked-multiply]]
                ["n" #(arithmetic (cons 1 %)) false '[inc dec unchecked-inc unchecked-dec]]
-               ["n" #(if (every? (fn [x] (t/all-of? x fixed-integers)) %) (v/instance Number) (arithmetic %)) false '[/ +' -' *' inc' dec' num]]
+               ["n"
+                #(if (every? (fn [x] (t/all-of? x fixed-integers)) %)
+                   (v/instance Number)
+                   (arithmetic %))
+                false
+                '[/ +' -' *' inc' dec' num]]
                ["n" #(if (t/all-of? (first %) [Long]) v/some-long (arithmetic %)) false '[abs]]
                ["n" #(if (next %) (extreme %) v/anything) true '[min max]]
                ["n" v/some-long false '[long bit-and bit-or bit-xor bit-shift-left bit-shift-right]]
@@ -50,8 +63,11 @@
                ["n" (v/instance Double) false '[double]]
                ["n" (v/unknown #{Float Double}) false '[float]]
                ["n" (v/instance Character) false '[char]]
-               ["n" v/some-boolean false '[< > <= >= == zero? pos? neg? even? odd? pos-int? neg-int? nat-int?
-                                           qualified-keyword? simple-keyword? ident? rational?]]
+               ["n"
+                v/some-boolean
+                false
+                '[< > <= >= == zero? pos? neg? even? odd? pos-int? neg-int? nat-int?
+                  qualified-keyword? simple-keyword? ident? rational?]]
                ["s" v/some-string false '[str subs name]]
                ["s" (v/or-nil v/some-string) false '[namespace]]
                ["s" (v/or-nil (v/instance Keyword)) false '[keyword]]
@@ -67,7 +83,10 @@
                ["-" (v/instance ExceptionInfo) true '[ex-info]]
                ["-" (v/instance Atom) true '[atom]]
                ["-" (v/instance Volatile) true '[volatile!]]
-               ["-" v/anything true '[swap! reset! swap-vals! reset-vals! compare-and-set! vreset! rand-nth with-meta]]
+               ["-"
+                v/anything
+                true
+                '[swap! reset! swap-vals! reset-vals! compare-and-set! vreset! rand-nth with-meta]]
                ["-" a-seq true '[cycle]]
                ["-" (v/instance IPersistentVector) true '[shuffle]]
                ["s" (v/or-nil v/some-long) false '[parse-long]]
@@ -107,7 +126,9 @@
 
 (def string-results
   "What functions of clojure.string give."
-  (merge (zipmap '[capitalize join lower-case replace replace-first reverse trim triml trimr upper-case] (repeat v/some-string))
+  (merge (zipmap '[capitalize join lower-case replace replace-first reverse trim triml trimr
+                   upper-case]
+                 (repeat v/some-string))
          (zipmap '[blank? ends-with? includes? starts-with?] (repeat v/some-boolean))
          (zipmap '[split split-lines] (repeat (v/many IPersistentVector v/some-string)))))
 
@@ -175,7 +196,8 @@
 (defn- orders
   "Each order in which `x` may give its items. Hashing orders channels by address."
   [x]
-  (if (and (or (set? x) (and (map? x) (not (record? x)) (not (instance? clojure.lang.PersistentArrayMap x))))
+  (if (and (or (set? x)
+               (and (map? x) (not (record? x)) (not (instance? clojure.lang.PersistentArrayMap x))))
            (next x)
            (not (v/constant? (if (map? x) (keys x) x))))
     (when (<= (count x) (long collections/max-permuted))
@@ -195,7 +217,7 @@
   (when (cond
           (and (seq? x) (throws-when-walked? x)) false
           (string? x) (<= (count x) (long v/max-size))
-          (not (coll? x)) (not (or (v/fickle? x) (fn? x)))
+          (not (coll? x)) (not (or (v/boxing-sensitive? x) (fn? x)))
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
           (map? x) (every? v/exact? (keys x))
           (set? x) (every? v/exact? x)
@@ -225,7 +247,8 @@
         (when (and (seq results) (every? some? results))
           {:values (mapv peek results) :ran? true}))
       (catch Exception e
-        ;; With *unchecked-math* an overflow wraps instead, and a primitive double may be divided by zero.
+        ;; With *unchecked-math* an overflow wraps instead, and a primitive double may be divided by
+        ;; zero.
         (when (and (v/constant? args)
                    (not (and (instance? ArithmeticException e) (some double? args)))
                    (not (re-find #"overflow|out of range" (str (ex-message e)))))
@@ -239,7 +262,8 @@
   (let [few? #(and (int? %) (<= 1 % max-choices))]
     (cond
       (and (= n 'rand-int) (= 1 (count args)) (few? x)) {:values (mapv int (range x))}
-      (and (= n 'mod) (= 2 (count args)) (few? y) (t/all-of? x fixed-integers)) {:values (vec (range y))})))
+      (and (= n 'mod) (= 2 (count args)) (few? y) (t/all-of? x fixed-integers))
+      {:values (vec (range y))})))
 
 (defn- unrealised?
   "The analysis computes lazy seqs early, but one throws where it is used."
@@ -256,7 +280,9 @@
       (< > <= >= ==) (and (pos? arity) (numbers?))
       (zero? pos? neg?) (and (= 1 arity) (numbers?))
       rand (and (<= arity 1) (numbers?))
-      ex-info (and (= 2 arity) (t/all-of? (first args) [String]) (t/all-of? (second args) [IPersistentMap]))
+      ex-info (and (= 2 arity)
+                   (t/all-of? (first args) [String])
+                   (t/all-of? (second args) [IPersistentMap]))
       (atom volatile! class ex-message) (= 1 arity)
       random-uuid (zero? arity)
       false)))
@@ -281,5 +307,6 @@
                    :risky? (not (cannot-throw? n args))
                    :lost (when keeps? args)})]
     (cond-> found
-      (and (not (:ran? found)) (looks-inside? n entry args) (t/may-run-code? args)) (assoc :unknown-code? true)
+      (and (not (:ran? found)) (looks-inside? n entry args) (t/may-run-code? args))
+      (assoc :unknown-code? true)
       (some unrealised? args) (assoc :risky? true))))

@@ -1,3 +1,5 @@
+;; The formatter would join the imports into one long line.
+#_:standard-clj/ignore
 (ns entente.impl.frontend.analysis.types
   "Questions about abstract values: their class, truth and equality. An answer
   is a list of cases, `[true-or-false value]`, one for each way that it can
@@ -7,7 +9,8 @@
    [entente.impl.frontend.analysis.value :as v])
   (:import
    (clojure.core.async.impl.protocols ReadPort)
-   (clojure.lang AFunction APersistentMap APersistentSet APersistentVector ASeq IFn IPersistentList IPersistentMap IPersistentSet IPersistentVector ISeq Keyword LazySeq Symbol)
+   (clojure.lang AFunction APersistentMap APersistentSet APersistentVector ASeq IFn IPersistentList
+                 IPersistentMap IPersistentSet IPersistentVector ISeq Keyword LazySeq Symbol)
    (java.lang.reflect Modifier)))
 
 (set! *warn-on-reflection* true)
@@ -25,7 +28,8 @@
     (cond
       (nil? x) #{:nil}
       (false? x) #{:false}
-      (or (instance? Integer x) (instance? Short x) (instance? Byte x)) (conj #{Integer Long} (class x))
+      (or (instance? Integer x) (instance? Short x) (instance? Byte x))
+      (conj #{Integer Long} (class x))
       (record? x) #{(class x)}
       (vector? x) #{APersistentVector}
       (map? x) #{APersistentMap}
@@ -47,7 +51,8 @@
 
 (def ^:private families
   "No ordinary object belongs to two of these."
-  [IPersistentVector IPersistentMap IPersistentSet ISeq Number CharSequence Throwable ReadPort AFunction])
+  [IPersistentVector IPersistentMap IPersistentSet ISeq Number CharSequence Throwable ReadPort
+   AFunction])
 
 (defn- disjoint? [^Class a ^Class b]
   (let [family (fn [c] (some #(when (extends-class? c %) %) families))]
@@ -149,15 +154,18 @@
     (and (= :chan (v/kind a) (v/kind b)) (= (:id a) (:id b))) true
     (and (v/exact? a) (v/exact? b)) (= a b)
     (not (may-equal? a b)) false
-    (and (v/own-channel? a) (hidden? b)) (when-not (and (not= :timeout (:foreign b)) (escaped? a)) false)
+    (and (v/own-channel? a) (hidden? b))
+    (when-not (and (not= :timeout (:foreign b)) (escaped? a)) false)
     (and (v/own-channel? b) (hidden? a)) (recur b a escaped?)
     (and (keyword? a) (= :chan (v/kind b))) false
     (and (keyword? b) (= :chan (v/kind a))) false
     (or (v/kind a) (v/kind b)) nil
-    (and (sequential? a) (sequential? b)) (and (= (count a) (count b)) (all-equal (map #(equal %1 %2 escaped?) a b)))
+    (and (sequential? a) (sequential? b))
+    (and (= (count a) (count b)) (all-equal (map #(equal %1 %2 escaped?) a b)))
     (and (map? a) (map? b)) (and (= (zipmap (keys a) (repeat nil)) (zipmap (keys b) (repeat nil)))
                                  (or (= (class a) (class b)) (not (or (record? a) (record? b))))
-                                 (all-equal (map (fn [[k part]] (equal part (get b k) escaped?)) a)))
+                                 (all-equal (map (fn [[k part]] (equal part (get b k) escaped?))
+                                                 a)))
     :else false))
 
 (defn- only-equal-to-itself? [x]
@@ -172,7 +180,8 @@
       (not (v/unknown? x)) [[true x] [false x]]
       (nil? other) (nil-cases x)
       (and (boolean? other) (= x v/some-boolean)) [[true other] [false (not other)]]
-      (or (only-equal-to-itself? other) (and (= x v/some-long) (instance? Long other))) [[true other] [false x]]
+      (or (only-equal-to-itself? other) (and (= x v/some-long) (instance? Long other)))
+      [[true other] [false x]]
       :else [[true x] [false x]])))
 
 (defn blur
@@ -188,15 +197,18 @@
   [a b]
   (cond
     (v/same? a b) a
-    (and (map? a) (= (class a) (class b)) (= (keys a) (keys b))) (reduce-kv #(update %1 %2 join %3) a (into {} b))
-    (and (vector? a) (= (class a) (class b)) (= (count a) (count b)) (not (map-entry? a))) (mapv join a b)
+    (and (map? a) (= (class a) (class b)) (= (keys a) (keys b)))
+    (reduce-kv #(update %1 %2 join %3) a (into {} b))
+    (and (vector? a) (= (class a) (class b)) (= (count a) (count b)) (not (map-entry? a)))
+    (mapv join a b)
     :else (v/unknown (into (types a) (types b)))))
 
 (defn join-all [xs]
   (if (seq xs) (reduce join xs) v/anything))
 
 (defn may-run-code?
-  "True if walking, printing, comparing or calling `x` may run code, as a lazy seq from outside would."
+  "True if walking, printing, comparing or calling `x` may run code, as a lazy seq from outside
+  would."
   [x]
   (v/holds? #(case (v/kind %)
                :unknown (if-let [[item] (:elem %)]

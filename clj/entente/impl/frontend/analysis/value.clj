@@ -135,7 +135,8 @@
   16384)
 
 (defn weight
-  "How many parts `x` has at all depths; more than `max-weight` if it has more, or is nested very deeply."
+  "How many parts `x` has at all depths; more than `max-weight` if it has more, or is nested very
+  deeply."
   ^long [x]
   (let [too-much (inc (long max-weight))
         add (fn add ^long [^long total x ^long depth]
@@ -194,7 +195,7 @@
   #{Boolean Byte Character Class Double Float Integer Long Short String BigDecimal BigInteger
     clojure.lang.BigInt clojure.lang.Keyword clojure.lang.Ratio clojure.lang.Symbol java.util.UUID})
 
-(defn fickle?
+(defn boxing-sensitive?
   "True for a number that acts differently boxed and as a primitive, or under
   `with-precision`. Such a number is never known."
   [x]
@@ -203,11 +204,14 @@
       (and (double? x) (or (Double/isNaN x) (.equals ^Double x -0.0)))))
 
 (defn scalar? [x]
-  (or (nil? x) (and (contains? scalar-classes (class x)) (not (fickle? x))) (role/role? x)))
+  (or (nil? x)
+      (and (contains? scalar-classes (class x)) (not (boxing-sensitive? x)))
+      (role/role? x)))
 
 (def ^:private plain-collections
   #{clojure.lang.MapEntry clojure.lang.PersistentArrayMap clojure.lang.PersistentHashMap
-    clojure.lang.PersistentHashSet clojure.lang.PersistentVector clojure.lang.APersistentVector$SubVector
+    clojure.lang.PersistentHashSet clojure.lang.PersistentVector
+    clojure.lang.APersistentVector$SubVector
     LongRange PersistentQueue})
 
 (defn summary
@@ -220,7 +224,9 @@
         (cond
           (scalar? x) x
 
-          (and (or (plain-collections (class x)) (instance? IRecord x) (and (seq? x) (instance? IPersistentList x)))
+          (and (or (plain-collections (class x))
+                   (instance? IRecord x)
+                   (and (seq? x) (instance? IPersistentList x)))
                (< depth 16)
                (<= (long (bounded-count (inc (long max-size)) x)) (long max-size))
                (pos? (long (vswap! room - (count x))))

@@ -1,4 +1,4 @@
-(ns entente.analysis.robustness-test
+(ns entente.frontend.analysis.robustness-test
   "The analysis ends, and throws nothing, on every function in two real libraries."
   (:require
    [clojure.core.async]
@@ -32,14 +32,17 @@
     (apply (resolve run) (map #(if (seq? %) (second %) %) args))))
 
 (deftest every-function-body
-  (doseq [[library file least] [['clojure.core "clojure/core.clj" 1200] ['clojure.core.async "clojure/core/async.clj" 120]]]
+  (doseq [[library file least] [['clojure.core "clojure/core.clj" 1200]
+                                ['clojure.core.async "clojure/core/async.clj" 120]]]
     (binding [*ns* (the-ns library)]
       (let [forms (mapcat calls (definitions file))]
         (is (< least (count forms)))
         (is (= [] (vec (for [form forms
                              :let [outcome (try (:verdict (check form)) (catch Throwable e e))]
                              :when (not (keyword? outcome))]
-                         [(second (first (last form))) (str outcome) (first (.getStackTrace outcome))]))))))))
+                         [(second (first (last form)))
+                          (str outcome)
+                          (first (.getStackTrace outcome))]))))))))
 
 (defmacro ends [& body]
   `(is (#{:proved :cast} (:verdict (g/check [~'k (s/* (s/any))] {:budget 20000} ~@body)))))

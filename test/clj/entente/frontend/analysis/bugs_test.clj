@@ -1,4 +1,4 @@
-(ns entente.analysis.bugs-test
+(ns entente.frontend.analysis.bugs-test
   "Small core.async programs with a bug, and with it fixed. Their kinds are model-labelled."
   (:require
    [clojure.core.async]
@@ -11,7 +11,7 @@
 (defn check
   "The report on `form`, in which the alias `a` is `library`."
   [library form]
-  (binding [*ns* (create-ns (symbol (str "entente.analysis.bugs-test." library)))]
+  (binding [*ns* (create-ns (symbol (str "entente.frontend.analysis.bugs-test." library)))]
     (refer-clojure)
     (alias 'a library)
     (eval (list `g/check [] form))))
@@ -27,7 +27,7 @@
         (is (= [:proved []] ((juxt :verdict :findings) report)))))))
 
 (deftest own-cases
-  (let [cases (read-string (slurp (io/resource "entente/analysis/bugs.edn")))]
+  (let [cases (read-string (slurp (io/resource "entente/frontend/analysis/bugs.edn")))]
     (is (<= 12 (count cases)))
     (run! check-case cases)))
 

@@ -1,4 +1,4 @@
-(ns entente.analysis.soundness-test
+(ns entente.frontend.analysis.soundness-test
   "Programs that would be wrongly proved, or wrongly rejected, without one rule of the checker."
   (:require
    [clojure.core.async :as async]
@@ -52,15 +52,19 @@
 (deftest a-comparison-is-reused-only-where-it-was-made
   (is (= :proved (sending Long (let [n (outside)] (if (pos? n) (if (pos? n) 1 "no") 2)))))
   (is (= :cast (sending Long (let [n (outside)] (when (outside) (pos? n)) (if (pos? n) "yes" 1)))))
-  (is (= :cast (sending Long (loop [n (outside) turns 0] (cond (pos? n) (recur (outside) 1) (pos? turns) "again" :else 1))))))
+  (is (= :cast (sending Long (loop [n (outside) turns 0]
+                               (cond (pos? n) (recur (outside) 1) (pos? turns) "again" :else 1))))))
 
 (deftest type-hints-prove-nothing
   (is (= :cast (sending String (let [^String s (outside 1)] s))))
   (is (= :cast (sending Double ((fn [^long n] n) 1.5)))))
 
 (deftest a-primitive-int-is-integer-or-long
-  (is (= [:cast :cast :proved] [(sending Long (count [1])) (sending Integer (count [1])) (sending int? (count (outside)))]))
-  (is (= [:cast :cast :proved] [(sending Float (float 1)) (sending Double (float 1)) (sending Number (float 1))]))
+  (is (= [:cast :cast :proved] [(sending Long (count [1]))
+                                (sending Integer (count [1]))
+                                (sending int? (count (outside)))]))
+  (is (= [:cast :cast :proved]
+         [(sending Float (float 1)) (sending Double (float 1)) (sending Number (float 1))]))
   (is (= :proved (sending Long (inc (count [1]))))))
 
 (deftest arithmetic-that-depends-on-the-compiler-is-not-computed
@@ -87,7 +91,9 @@
 (deftest models-agree-with-clojure-in-details
   (is (= :cast (sending Long (reduce-kv (fn [_ index _] index) nil [:x]))))
   (is (= :cast (sending Long (try (let [x 1] #{x 1}) 1 (catch Exception _ "equal keys")))))
-  (is (= :proved (sending [1 2 3 4 5 6 7 8 9] (vec (keys (update-vals (array-map 1 0 2 0 3 0 4 0 5 0 6 0 7 0 8 0 9 0) inc)))))))
+  (is (= :proved
+         (sending [1 2 3 4 5 6 7 8 9]
+                  (vec (keys (update-vals (array-map 1 0 2 0 3 0 4 0 5 0 6 0 7 0 8 0 9 0) inc)))))))
 
 (deftest a-go-block-changes-only-the-map-literals-that-it-parks-in
   (is (= :rejected (:verdict (g/check [k ::two]
@@ -118,7 +124,8 @@
   (is (proved? (closed-by-the-last-of 3 3)))
   (is (= [:deadlock] (map first (kinds (closed-by-the-last-of 3 4)))))
   (is (proved? (g/check [] (let [c (a/chan) first? (atom true)]
-                             (dotimes [_ 2] (a/go (when (compare-and-set! first? true false) (a/>! c 1))))
+                             (dotimes [_ 2]
+                               (a/go (when (compare-and-set! first? true false) (a/>! c 1))))
                              (a/<!! c)))))
   (is (= :proved (sending Long (let [n (atom 0)] (swap! n + 2) @n))))
   (testing "but not once others may change them"
@@ -126,7 +133,9 @@
     (is (= :cast (sending Long (let [n (atom 0)] (future (reset! n "text")) @n))))
     (is (= :cast (sending Long (let [n (atom 0)] (swap! n outside) @n))))
     (is (= :cast (sending Long (let [n (atom 0)] (a/go (reset! n "text")) @n))))
-    (is (= :cast (sending Long (let [n (atom 0)] (outside n) (try (reset! n 1) 1 (catch Exception _ "invalid"))))))))
+    (is (= :cast (sending Long (let [n (atom 0)]
+                                 (outside n)
+                                 (try (reset! n 1) 1 (catch Exception _ "invalid"))))))))
 
 (deftest a-flag-is-the-same-in-every-process
   (is (proved? (g/check [] (let [verbose? (outside) c (a/chan)]
@@ -134,31 +143,41 @@
                              (when verbose? (a/<!! c)))))))
 
 (deftest sorts-answer-yes-no-or-maybe
-  (is (= [:proved :rejected :cast] [(sending #{:a :b} :a) (sending #{:a :b} :c) (sending #{:a :b} (outside))]))
-  (is (= [:proved :rejected :cast] [(sending pos? 1) (sending pos? "a") (sending pos? (long (outside)))]))
+  (is (= [:proved :rejected :cast]
+         [(sending #{:a :b} :a) (sending #{:a :b} :c) (sending #{:a :b} (outside))]))
+  (is (= [:proved :rejected :cast]
+         [(sending pos? 1) (sending pos? "a") (sending pos? (long (outside)))]))
   (is (= :proved (sending #{true false} (some? (outside)))))
   (is (= :cast (sending (s/like {:n Long}) (assoc (outside) :m 1))))
   (is (= :cast (sending [1] (java.util.ArrayList. [1]))))
   (is (= :cast (sending list? (seq (map inc [1])))))
   (testing "both branches stay alive while a maybe is open"
     (is (= #{:payload :order}
-           (reasons (g/check [k (s/alt [(s/--> #(odd? %) ::p ::q) (s/--> ::q ::p)] [(s/--> #(even? %) ::p ::q) (s/--> ::q ::r)])]
+           (reasons (g/check [k (s/alt [(s/--> #(odd? %) ::p ::q) (s/--> ::q ::p)]
+                                       [(s/--> #(even? %) ::p ::q) (s/--> ::q ::r)])]
                       (a/go (a/<! (k ::p ::q)) (a/>! (k ::q ::p) 1))
                       (a/>!! (k ::p ::q) 1)
                       (a/<!! (k ::q ::p))))))))
 
 (deftest within-try-anything-may-throw
   (is (= :cast (sending Long (try (outside) 1 (catch Exception _ "failed")))))
-  (is (= :cast (sending Long (let [risky (fn [] (inc (long (outside))))] (try (risky) (catch Exception _ "failed"))))))
-  (is (= :cast (sending Long (let [later (map (fn [_] (outside) 1) [1])] (try (first later) (catch Exception _ "failed"))))))
+  (is (= :cast (sending Long (let [risky (fn [] (inc (long (outside))))]
+                               (try (risky) (catch Exception _ "failed"))))))
+  (is (= :cast (sending Long (let [later (map (fn [_] (outside) 1) [1])]
+                               (try (first later) (catch Exception _ "failed"))))))
   (is (= :proved (sending Long (try (+ 1 2) (catch Exception _ "failed")))))
   (is (= :proved (sending String (try (/ 1 0) (catch ArithmeticException _ "failed")))))
   (is (= #{:order} (reasons (g/check [k [(s/--> Long ::p ::q) (s/close ::p ::q)]]
                               (a/go (a/<! (k ::p ::q)))
-                              (try (outside) (a/>!! (k ::p ::q) 1) (finally (a/close! (k ::p ::q))))))))
+                              (try
+                                (outside)
+                                (a/>!! (k ::p ::q) 1)
+                                (finally (a/close! (k ::p ::q))))))))
   (is (= #{:payload} (reasons (g/check [k ::one]
                                 (a/go (a/<! (k ::p ::q)))
-                                (try (a/>!! (k ::p ::q) 1) (catch InterruptedException _ (a/>!! (k ::p ::q) "stop"))))))))
+                                (try
+                                  (a/>!! (k ::p ::q) 1)
+                                  (catch InterruptedException _ (a/>!! (k ::p ::q) "stop"))))))))
 
 (deftest others-run-on-until-a-throw-reaches-them
   (is (= #{:order} (reasons (g/check [k ::one]
@@ -201,8 +220,12 @@
 
 (deftest an-operation-on-an-escaped-channel-may-throw
   (is (= #{:payload} (doubts-sending Long (let [c (a/link (a/chan 1) "x" "y" (outside))]
-                                            (try (a/offer! c 1) 1 (catch RuntimeException _ "refused"))))))
-  (is (= :proved (sending Long (try (a/offer! (a/chan 1) 1) 1 (catch RuntimeException _ "refused"))))))
+                                            (try
+                                              (a/offer! c 1)
+                                              1
+                                              (catch RuntimeException _ "refused"))))))
+  (is (= :proved
+         (sending Long (try (a/offer! (a/chan 1) 1) 1 (catch RuntimeException _ "refused"))))))
 
 (deftest lazy-seqs-with-effects
   (is (escapes? (first (map #(a/put! c %) [1 2]))))
@@ -232,16 +255,24 @@
   (testing "a timeout may close at any time"
     (is (= :cast (sending Long (a/alt!! (a/go 1) 1 (a/timeout 100000) "late")))))
   (testing ":priority is ignored"
-    (is (= :cast (sending Long (first (a/alts!! [(doto (a/chan 1) (a/>!! 1)) (doto (a/chan 1) (a/>!! "two"))] :priority true))))))
+    (is (= :cast
+           (sending Long
+                    (first (a/alts!! [(doto (a/chan 1) (a/>!! 1)) (doto (a/chan 1) (a/>!! "two"))]
+                                     :priority
+                                     true))))))
   (testing "a select may handshake with itself"
     (is (= #{:payload} (reasons (g/check [k (s/? (s/--> Long ::p ::q))]
                                   (a/alts!! [(k ::p ::q) [(k ::p ::q) "text"] (a/timeout 1)]))))))
   (testing "without a buffer an offer may miss, and with room it may not"
-    (is (= #{[:deadlock :possible]} (kinds (g/check [] (let [c (a/chan)] (a/go (a/offer! c 1)) (a/<!! c))))))
+    (is (= #{[:deadlock :possible]}
+           (kinds (g/check [] (let [c (a/chan)] (a/go (a/offer! c 1)) (a/<!! c))))))
     (is (no-findings? (g/check [] (let [c (a/chan 1)] (a/go (a/offer! c 1)) (a/<!! c))))))
   (testing "a put that waited before a close still commits"
-    (is (= :proved (sending Long (let [c (a/chan)] (a/put! c 1) (a/close! c) (or (a/<!! c) "closed")))))
-    (is (= :cast (sending String (let [c (a/chan)] (a/go (a/>! c 1)) (a/close! c) (or (a/<!! c) "closed")))))))
+    (is (= :proved
+           (sending Long (let [c (a/chan)] (a/put! c 1) (a/close! c) (or (a/<!! c) "closed")))))
+    (is (= :cast
+           (sending String
+                    (let [c (a/chan)] (a/go (a/>! c 1)) (a/close! c) (or (a/<!! c) "closed")))))))
 
 (deftest reduction-keeps-what-the-protocol-orders
   (is (= #{:order} (reasons (g/check [k [(s/--> ::p ::q) (s/--> ::r ::t)]]
@@ -275,17 +306,23 @@
                                (g/static (a/<!! (k ::p ::q))))))))
 
 (deftest findings
-  (is (= #{[:orphan :always]} (kinds (g/check [k (s/* (s/any))] {:buffer (fn [_ _] 1)} (a/>!! (k ::p ::q) 1)))))
+  (is (= #{[:orphan :always]}
+         (kinds (g/check [k (s/* (s/any))] {:buffer (fn [_ _] 1)} (a/>!! (k ::p ::q) 1)))))
   (is (= #{[:incomplete :always]} (kinds (g/check [k ::one] nil))))
   (is (= #{[:nil-put :always]} (kinds (g/check [] (a/>!! (a/chan 1) nil)))))
   (testing "a leak never rejects, in a session either"
-    (is (= [:cast #{[:leak :always]}] ((juxt :verdict kinds) (g/check [] (a/go (a/<! (a/chan))) nil))))
-    (is (= [:cast #{[:leak :always]}] ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
+    (is (= [:cast #{[:leak :always]}]
+           ((juxt :verdict kinds) (g/check [] (a/go (a/<! (a/chan))) nil))))
+    (is (= [:cast #{[:leak :always]}]
+           ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
   (testing "what an outsider could end, and what is merely unknown, is no finding"
     (is (no-findings? (g/check [] (let [c (a/chan)] (outside c) (a/<!! c)))))
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))
     (is (no-findings? (g/check [] (a/>!! (a/chan 1) (outside)))))
-    (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) (try (a/<!! c) (catch Exception _ nil))))))
-    (is (= [[] nil] ((juxt :findings :exhausted?) (g/check [] (mapv a/<!! (mapv #(a/go (outside %)) (outside)))))))
+    (is (no-findings? (g/check [] (let [c (a/chan)]
+                                    (a/go (a/>! c 1))
+                                    (try (a/<!! c) (catch Exception _ nil))))))
+    (is (= [[] nil] ((juxt :findings :exhausted?)
+                     (g/check [] (mapv a/<!! (mapv #(a/go (outside %)) (outside)))))))
     (is (no-findings? (g/check [] (try (a/>!! (a/chan 1) nil) (catch Exception _ nil)))))
     (is (no-findings? (g/check [] (a/<!! (a/go (try (outside) (finally (outside))) 1)))))))

@@ -1,4 +1,4 @@
-(ns entente.analysis.idioms-test
+(ns entente.frontend.analysis.idioms-test
   "Ordinary Clojure is followed: each program is proved, and really runs to its value."
   (:require
    [clojure.core.async :as async]
@@ -33,8 +33,10 @@
   (is (= "java.lang.String" (g/session [] ((fn [^String text] (hint-of text)) "")))))
 
 (deftest sequences-keep-their-length
-  (proves [3 2 1] (::times 3) (a/onto-chan! (k ::p ::q) (sort-by - [1 2 3]) false) (drain (a/take 3 (k ::p ::q))))
-  (proves [1 2 4] (::times 3) (a/onto-chan! (k ::p ::q) (take 3 (iterate #(* 2 %) 1)) false) (drain (a/take 3 (k ::p ::q))))
+  (proves [3 2 1] (::times 3) (a/onto-chan! (k ::p ::q) (sort-by - [1 2 3]) false)
+          (drain (a/take 3 (k ::p ::q))))
+  (proves [1 2 4] (::times 3) (a/onto-chan! (k ::p ::q) (take 3 (iterate #(* 2 %) 1)) false)
+          (drain (a/take 3 (k ::p ::q))))
   (proves [1 2] (::times 2)
           (a/go-loop [queue (conj clojure.lang.PersistentQueue/EMPTY 1 2)]
             (when (seq queue) (a/>! (k ::p ::q) (peek queue)) (recur (pop queue))))
@@ -45,7 +47,8 @@
           (a/go (dotimes [i 3] (a/>! (k ::p ::q) i)))
           (mapv (fn [_] (a/<!! (k ::p ::q))) (range 3)))
   (proves 6 (::times 3)
-          (a/thread (doseq [x [1 2] y [1 2] :when (<= x y) :let [z (+ x y -1)]] (a/>!! (k ::p ::q) z)))
+          (a/thread (doseq [x [1 2] y [1 2] :when (<= x y) :let [z (+ x y -1)]]
+                      (a/>!! (k ::p ::q) z)))
           (reduce (fn [sum _] (+ sum (a/<!! (k ::p ::q)))) 0 "abc"))
   (proves 6 (::times 3)
           (a/thread (run! (partial a/>!! (k ::p ::q)) [1 2 3]))
@@ -63,11 +66,15 @@
           (count (drain (k ::p ::q))))
   (proves [1 2] ::stream
           (a/go-loop [[x & more :as xs] (outside ["a" "bc"])]
-            (if (and (seq xs) (a/>! (k ::p ::q) (long (count x)))) (recur more) (a/close! (k ::p ::q))))
+            (if (and (seq xs) (a/>! (k ::p ::q) (long (count x))))
+              (recur more)
+              (a/close! (k ::p ::q))))
           (a/<!! (a/into [] (k ::p ::q)))))
 
 (deftest a-bounded-counter-stays-exact-beside-one-that-grows
-  (proves 5 (s/par-every [i (range 2)] (s/* (s/--> Long ::p (::w i)) (s/--> Long (::w i) ::p)) (s/close ::p (::w i)))
+  (proves 5 (s/par-every [i (range 2)]
+              (s/* (s/--> Long ::p (::w i)) (s/--> Long (::w i) ::p))
+              (s/close ::p (::w i)))
           (let [jobs (mapv #(k ::p (::w %)) [0 1])
                 results (mapv #(k (::w %) ::p) [0 1])
                 total (outside 5)]
@@ -81,12 +88,15 @@
 
 (deftest recursion
   (proves [2 1] ::stream
-          (letfn [(even [n] (if (zero? n) (a/close! (k ::p ::q)) (do (a/>!! (k ::p ::q) n) (odd (dec n)))))
+          (letfn [(even [n] (if (zero? n)
+                              (a/close! (k ::p ::q))
+                              (do (a/>!! (k ::p ::q) n) (odd (dec n)))))
                   (odd [n] (a/>!! (k ::p ::q) n) (even (dec n)))]
             (a/thread (even 2)))
           ((fn collect [] (if-some [x (a/<!! (k ::p ::q))] (cons x (collect)) []))))
   (proves [1 2 3] ::stream
-          (let [walk (fn walk [tree] (if (vector? tree) (run! walk tree) (a/>!! (k ::p ::q) (long tree))))]
+          (let [walk (fn walk [tree]
+                       (if (vector? tree) (run! walk tree) (a/>!! (k ::p ::q) (long tree))))]
             (a/thread (walk (outside [1 [2 [3]]])) (a/close! (k ::p ::q))))
           (drain (k ::p ::q)))
   (proves [1 2] (::times 2)
@@ -143,7 +153,9 @@
             (reduce + (map a/<!! (vals (:workers by-name))))))
   (proves [0 1] (::gather 2)
           (let [gates (repeatedly 2 a/chan)
-                workers (doall (map-indexed (fn [i gate] (a/go (a/<! gate) (a/>! (k (::w i) ::q) i))) gates))]
+                workers (doall (map-indexed (fn [i gate]
+                                              (a/go (a/<! gate) (a/>! (k (::w i) ::q) i)))
+                                            gates))]
             (run! a/close! gates)
             (let [got [(a/<!! (k (::w 0) ::q)) (a/<!! (k (::w 1) ::q))]]
               (doseq [worker workers] (a/<!! worker))
@@ -152,14 +164,21 @@
 (deftest round-robin
   (proves [0 1] (s/cat-every [_ (range 2) i (range 2)] (s/--> Long ::p (::w i)))
           (let [outputs (take 2 (repeatedly a/chan))]
-            (dotimes [i 2] (a/go (a/>! (nth outputs i) (a/<! (a/reduce min 9 (a/take 2 (k ::p (::w i))))))))
-            (doseq [[job c] (map vector (range 4) (cycle [(k ::p (::w 0)) (k ::p (::w 1))]))] (a/>!! c job))
+            (dotimes [i 2]
+              (a/go (a/>! (nth outputs i) (a/<! (a/reduce min 9 (a/take 2 (k ::p (::w i))))))))
+            (doseq [[job c] (map vector (range 4) (cycle [(k ::p (::w 0)) (k ::p (::w 1))]))]
+              (a/>!! c job))
             (mapv a/<!! outputs))))
 
 (deftest transducing-channels
   (proves 2 (::times 1)
-          (let [c (a/chan 1 (map inc))] (a/pipe c (k ::p ::q) false) (a/put! c 1) (a/close! c) (a/<!! (k ::p ::q))))
-  (is (= [:transducer] (map :why (:escapes (g/check [] (doto (a/chan 1 (filter odd?)) (a/>!! 2) a/<!!)))))))
+          (let [c (a/chan 1 (map inc))]
+            (a/pipe c (k ::p ::q) false)
+            (a/put! c 1)
+            (a/close! c)
+            (a/<!! (k ::p ::q))))
+  (is (= [:transducer]
+         (map :why (:escapes (g/check [] (doto (a/chan 1 (filter odd?)) (a/>!! 2) a/<!!)))))))
 
 (deftest timeouts-and-polling
   (proves 1 (::times 1)
@@ -185,7 +204,10 @@
           (a/thread (try (a/>!! (k ::p ::q) (long (outside 1))) (finally (a/close! (k ::p ::q)))))
           (drain (k ::p ::q)))
   (proves 2 (::times 1)
-          (a/go (try (throw (ex-info "no" {})) (catch ArithmeticException _ nil) (catch Exception _ (a/>! (k ::p ::q) 2))))
+          (a/go (try
+                  (throw (ex-info "no" {}))
+                  (catch ArithmeticException _ nil)
+                  (catch Exception _ (a/>! (k ::p ::q) 2))))
           (a/<!! (k ::p ::q))))
 
 (deftest library-processes
@@ -233,8 +255,10 @@
   (let [report (g/check [k (::times 1)] (plain-sender (k ::p ::q)) (a/<!! (k ::p ::q)))]
     (is (proved? report))
     (is (= [`plain-sender] (:followed report))))
-  (is (thrown? Exception (binding [*ns* (the-ns 'entente.analysis.idioms-test)]
-                           (eval '(fn [] (g/session [k (::times 1)] (plain-sender (k ::p ::q)) (g/static (a/<!! (k ::p ::q))))))))))
+  (is (thrown? Exception (binding [*ns* (the-ns 'entente.frontend.analysis.idioms-test)]
+                           (eval '(fn [] (g/session [k (::times 1)]
+                                           (plain-sender (k ::p ::q))
+                                           (g/static (a/<!! (k ::p ::q))))))))))
 
 (s/defsession ::orders []
   (s/alt [(s/--> (s/like {:type :buy :count Long}) ::p ::q) (s/--> Long ::q ::p)]
