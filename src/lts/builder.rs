@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Edge, Graph, GraphWriter, Label, Limits};
 use crate::monitor::Monitor;
-use crate::protocol::{self, Halt, Lazy, Move, Protocol, Space, StateId, Wanted};
+use crate::protocol::{self, Halt, Lazy, Move, Protocol, StateId, StateSpace, Wanted};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -26,11 +26,11 @@ impl Bounds {
         Limits::new(self.max_states)
     }
 
-    pub fn space(self, protocol: Arc<Protocol>) -> Result<Space> {
+    pub fn space(self, protocol: Arc<Protocol>) -> Result<StateSpace> {
         match self.in_flight {
-            None => Ok(Space::new(protocol)),
+            None => Ok(StateSpace::new(protocol)),
             Some(0) => Err(Error::invalid("in-flight must be at least 1.")),
-            Some(bound) => Ok(Space::new(protocol).with_in_flight(bound)),
+            Some(bound) => Ok(StateSpace::new(protocol).with_in_flight(bound)),
         }
     }
 }
@@ -38,12 +38,12 @@ impl Bounds {
 /// If no bound is given, a channel that holds more messages than this is taken to be unbounded.
 const MAX_IN_FLIGHT: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
-/// What it costs a host to read one action of a history, in the steps of [`Space::work`].
+/// What it costs a host to read one action of a history, in the steps of [`StateSpace::work`].
 const HOST_COST: usize = 10;
 
 /// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
 pub struct Builder {
-    space: Space,
+    space: StateSpace,
     /// Whether the host set a bound on the messages in flight.
     bounded: bool,
     limits: Limits,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Graph, Label};
-use crate::protocol::{Lazy, SortId, Space, StateId};
+use crate::protocol::{Lazy, SortId, StateId, StateSpace};
 
 /// A label, with its sort's id if it came straight from a protocol.
 #[derive(Serialize)]
@@ -59,7 +59,7 @@ impl State {
     }
 
     /// Describes one state of a protocol without building the whole machine. The start is state 0.
-    pub fn of_space(space: &mut Space, state: u32) -> Lazy<Self> {
+    pub fn of_space(space: &mut StateSpace, state: u32) -> Lazy<Self> {
         space.start()?;
         known(state, space.len())?;
         let accepting = space.accepting(StateId(state))?;

@@ -1,84 +1,79 @@
-//! One running session: the state of a protocol, moved on by one commit at a time.
+//! A monitor follows one running session through its protocol, and refuses the actions that the
+//! protocol does not allow.
 //!
-//! A step has three phases. It gathers the transitions that the action could take, asks the host
-//! about their sorts, and commits to those that match. Only the last changes the state, so a
-//! refused or abandoned step leaves the monitor as it was.
+//! The host calls [`Monitor::step`] for each action. The monitor never sees a payload: when it must
+//! know whether one matches a sort, it asks the host. Here a protocol allows a `Long` from `a` to
+//! `b`:
+//!
+//! ```
+//! use entente::monitor::{Monitor, Step, Verdicts};
+//! use entente::protocol::{Action, Kind, Protocol};
+//!
+//! let protocol = Protocol::from_json(
+//!     br#"{"version": 1, "protocol": {"op": "sync", "from": "a", "to": "b", "sort": "Long"}}"#,
+//! )?;
+//! let (from, to, long) = (protocol.role("a")?, protocol.role("b")?, protocol.sort("Long")?);
+//! let action = Action { kind: Kind::Sync, from, to };
+//!
+//! let mut monitor = Monitor::new(protocol);
+//! assert_eq!(monitor.step(action, Verdicts::default()), Ok(Step::NeedsSort(long)));
+//! assert_eq!(monitor.answer(true), Ok(Step::Allowed));
+//! assert_eq!(monitor.step(action, Verdicts::default()), Ok(Step::Refused));
+//! # Ok::<(), entente::Error>(())
+//! ```
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `verdicts`, `slots` | What the host knows of a payload, and where it keeps bound ones |
+//! | `residual` | What is left to check of a protocol after a proof |
+//! | `step_cache` | The monitor's recent steps, which a loop repeats with no lock |
+//! | `split` | The state in a protocol, with wide and long terms split into parts |
+//! | `step` | The phases of one step |
 
-mod circuit;
-mod holdings;
-mod queue;
 mod residual;
-mod run;
-mod session;
-mod wide;
+mod slots;
+mod split;
+mod step;
+mod step_cache;
+mod verdicts;
 
 use std::sync::Arc;
 
 use crate::Error;
-use crate::protocol::{Action, Guard, Lazy, Move, Protocol, SortId, Space, Store, Term};
-use holdings::Holdings;
+use crate::protocol::{Action, Lazy, Move, Protocol, StateSpace, Store, Term};
 pub use residual::{Residual, ResidualGraph, ResidualState, ResidualStep};
-use run::Run;
-use session::{Position, Session};
-
-/// What an action did to a monitor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Allowed,
-    Refused,
-    /// The host must say, with [`Monitor::answer`], whether the payload is of this sort.
-    NeedsSort(SortId),
-}
-
-/// What the host knows in advance about a payload, as one bit for each sort id below 64.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Verdicts {
-    pub known: u64,
-    pub matching: u64,
-}
-
-impl Verdicts {
-    #[inline]
-    fn on(self, sort: SortId) -> Option<bool> {
-        let bit = 1u64.checked_shl(sort.0)?;
-        (self.known & bit != 0).then_some(self.matching & bit != 0)
-    }
-
-    #[inline]
-    fn on_guard(self, guard: Guard) -> Option<bool> {
-        match guard.sort {
-            None => Some(true),
-            Some(sort) if guard.env == Term::NONE => self.on(sort),
-            Some(_) => None,
-        }
-    }
-}
+use split::{Resources, SplitTerm};
+pub use step::Step;
+use step::{Position, Stepping};
+pub use verdicts::Verdicts;
 
 pub struct Monitor {
     protocol: Arc<Protocol>,
-    session: Session,
+    stepping: Stepping,
 }
 
 impl Monitor {
     pub fn new(protocol: Arc<Protocol>) -> Self {
-        let mut holdings = Holdings::default();
-        let run = {
+        let mut resources = Resources::default();
+        let state = {
             let store = &mut *protocol.lock();
             let root = store.root;
-            Run::new(&mut holdings.with(store), root, 0)
+            SplitTerm::new(&mut resources.with(store), root, 0)
         };
-        Self::at(protocol, Position::Protocol(run), holdings)
+        Self::at(protocol, Position::Protocol(state), resources)
     }
 
     /// A monitor that follows the checker's residual instead of the whole protocol.
     pub fn residual(graph: Arc<ResidualGraph>) -> Self {
         let protocol = Arc::clone(graph.protocol());
-        Self::at(protocol, Position::Residual(graph, 0), Holdings::default())
+        Self::at(protocol, Position::Residual(graph, 0), Resources::default())
     }
 
-    fn at(protocol: Arc<Protocol>, position: Position, holdings: Holdings) -> Self {
-        let session = Session::new(position, holdings);
-        Self { protocol, session }
+    fn at(protocol: Arc<Protocol>, position: Position, resources: Resources) -> Self {
+        let stepping = Stepping::new(position, resources);
+        Self { protocol, stepping }
     }
 
     pub fn protocol(&self) -> &Arc<Protocol> {
@@ -89,72 +84,72 @@ impl Monitor {
     /// calls, from here or from [`Monitor::answer`], the host starts again here.
     #[inline]
     pub fn step(&mut self, action: Action, verdicts: Verdicts) -> Lazy<Step> {
-        let session = &mut self.session;
-        session.begin_step();
-        if session.circuit.follow(action, verdicts) {
+        let stepping = &mut self.stepping;
+        stepping.begin_step();
+        if stepping.cache.take_plain(action, verdicts) {
             return Ok(Step::Allowed);
         }
-        if let Some(step) = session.start_turnoff(action, verdicts) {
+        if let Some(step) = stepping.start_cached(action, verdicts) {
             return Ok(step);
         }
-        if let Position::Residual(..) = session.position {
-            return Ok(session.start_residual(action, verdicts));
+        if let Position::Residual(..) = stepping.position {
+            return Ok(stepping.start_residual(action, verdicts));
         }
-        session.start(&mut self.protocol.lock(), action, verdicts)
+        stepping.start(&mut self.protocol.lock(), action, verdicts)
     }
 
     /// Goes on with the step that gave [`Step::NeedsSort`].
     pub fn answer(&mut self, matches: bool) -> Lazy<Step> {
-        let session = &mut self.session;
-        let Some((action, verdicts)) = session.pending else {
+        let stepping = &mut self.stepping;
+        let Some((action, verdicts)) = stepping.pending else {
             return Err(Error::invalid("The monitor has asked about no sort.").into());
         };
-        session.answers.push(matches);
-        if session.answers.len() < session.questions.len() {
-            session.reads_at += session.reads().len() + 1;
-            return Ok(session.question());
+        stepping.answers.push(matches);
+        if stepping.answers.len() < stepping.questions.len() {
+            stepping.reads_at += stepping.reads().len() + 1;
+            return Ok(stepping.question());
         }
-        session.pending = None;
-        if let Position::Residual(..) = session.position {
-            return Ok(session.finish_residual(action, verdicts));
+        stepping.pending = None;
+        if let Position::Residual(..) = stepping.position {
+            return Ok(stepping.finish_residual(action, verdicts));
         }
-        if session.finish_turnoff(action, verdicts) {
+        if stepping.finish_cached(action, verdicts) {
             return Ok(Step::Allowed);
         }
         let store = &mut *self.protocol.lock();
-        let step = session.finish(store, action, verdicts);
-        session.forget_questions(store);
+        let step = stepping.finish(store, action, verdicts);
+        stepping.forget_questions(store);
         step
     }
 
     /// After [`Step::NeedsSort`], the slots of the bound payloads that the sort reads, in the
     /// order in which the protocol lists them.
     pub fn reads(&self) -> &[u32] {
-        self.session.reads()
+        self.stepping.reads()
     }
 
     /// After [`Step::Allowed`], the slot in which the host must keep the payload, if it is bound.
     #[inline]
     pub fn stored(&self) -> Option<u32> {
-        self.session.holdings.stored
+        self.stepping.resources.slots.stored
     }
 
     /// After [`Step::Allowed`], the slots whose payloads will not be read again.
     #[inline]
     pub fn freed(&self) -> &[u32] {
-        &self.session.holdings.freed
+        &self.stepping.resources.slots.freed
     }
 
     /// Whether the session may end here.
     pub fn accepting(&mut self) -> Lazy<bool> {
-        let Session {
-            position, circuit, ..
-        } = &mut self.session;
+        let Stepping {
+            position, cache, ..
+        } = &mut self.stepping;
         match position {
-            Position::Protocol(run) => {
+            Position::Protocol(state) => {
                 let store = &mut *self.protocol.lock();
-                run.catch_up(store, circuit);
-                run.stops(store)
+                state.catch_up(store, cache);
+                state.may_stop(store)
             }
             Position::Residual(graph, state) => Ok(graph.state(*state).accepting),
         }
@@ -163,13 +158,13 @@ impl Monitor {
     /// True only if both monitors allow the same from here on, given the same payloads in their
     /// slots. It may be false for two that do.
     pub fn same_state(&self, other: &Self) -> bool {
-        match (&self.session.position, &other.session.position) {
+        match (&self.stepping.position, &other.stepping.position) {
             _ if !Arc::ptr_eq(&self.protocol, &other.protocol) => false,
             (Position::Protocol(ours), Position::Protocol(theirs)) => {
                 let store = &mut *self.protocol.lock();
                 let same = self.term(ours, store) == other.term(theirs, store)
-                    && ours.seniority(store) == theirs.seniority(store);
-                store.tidy();
+                    && ours.enqueue_order(store) == theirs.enqueue_order(store);
+                store.evict_if_full();
                 same
             }
             (Position::Residual(ours, here), Position::Residual(theirs, there)) => {
@@ -180,30 +175,30 @@ impl Monitor {
     }
 
     /// The whole state as one term.
-    fn term(&self, run: &Run, store: &mut Store) -> Term {
-        let ahead = self.session.circuit.term();
-        ahead.unwrap_or_else(|| run.fold(store))
+    fn term(&self, state: &SplitTerm, store: &mut Store) -> Term {
+        let ahead = self.stepping.cache.term();
+        ahead.unwrap_or_else(|| state.to_term(store))
     }
 
-    /// Makes a new space of this monitor's protocol start where the monitor is now.
-    pub(crate) fn start_space(&self, space: &mut Space) -> crate::Result<()> {
-        let Position::Protocol(run) = &self.session.position else {
+    /// Makes a new state space of this monitor's protocol start where the monitor is now.
+    pub(crate) fn start_space(&self, space: &mut StateSpace) -> crate::Result<()> {
+        let Position::Protocol(state) = &self.stepping.position else {
             return Err(Error::invalid(
-                "The monitor does not know its place in the protocol, because the proof let it skip \
-                 actions. Turn elide off.",
+                "The monitor does not know its place in the protocol, because the proof let it \
+                 skip actions. Turn elide off.",
             ));
         };
-        space.start_at(|store| self.term(run, store));
+        space.start_at(|store| self.term(state, store));
         Ok(())
     }
 
     /// What is allowed next, sorted.
     pub fn expected(&mut self) -> Lazy<Vec<Move>> {
-        match &mut self.session.position {
-            Position::Protocol(run) => {
+        match &mut self.stepping.position {
+            Position::Protocol(state) => {
                 let store = &mut *self.protocol.lock();
-                run.catch_up(store, &mut self.session.circuit);
-                let moves = run.expected(store)?;
+                state.catch_up(store, &mut self.stepping.cache);
+                let moves = state.expected(store)?;
                 moves.iter().for_each(|&step| store.keep_sort_of(step));
                 Ok(moves)
             }
@@ -216,27 +211,28 @@ impl Monitor {
 /// an answer is not copied.
 impl Clone for Monitor {
     fn clone(&self) -> Self {
-        let mut position = self.session.position.clone();
-        if let Position::Protocol(run) = &mut position {
+        let mut position = self.stepping.position.clone();
+        if let Position::Protocol(state) = &mut position {
             let store = &mut *self.protocol.lock();
-            run.pin(store);
-            if let Some(ahead) = self.session.circuit.term() {
-                run.move_to(store, ahead);
+            state.pin(store);
+            if let Some(ahead) = self.stepping.cache.term() {
+                state.move_to(store, ahead);
             }
         }
-        let holdings = self.session.holdings.copy_slots();
-        Self::at(Arc::clone(&self.protocol), position, holdings)
+        let mut resources = Resources::default();
+        resources.slots.clone_from(&self.stepping.resources.slots);
+        Self::at(Arc::clone(&self.protocol), position, resources)
     }
 }
 
 impl Drop for Monitor {
     fn drop(&mut self) {
-        if let Position::Protocol(run) = &mut self.session.position {
+        if let Position::Protocol(state) = &mut self.stepping.position {
             let store = &mut *self.protocol.lock();
-            run.catch_up(store, &mut self.session.circuit);
-            run.release(&mut self.session.holdings.with(store));
-            self.session.circuit.release(store);
-            self.session.forget_questions(store);
+            state.catch_up(store, &mut self.stepping.cache);
+            state.release(&mut self.stepping.resources.with(store));
+            self.stepping.cache.release(store);
+            self.stepping.forget_questions(store);
         }
     }
 }

@@ -1,4 +1,7 @@
-//! The explicit graph that the checker leaves of a protocol once the proved steps are gone.
+//! A residual is what remains to be checked of a protocol once the checker has proved some actions.
+//!
+//! It is an explicit graph over the other actions only. A monitor that follows it is never told of
+//! the proved ones. For example, if `a` is proved in `a; b; a; c`, the residual is `b; c`.
 
 use std::sync::Arc;
 
@@ -7,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::protocol::{Action, Move, Protocol, SortId};
 use crate::{Error, Result};
 
-/// State 0 is the start.
+/// A residual as the checker gives it. State 0 is the start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Residual {
     pub states: Vec<ResidualState>,
@@ -24,6 +27,7 @@ pub struct ResidualState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ResidualStep {
     pub action: Action,
+    /// The sorts that decide where the action leads.
     pub asks: Vec<SortId>,
     /// The next state for each set of matching sorts that is allowed.
     pub cases: Vec<(Vec<SortId>, u32)>,

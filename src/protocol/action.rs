@@ -1,4 +1,9 @@
-//! Actions, and how they are named for hosts and people.
+//! The actions that a protocol is made of, by id for the core and by name for hosts and people.
+//!
+//! An action is one event on the channel from one role to another. A message on an unbuffered
+//! channel is one action, a `Sync`. On a buffered channel it is two: the enqueue, `Send`, and the
+//! dequeue, `Receive`. A sort is a test on a payload, such as a class or a predicate. The core
+//! knows a sort only by its id, and the host runs the test.
 
 use std::fmt;
 
@@ -13,7 +18,8 @@ pub struct RoleId(pub u32);
 pub struct SortId(pub u32);
 
 impl SortId {
-    /// Above these bits a [`super::Space`] numbers the live instances of a sort under `bind`.
+    /// A sort id uses this many bits. A state space uses the bits above them to tell apart the
+    /// instances of one sort that read different bound payloads.
     pub(super) const BITS: u32 = 20;
 
     /// The sort itself, whichever instance this is.
@@ -43,7 +49,7 @@ impl Kind {
     }
 }
 
-/// A commit on the channel from one role to another.
+/// One event on the channel from one role to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Action {
     pub kind: Kind,
@@ -75,19 +81,20 @@ impl Action {
         !awaits_it && !self.actors().iter().any(|role| theirs.contains(role))
     }
 
-    /// The other half of an enqueue.
+    /// The dequeue that belongs to this action, if it is an enqueue.
     pub(super) fn dequeue(self) -> Option<Self> {
         let kind = Kind::Receive;
         (self.kind == Kind::Send).then_some(Self { kind, ..self })
     }
 
-    /// The lanes of the acting roles. Roles share 64 lanes, so a set of roles fits in a word.
+    /// The lanes of the roles that take this action. A lane is one bit of a word, picked by the
+    /// role's id modulo 64. Two sets of lanes that do not overlap have no role in common.
     pub(crate) fn lanes(self) -> u64 {
         let [first, second] = self.actors();
         lane(first) | lane(second)
     }
 
-    /// The lanes whose actions this one may hold up.
+    /// The lanes whose actions may have to wait for this one. A dequeue waits for its enqueue.
     pub(super) fn blocked_lanes(self) -> u64 {
         match self.kind {
             Kind::Send => lane(self.from) | lane(self.to),

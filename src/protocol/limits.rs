@@ -1,24 +1,27 @@
-//! What a protocol may ask of the core. Past a limit the answer is a quick refusal.
+//! The limits on a protocol's size, and the error for each.
+//!
+//! A protocol can be infinite or ambiguous enough to use up any amount of time or memory. Past a
+//! limit the core refuses quickly, with an error that names the remedy.
 
 use crate::Error;
 
 pub const MAX_ROLES: usize = 1_000_000;
 pub const MAX_SORTS: usize = 1 << 20;
-/// Forms within forms, counted through the calls that one step opens.
+/// How deeply forms may nest, counted through the calls that one step opens.
 pub const MAX_DEPTH: usize = 10_000;
-/// Calls within calls that one step opens.
+/// How deeply the calls that one step opens may nest.
 pub const MAX_OPEN_CALLS: usize = 2_000;
-/// Calls that one step may ask of the host at once.
+/// How many bodies one step may ask of the host at once.
 pub const MAX_WANTED: usize = 100_000;
-/// Terms that one step may visit or build.
+/// How many terms one step may visit or build.
 pub const MAX_WORK: usize = 20_000_000;
-/// The ways in which the actions so far may fit the protocol.
+/// In how many ways the actions so far may fit the protocol.
 pub const MAX_ALTERNATIVES: usize = 100_000;
-/// Calls that are searched for actions that could overtake others under `causal`.
+/// How many calls are searched for actions that could overtake others under `causal`.
 pub const MAX_LOOKAHEAD: usize = 1_000;
-/// What may be left of the store after an eviction.
+/// How large the store may still be after an eviction.
 pub const MAX_LIVE_BYTES: usize = 1 << 30;
-/// What the cache may grow by between evictions.
+/// By default, how much the store may grow between evictions.
 pub const CACHE_BYTES: usize = 8 << 20;
 
 pub(super) fn roles() -> Error {

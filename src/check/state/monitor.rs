@@ -16,7 +16,7 @@ use crate::check::format::program::PayloadId;
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::MatchOutcome;
 use crate::check::support::interner::Interner;
-use crate::protocol::{Action, Kind, Lazy, Move, Protocol, RoleId, SetId, SortId, Space};
+use crate::protocol::{Action, Kind, Lazy, Move, Protocol, RoleId, SetId, SortId, StateSpace};
 
 pub type MonitorStateId = u32;
 /// A sender and a receiver.
@@ -65,7 +65,7 @@ pub struct Attempt {
 /// A monitor that steps on descriptions of payloads, and remembers all that it was asked.
 pub struct AbstractMonitor {
     pub protocol: Arc<Protocol>,
-    pub space: Space,
+    pub space: StateSpace,
     states: Interner<MonitorState>,
     pub verdicts: FxHashMap<(MonitorStateId, Action, PayloadId), Verdict>,
     pub attempts: FxHashMap<(MonitorStateId, Action), Attempt>,
@@ -91,7 +91,7 @@ impl AbstractMonitor {
         states.intern(MonitorState::Untracked);
         states.intern(MonitorState::Escaped);
         Self {
-            space: Space::new(Arc::clone(&protocol)),
+            space: StateSpace::new(Arc::clone(&protocol)),
             protocol,
             states,
             verdicts: FxHashMap::default(),

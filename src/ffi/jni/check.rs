@@ -1,4 +1,4 @@
-//! The checker. Its handle belongs to the one thread that runs the check.
+//! The native methods that run the checker. Its handle belongs to the one thread that runs a check.
 
 use std::sync::Arc;
 

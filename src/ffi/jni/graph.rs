@@ -1,4 +1,5 @@
-//! Whole state machines and lint.
+//! The native methods that build a protocol's whole state machine, compare machines and lint them.
+//! Their options and results are JSON.
 
 use std::sync::Arc;
 
@@ -7,10 +8,10 @@ use jni::objects::{JByteArray, JClass};
 use jni::sys::{jboolean, jint};
 use serde::Serialize;
 
-use super::monitor::Hosted;
+use super::monitor::JvmMonitor;
 use super::{Handle, guard, guard_primitive, read_bytes, read_json, write_bytes, write_json};
 use crate::lts::{self, Bounds, Builder, Graph, Label, aldebaran, host};
-use crate::protocol::{Halt, Lazy, Protocol, Request, Space};
+use crate::protocol::{Halt, Lazy, Protocol, Request, StateSpace};
 use crate::{Error, Result, json, lint};
 
 /// How many states are built between two chances to be interrupted.
@@ -35,7 +36,8 @@ impl Building {
         })
     }
 
-    /// One of the codes above, or the id of the one call to expand: a counter asks at every state.
+    /// Builds some more, and gives one of the codes above or the id of a single call to expand.
+    /// That case avoids JSON, since a protocol with a counter needs a call at every state.
     fn advance(&mut self) -> Result<jint> {
         match reply(self.builder.advance(STRIDE))? {
             Reply::Value(None) => Ok(Self::PAUSED),
@@ -86,7 +88,7 @@ extern "system" fn Java_entente_impl_bridge_Native_builderNew<'local>(
 extern "system" fn Java_entente_impl_bridge_Native_builderOfMonitor<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
     bounds: JByteArray<'local>,
 ) -> Handle<Building> {
     guard(env, |env| {
@@ -139,7 +141,7 @@ extern "system" fn Java_entente_impl_bridge_Native_spaceNew<'local>(
     _: JClass<'local>,
     protocol: Handle<Arc<Protocol>>,
     bounds: JByteArray<'local>,
-) -> Handle<Space> {
+) -> Handle<StateSpace> {
     guard(env, |env| {
         let bounds: Bounds = read_json(env, &bounds)?;
         Ok(Handle::new(bounds.space(protocol.get()?.clone())?))
@@ -150,7 +152,7 @@ extern "system" fn Java_entente_impl_bridge_Native_spaceNew<'local>(
 extern "system" fn Java_entente_impl_bridge_Native_spaceState<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
-    mut space: Handle<Space>,
+    mut space: Handle<StateSpace>,
     state: jint,
 ) -> JByteArray<'local> {
     guard(env, |env| {

@@ -1,4 +1,7 @@
-//! Rust values owned by an `entente.impl.bridge.Handle`, which cross JNI as a `long`.
+//! Lets a Java object own a Rust value, which crosses JNI as its address in a `long`.
+//!
+//! The Java side is `Handle.java`. Each value is stored with its type, so passing the wrong kind of
+//! handle is an error and not undefined behaviour.
 
 use std::any::TypeId;
 use std::marker::PhantomData;

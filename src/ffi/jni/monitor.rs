@@ -1,5 +1,8 @@
-//! Monitors. A reply is one `long`, which `entente.impl.bridge.Stepper` decodes: a tag and two fields.
-//! What does not fit is left in `details`, for another call to fetch.
+//! The native methods that make and step monitors.
+//!
+//! A step must not allocate, so its reply is one `long`: a tag in the low 3 bits, then two fields
+//! of 30 bits. `Stepper.java` decodes it. A field that needs several numbers holds [`SEVERAL`], and
+//! the numbers wait in `details` for another call to fetch them.
 
 use std::sync::Arc;
 
@@ -24,7 +27,7 @@ const EXPAND: jlong = 4;
 const NONE: u32 = (1 << 30) - 1;
 const SEVERAL: u32 = NONE - 1;
 
-pub struct Hosted {
+pub struct JvmMonitor {
     pub monitor: Monitor,
     details: Vec<jint>,
 }
@@ -45,7 +48,7 @@ fn slots_field(slots: &[u32], details: &mut Vec<jint>) -> u32 {
     }
 }
 
-impl Hosted {
+impl JvmMonitor {
     fn handle(monitor: Monitor) -> Handle<Self> {
         let details = Vec::new();
         Handle::new(Self { monitor, details })
@@ -101,7 +104,7 @@ fn numbers(step: Move) -> [jint; 4] {
 }
 
 #[inline]
-fn exclusive(handle: &mut Handle<Hosted>) -> Result<&mut Hosted> {
+fn exclusive(handle: &mut Handle<JvmMonitor>) -> Result<&mut JvmMonitor> {
     // SAFETY: a `Stepper` is used by one thread at a time, and the core never calls back into it.
     unsafe { handle.get_mut() }
 }
@@ -124,9 +127,11 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorNew(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     protocol: Handle<Arc<Protocol>>,
-) -> Handle<Hosted> {
+) -> Handle<JvmMonitor> {
     guard_primitive(env, || {
-        Ok(Hosted::handle(Monitor::new(Arc::clone(protocol.get()?))))
+        Ok(JvmMonitor::handle(Monitor::new(Arc::clone(
+            protocol.get()?,
+        ))))
     })
 }
 
@@ -135,9 +140,11 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorOfResidual(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     graph: Handle<Arc<ResidualGraph>>,
-) -> Handle<Hosted> {
+) -> Handle<JvmMonitor> {
     guard_primitive(env, || {
-        Ok(Hosted::handle(Monitor::residual(Arc::clone(graph.get()?))))
+        Ok(JvmMonitor::handle(Monitor::residual(Arc::clone(
+            graph.get()?,
+        ))))
     })
 }
 
@@ -145,17 +152,19 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorOfResidual(
 extern "system" fn Java_entente_impl_bridge_Native_monitorCopy(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    monitor: Handle<Hosted>,
-) -> Handle<Hosted> {
-    guard_primitive(env, || Ok(Hosted::handle(monitor.get()?.monitor.clone())))
+    monitor: Handle<JvmMonitor>,
+) -> Handle<JvmMonitor> {
+    guard_primitive(env, || {
+        Ok(JvmMonitor::handle(monitor.get()?.monitor.clone()))
+    })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_monitorSameState(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    monitor: Handle<Hosted>,
-    other: Handle<Hosted>,
+    monitor: Handle<JvmMonitor>,
+    other: Handle<JvmMonitor>,
 ) -> jboolean {
     guard_primitive(env, || {
         Ok(monitor.get()?.monitor.same_state(&other.get()?.monitor))
@@ -166,7 +175,7 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorSameState(
 extern "system" fn Java_entente_impl_bridge_Native_monitorStep(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
     kind: jint,
     from: jint,
     to: jint,
@@ -174,14 +183,14 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorStep(
     matching: jlong,
 ) -> jlong {
     guard_primitive(env, || {
-        let hosted = exclusive(&mut monitor)?;
+        let owned = exclusive(&mut monitor)?;
         let (from, to) = (RoleId(from as u32), RoleId(to as u32));
         let (known, matching) = (known as u64, matching as u64);
         let kind = Kind::ALL[kind as usize];
-        let step = hosted
+        let step = owned
             .monitor
             .step(Action { kind, from, to }, Verdicts { known, matching });
-        hosted.stepped(step)
+        owned.stepped(step)
     })
 }
 
@@ -189,13 +198,13 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorStep(
 extern "system" fn Java_entente_impl_bridge_Native_monitorAnswer(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
     matches: jboolean,
 ) -> jlong {
     guard_primitive(env, || {
-        let hosted = exclusive(&mut monitor)?;
-        let step = hosted.monitor.answer(matches);
-        hosted.stepped(step)
+        let owned = exclusive(&mut monitor)?;
+        let step = owned.monitor.answer(matches);
+        owned.stepped(step)
     })
 }
 
@@ -203,12 +212,12 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorAnswer(
 extern "system" fn Java_entente_impl_bridge_Native_monitorAccepting(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
 ) -> jlong {
     guard_primitive(env, || {
-        let hosted = exclusive(&mut monitor)?;
-        let accepting = hosted.monitor.accepting();
-        hosted.replied(accepting.map(|accepting| if accepting { YES } else { NO }))
+        let owned = exclusive(&mut monitor)?;
+        let accepting = owned.monitor.accepting();
+        owned.replied(accepting.map(|accepting| if accepting { YES } else { NO }))
     })
 }
 
@@ -216,15 +225,15 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorAccepting(
 extern "system" fn Java_entente_impl_bridge_Native_monitorExpected(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
 ) -> jlong {
     guard_primitive(env, || {
-        let hosted = exclusive(&mut monitor)?;
-        let reply = hosted.monitor.expected().map(|moves| {
-            hosted.details = moves.into_iter().flat_map(numbers).collect();
+        let owned = exclusive(&mut monitor)?;
+        let reply = owned.monitor.expected().map(|moves| {
+            owned.details = moves.into_iter().flat_map(numbers).collect();
             YES
         });
-        hosted.replied(reply)
+        owned.replied(reply)
     })
 }
 
@@ -232,7 +241,7 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorExpected(
 extern "system" fn Java_entente_impl_bridge_Native_monitorDetails<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
-    mut monitor: Handle<Hosted>,
+    mut monitor: Handle<JvmMonitor>,
 ) -> JIntArray<'local> {
     guard(env, |env| {
         write_ints(env, &exclusive(&mut monitor)?.details)

@@ -1,4 +1,5 @@
-//! Defining a protocol, one body at a time.
+//! The native methods by which the JVM defines a protocol: its roles, its sorts, and the body of
+//! each call that the core asks for.
 
 use std::sync::Arc;
 

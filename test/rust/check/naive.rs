@@ -9,7 +9,7 @@ use std::sync::Arc;
 use entente::check::format::program::{Branch, Buffer, Offer, Op};
 use entente::check::format::report::{FindingKind, Mode};
 use entente::check::{Program, Report};
-use entente::protocol::{Action, Kind, Move, Protocol, SetId, SortId, Space};
+use entente::protocol::{Action, Kind, Move, Protocol, SetId, SortId, StateSpace};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct State {
@@ -47,7 +47,7 @@ pub struct Outcome {
 struct Explorer<'a> {
     program: &'a Program,
     report: &'a Report,
-    space: Space,
+    space: StateSpace,
     states: Vec<State>,
     ids: HashMap<State, usize>,
     node: Node,
@@ -56,7 +56,7 @@ struct Explorer<'a> {
 
 /// Explores a program, asserting at each commit that the report's plan acts as the full monitor.
 pub fn explore(protocol: Arc<Protocol>, program: &Program, report: &Report) -> Option<Outcome> {
-    let mut space = Space::new(protocol);
+    let mut space = StateSpace::new(protocol);
     let channels = program.tables.channels.len();
     let mut processes = vec![(program.main, BTreeSet::new())];
     while let Op::Spawn { child, to } = *program.tables.op(processes[0].0) {

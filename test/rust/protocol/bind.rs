@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use entente::monitor::{Monitor, Step, Verdicts};
 use entente::protocol::Kind::{self, Close, Receive, Send, Sync};
-use entente::protocol::Space;
+use entente::protocol::StateSpace;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -304,7 +304,7 @@ fn a_space_lets_each_instance_answer_for_itself() {
         action(&protocol, Sync, "c", "s"),
         action(&protocol, Sync, "s", "c"),
     );
-    let mut space = Space::new(protocol);
+    let mut space = StateSpace::new(protocol);
     let mut set = space.start_set().unwrap();
     for _ in 0..2 {
         let sorts = space.sorts(set, request).unwrap();

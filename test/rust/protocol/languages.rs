@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use entente::protocol::{Action, Kind, Move, RoleId, SetId, Space};
+use entente::protocol::{Action, Kind, Move, RoleId, SetId, StateSpace};
 use fastrand::Rng;
 
 use crate::generate::{Form, Sample, Shape, form, message, numbered, sample};
@@ -132,7 +132,7 @@ impl Reference<'_> {
 }
 
 /// Every run that the core allows, up to the length, and whether it may stop there.
-fn explore(space: &mut Space, set: SetId, run: &mut Run, found: &mut Vec<(Run, bool)>) {
+fn explore(space: &mut StateSpace, set: SetId, run: &mut Run, found: &mut Vec<(Run, bool)>) {
     found.push((run.clone(), space.set_accepting(set).unwrap()));
     if run.len() == LONGEST {
         return;
@@ -149,7 +149,7 @@ fn explore(space: &mut Space, set: SetId, run: &mut Run, found: &mut Vec<(Run, b
 }
 
 fn allowed(sample: &Sample) -> Vec<(Run, bool)> {
-    let (mut space, mut found) = (Space::new(sample.load()), Vec::new());
+    let (mut space, mut found) = (StateSpace::new(sample.load()), Vec::new());
     let start = space.start_set().unwrap();
     explore(&mut space, start, &mut Vec::new(), &mut found);
     found
@@ -336,7 +336,7 @@ fn pool(rng: &mut Rng, apart: bool) -> Sample {
 fn equal_loops_run_as_a_group_keep_their_runs() {
     for seed in 0..400 {
         let samples = [false, true].map(|apart| pool(&mut Rng::with_seed(seed), apart));
-        let mut spaces = [0, 1].map(|at| Space::new(samples[at].load()));
+        let mut spaces = [0, 1].map(|at| StateSpace::new(samples[at].load()));
         let mut rng = Rng::with_seed(seed);
         for _ in 0..4 {
             let mut sets = [0, 1].map(|at| spaces[at].start_set().unwrap());

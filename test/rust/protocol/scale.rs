@@ -5,7 +5,7 @@ use std::sync::Arc;
 use entente::Error;
 use entente::monitor::Monitor;
 use entente::protocol::Kind::{Close, Receive, Send, Sync};
-use entente::protocol::{Protocol, Space};
+use entente::protocol::{Protocol, StateSpace};
 use serde_json::{Value, json};
 
 use crate::support::{act, action, allows, call, group, load, plain, served, try_step};
@@ -180,16 +180,31 @@ fn queues_side_by_side_stay_apart_when_closes_follow() {
     assert_eq!(bytes_with(20), bytes_with(2000));
 }
 
-#[test]
-fn a_space_bounds_the_messages_in_flight() {
-    let queue = group("causal", [group("star", [act("async", "a", "b")])]);
-    let mut space = Space::new(plain(&queue)).with_in_flight(3);
+/// The number of states of a protocol under `causal`, with at most three messages in flight.
+fn bounded_states(body: Value) -> usize {
+    let mut space = StateSpace::new(plain(&group("causal", [body]))).with_in_flight(3);
     let mut next = space.start().unwrap();
     while (next.0 as usize) < space.len() {
         space.moves(next).unwrap();
         next.0 += 1;
     }
-    assert_eq!(space.len(), 4);
+    space.len()
+}
+
+#[test]
+fn a_space_bounds_the_messages_in_flight() {
+    assert_eq!(bounded_states(group("star", [act("async", "a", "b")])), 4);
+}
+
+#[test]
+fn a_choice_of_sorts_that_is_still_to_be_sent_is_not_in_flight() {
+    let result = |sort| json!({"op": "async", "from": "b", "to": "c", "sort": sort});
+    let workers = |result| {
+        let worker = group("star", [act("async", "a", "b"), result]);
+        bounded_states(group("par", vec![worker; 2]))
+    };
+    let either = group("alt", [result("Long"), result("String")]);
+    assert_eq!(workers(either), workers(result("Long")));
 }
 
 /// The first step of the protocol `body(0)`, on a stack as small as a host's may be.

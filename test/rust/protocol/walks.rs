@@ -2,7 +2,7 @@
 //! which keeps them whole, also when the cache is evicted after every step.
 
 use entente::monitor::Monitor;
-use entente::protocol::{Action, Move, SetId, Space};
+use entente::protocol::{Action, Move, SetId, StateSpace};
 use fastrand::Rng;
 
 use crate::generate::{Form, Sample, Shape, form, message, sample};
@@ -18,7 +18,7 @@ const PART: Shape = Shape {
     causal: false,
 };
 
-fn step_whole(space: &mut Space, set: SetId, action: Action) -> Option<SetId> {
+fn step_whole(space: &mut StateSpace, set: SetId, action: Action) -> Option<SetId> {
     let sorts = space.sorts(set, action).unwrap();
     space.step(set, action, &sorts).unwrap()
 }
@@ -35,7 +35,7 @@ fn actions(moves: Vec<Move>) -> Vec<Action> {
 fn walk(rng: &mut Rng, sample: &Sample, steps: usize) -> usize {
     let (evicted, all) = (sample.load(), sample.actions());
     evicted.set_cache_budget(if rng.bool() { 0 } else { 1 << 20 });
-    let (mut monitor, mut space) = (Monitor::new(evicted), Space::new(sample.load()));
+    let (mut monitor, mut space) = (Monitor::new(evicted), StateSpace::new(sample.load()));
     let (mut set, mut run) = (space.start_set().unwrap(), Vec::new());
     for _ in 0..steps {
         let expected = actions(space.expected(set).unwrap());
@@ -169,7 +169,7 @@ fn actions_said_to_commute_do() {
     for seed in 0..300 {
         let mut rng = Rng::with_seed(seed);
         let sample = sample(&mut rng, shape);
-        let mut space = Space::new(sample.load());
+        let mut space = StateSpace::new(sample.load());
         let (mut set, all) = (space.start_set().unwrap(), sample.actions());
         for _ in 0..6 {
             let enabled = actions(space.expected(set).unwrap());

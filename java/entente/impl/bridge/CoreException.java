@@ -4,7 +4,7 @@ import clojure.lang.ExceptionInfo;
 import clojure.lang.Keyword;
 import clojure.lang.RT;
 
-/** The core's errors, thrown by native methods as ex-info with a {@code :reason}. */
+/** An error from the native library. Clojure sees it as an ex-info with a {@code :reason}. */
 abstract class CoreException extends ExceptionInfo {
   private static final long serialVersionUID = 1;
 

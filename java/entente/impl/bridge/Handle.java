@@ -3,7 +3,10 @@ package entente.impl.bridge;
 import java.lang.ref.Cleaner;
 import java.util.concurrent.atomic.AtomicInteger;
 
-/** Owns a value in the core, and frees it when closed or collected, but never during a call. */
+/**
+ * Owns a value in the native library. It frees the value when it is closed or collected, but never
+ * while a native call is using it.
+ */
 public final class Handle implements AutoCloseable {
   private static final Cleaner CLEANER = Cleaner.create();
   private static final int CLOSED = Integer.MIN_VALUE;

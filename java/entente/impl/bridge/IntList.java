@@ -2,7 +2,10 @@ package entente.impl.bridge;
 
 import java.util.Arrays;
 
-/** A growing array of ints. IntStream's builder costs more than a small body does to encode. */
+/**
+ * A growing array of ints, in which a protocol's code is written. IntStream's builder would cost
+ * more than encoding a small body does.
+ */
 public final class IntList {
   private int[] words = new int[32];
   private int size;

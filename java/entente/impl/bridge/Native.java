@@ -1,8 +1,8 @@
 package entente.impl.bridge;
 
 /**
- * The native methods, implemented in src/ffi/jni. A {@code long} is the address in a {@link
- * Handle}, and a {@code byte[]} is UTF-8 text, mostly JSON.
+ * Declares every method of the native library, which src/ffi/jni implements. A {@code long} is the
+ * address in a {@link Handle}, and a {@code byte[]} is UTF-8 text, mostly JSON.
  */
 public final class Native {
   static {

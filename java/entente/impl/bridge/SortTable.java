@@ -5,9 +5,11 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
 /**
- * The sorts of one automaton, by id. Its lock guards the writes, and any thread may read.
+ * Gives the sorts of one automaton their ids. A sort is a test on a payload, such as a class or a
+ * predicate. Writers share one lock, and any thread may read.
  *
- * <p>Class sorts get the ids below 64, so that a payload's class answers them all in one word.
+ * <p>Sorts that are classes get the ids below 64. So one {@code long} for each class of payload
+ * tells the core in advance which of them match, and it need not ask.
  */
 public final class SortTable {
   private static final int CLASS_IDS = Long.SIZE;

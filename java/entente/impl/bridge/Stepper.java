@@ -7,8 +7,12 @@ import java.util.Arrays;
 import java.util.List;
 
 /**
- * The host's half of a monitor: it answers the core's questions and keeps bound payloads. Only one
- * thread at a time may use it. The replies it decodes are those of src/ffi/jni/monitor.rs.
+ * The JVM's half of a monitor. The core tracks the protocol's state but never sees a payload, so
+ * this class tests payloads against sorts when the core asks, and keeps those that are bound.
+ *
+ * <p>A usual step is one native call that answers yes. Other replies ask about a sort or for the
+ * body of a call, and src/ffi/jni/monitor.rs gives their layout. Only one thread at a time may use
+ * a Stepper.
  */
 public final class Stepper {
   private static final int YES = 0;
@@ -25,7 +29,7 @@ public final class Stepper {
   /** Stands for the payload of a forced step. Every sort that meets it or reads it matches. */
   private static final Object UNKNOWN = new Object();
 
-  /** A pair of roles. */
+  /** The channel from one role to another. It caches the verdicts for its last payload class. */
   public static final class Port {
     public final int from;
     public final int to;
@@ -174,7 +178,7 @@ public final class Stepper {
     }
   }
 
-  /** After a refusal, the sorts that the core asked about. Each is given only once. */
+  /** After a refusal, the sorts that the payload failed, or null. A second call gives null. */
   public List<Miss> takeMisses() {
     List<Miss> taken = misses;
     misses = null;

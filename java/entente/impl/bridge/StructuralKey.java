@@ -14,11 +14,13 @@ import java.util.Iterator;
 import java.util.List;
 
 /**
- * A key that is equal to another if no protocol could tell their values apart.
+ * A cache key that compares values by their structure, so that two calls of a protocol with like
+ * arguments share one body.
  *
- * <p>Unlike {@code =}, it compares closures by code and captured values, tells collections apart by
- * type and order, and ends on infinite seqs. Where it gives up it says "different", which costs only
- * a cache miss.
+ * <p>Unlike {@code =}, it compares closures by their code and captured values, tells collections
+ * apart by type and order, and ends on infinite seqs. For example, two results of {@code (fn [x] (<
+ * x n))} are alike if their {@code n} is, and {@code [1]} is unlike {@code (1)}. Where it gives up
+ * it says "different", which costs only a cache miss.
  */
 public final class StructuralKey {
   /** A value that is as good as another of its class with like content. */
