@@ -1,4 +1,4 @@
-(ns entente.impl.stepper-test
+(ns entente.impl.bridge.stepper-test
   "Copying, forcing and comparing monitors, as recovery after a violation does."
   (:require
    [clojure.test :refer [deftest is testing]]
