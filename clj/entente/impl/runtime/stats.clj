@@ -16,7 +16,7 @@
   "Protocols that are built at run time could have any number of names. The rest count as :other."
   1000)
 
-(defonce ^:private ^ConcurrentHashMap by-name (ConcurrentHashMap.))
+(def ^:private ^ConcurrentHashMap by-name (ConcurrentHashMap.))
 
 (defn- entry [^ConcurrentHashMap table k make]
   (or (.get table k)
