@@ -91,6 +91,7 @@
       :automata       its protocols
       :opts           the options of its form
       :session?       whether it runs as a session
+      :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
       :follow-plain?  whether to follow a plain defn that may touch a channel, or :all of them
 

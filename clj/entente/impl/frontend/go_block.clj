@@ -68,9 +68,9 @@
     :else form))
 
 (defn- hidden
-  "The call keeps the macro from being the top of a part, which is emitted as it was expanded."
+  "core.async's compiler takes a function as it was written, even in a loop that it takes apart."
   [form]
-  `(identity (nested ~form)))
+  `((^:once fn* [] (nested ~form))))
 
 (defn hide-plain-blocks
   "The expanded code, with core.async's own go blocks in it made as cheap to nest as Entente's."

@@ -114,6 +114,15 @@
                    (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
           actors)))
 
+(defn- private-after-faults
+  "A delay of whether no more channels escape when the
+  program runs on past a commit that the protocol refuses."
+  [job analysed]
+  (let [places #(set (map :origin (:escapes %)))
+        known (places analysed)]
+    (delay (let [permissive (analysis/analyse (assoc job :permissive? true))]
+             (and (:complete (:checked permissive)) (every? known (places permissive)))))))
+
 (defn- rejection [summary analysed]
   (let [text (explain/rejection summary)
         marked-static? (some #(and (= :static (:mark %)) (= :rejected (:status %)))
@@ -137,6 +146,7 @@
             :config (session/prepare
                       {:place (:place summary)
                        :closed? closed?
+                       :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (:private-makers analysed))
                        :awaited (awaited-places analysed)
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}

@@ -114,11 +114,18 @@
     (for [line (distinct lines)]
       (str (when (> (counts line) 1) (str (counts line) " × ")) line))))
 
-(defn- standstill [reason headline {:keys [place protocols processes]} data]
+(defn- standstill-text [{:keys [protocols processes]}]
+  (str (section "waiting" 8 (tally (filter (comp seq :waits) processes)))
+       (section "running" 4 (tally (remove (comp seq :waits) processes)))
+       (progress protocols)))
+
+(defn long-wait-text [{:keys [place protocols] :as snapshot} seconds]
+  (str "Session " (names protocols) " is still waiting for its processes, " seconds
+       " s after its body ended." (at place) (standstill-text snapshot)))
+
+(defn- standstill [reason headline {:keys [place protocols processes] :as snapshot} data]
   (failure reason place headline
-           (str (section "waiting" 8 (tally (filter (comp seq :waits) processes)))
-                (section "running" 4 (tally (remove (comp seq :waits) processes)))
-                (progress protocols))
+           (standstill-text snapshot)
            (merge (protocol-data protocols) {:processes processes} data)
            nil))
 
@@ -161,7 +168,7 @@
 (defn stuck-text
   "What is logged about a process that its session's failure has not brought to an end."
   [process fault]
-  (str (subject process) " of a failed session has not ended, and cannot be stopped without harm."
+  (str (subject process) " of a failed session has not ended yet, and is left to run."
        (at (snapshot/place-of-running process))
        "\nThe failure: " (ex-message fault)))
 

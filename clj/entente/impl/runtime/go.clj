@@ -102,7 +102,7 @@
   "Starts a go block from its state machine. Gives its result channel."
   [origin machine]
   (let [^AtomicReferenceArray state (machine)
-        result (channel/chan 1)]
+        result (process/result-channel)]
     (.lazySet state bindings-slot (Var/getThreadBindingFrame))
     (process/routine :go origin
                      (fn [woken]

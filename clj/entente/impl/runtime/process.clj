@@ -62,6 +62,11 @@
             :else (end process on-end reached nil))))
       (finally (.switchTo context outer)))))
 
+(defn result-channel []
+  (let [^Port result (channel/chan 1)]
+    (.markAsResult (.channel result))
+    result))
+
 (defn deliver-result
   "Puts a process's value, unless nil, on its result channel, and closes that."
   [^Port result value]
@@ -89,7 +94,7 @@
 (defn thread
   "Runs f as a process on a thread. Gives its result channel."
   [kind origin workload f]
-  (let [result (channel/chan 1)]
+  (let [result (result-channel)]
     (run-on-thread (start kind origin) f workload (fn [value _] (deliver-result result value)))
     result))
 

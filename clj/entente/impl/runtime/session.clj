@@ -5,6 +5,7 @@
     :mode       the mode of this run, if it has been drawn already
     :place      the session's :file and :line
     :closed?    true if no outsider can touch a channel that is made in the session
+    :private-after-faults  a delay: whether channels stay as private when no commit is refused
     :awaited    the places at which processes start that may act on an unmonitored protocol
     :protocols  for each k, its :automaton, and what a proof has established:
       :plan      {[from to] :check, :track or :off}, absent pairs being :off; nil checks all
@@ -64,7 +65,10 @@
 
 (defn- with-monitor [{:keys [automaton residual counters] :as protocol}]
   (if (:monitored? protocol)
-    {:automaton automaton :counters counters :monitor (monitor/start automaton residual)}
+    {:automaton automaton
+     :counters counters
+     :residual residual
+     :monitor (monitor/start automaton residual)}
     protocol))
 
 (defn- open
@@ -93,15 +97,16 @@
     :else (.value result)))
 
 (defn- await-processes
-  "An interrupt ends the session, since no one else holds it."
+  "An interrupt ends the session, since no one else holds it. Only :enforce throws for that."
   [^Scope scope process]
   (try
-    (.awaitEnd scope)
+    (.awaitProcesses scope)
     (catch InterruptedException interrupt
       (if (identical? Mode/ENFORCE (.mode scope))
-        (.fail scope (.crashed (.owner scope) process interrupt))
-        (.abandon scope))
-      (throw interrupt))))
+        (do (.fail scope (.crashed (.owner scope) process interrupt))
+            (throw interrupt))
+        (do (.abandon scope)
+            (.interrupt (Thread/currentThread)))))))
 
 (defn run
   "Calls body with a k for each protocol, and waits for its processes. Gives
@@ -127,7 +132,8 @@
 (deftype Handle [^Scope scope result]
   IDeref
   (deref [_]
-    (.awaitEnd scope)
+    (when-not (over? scope)
+      (.await (.over scope)))
     (outcome scope @result))
 
   IBlockingDeref

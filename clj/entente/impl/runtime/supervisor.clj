@@ -97,6 +97,10 @@
     (tell-user! scope on-violation fault))
   (logStuck [_ process fault]
     (log/warn! [:stuck (session-place scope)] (failure/stuck-text process fault)))
+  (logLongWait [_ seconds]
+    (log/warn! [:long-wait (session-place scope)]
+               (failure/long-wait-text (snapshot-of scope guards) seconds)))
+  (staysPrivateAfterFaults [_] (boolean (force (:private-after-faults (.config scope) true))))
   (finished [_]
     (count-finish)
     (when-let [^Future pending @alarm]
@@ -112,7 +116,8 @@
   (let [scope (Scope. config
                       (case mode :enforce Mode/ENFORCE :observe Mode/OBSERVE :off Mode/OFF)
                       (:n options))
-        guard #(MonitorGuard. scope (:automaton %) (:monitor %) monitor/refusal failure/refusal)
+        guard #(MonitorGuard. scope (:automaton %) (:monitor %) (nil? (:residual %))
+                 monitor/refusal failure/refusal)
         counters (mapv :counters protocols)
         own-counters (if (next counters) (distinct counters) counters)
         count-finish (finisher own-counters)]

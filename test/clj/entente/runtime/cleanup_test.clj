@@ -161,7 +161,7 @@
                                (a/go (boom))
                                (try (a/<!! (a/chan)) (finally @release))))))]
     (is (= 1 (count messages)))
-    (is (re-find #"(?s)The body of a failed session has not ended.*cleanup_test.clj:\d+.*boom"
+    (is (re-find #"(?s)The body of a failed session has not ended yet.*cleanup_test.clj:\d+.*boom"
                  (first messages)))))
 
 (defn- until-closed [ch tries]
@@ -187,3 +187,35 @@
       (thrown (a/close! ch))
       (until-closed ch tries)
       (is (< 0 @tries)))))
+
+(defn- with-retry [f]
+  (try (f) (catch Exception _ (with-retry f))))
+
+(defn- supervise [ch]
+  (a/go (try (while (a/<! ch)) (finally (supervise ch)))))
+
+(deftest a-retry-or-restart-from-cleanup-is-no-cleanup
+  (let [shared (a/chan 1)
+        handle (start [k ::anything] nil
+                 (a/thread (with-retry #(a/<!! shared)))
+                 (supervise shared)
+                 (supervise (k ::a ::b))
+                 (with-retry #(or (a/<!! (k ::b ::a)) (boom))))]
+    (support/await-waiters handle 4)
+    (fail! handle)
+    (support/await-exit handle)
+    (is (= [true :kept] [(a/offer! shared :kept) (a/poll! shared)]))))
+
+(deftest a-result-reaches-the-process-that-will-give-it-back
+  (in-thread-and-go
+    (let [pool (doto (a/chan 1) (a/>!! :connection))
+          failed (promise)
+          handle (start [k ::anything] nil
+                   (let [acquired (a/go (a/<! pool))]
+                     (spawn (try (take (k ::a ::b)) (catch Exception _ (deliver failed true)))
+                            (let [connection (take acquired)]
+                              (try (take (k ::a ::b)) (finally (put pool connection)))))))]
+      (support/await-true #(nil? (seq (filter (comp empty? :waits)
+                                              (:processes (g/status handle))))))
+      (fail! handle)
+      (is (= [true :connection] [@failed (a/<!! pool)])))))

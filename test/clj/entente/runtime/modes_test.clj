@@ -86,6 +86,54 @@
     {:timeout 10} (a/<!! (k ::a ::b)) [:entente/timeout [:entente/timeout]]
     {:timeout 10 :mode :off} (a/<!! (k ::a ::b)) [:entente/timeout []]))
 
+(defn- reply-late [ch]
+  (a/go (a/>! ch 1)))
+
+(deftest only-enforcing-waits-for-a-process-that-nothing-wakes
+  (let [optional (s/? (s/--> Long ::a ::b))
+        run #(g/session [k optional] % (reply-late (k ::a ::b)) :gave-up)]
+    (is (= [:gave-up :gave-up] (map run [{:mode :observe} {:mode :off}])))
+    (let [own (promise)
+          messages (support/logged
+                     (fn [seen]
+                       (future (support/await-true #(seq @seen)) (a/<!! (@own ::a ::b)))
+                       (g/session [k optional] (deliver own k) (reply-late (k ::a ::b)))))]
+      (is (re-find #"(?s)still waiting for its processes.*put on a → b" (first messages))))))
+
+(defn- answer-or-ask [opts question outsider-may-go]
+  (g/session [k (s/cat (s/-->> Long ::a ::b) (s/-->> Long ::b ::a))] opts
+    (a/>!! (k ::a ::b) question)
+    (if (int? (a/<!! (k ::a ::b)))
+      (a/>!! (k ::b ::a) 1)
+      (when outsider-may-go
+        (future @outsider-may-go (a/>!! (k ::b ::a) 2))))
+    (a/<!! (k ::b ::a))))
+
+(deftest a-deadlock-after-a-fault-is-thrown-only-if-it-is-certain
+  (let [may-go (promise)
+        waiting (mapv #(future (reports {:mode %} (fn [opts] (answer-or-ask opts "bad" may-go))))
+                      [:observe :off])]
+    (dotimes [_ 2]
+      (is (= [:entente/deadlock [:entente/violation :entente/deadlock]]
+             (reports #(answer-or-ask % "bad" nil)))))
+    (may-go true)
+    (is (= [[2 [:entente/violation]] [2 []]] (map deref waiting)))))
+
+(deftest a-channel-that-outlives-an-observed-session-is-reported-once
+  (is (= [(range 50) [:entente/deadlock]]
+         (reports #(let [ch (g/session [k (s/* (s/--> Long ::a ::b))] %
+                              (a/go (dotimes [n 50] (a/>! (k ::a ::b) n)))
+                              (k ::a ::b))]
+                     (doall (repeatedly 50 (fn [] (a/<!! ch)))))))))
+
+(deftest an-interrupt-flag-does-not-cost-an-observed-body-its-value
+  (let [release (promise)]
+    (is (= [:value true]
+           [(session [] {:mode :observe} (a/thread @release)
+                     (.interrupt (Thread/currentThread)) :value)
+            (Thread/interrupted)]))
+    (release true)))
+
 (deftest a-handler-stops-the-session-only-by-rethrowing-its-fault
   (is (= :entente/violation (reason (thrown (send-letter {:on-violation #(throw %)} "bad")))))
   (is (re-find #"function threw ArithmeticException"
@@ -174,3 +222,13 @@
 (deftest each-of-a-run-of-bad-payloads-is-reported
   (is (= 6 (reports-of (protocols :buffered)
                        (map #(assoc % 2 :bad) (concat (round 0) (round 1)))))))
+
+(deftest wrong-replies-in-neighbouring-rounds-are-each-reported
+  (let [protocol (s/causal (s/* (s/bind [n (s/-->> Long ::a ::b)] (s/-->> n ::b ::a))))
+        seen (atom [])
+        m (a/monitor protocol {:on-violation #(swap! seen conj (:message (ex-data %)))})]
+    (doseq [[request reply] [[1 1] [2 :wrong] [3 :also-wrong] [4 4] [5 5]]
+            [ch payload] [[(m ::a ::b) request] [(m ::b ::a) reply]]]
+      (a/>!! ch payload)
+      (a/<!! ch))
+    (is (= [:wrong :also-wrong] @seen))))

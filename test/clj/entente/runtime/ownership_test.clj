@@ -11,7 +11,7 @@
    (java.lang.ref WeakReference)
    (java.util.concurrent ConcurrentHashMap)))
 
-(s/defroles ::a ::b)
+(s/defroles ::a ::b ::c)
 
 (s/defsession ::one []
   (s/--> Long ::a ::b))
@@ -99,6 +99,16 @@
                 (support/await-waiters k 4)
                 (boom)))
       (is (= [true :kept] [(a/offer! shared :kept) (a/poll! shared)])))))
+
+(deftest a-reply-channel-whose-reader-has-failed-holds-no-one-up
+  (let [made (promise)
+        abandon #(thrown (session [] {:timeout 20} (a/<!! (doto (a/chan) (->> (deliver %))))))]
+    (abandon made)
+    (is (= [false false] [(a/>!! @made :reply) (async/>!! @made :reply)]))
+    (testing "but it works again for anyone who takes"
+      (let [taken (a/thread (a/<!! @made))]
+        (support/await-true #(a/offer! @made :message))
+        (is (= :message (a/<!! taken)))))))
 
 (deftest a-tap-that-is-still-read-outlives-its-session
   (let [source (a/chan)
@@ -203,6 +213,14 @@
                                          (let [other (a/chan)]
                                            (async/do-alts identity [[ch 2] other] {})
                                            #(a/close! other)))))))
+    (testing "and what would have followed it is not owed"
+      (let [m (a/monitor (s/causal (s/* (s/-->> ::a ::b) (s/-->> ::b ::c)) (s/close ::a ::b)))
+            [in out other] [(m ::a ::b) (m ::b ::c) (a/chan)]]
+        (a/>!! in 1)
+        (async/do-alts identity [[in 2] other] {})
+        (run! a/close! [in other])
+        (a/>!! out (a/<!! in))
+        (is (= [nil 1 nil] [(a/<!! in) (a/<!! out) (a/finish! m)]))))
     (testing "one for which the protocol has no room yet comes after it"
       (is (= [[1 2] nil]
              (drain (s/par (s/* (s/-->> Long ::a ::b)) (s/close ::a ::b)) #(a/put! % 2))))))

@@ -244,6 +244,10 @@
         (when-not (::machine/spent (ex-data e))
           (throw e))))))
 
+(def ^:private allows-all
+  "(s/* (s/any)), in the JSON format."
+  {:version 1 :protocol {:op "star" :parts [{:op "any"}]}})
+
 (defn explore
   "Explores the body `:group` with its `:captured` values against `:automata`, at
   `precision`. Gives the checker's `:result`, the tables that its ids refer to,
@@ -272,7 +276,8 @@
                                              {:origin nil :mark nil}))
                      :main? true))
         result (if main
-                 (checker/explore automata
+                 (checker/explore (if (:permissive? job)
+                                      (mapv (constantly allows-all) automata) automata)
                                   (merge (drain program)
                                          {:version 1
                                           :session session?
@@ -281,7 +286,8 @@
                                           :main main
                                           :budget (:budget precision)
                                           :reduce (not (false? (:reduce opts)))
-                                          :elide (not (false? (:elide opts)))
+                                          :elide
+                                          (not (or (:permissive? job) (false? (:elide opts))))
                                           :lenient (boolean (:dynamic? (:unit group)))})
                                   {:edge (answering edge)
                                    :slot (answering slot)

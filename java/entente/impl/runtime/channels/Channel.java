@@ -34,7 +34,15 @@ public final class Channel {
   private Object privateTo;
 
   /** The puts that were counted as enqueued at the close, and have not entered the buffer. */
-  private int countedPuts;
+  private List<Waiter> countedPuts;
+
+  /** Not null from when its reader is stopped until the next take. It is run when a put waits. */
+  private Runnable onOrphanedPut;
+
+  private boolean refusesOrphanedPuts;
+
+  /** Only the process whose result it holds puts on it. */
+  private boolean holdsResult;
 
   private boolean closed;
   private boolean used;
@@ -156,6 +164,38 @@ public final class Channel {
     releaseWaiters(deferred);
   }
 
+  public void markAsResult() {
+    holdsResult = true;
+  }
+
+  public boolean holdsResult() {
+    return holdsResult;
+  }
+
+  /** Has the task run whenever a put waits, from now until someone offers a take. */
+  public void noteReaderGone(Runnable onPutWaits, Deferred deferred) {
+    synchronized (this) {
+      if (takes.purge() == 0) {
+        onOrphanedPut = onPutWaits;
+        if (puts.purge() > 0) {
+          deferred.defer(onPutWaits);
+        }
+      }
+    }
+    deferred.runDeferred();
+  }
+
+  /** If there has been no take since its reader went, puts find it closed in place of waiting. */
+  public void refuseIfUnread(Deferred deferred) {
+    synchronized (this) {
+      if (onOrphanedPut != null) {
+        refusesOrphanedPuts = true;
+        wakeAll(puts, Boolean.FALSE, deferred);
+      }
+    }
+    deferred.runDeferred();
+  }
+
   public synchronized int unread() {
     return buffer == null ? 0 : buffer.unread();
   }
@@ -212,6 +252,10 @@ public final class Channel {
   }
 
   private Object takeLocked(Party taker, Deferred deferred) {
+    if (onOrphanedPut != null) {
+      onOrphanedPut = null;
+      refusesOrphanedPuts = false;
+    }
     if (isStopped()) {
       return taker.claim() ? null : PENDING;
     }
@@ -219,10 +263,13 @@ public final class Channel {
       if (!taker.claim()) {
         return PENDING;
       }
+      if (countedPuts != null) {
+        forgetWithdrawnPuts(deferred);
+      }
       Object value = dequeue(taker, deferred);
       admitPutters(deferred);
-      for (; countedPuts > 0 && !hasMessage(); countedPuts--) {
-        gate.forgetCounted(deferred);
+      if (countedPuts != null) {
+        forgetWithdrawnPuts(deferred);
       }
       return value;
     }
@@ -273,7 +320,19 @@ public final class Channel {
         return;
       }
       putter.counted = true;
-      countedPuts++;
+      if (countedPuts == null) {
+        countedPuts = new ArrayList<>();
+      }
+      countedPuts.add(putter);
+    }
+  }
+
+  private void forgetWithdrawnPuts(Deferred deferred) {
+    for (Waiter putter : List.copyOf(countedPuts)) {
+      if (!putter.party.isActive()) {
+        countedPuts.remove(putter);
+        gate.settleCounted(putter.party, false, deferred);
+      }
     }
   }
 
@@ -296,7 +355,8 @@ public final class Channel {
     while (!buffer.isFull() && (putter = puts.claim()) != null) {
       deferred.wakeLater(putter);
       if (putter.counted) {
-        countedPuts--;
+        countedPuts.remove(putter);
+        gate.settleCounted(putter.party, true, deferred);
       }
       boolean allowed =
           putter.counted || allows(Action.SEND, putter.offer, putter.party, null, deferred);
@@ -318,6 +378,11 @@ public final class Channel {
       return PENDING;
     }
     boolean isPut = offer != null;
+    if (isPut && refusesOrphanedPuts) {
+      return party.claim() ? Boolean.FALSE : PENDING;
+    } else if (isPut && onOrphanedPut != null) {
+      deferred.defer(onOrphanedPut);
+    }
     enrol(deferred);
     // A gate that stopped before the enrolment will not come back to wake this party.
     if (isStopped()) {

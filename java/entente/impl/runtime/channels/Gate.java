@@ -22,8 +22,8 @@ public interface Gate {
   /** Asks to count a waiting put as enqueued now, ahead of a close. */
   EarlySend countEarly(Object payload, Party putter, Deferred deferred);
 
-  /** A put that was counted early has been withdrawn, so no one will take its message. */
-  void forgetCounted(Deferred deferred);
+  /** A put that was counted early has entered the buffer, or else has been withdrawn. */
+  void settleCounted(Party putter, boolean entered, Deferred deferred);
 
   /** The channel has waiters to wake, or messages to account for, if the gate stops. */
   void enrol(Channel channel, Deferred deferred);

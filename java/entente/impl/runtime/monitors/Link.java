@@ -37,7 +37,7 @@ public final class Link extends ScopeGate {
   }
 
   @Override
-  public void forgetCounted(Deferred deferred) {
-    guard.stepIfAllowed(this, Action.RECEIVE, deferred);
+  public void settleCounted(Party putter, boolean entered, Deferred deferred) {
+    guard.settleCounted(this, putter, entered, deferred);
   }
 }

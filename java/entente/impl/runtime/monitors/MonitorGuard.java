@@ -8,6 +8,7 @@ import entente.impl.runtime.channels.Deferred;
 import entente.impl.runtime.channels.Gate;
 import entente.impl.runtime.channels.Party;
 import entente.impl.runtime.sessions.Context;
+import entente.impl.runtime.sessions.Mode;
 import entente.impl.runtime.sessions.Scope;
 import java.util.function.Supplier;
 
@@ -19,6 +20,7 @@ public final class MonitorGuard {
   public final Scope scope;
   public final Object automaton;
   public final Trace trace = new Trace();
+  private final boolean isWhole;
   private final IFn explain;
   private final IFn describeRefusal;
 
@@ -28,15 +30,25 @@ public final class MonitorGuard {
   /** Null unless an observing monitor is finding its place again. */
   private Recovery recovery;
 
+  /** Null unless a put that was counted at a close may yet be withdrawn. */
+  private Replay replay;
+
   /** A close came too early, which has been reported. The protocol can then no longer end. */
   private boolean closedEarly;
 
   /**
+   * @param isWhole false if the monitor is a residual
    * @param explain from the monitor, the action's keyword, the port and the payload to a refusal
    * @param describeRefusal from link, keyword, payload, refusal and the two parties to a failure
    */
   public MonitorGuard(
-      Scope scope, Object automaton, Stepper monitor, IFn explain, IFn describeRefusal) {
+      Scope scope,
+      Object automaton,
+      Stepper monitor,
+      boolean isWhole,
+      IFn explain,
+      IFn describeRefusal) {
+    this.isWhole = isWhole;
     this.scope = scope;
     this.automaton = automaton;
     this.monitor = monitor;
@@ -64,6 +76,7 @@ public final class MonitorGuard {
 
   /** Frees the monitor. */
   public synchronized void retire() {
+    endReplay();
     if (recovery != null) {
       recovery.release();
     } else if (monitor != null) {
@@ -84,7 +97,12 @@ public final class MonitorGuard {
     deferred.inMonitor = true;
     try {
       if (!step(link, action, payload, deferred)) {
+        endReplay();
         return refuse(link, action, payload, actor, peer, deferred);
+      }
+      if (replay != null) {
+        replay.add(action, link.port, payload, actor);
+        endReplayIfOver();
       }
       return true;
     } catch (Throwable error) {
@@ -105,6 +123,10 @@ public final class MonitorGuard {
     } else if (link.port != null && monitor != null) {
       return allows(link, action, payload, actor, peer, deferred);
     }
+    // With no monitor, all later messages would be reported for the same reason.
+    if (scope.mode == Mode.OBSERVE) {
+      scope.abandon();
+    }
     return breach(link, action, payload, null, actor, peer, deferred);
   }
 
@@ -113,13 +135,50 @@ public final class MonitorGuard {
     if (monitor == null || !expects(link, Action.SEND, deferred)) {
       return Gate.EarlySend.POSTPONED;
     }
+    if (replay == null && recovery == null && isWhole) {
+      replay = new Replay(monitor);
+    }
+    if (replay != null) {
+      replay.expect(putter);
+    }
     boolean allowed = allows(link, Action.SEND, payload, putter, null, deferred);
     return allowed ? Gate.EarlySend.COUNTED : Gate.EarlySend.REFUSED;
   }
 
-  synchronized void stepIfAllowed(Link link, Action action, Deferred deferred) {
-    if (monitor != null && expects(link, action, deferred)) {
-      allows(link, action, null, null, null, deferred);
+  synchronized void settleCounted(Link link, Party putter, boolean entered, Deferred deferred) {
+    if (entered) {
+      if (replay != null) {
+        replay.settle(putter);
+      }
+    } else if (!takeBack(link, putter, deferred)
+        && monitor != null
+        && expects(link, Action.RECEIVE, deferred)) {
+      // The next best thing is to count its message as taken.
+      allows(link, Action.RECEIVE, null, null, null, deferred);
+    }
+    endReplayIfOver();
+  }
+
+  private boolean takeBack(Link link, Party putter, Deferred deferred) {
+    Stepper rebuilt =
+        replay == null ? null : inMonitor(deferred, () -> replay.without(putter, link.port));
+    if (rebuilt != null) {
+      monitor.release();
+      monitor = rebuilt;
+    }
+    return rebuilt != null;
+  }
+
+  private void endReplayIfOver() {
+    if (replay != null && replay.isOver()) {
+      endReplay();
+    }
+  }
+
+  private void endReplay() {
+    if (replay != null) {
+      replay.release();
+      replay = null;
     }
   }
 

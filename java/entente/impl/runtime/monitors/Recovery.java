@@ -75,7 +75,11 @@ final class Recovery {
         }
         return true;
       }
-      boolean excused = take(excuses, action, port);
+      // An action that is due is refused for its payload, and that is a mistake of its own.
+      boolean excused =
+          excuses.stream().anyMatch(excuse -> excuse.isFor(action, port))
+              && !expects(monitor, action, port)
+              && take(excuses, action, port);
       if (excused) {
         ignore(action, port);
       }

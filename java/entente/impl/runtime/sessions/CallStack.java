@@ -4,6 +4,7 @@ import entente.impl.bridge.Cleanup;
 import java.lang.StackWalker.StackFrame;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Pattern;
@@ -100,17 +101,21 @@ final class CallStack {
     return startsService;
   }
 
+  /** A catch that calls its own function again is a retry, so only the innermost call counts. */
   boolean isInCleanup() {
-    for (StackFrame frame : frames) {
-      if (Cleanup.isAt(
-          frame.getDeclaringClass(),
-          frame.getMethodName(),
-          frame.getDescriptor(),
-          frame.getByteCodeIndex())) {
-        return true;
+    Set<List<?>> calledAgain = new HashSet<>();
+    for (CallStack stack = this; stack != null; stack = stack.parent) {
+      for (StackFrame frame : stack.frames) {
+        Class<?> owner = frame.getDeclaringClass();
+        String method = frame.getMethodName();
+        String descriptor = frame.getDescriptor();
+        if (calledAgain.add(List.of(owner, method, descriptor))
+            && Cleanup.isAt(owner, method, descriptor, frame.getByteCodeIndex())) {
+          return true;
+        }
       }
     }
-    return parent != null && parent.isInCleanup();
+    return false;
   }
 
   /** The part of another thread's stack that belongs to the process which it runs. */

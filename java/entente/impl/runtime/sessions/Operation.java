@@ -5,6 +5,7 @@ import entente.impl.runtime.channels.Party;
 import entente.impl.runtime.channels.Port;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
@@ -18,6 +19,7 @@ public final class Operation implements Party {
   private static final int OFFERING = 0;
   private static final int WAITING = 1;
   private static final int WOKEN = 2;
+  private static final int LINGER_MILLISECONDS = 100;
   private static final VarHandle STATE;
 
   /** Counts down, as core.async's ids count up, so that no two locks have the same id. */
@@ -108,7 +110,8 @@ public final class Operation implements Party {
   private void meetEarlierFailure() {
     if (process.isProtected()) {
       spared = true;
-    } else {
+    } else if (!lingers()) {
+      noteReaderGone();
       process.meetFailure();
       cancelled = true;
     }
@@ -165,7 +168,7 @@ public final class Operation implements Party {
       if (session != null && session.isStopped() && !spared) {
         if (process.isProtected()) {
           spared = true;
-        } else if (cancel()) {
+        } else if (!lingers() && cancel()) {
           break;
         }
       }
@@ -199,8 +202,7 @@ public final class Operation implements Party {
     process = callback;
     countedBy = null;
     // To its sender the message has been sent, so a failure leaves it with a shared channel.
-    boolean isOwn = target instanceof Port && ((Port) target).channel().home == session;
-    spared |= kind == Kind.PUT && !(hasFunction && isOwn);
+    spared |= kind == Kind.PUT && !(hasFunction && ownChannel(target) != null);
   }
 
   public Object chosenPort() {
@@ -247,9 +249,40 @@ public final class Operation implements Party {
       LockSupport.unpark(blocked);
     } else if (spared || process.isCleaningUp()) {
       spared = true;
-    } else {
+    } else if (!lingers()) {
       cancel();
     }
+  }
+
+  /**
+   * True for a take of another process's result, which is then cancelled a moment later. That
+   * process is being stopped too, and its result may be something that only this one can give back.
+   */
+  private boolean lingers() {
+    Channel channel = kind == Kind.TAKE ? ownChannel(target) : null;
+    if (channel == null || !channel.holdsResult() || process.isCallback()) {
+      return false;
+    }
+    spared = true;
+    Clock.brieflyAfter(LINGER_MILLISECONDS, this::cancel);
+    return true;
+  }
+
+  private void noteReaderGone() {
+    if (kind != Kind.PUT && !session.hasServices()) {
+      for (Object port : kind == Kind.ALTS ? (List<?>) target : Collections.singleton(target)) {
+        Channel channel = ownChannel(port);
+        if (channel != null && channel.link() == null) {
+          Orphans.watch(channel);
+        }
+      }
+    }
+  }
+
+  /** The port's channel if the session made it, and otherwise null. */
+  private Channel ownChannel(Object port) {
+    Channel channel = port instanceof Port ? ((Port) port).channel() : null;
+    return channel != null && channel.home == session ? channel : null;
   }
 
   /** True until its thread has seen the session's failure, and withdrawn or spared it. */
@@ -263,6 +296,7 @@ public final class Operation implements Party {
       return false;
     }
     cancelled = true;
+    noteReaderGone();
     Object first = kind == Kind.ALTS ? ((List<?>) target).get(0) : target;
     boolean isPut = kind == Kind.PUT || first instanceof List;
     complete(first instanceof List ? ((List<?>) first).get(0) : first, isPut ? false : null);

@@ -8,6 +8,8 @@ public final class Proc {
   private static final Keyword BODY = Keyword.intern("body");
   private static final Keyword CALLBACK = Keyword.intern("callback");
 
+  private static final int MAX_GENERATIONS = 64;
+
   /** Null outside a session. */
   public final Scope session;
 
@@ -50,6 +52,7 @@ public final class Proc {
   private CallStack nestedFrom;
 
   private volatile boolean startedByCleanup;
+  private int generationsSinceFailure;
   private boolean interrupted;
   private Retries retries;
   private Memberships memberships;
@@ -91,9 +94,17 @@ public final class Proc {
       return new Proc(null, kind, place);
     }
     Proc child = new Proc(session, kind, place);
-    child.origin = origin;
-    if (parent.inCleanupOfGoBlock || parent.startedByCleanup) {
-      child.startedByCleanup = true;
+    child.generationsSinceFailure = session.isStopped() ? parent.generationsSinceFailure + 1 : 0;
+    // Cleanup that starts its own process again, or keeps starting others, is a restart.
+    if (place != null && place.equals(parent.place)) {
+      child.origin = parent.origin;
+      child.startedByCleanup = parent.startedByCleanup;
+    } else {
+      child.origin = origin;
+      child.startedByCleanup = parent.startedByCleanup || parent.inCleanupOfGoBlock;
+    }
+    if (child.generationsSinceFailure > MAX_GENERATIONS && kind != CALLBACK) {
+      throw session.failure();
     }
     // A callback's operation has been offered already, so it is too late to throw.
     if (session.isStopped() && kind != CALLBACK && !child.isCleaningUp()) {

@@ -39,12 +39,20 @@ public final class Scope {
     /** Logs that a process of the failed session cannot be got out of its wait. */
     void logStuck(Proc process, ExceptionInfo failure);
 
+    /** Logs that the body has been done for so long, and that its processes all wait. */
+    void logLongWait(int seconds);
+
+    /** True if the checker finds no new way for a channel to escape when no commit is refused. */
+    boolean staysPrivateAfterFaults();
+
     /** Called once, as the scope stops or its session ends. */
     void finished();
 
     /** Frees the monitors. */
     void release();
   }
+
+  private static final int SECONDS_BEFORE_LOG = 4;
 
   public final ActiveChannels channels = new ActiveChannels();
 
@@ -149,18 +157,15 @@ public final class Scope {
     return processes.list();
   }
 
-  /** Blocks until the session is over. */
-  public void awaitEnd() throws InterruptedException {
-    if (mode == Mode.ENFORCE) {
-      if (over.getCount() > 0) {
-        over.await();
+  /** Blocks until the session is over. This is for its caller, once its body is done. */
+  public void awaitProcesses() throws InterruptedException {
+    for (int seconds = 1; over.getCount() > 0 && !over.await(1, TimeUnit.SECONDS); seconds++) {
+      // Under core.async, the caller would not be held up by processes that nothing wakes.
+      if (mode != Mode.ENFORCE && (hasCrashed || owner.mayEnd())) {
+        standstill.ifStranded(hasCrashed ? this::abandon : this::end);
       }
-      return;
-    }
-    while (over.getCount() > 0 && !over.await(1, TimeUnit.SECONDS)) {
-      // Under core.async, the caller would not be held up by those that an exception has stranded.
-      if (hasCrashed && bodyDone) {
-        standstill.ifStranded(this::abandon);
+      if (seconds == SECONDS_BEFORE_LOG && standstill.allWait()) {
+        owner.logLongWait(seconds);
       }
     }
   }
@@ -281,6 +286,7 @@ public final class Scope {
     if (mode == Mode.ENFORCE || !bodyDone) {
       fail(failure);
     } else if (claimFinish()) {
+      abandoned = true;
       owner.report(failure);
       completeEnd();
     }
@@ -380,9 +386,16 @@ public final class Scope {
     return !(vouchedFor && hasServices);
   }
 
-  /** True if the processes may be running code that the checker did not explore. */
+  /**
+   * True if the body waits, and the processes may be running code that the checker did not explore.
+   * Once the body is done, a deadlock in such a mode only ends the wait for the processes.
+   */
   boolean mayHaveLeftProof() {
-    return !vouchedFor && (hasFaults || mode == Mode.OFF);
+    return !vouchedFor && !bodyDone && (hasFaults || mode == Mode.OFF);
+  }
+
+  boolean hasServices() {
+    return hasServices;
   }
 
   /**

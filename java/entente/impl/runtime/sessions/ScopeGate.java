@@ -30,7 +30,7 @@ public class ScopeGate implements Gate {
   }
 
   @Override
-  public void forgetCounted(Deferred deferred) {}
+  public void settleCounted(Party putter, boolean entered, Deferred deferred) {}
 
   @Override
   public final void enrol(Channel channel, Deferred deferred) {

@@ -33,11 +33,30 @@ final class Standstill {
       }
     } else if (ProcessTable.noneUnblocked(counts) && scope.mayDetectDeadlock()) {
       if (scope.mayHaveLeftProof()) {
-        ifStillWaiting(waits(), OUTSIDER_MILLISECONDS, scope::deadlock);
+        if (scope.mode != Mode.OFF) {
+          ifStillWaiting(waits(), OUTSIDER_MILLISECONDS, this::deadlockIfCertain);
+        }
       } else {
         scope.deadlock();
       }
     }
+  }
+
+  private void deadlockIfCertain() {
+    List<Operation> waits = waits();
+    if (scope.owner().staysPrivateAfterFaults()
+        && waits != null
+        && waits.stream().allMatch(Operation::isWaiting)
+        && ProcessTable.noneUnblocked(scope.processes.counts())) {
+      scope.deadlock();
+    }
+  }
+
+  /** True if no process is computing or doing I/O. */
+  boolean allWait() {
+    return scope.processes().stream()
+        .map(Proc::thread)
+        .allMatch(thread -> thread == null || thread.getState() != Thread.State.RUNNABLE);
   }
 
   /** Calls {@code then} soon, if every process waits and none of them for a timeout. */

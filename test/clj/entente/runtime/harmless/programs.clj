@@ -66,6 +66,18 @@
                  connection (gensym "connection")]
              `(let [~connection ~(take-from place pool)]
                 (try ~(deeper place) (finally ~(put-on place pool connection))))))
+   :acquired (fn [place]
+               (let [pool (pool place)
+                     connection (gensym "connection")
+                     acquire (list 'a/go (take-from (assoc place :park? true) pool))]
+                 `(let [~connection ~(take-from place acquire)]
+                    (try ~(deeper place) (finally ~(put-on place pool connection))))))
+   :loop (fn [place]
+           (let [[left sum] (repeatedly gensym)]
+             `(loop [~left 2 ~sum 0]
+                (if (pos? ~left)
+                  (recur (dec ~left) (long (+ ~sum ~(result-of place (spawn place "go" leaf)))))
+                  (+ ~sum ~(deeper place))))))
    :transaction (fn [place]
                   `(try (swap! (:open ~'w) inc)
                         ~(deeper place)
