@@ -113,7 +113,7 @@ typedef struct entente_host {
    * Gives nonzero if `value` is of the sort. It is asked only about sorts that are enabled now.
    * `bound` holds the kept payloads that the sort reads, in the order of its "reads".
    */
-  int (*matches)(void *userdata, uint32_t sort, void *value, void *const *bound, size_t bound_count);
+  int (*matches)(void *userdata, uint32_t sort, void *value, void *const *bound, size_t count);
   /**
    * Called when a bind names `value`. Gives a copy or a new reference, which must stay valid
    * until `release`. If this member is NULL, the pointer itself is kept.

@@ -25,7 +25,7 @@
   before it could find one. Casts are allowed."
   [report]
   (and (empty? (:findings (checked report)))
-       (not (:exhausted? report))
+       (not (or (:exhausted? report) (:error report)))
        (not= :rejected (:verdict report))))
 
 (defn ^:no-doc judge

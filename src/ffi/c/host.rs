@@ -41,7 +41,7 @@ pub struct entente_host {
             sort: u32,
             value: *mut c_void,
             bound: *const *mut c_void,
-            bound_count: usize,
+            count: usize,
         ) -> c_int,
     >,
     /// Called when a bind names `value`. Gives a copy or a new reference, which must stay valid

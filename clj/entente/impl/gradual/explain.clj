@@ -145,7 +145,7 @@
                       ".")))))
 
 (defn- lines
-  [{:keys [findings escapes exhausted? followed locked protocols throws] :as report} actions]
+  [{:keys [findings error escapes exhausted? followed locked protocols throws] :as report} actions]
   (let [explained (set (keep :trace actions))
         certain (set (map :trace (filter #(= :always (:certainty %)) findings)))]
     (concat [(headline report)]
@@ -159,6 +159,7 @@
             (for [{^Class thrown :class :as place} throws]
               (str "  At " (describe/place place) " a process may end by throwing "
                    (.getSimpleName thrown) "."))
+            (when error [(str "  " error)])
             (when (and exhausted? (empty? actions))
               ["  The budget ran out, so there may be more. Raise :budget."])
             (when (and (seq followed) (seq protocols))

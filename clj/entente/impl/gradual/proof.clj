@@ -18,6 +18,7 @@
    [entente.impl.frontend.analysis.value :as v]
    [entente.impl.gradual.explain :as explain]
    [entente.impl.gradual.report :as report]
+   [entente.impl.runtime.log :as log]
    [entente.impl.runtime.session :as session]
    [entente.impl.support.wording :as wording]))
 
@@ -58,17 +59,36 @@
           :else (assoc analysed :rests-on-vars? true)))
       (assoc analysed :rests-on-vars? (and (not fails?) (:read-data? analysed))))))
 
+(defn- or-else
+  "Gives (attempt). If the checker itself goes wrong, gives (fallback message) in its place. A
+  mistake in a protocol, and an interrupt, are not the checker's own."
+  [attempt fallback]
+  (try
+    (attempt)
+    (catch Throwable thrown
+      (if (or (:reason (ex-data thrown))
+              (not (or (instance? RuntimeException thrown)
+                       (instance? AssertionError thrown)
+                       (instance? StackOverflowError thrown))))
+        (throw thrown)
+        (fallback (str "The checker failed, so nothing is proved. This is a bug in Entente: " thrown
+                       ", at " (first (.getStackTrace thrown))))))))
+
+(defn- place-of [group]
+  (select-keys (:unit group) [:file :line]))
+
 (defn check
   "The report of `g/check`."
   [chunks classes automata opts captured]
   (session/check-options! opts)
   (let [group (globals/load-text chunks classes)]
-    (report/report (analyse {:group group
-                             :captured (abstract-locals group captured false)
-                             :automata automata
-                             :opts opts
-                             :session? (boolean (seq automata))
-                             :follow-plain? (if (seq automata) true :all)}))))
+    (or-else #(report/report (analyse {:group group
+                                       :captured (abstract-locals group captured false)
+                                       :automata automata
+                                       :opts opts
+                                       :session? (boolean (seq automata))
+                                       :follow-plain? (if (seq automata) true :all)}))
+             #(report/failed (place-of group) automata %))))
 
 (defn- protocol-config [{:keys [checked links channels] :as analysed} index automaton]
   (let [elide? (report/elided? analysed index)
@@ -103,11 +123,14 @@
              (= buffer (:buffer other)))
            (or (empty? given) (v/same? captured (abstract-locals group locals by-class?)))))))
 
+(defn- elides? [{:keys [job] :as analysed}]
+  (some #(report/elided? analysed %) (range (count (:automata job)))))
+
 (defn- awaited-places
   "The places that start the processes which may act on a protocol. It is nil if every protocol
   keeps its whole monitor. For a process that no macro starts, the place is nil."
-  [{:keys [job actors] :as analysed}]
-  (when (some #(report/elided? analysed %) (range (count (:automata job))))
+  [{:keys [actors] :as analysed}]
+  (when (elides? analysed)
     (into #{}
           (map (fn [{:keys [file line] :as origin}]
                  (when ('#{go io-thread thread} (some-> origin :args first :const :simple-name))
@@ -146,12 +169,22 @@
             :config (session/prepare
                       {:place (:place summary)
                        :closed? closed?
+                       :vars (when (elides? analysed) (vec (:vars analysed)))
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (:private-makers analysed))
                        :awaited (awaited-places analysed)
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected verdict)
              (rejection summary analysed)))))
+
+(defn- no-proof
+  "Leaves everything to run time."
+  [group automata message]
+  (log/warn! :checker (str message (wording/at (place-of group))))
+  {:automata automata
+   :fits? (constantly true)
+   :config (session/prepare {:place (place-of group)
+                             :protocols (mapv #(hash-map :automaton %) automata)})})
 
 (def ^:private exact-proofs
   "After a form has this many proofs, its locals are taken to be data that differs on each run. They
@@ -163,8 +196,9 @@
   [chunks classes automata opts captured earlier]
   (session/check-options! opts)
   (let [group (globals/load-text chunks classes)
-        by-class (when (and (seq captured) (<= (long exact-proofs) (long earlier)))
-                   (prove group automata opts captured true))]
-    (if (and by-class (not (:rejection by-class)))
-      by-class
-      (prove group automata opts captured false))))
+        by-class? (and (seq captured) (<= (long exact-proofs) (long earlier)))]
+    (or-else #(let [by-class (when by-class? (prove group automata opts captured true))]
+                (if (and by-class (not (:rejection by-class)))
+                  by-class
+                  (prove group automata opts captured false)))
+             #(no-proof group automata %))))

@@ -160,3 +160,9 @@
                  (seq throws) (assoc :throws throws)
                  (seq followed) (assoc :followed (vec followed)))
       {:entente/model (model analysed)})))
+
+(defn failed
+  "The report when the checker itself has gone wrong."
+  [place automata message]
+  {:verdict :cast :actions [] :findings [] :plan {} :complete? false :states 0 :place place
+   :protocols (mapv automaton/label automata) :error message})

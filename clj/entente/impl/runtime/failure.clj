@@ -172,6 +172,11 @@
        (at (snapshot/place-of-running process))
        "\nThe failure: " (ex-message fault)))
 
+(defn changed-var-text [changed place]
+  (str changed " changed while a session ran whose proof had read it, so a fault in that run may "
+       "have gone unseen. Give the session {:elide false}, or keep the value in an atom."
+       (at place)))
+
 (defn handler-text
   "What is logged when the :on-violation function throws."
   [fault thrown]

@@ -2,6 +2,7 @@
   "Monitors as users hold them, a session's k included, and the channels that are linked to them.
   Calling one with two roles gives that pair's channel, and `link` adds a channel of the user's."
   (:require
+   [clojure.core.async.impl.buffers :as buffers]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.runtime.options :as options :refer [refuse]]
@@ -12,11 +13,13 @@
    [entente.impl.spec.role :as role]
    [entente.impl.support.wording :as wording])
   (:import
+   (clojure.core.async.impl.buffers DroppingBuffer FixedBuffer SlidingBuffer)
    (clojure.lang AFn IFn)
    (entente.impl.runtime.channels Port)
    (entente.impl.runtime.monitors Link MonitorGuard)
    (entente.impl.runtime.sessions Context Failures Mode Scope)
-   (java.io Writer)))
+   (java.io Writer)
+   (java.util Collections Map WeakHashMap)))
 
 (set! *warn-on-reflection* true)
 
@@ -27,6 +30,20 @@
     (let [chosen (buffer from to)]
       (when-not (contains? #{nil false 0} chosen)
         chosen))))
+
+(def ^:private ^Map buffers-in-use (Collections/synchronizedMap (WeakHashMap.)))
+
+(defn- unshared
+  "A proof counts on each (k p q) having a buffer of its own. So if the :buffer function gives the
+  same object again, the next channel gets a new one like it."
+  [buffer]
+  (if (and buffer (not (number? buffer)) (.put buffers-in-use buffer true))
+    (condp instance? buffer
+      FixedBuffer (buffers/fixed-buffer (.n ^FixedBuffer buffer))
+      DroppingBuffer (buffers/dropping-buffer (.n ^DroppingBuffer buffer))
+      SlidingBuffer (buffers/sliding-buffer (.n ^SlidingBuffer buffer))
+      buffer)
+    buffer))
 
 (defn buffer-spec
   "The buffer of (k from to): nil, a size or a core.async buffer."
@@ -73,7 +90,7 @@
   (let [scope (.scope guard)
         known (pair guard protocol from to)]
     (doto (channel/chan-in scope (or (.isEnclosed scope) (.private? known))
-                           (choose-buffer (.buffered? known) options from to) nil nil)
+                           (unshared (choose-buffer (.buffered? known) options from to)) nil nil)
       (attach! guard from to known false))))
 
 (defn- lasting?

@@ -12,6 +12,7 @@
    [entente.impl.spec.automaton :as automaton])
   (:import
    (clojure.core.async.impl.timers TimeoutQueueEntry)
+   (clojure.lang Var)
    (entente.impl.runtime.monitors MonitorGuard)
    (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner)
    (java.lang.ref Cleaner)
@@ -83,6 +84,16 @@
     #(when-not (.getAndSet done true)
        (run! stats/count-finish! counters))))
 
+(defn- warn-of-changed-vars!
+  "A proof is tested against its vars only on entry, so checks may have been left out wrongly."
+  [^Scope scope]
+  (when-not (identical? Mode/OFF (.mode scope))
+    (reduce (fn [_ [^Var read root]]
+              (when-not (identical? root (.getRawRoot read))
+                (log/warn! [:changed read] (failure/changed-var-text read (session-place scope)))))
+            nil
+            (:vars (.config scope)))))
+
 ;; `alarm` holds the Future of the :timeout.
 (deftype Supervisor [^Scope scope guards counters count-finish on-violation alarm]
   Scope$Owner
@@ -103,6 +114,7 @@
   (staysPrivateAfterFaults [_] (boolean (force (:private-after-faults (.config scope) true))))
   (finished [_]
     (count-finish)
+    (warn-of-changed-vars! scope)
     (when-let [^Future pending @alarm]
       (.cancel pending false)))
   (release [_] (run! #(.retire ^MonitorGuard %) guards)))

@@ -28,6 +28,7 @@
         first-run (with-redefs [report/report #(vreset! made (report %))
                                 checker/explore #(peek (vswap! searches conj (apply explore %&)))]
                     (play 0))]
+    (assert @made "The checker failed.")
     {:report @made
      :finished? (every? :complete @searches)
      :runs (when-not (= :rejected (:outcome first-run))
@@ -113,7 +114,7 @@
              :cases (apply merge-with + (for [{:keys [guarantee cases]} tests] {guarantee cases}))
              :broken (into {} (for [{:keys [guarantee broken]} tests :when broken]
                                 [guarantee broken]))))
-    (catch Exception e
+    (catch Throwable e
       {:verdict :error
        :broken {:accepted (mapv (juxt :type :message :at) (:via (Throwable->map e)))}})))
 

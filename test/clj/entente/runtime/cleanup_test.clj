@@ -105,8 +105,9 @@
 
 (deftest no-interrupt-leaves-a-plain-take-behind
   (let [shared (async/chan 1)
-        got (promise)
-        handle (start [] nil (a/thread (deliver got (async/<!! shared))))]
+        [started got] (repeatedly promise)
+        handle (start [] nil (a/thread (started true) (deliver got (async/<!! shared))))]
+    @started
     (fail! handle)
     (await-interrupts)
     (async/>!! shared :message)

@@ -18,7 +18,11 @@
                    (let [outputs (if (m/session?)
                                    (try (into [] xf [value]) (catch Throwable _ nil))
                                    (m/outputs xf nil value))]
-                     (if (and (not (m/unknown? outputs)) (= 1 (count outputs)))
+                     (if (and (not (m/unknown? outputs))
+                              (= 1 (count outputs))
+                              (if (m/session?)
+                                (some? (first outputs))
+                                (not (m/nil? (first outputs)))))
                        (put c (m/handle :transformed (first outputs)))
                        (do (m/escape :transducer c value outputs)
                            (put c (m/handle :transformed true))))))
@@ -123,13 +127,24 @@
     (m/on-worker [workers work]
                  (a/go (m/put workers true)
                        (let [outputs (work)] (m/take workers) outputs)))
+    ;; A buffer refuses nil, which matters for an unknown output only if a handler then steps in.
+    (m/add-output [handler]
+                  (fn ([outputs] outputs)
+                    ([outputs x]
+                     (if (if handler (nil? x) (m/nil? x))
+                       (throw (AssertionError.))
+                       (conj outputs x)))))
+    ;; What a transducer has put before it throws stays in the buffer.
     (m/outputs [xf handler value]
-               (try
-                 (into [] xf [value])
-                 (catch Throwable e
-                   (cond handler (if-some [instead (handler e)] [instead] [])
-                         (or (m/session?) (m/assumed? e)) (throw e)
-                         :else []))))
+               (if (m/library-transducer? xf)
+                 (try
+                   ((xf (m/add-output handler)) [] value)
+                   (catch Throwable e
+                     (cond (and (not handler) (or (m/session?) (m/assumed? e))) (throw e)
+                           (m/expanding? xf) (m/escape :transducer xf handler value)
+                           handler (if-some [instead (handler e)] [instead] [])
+                           :else [])))
+                 (m/escape :transducer xf handler value)))
     (a/pipeline ([n to xf from] (a/pipeline n to xf from true))
                 ([n to xf from close?] (a/pipeline n to xf from close? nil))
                 ([n to xf from close? handler]

@@ -26,8 +26,24 @@
   (let [same? #(and (identical? (:arity caller) (:arity %)) (= (:key caller) (:key %)))]
     (some #(some same? (:repeats % [%])) callers)))
 
+(defn- may-be-bounded?
+  "Recursion is unrolled only while a known number or collection may bound it."
+  [f args]
+  (some #(or (number? %) (coll? %)) (concat args (:captured f))))
+
+(defn- unbounded-on-data?
+  "True for a call that touches no channel, and that would recurse for as long as it is followed."
+  [run f args]
+  (and (:named? (:group f))
+       (not (:model? (:unit (:group f))))
+       (not (may-be-bounded? f args))
+       (t/plain? (cons (:captured f) args))
+       (not-any? code/uses-channels? (globals/reachable run (:group f)))))
+
 (defn- push-frame [run state f arity args deep?]
-  (let [callee (flow/frame f arity args (flow/context state f))
+  (let [context (cond-> (flow/context state f)
+                  (unbounded-on-data? run f args) (update :within (fnil conj #{}) arity))
+        callee (flow/frame f arity args context)
         caller (when-not (:tail? (flow/current state)) (flow/suspend (:top state)))
         folding (cond deep? arity
                       (and caller (waits-again? (:callers state) caller)) (:arity caller))
@@ -39,12 +55,8 @@
       caller (assoc state :top callee)
       :else (flow/later! run (assoc state :top callee)))))
 
-(defn- depth-limit
-  "Recursion is unrolled only while a known number or collection may bound it."
-  [run f args]
-  (if (some #(or (number? %) (coll? %)) (concat args (:captured f)))
-    (:depth (:precision run))
-    2))
+(defn- depth-limit [run f args]
+  (if (may-be-bounded? f args) (:depth (:precision run)) 2))
 
 (defn- too-deep? [state arity limit]
   (let [same? #(identical? arity (:arity %))]
@@ -73,8 +85,13 @@
                          (and (< 64 (count (:callers state))) (too-deep? state arity 64)))
       (not (worth-following? run f args)) (unknown-code run state f args)
 
+      (and (contains? (:within (:context (:top state))) arity) (unbounded-on-data? run f args))
+      (do (notes/note! (:notes run) :widened?)
+          (unknown-code run state f args))
+
       :else
       (let [deep? (too-deep? state arity (depth-limit run f args))]
+        (notes/assigns! (:notes run) f)
         (some->> plain (notes/add! (:notes run) :followed))
         (cond
           (and deep? (not (:speculative? run)) (t/plain? (cons (:captured f) args)))
@@ -118,10 +135,10 @@
         register (when (and test? direct? (:subject result))
                    (get operands (inc (long (:subject result)))))]
     (if (and (int? register) (next (:cases result)))
-      (flow/fork run state (:cases result) (fn [state [answer known]]
-                                             (flow/give run
-                                                        (flow/set-register state register known)
-                                                        answer)))
+      (do (flow/note-risks! run state result)
+          (flow/fork run state (:cases result)
+                     (fn [state [answer known]]
+                       (flow/give run (flow/set-register state register known) answer))))
       (flow/apply-result run
                          (if (or (:ran? result) (and (:cases result) (not ('#{= not=} n))))
                            state
@@ -157,6 +174,8 @@
   (let [x (first args)
         tail (if (vector? args) (peek args) (last args))]
     (cond
+      (and ('#{deref reduced} n) (not= 1 (count args))) (unknown-code run state nil args)
+
       (and (lazy? tail)
            (or (and (= n 'apply) (takes-all? x)) (and (whole-consumers n) (<= (count args) 2))))
       (call-model run state 'entente.model/forcing (list* (v/known-fn sym) tail (butlast args)))

@@ -4,6 +4,7 @@
   (:require
    [clojure.core.async.impl.protocols :as protocols]
    [entente.impl.frontend.analysis.flow :as flow]
+   [entente.impl.frontend.analysis.models :as models]
    [entente.impl.frontend.analysis.notes :as notes]
    [entente.impl.frontend.analysis.types :as t]
    [entente.impl.frontend.analysis.value :as v]
@@ -27,6 +28,7 @@
   effects could happen on either side, and a value that keeps changing as it
   goes round between processes has no loop variable to widen."
   [run state value limit then]
+  (notes/buffers-shared! (:notes run) value)
   (let [lazy? #(= :lazy (v/kind %))
         place [(flow/current state) (:origin (flow/site state))]
         drop-lazy (fn drop-lazy [forget! x]
@@ -68,13 +70,16 @@
       (flow/may-throw! run state Throwable))
     (cond
       (not (v/own-channel? port))
-      (let [timeout? (= :timeout (:foreign port))]
-        (when-not timeout?
-          (notes/add! (:notes run) :loose-sites (site state op)))
+      ;; A timeout is an ordinary channel, so it gives only nil only if no one puts on any.
+      (let [timeout? (= :timeout (:foreign port))
+            only-closes? (and timeout? (not (:timeouts-carry? run)))]
+        (cond
+          (not timeout?) (notes/add! (:notes run) :loose-sites (site state op))
+          put? (notes/note! (:notes run) :timeouts-carry?))
         (then (flow/lose run state value :unknown-channel)
               {:op :wait
                :port port
-               :value (cond put? v/some-boolean timeout? nil :else v/anything)}))
+               :value (cond put? v/some-boolean only-closes? nil :else v/anything)}))
 
       put? (crossing run state payload (if (:cell? port) v/max-size (:payloads (:precision run)))
                      #(then %1 (assoc branch :value %2)))
@@ -86,7 +91,8 @@
   [run state op branches options]
   (cond
     (not-every? (comp port? :port) branches)
-    (if (some (comp v/kind :port) (remove (comp port? :port) branches))
+    ;; An alts throws only if it gets as far as the bad port.
+    (if (or (next branches) (v/kind (:port (first branches))))
       (unfollowed run state op (mapv (juxt :port :value) branches) v/anything)
       (flow/throws run state IllegalArgumentException))
 
@@ -210,17 +216,26 @@
       (some-> (buffer-shape (clojure.lang.Reflector/getInstanceField buffer "n"))
               (assoc :buffer kind)))))
 
-(defn- making-buffer [kind]
+(defn- making-buffer
+  "Once a buffer object is seen to be shared, every channel that is given one escapes."
+  [kind]
   (with-arity #{1}
     (fn [run state [size]]
-      (flow/give run state (if-let [shape (and size (buffer-shape size))]
-                             (v/amend (v/box :buffer Object nil) :shape (assoc shape :buffer kind))
-                             v/something)))))
+      (if-let [shape (and size (not (:shared-buffers? run)) (buffer-shape size))]
+        (let [buffer (v/amend (v/box :buffer Object nil) :shape (assoc shape :buffer kind))]
+          (notes/note! (:notes run) :made-buffer?)
+          (flow/give run state buffer))
+        (do (flow/may-throw! run state Throwable)
+            (flow/give run state v/something))))))
 
 (defn- make-channel
-  "A transducer is applied by whoever puts, which is right only if it holds no channel."
+  "A transducer is applied by whoever puts. That is right only if it holds no channel, and if it
+  neither closes its channel nor adds to it at the close."
   [run state shape [xf :as transducing] linkable?]
-  (let [followed? (not (v/holds? (comp #{:chan :session :lazy} v/kind) transducing))]
+  (let [followed? (and (or (nil? xf) (models/transducer-kinds xf))
+                       (not (v/holds? (comp #{:chan :session :lazy} v/kind) transducing)))]
+    (when (or (nil? shape) (and xf (or (not followed?) (= "none" (:buffer shape)))))
+      (flow/may-throw! run state Throwable))
     (new-channel! run
                   (flow/lose run state (when-not followed? transducing) :transducer)
                   (assoc (or shape (buffer-shape nil))
@@ -228,6 +243,11 @@
                          :xf (when followed? xf)
                          :escaped (cond (not followed?) :transducer
                                         (not shape) :unknown-buffer)))))
+
+(defn- make-timeout [run state [milliseconds :as args]]
+  (when-not (and (= 1 (count args)) (t/all-of? milliseconds [Long Integer Short Byte]))
+    (flow/may-throw! run state Throwable))
+  (new-channel! run state (assoc (buffer-shape nil) :foreign :timeout)))
 
 (defn role-name
   "The name of the role that `x` surely stands for, else nil."
@@ -270,13 +290,15 @@
    'buffer (making-buffer "fixed")
    'dropping-buffer (making-buffer "dropping")
    'sliding-buffer (making-buffer "sliding")
-   'timeout (fn [run state _] (new-channel! run state (assoc (buffer-shape nil) :foreign :timeout)))
+   'timeout make-timeout
    'promise-chan (fn [run state args]
                    (make-channel run state {:buffer "promise" :size 1} args false))})
 
 (def model-rules
   "By name in `entente.model`."
   {'chan (fn [run state [linkable? buffer & transducing]]
+           (when (and (= :box (v/kind buffer)) (flow/held-elsewhere? state buffer))
+             (notes/buffers-shared! (:notes run) buffer))
            (make-channel run state (buffer-shape buffer) transducing linkable?))
    'cell (fn [run state _] (new-channel! run state (assoc (buffer-shape 1) :cell? true)))
    'put (putting 'entente.model/put {})

@@ -171,6 +171,7 @@
     (part (assoc arity
                  :unit (dissoc unit :classes)
                  :code (into [] (map-indexed load-instruction) code)
+                 :merged (into #{} (comp (filter #(= :move (:op %))) (map :dst)) code)
                  :live (mapv (comp vec sort) live)))))
 
 (defn- flags

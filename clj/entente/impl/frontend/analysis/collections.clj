@@ -39,11 +39,14 @@
 (defn- item-or-nil [x]
   (v/or-nil (t/blur (v/elem x))))
 
+(defn- may-be-falsy? [x]
+  (some keyword? (t/types x)))
+
 (defn- lookup [[coll k default :as args] with-default?]
   (cond
     (v/unknown? coll)
     (if (and (v/constant? k) (contains? (:entries coll) k))
-      {:values [(get (:entries coll) k)]}
+      {:values (cond-> [(get (:entries coll) k)] (may-be-falsy? coll) (conj default))}
       {:values [v/anything] :risky? true :lost [default]})
 
     (and (coll? coll) (<= (count coll) (long max-choices)))
@@ -77,7 +80,9 @@
                       coll
                       (v/instance clojure.lang.Associative))
                     :entries
-                    (into (or (:entries coll) {}) (map vec) (partition 2 pairs))))))
+                    (into (or (when-not (may-be-falsy? coll) (:entries coll)) {})
+                          (map (fn [[k x]] [k (t/as-stored coll k x)]))
+                          (partition 2 pairs))))))
 
 (defn- seq-of [x]
   (v/many ISeq (first (item x))))
@@ -110,7 +115,7 @@
       get (when (<= 2 (count args) 3) (lookup args true))
       nth (when (<= 2 (count args) 3)
             (cond (not vague?) (when (sequential? x) (lookup args false))
-                  (= 2 (count args)) (risky (v/elem x))
+                  (= 2 (count args)) (risky (if (may-be-falsy? x) (item-or-nil x) (v/elem x)))
                   (nil? (nth args 2)) (risky (item-or-nil x))))
       rand-nth (when (and one? (sequential? x) (<= 1 (count x) max-choices)) {:values (vec x)})
       shuffle (when (and one? (sequential? x) (<= (count x) (long max-permuted)))

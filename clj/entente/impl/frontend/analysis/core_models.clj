@@ -32,6 +32,7 @@
                    (if (reduced? acc) @acc (recur (next xs) acc)))
                  acc))))
     (reduce-kv [f init m]
+               (m/callable f)
                (if (and (vector? m) (not (instance? java.util.Map$Entry m)))
                  (reduce (fn [acc i] (f acc (int i) (nth m i))) init (range (count m)))
                  (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
@@ -43,11 +44,13 @@
                   nil
                   (m/force-for f xs)))
     (mapv ([f xs] (m/each (fn [acc x] (conj acc (f x))) [] (m/force-for f xs)))
-          ([f xs & more]
-           (loop [seqs (mapv seq (cons xs more)) acc []]
-             (if (every? identity seqs)
-               (recur (mapv next seqs) (conj acc (apply f (mapv first seqs))))
-               acc))))
+          ([f xs ys] (m/map-together f [xs ys]))
+          ([f xs ys zs] (m/map-together f [xs ys zs])))
+    (m/map-together [f colls]
+                    (loop [seqs (mapv seq colls) acc []]
+                      (if (every? identity seqs)
+                        (recur (mapv next seqs) (conj acc (apply f (mapv first seqs))))
+                        acc)))
     (filterv [f xs] (m/each (fn [acc x] (if (f x) (conj acc x) acc)) [] (m/force-for f xs)))
     (every? [f xs]
             (loop [xs (seq xs)] (cond (nil? xs) true (f (first xs)) (recur (next xs)) :else false)))
@@ -133,14 +136,14 @@
                             (= before old))
                           (boolean (m/escape :lost-in-data a new))))
 
-    (partial [f & fixed] (fn [& args] (apply f (concat fixed args))))
+    (partial [f & fixed] (if fixed (fn [& args] (apply f (concat fixed args))) f))
     (comp ([] identity)
           ([f] f)
           ([f g] (fn [& args] (f (apply g args))))
           ([f g & more] (reduce comp (comp f g) more)))
     (complement [f] (fn [& args] (not (apply f args))))
     (constantly [x] (fn [& _] x))
-    (juxt [& fs] (fn [& args] (mapv (fn [f] (apply f args)) fs)))
+    (juxt [f & fs] (fn [& args] (mapv (fn [f] (apply f args)) (cons f fs))))
     (fnil [f default] (fn [x & args] (apply f (if (nil? x) default x) args)))
     (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
 

@@ -98,19 +98,36 @@
   (let [{:keys [exit tested]} (current state)]
     (cond-> state exit (update-in [:top :undecided exit] (fnil into (sorted-set)) tested))))
 
+(defn- join-branches
+  "The registers, with each that branches have set made to cover what it held on `earlier` paths."
+  [regs earlier merged]
+  (reduce (fn [regs register]
+            (let [[mine theirs] [(get regs register) (get earlier register)]]
+              (if (and (contains? regs register)
+                       (contains? earlier register)
+                       (t/plain? [mine theirs]))
+                (assoc regs register (t/join theirs mine))
+                regs)))
+          regs
+          merged))
+
 (defn- thin-out
   "Where very many paths meet, what tells them apart is mostly data that was
-  built along the way. Forgetting it lets them merge."
+  built or chosen along the way. Forgetting it lets them merge."
   [run state]
   (let [^HashMap crowds (:crowds run)
         here (current state)
-        crowd (inc (long (.getOrDefault crowds here 0)))]
-    (.put crowds here crowd)
-    (if (<= crowd (long (:paths (:precision run))))
-      state
+        {:keys [regs arity]} (:top state)
+        [paths earlier] (.getOrDefault crowds here [0 nil])
+        crowded? (<= (long (:paths (:precision run))) (long paths))
+        forget #(if (and (coll? %) (t/plain? %)) (v/unknown (t/types %)) %)
+        joined (join-branches (cond-> regs crowded? (update-vals forget)) earlier (:merged arity))]
+    (.put crowds here [(inc (long paths)) joined])
+    (if crowded?
       (do (notes/note! (:notes run) :widened?)
-          (update-in state [:top :regs] update-vals
-                     #(if (and (coll? %) (t/plain? %)) (v/unknown (t/types %)) %))))))
+          (notes/note! (:notes run) :crowded?)
+          (assoc-in state [:top :regs] joined))
+      state)))
 
 (defn fork
   "Goes on from `(f state choice)` for each of `choices`."
@@ -154,14 +171,21 @@
     {:origin (if (and (:site here) (not (:model? here))) here origin)
      :mark (or (:mark here) mark)}))
 
+(defn inherited
+  "What all calls from here inherit: the site, and the functions on data alone that they are
+  `:within`. Tail calls and lazy seqs leave no frame that would show those."
+  [state]
+  (assoc (site state) :within (:within (:context (:top state)))))
+
 (defn context
   "What a call of `f` inherits. A model's operations are charged to the user's call."
   [state f]
-  (cond-> (site state) (not (:model? (:unit (:group f)))) (assoc :origin nil)))
+  (cond-> (inherited state) (not (:model? (:unit (:group f)))) (assoc :origin nil)))
 
 (defn lose
   "`state` after `value` has gone where the analysis cannot see, for the reason `why`."
   [run state value why]
+  (notes/buffers-shared! (:notes run) value)
   (if (or (nil? value) (t/plain? value))
     state
     (update state :escaping into
@@ -178,6 +202,12 @@
 
 (defn frames [^State state]
   (cons (.-top state) (mapcat #(:repeats % [%]) (rseq (.-callers state)))))
+
+(defn held-elsewhere?
+  "True if the process can still reach this leaf once the current call is over."
+  [state leaf]
+  (some (fn [frame] (v/holds? #{leaf} (vals (:regs frame))))
+        (cons (suspend (:top state)) (rest (frames state)))))
 
 (defn handlers
   "The `:catch` instructions that a throw at `state` could reach."
@@ -289,14 +319,19 @@
     (give run (lose run state value :widened) (v/unknown (t/types value)))
     (give run state value)))
 
-(defn apply-result
-  "Goes on from a result as `pure` gives them."
-  [run state {:keys [values risky? lost unknown-code?] thrown :throws} why]
+(defn note-risks!
+  "Notes what a result, as `pure` gives them, may do besides giving its values."
+  [run state {:keys [risky? unknown-code?]}]
   (when unknown-code?
     (notes/note! (:notes run) :unknown-code?))
+  (when risky?
+    (may-throw! run state Throwable)))
+
+(defn apply-result
+  "Goes on from a result as `pure` gives them."
+  [run state {:keys [values lost] thrown :throws :as result} why]
   (let [state (lose run state lost why)]
-    (when risky?
-      (may-throw! run state Throwable))
+    (note-risks! run state result)
     (if thrown
       (throws run state thrown)
       (fork run state values #(give-built run %1 %2)))))

@@ -158,6 +158,7 @@
         known (.getOrDefault cache sym ::unread)]
     (if (identical? ::unread known)
       (let [value (read-var run sym)]
+        (notes/assigns! (:notes run) value)
         (.put cache sym value)
         value)
       known)))

@@ -30,6 +30,15 @@
        (.isAnnotationPresent c java.lang.FunctionalInterface)
        (not (.isAssignableFrom c clojure.lang.AFunction))))
 
+(defn fits?
+  "True if converting `x` cannot throw."
+  [conversion x]
+  (t/all-of? x (case conversion
+                 :long [Long Integer Short Byte]
+                 :double [Number]
+                 :char [Character]
+                 [Byte])))
+
 (defn convert
   "A value that covers `x` both as it is and converted."
   [conversion x]

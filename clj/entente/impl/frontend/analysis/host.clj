@@ -10,29 +10,29 @@
 
 (set! *warn-on-reflection* true)
 
+(defn- inexact-record
+  "A record of which only the class and some entries are known. `fields` may be nil."
+  [c fields args]
+  (let [record (v/instance c)
+        entries (into {} (for [[k x] fields :when (and (keyword? k) (t/plain? x))]
+                           [k (t/as-stored record k x)]))]
+    {:values [(v/amend record :entries (not-empty entries))] :risky? true :lost args}))
+
+(defn- basis [^Class c]
+  (map keyword (Reflector/invokeStaticMethod c "getBasis" (object-array 0))))
+
 (defn record [^Class c args]
-  (try
-    {:values [(Reflector/invokeConstructor c (object-array args))]}
-    ;; A primitive field cannot hold an abstract value.
-    (catch RuntimeException _
-      {:values [(v/instance c)] :risky? true :lost args})))
+  (or (when-not (v/primitive-fields c)
+        (try
+          {:values [(Reflector/invokeConstructor c (object-array args))]}
+          (catch RuntimeException _ nil)))
+      (inexact-record c (zipmap (basis c) args) args)))
 
 (defn map->record [^Class c [fields :as args]]
-  (or (when (and (map? fields) (= 1 (count args)))
-        (try
-          {:values [(Reflector/invokeStaticMethod c "create" (object-array [(into {} fields)]))]}
-          (catch RuntimeException _ nil)))
-      {:values [(v/instance c)] :risky? true :lost args}))
-
-(defn- of-type [^Class c]
-  (condp = c
-    Void/TYPE nil
-    Boolean/TYPE v/some-boolean
-    Long/TYPE v/some-long
-    Integer/TYPE v/some-int
-    Double/TYPE (v/instance Double)
-    Character/TYPE (v/instance Character)
-    (if (.isPrimitive c) (v/instance Number) (v/or-nil (v/instance c)))))
+  (let [known (when (and (map? fields) (= 1 (count args))) (into {} fields))]
+    (if (and known (not (v/primitive-fields c)))
+      {:values [(Reflector/invokeStaticMethod c "create" (object-array [known]))]}
+      (inexact-record c known args))))
 
 (defn- member-result [^Class owner member static? arity]
   (let [static-is? #(= static? (Modifier/isStatic (int %)))
@@ -46,7 +46,7 @@
                                        (= member (.getName f))
                                        (static-is? (.getModifiers f)))]
                         (.getType f)))]
-    (t/join-all (map of-type types))))
+    (t/join-all (map t/of-java-type types))))
 
 (def ^:private quiet-classes
   "Their members call none of the program's code, unless an argument does."
@@ -63,8 +63,7 @@
         field (keyword (Compiler/demunge (.replaceFirst ^String member "^-" "")))]
     (if (and (record? target)
              (not (next args))
-             (some #(= (name field) (name %))
-                   (Reflector/invokeStaticMethod (class target) "getBasis" (object-array 0))))
+             (some #{field} (basis (class target))))
       {:values [(get target field)]}
       {:values [(if (and sole (or (Modifier/isFinal (.getModifiers c))
                                   (quiet-classes c)

@@ -76,12 +76,8 @@
   [run state thunk]
   (let [ends ((:settle run)
               (assoc run :speculative? true)
-              (model-state 'entente.model/run [thunk] (flow/site state)))]
+              (model-state 'entente.model/run [thunk] (flow/inherited state)))]
     (and (seq ends) (every? #(= :end (:op (:effect %))) ends))))
-
-(defn- held-elsewhere? [state value]
-  (some (fn [frame] (v/holds? #{value} (vals (:regs frame))))
-        (cons (flow/suspend (:top state)) (rest (flow/frames state)))))
 
 (defn- lazy
   "A lazy seq with no effects is computed at once. Equal ones that are not
@@ -92,7 +88,7 @@
       (or (:speculative? run) (effect-free? run state thunk))
       ((:invoke run) run state (v/known-fn 'entente.model/realise) [thunk] false)
 
-      (held-elsewhere? state value)
+      (flow/held-elsewhere? state value)
       (flow/unknown-call run state value (v/unknown (t/types value)) :lazy)
       :else (flow/give run state value))))
 
@@ -149,7 +145,16 @@
 (def rules
   "By name in `entente.model`."
   {'anything (giving (constantly v/anything))
-   'convert (giving hints/convert)
+   'convert (fn [run state [conversion x]]
+              (when-not (hints/fits? conversion x)
+                (flow/may-throw! run state Throwable))
+              (flow/give run state (hints/convert conversion x)))
+   'callable (fn [run state [f]]
+               (when-not (t/all-of? f [clojure.lang.IFn])
+                 (flow/may-throw! run state ClassCastException))
+               (flow/give run state f))
+   'library-transducer? (giving #(some? (models/transducer-kinds %)))
+   'expanding? (giving #(contains? (models/transducer-kinds %) :expanding))
    'keyword-arguments keyword-arguments
    'handle (giving #(v/box %1 (if (= :atom %1) clojure.lang.Atom Object) %2))
    'handle? (giving #(and (= :box (v/kind %2)) (= %1 (:tag %2))))
@@ -172,6 +177,7 @@
    'plain? (giving t/plain?)
    'no-channels? (giving #(not (v/holds? (comp #{:chan :session} v/kind) %)))
    'unknown? (giving v/unknown?)
+   'nil? (giving nil?)
    'escape (fn [run state [why & args]] (flow/unknown-call run state args v/anything why))
    'session? (fn [run state _] (flow/give run state (:session? run)))
    'assumed? (giving #(boolean (and (v/unknown? %) (:assumed %))))})

@@ -52,6 +52,7 @@
                       (if no (recur more (second no) found) found))
                     (conj found [else value])))]
     (when (t/may-run-code? value)
+      (flow/may-throw! run state Throwable)
       (notes/note! (:notes run) :unknown-code?))
     (flow/fork run (flow/lose run state (filter #(= :lazy (v/kind %)) [value]) :lazy) choices
                (fn [state [pc known]] (flow/goto (refine state register known) pc)))))
@@ -156,11 +157,28 @@
     (calls/invoke run state (v/known-fn 'entente.model/lazy) args false)
     (flow/apply-result run state (host/call instruction args) :interop)))
 
+(defn- may-walk?
+  "True if the instruction may walk a seq among its operands, rather than only pass it on."
+  [{:keys [op kind]} [callee]]
+  (case op
+    :call (case (v/kind callee)
+            :closure false
+            :fn (or (= "clojure.core" (namespace (:name callee)))
+                    ('#{alts! alts!!} (:simple-name callee)))
+            true)
+    :case true
+    :collect (not= :vector kind)
+    false))
+
 (defn- step [run state]
   (let [instruction (flow/current state)
         regs (:regs (:top state))
         values (operands run regs (:args instruction))
         value (nth values 0 nil)]
+    (when (and (may-walk? instruction values)
+               (seq (flow/handlers state))
+               (v/holds-lazy-seq? values))
+      (flow/may-throw! run state Throwable))
     (case (:op instruction)
       :move (flow/give run state value)
       :jump (flow/goto state (:to instruction))
@@ -175,6 +193,18 @@
       :collect (collect run state (:kind instruction) values)
       :host (call-host run state instruction values)
       :call (calls/invoke run state value (subvec values 1) true))))
+
+(defn analysis
+  "What all runs of one attempt at a job share."
+  [job precision notes]
+  (assoc (select-keys job [:follow-plain? :session? :shared-buffers? :timeouts-carry?
+                           :unknown-data?])
+         :notes notes
+         :precision precision
+         :assigned (into (set (:assigned job)) (:assigned (:unit (:group job))))
+         :globals (HashMap.)
+         :fuel (AtomicLong. (:fuel precision))
+         :escaped? (fn [channel] (notes/add! notes :compared (:id channel)) (:aliases? job))))
 
 (defn spent
   "Thrown when the analysis has used up its budget."

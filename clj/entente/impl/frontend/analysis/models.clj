@@ -7,7 +7,8 @@
    [entente.impl.frontend.analysis.code :as code]
    [entente.impl.frontend.analysis.core-models :as core-models]
    [entente.impl.frontend.analysis.expand :as expand]
-   [entente.impl.frontend.analysis.lower :as lower]))
+   [entente.impl.frontend.analysis.lower :as lower]
+   [entente.impl.frontend.analysis.value :as v]))
 
 (set! *warn-on-reflection* true)
 
@@ -31,8 +32,28 @@
           [(if (namespace sym) (qualify sym) (symbol "clojure.core" (name sym)))
            (delay (load-model definition))])))
 
+(def names
+  (set (keys groups)))
+
 (defn has? [sym]
   (contains? groups sym))
 
 (defn group [sym]
   @(groups sym))
+
+(defn- made-by? [sym f]
+  (and (= :closure (v/kind f)) (identical? (:root (:unit (group sym))) (:root (:unit (:group f))))))
+
+(defn transducer-kinds
+  "Nil unless `xf` is made only of clojure.core's transducers that keep no state, never stop early
+  and add nothing at the end. Else a set, which has :expanding if one input may give many outputs."
+  [xf]
+  (cond
+    (= (v/known-fn `identity) xf) #{}
+    (made-by? 'entente.model/transducer xf) (if (some #(made-by? `mapcat %) (:captured xf))
+                                              #{:expanding}
+                                              #{})
+    (and (made-by? `comp xf) (seq (:captured xf)))
+    (let [kinds (map transducer-kinds (:captured xf))]
+      (when (every? some? kinds)
+        (reduce into kinds)))))

@@ -8,6 +8,7 @@
 (defn notes []
   (volatile! {:flags #{}
               :vars {}
+              :assigned #{}
               :buffers {}
               :escapes []
               :lost-code #{}
@@ -29,6 +30,18 @@
 
 (defn add! [notes k x]
   (vswap! notes update k conj x))
+
+(defn assigns!
+  "Notes the vars that `f` may change, if it is a function whose code is known."
+  [notes f]
+  (when-let [assigned (when (= :closure (v/kind f)) (not-empty (:assigned (:unit (:group f)))))]
+    (vswap! notes update :assigned into assigned)))
+
+(defn buffers-shared!
+  "Notes that any buffer object in `value` may come to serve more than one channel."
+  [notes value]
+  (when (and (contains? (:flags @notes) :made-buffer?) (v/holds? #(= :buffer (:tag %)) value))
+    (note! notes :shared-buffers?)))
 
 (defn at-least!
   "Notes that a collection of this `length` was at `place`."
@@ -53,6 +66,8 @@
   "Notes that `value` left the analysis at `site`. Gives what escapes with it:
   `[:channel id]` and `[:protocol index]`."
   [notes value site why]
+  (when (v/holds? #(= :timeout (:foreign %)) value)
+    (note! notes :timeouts-carry?))
   (let [things (v/leaves (fn [things leaf]
                            (case (v/kind leaf)
                              :chan (cond-> things

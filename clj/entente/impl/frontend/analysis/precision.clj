@@ -10,7 +10,7 @@
   "The most global states that are explored."
   200000)
 
-(def ^:private usual
+(def usual
   "The limits of an ordinary attempt. The first three are `widen`'s."
   {:control 1024 ; for a variable that ends its loop
    :choice-free 1024 ; for any variable on a turn with no choice in it
@@ -27,7 +27,7 @@
    :fuel 400000}) ; instructions
 
 (def ^:private quick
-  (assoc usual :control 32 :pooled 4 :share 1/4 :states 2500 :fuel 100000))
+  (assoc usual :control 32 :pooled 4 :paths 16 :share 1/4 :states 2500 :fuel 100000))
 
 (def ^:private sharp
   (assoc usual
@@ -73,19 +73,29 @@
 (defn- notes [attempt]
   @(:notes (:analysis attempt)))
 
-(defn- attempt
-  "A channel is first taken to differ from everything unknown. If it turns out to
-  escape, that may be wrong."
-  [job precision]
+(defn- corrected
+  "The job without the hopes that this attempt has shown to be wrong: that a channel differs from
+  everything unknown, that no one puts on a timeout, that each channel has a buffer of its own, and
+  that no var which was read is changed."
+  [job found]
+  (let [{:keys [assigned compared flags vars]} (notes found)
+        changed (filter assigned (map symbol (keys vars)))]
+    (cond-> job
+      (some (escaped-channels found) compared) (assoc :aliases? true)
+      (:timeouts-carry? flags) (assoc :timeouts-carry? true)
+      (:shared-buffers? flags) (assoc :shared-buffers? true)
+      (seq changed) (update :assigned (fnil into #{}) changed))))
+
+(defn- attempt [job precision]
   (let [budget (or (:budget (:opts job)) default-budget)
         scale (max 1/10 (/ budget default-budget))
         precision (-> (assoc precision :budget (long (Math/ceil (* budget (:share precision)))))
                       (update :states #(long (* scale %)))
-                      (update :fuel #(long (* scale %))))
-        found (program/explore job precision)]
-    (if (some (escaped-channels found) (:compared (notes found)))
-      (program/explore (assoc job :aliases? true) precision)
-      found)))
+                      (update :fuel #(long (* scale %))))]
+    (loop [job job]
+      (let [found (program/explore job precision)
+            next-job (corrected job found)]
+        (if (identical? next-job job) found (recur next-job))))))
 
 (defn- in-doubt? [{:keys [result] :as found}]
   (or (some :doubt (:sites result))
@@ -120,7 +130,7 @@
   [job]
   (let [unsure? (fn [found flag] (and (flag (:flags (notes found))) (in-doubt? found)))
         glance (attempt job quick)
-        found (if (or (not (complete glance)) (unsure? glance :cut-short?))
+        found (if (or (not (complete glance)) (unsure? glance (some-fn :cut-short? :crowded?)))
                 (attempt job usual)
                 glance)
         best (or (complete found) (complete glance))]

@@ -252,20 +252,12 @@
   "Explores the body `:group` with its `:captured` values against `:automata`, at
   `precision`. Gives the checker's `:result`, the tables that its ids refer to,
   and the `:analysis` with its notes."
-  [{:keys [group captured automata opts session? aliases?] :as job} precision]
+  [{:keys [group captured automata opts session?] :as job} precision]
   (let [notes (notes/notes)
         tables {:states (table) :sites (table) :links (table) :channels (table) :payloads (table)
                 :nodes (volatile! []) :max-states (:states precision)}
-        analysis {:notes notes
-                  :precision precision
-                  :session? session?
-                  :follow-plain? (:follow-plain? job)
-                  :unknown-data? (:unknown-data? job)
-                  :assigned (:assigned (:unit group))
-                  :globals (HashMap.)
-                  :fuel (AtomicLong. (:fuel precision))
-                  :pair-channel (partial pair-channel tables notes job)
-                  :escaped? (fn [channel] (notes/add! notes :compared (:id channel)) aliases?)}
+        analysis (assoc (machine/analysis job precision notes)
+                        :pair-channel (partial pair-channel tables notes job))
         program (assoc tables :analysis analysis)
         answering (fn [f] (within-budget #(with-nodes program (apply f program %&))))
         body (globals/closure group captured)

@@ -211,11 +211,16 @@
     (dorun (take (inc (long v/max-size)) x))
     (catch Exception _ true)))
 
+(def ^:private nests-seqs?
+  "These give seqs inside their result, which are lazy too."
+  #{partition partition-all split-at})
+
 (defn- checked
   "A result that a function really gave, or nil if it is too big or not exact."
-  [x]
+  [f x]
   (when (cond
           (and (seq? x) (throws-when-walked? x)) false
+          (and (nests-seqs? f) (coll? x) (some throws-when-walked? (take v/max-size x))) false
           (string? x) (<= (count x) (long v/max-size))
           (not (coll? x)) (not (or (v/boxing-sensitive? x) (fn? x)))
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
@@ -233,9 +238,9 @@
 (defn- argument-lists [needs args]
   (if (some (some-fn set? map?) args)
     (reduce (fn [lists [index x]]
-              (for [done lists
-                    choice (if (= \o (needs-at needs index)) (orders x) [x])]
-                (conj done choice)))
+              (vec (for [done lists
+                         choice (if (= \o (needs-at needs index)) (orders x) [x])]
+                     (conj done choice))))
             [[]]
             (map-indexed vector args))
     [args]))
@@ -243,7 +248,7 @@
 (defn- really-run [{:keys [f needs]} args]
   (when (and (not= "-" needs) (all-met? needs args))
     (try
-      (let [results (mapv #(checked (apply f %)) (argument-lists needs args))]
+      (let [results (mapv #(checked f (apply f %)) (argument-lists needs args))]
         (when (and (seq results) (every? some? results))
           {:values (mapv peek results) :ran? true}))
       (catch Exception e
@@ -264,13 +269,6 @@
       (and (= n 'rand-int) (= 1 (count args)) (few? x)) {:values (mapv int (range x))}
       (and (= n 'mod) (= 2 (count args)) (few? y) (t/all-of? x fixed-integers))
       {:values (vec (range y))})))
-
-(defn- unrealised?
-  "The analysis computes lazy seqs early, but one throws where it is used."
-  [x]
-  (and (seq? x) (or (instance? clojure.lang.LazySeq x)
-                    (instance? clojure.lang.Cons x)
-                    (instance? clojure.lang.ChunkedCons x))))
 
 (defn- cannot-throw? [n args]
   (let [arity (count args)
@@ -308,5 +306,4 @@
                    :lost (when keeps? args)})]
     (cond-> found
       (and (not (:ran? found)) (looks-inside? n entry args) (t/may-run-code? args))
-      (assoc :unknown-code? true)
-      (some unrealised? args) (assoc :risky? true))))
+      (assoc :unknown-code? true :risky? (or (:risky? found) (not entry))))))

@@ -10,7 +10,8 @@
   (:import
    (clojure.core.async.impl.protocols ReadPort)
    (clojure.lang AFunction APersistentMap APersistentSet APersistentVector ASeq IFn IPersistentList
-                 IPersistentMap IPersistentSet IPersistentVector ISeq Keyword LazySeq Symbol)
+                 IPersistentMap IPersistentSet IPersistentVector IRecord ISeq Keyword LazySeq
+                 Symbol)
    (java.lang.reflect Modifier)))
 
 (set! *warn-on-reflection* true)
@@ -205,6 +206,34 @@
 
 (defn join-all [xs]
   (if (seq xs) (reduce join xs) v/anything))
+
+(defn of-java-type
+  "What a field or a method of this declared type gives."
+  [^Class c]
+  (condp = c
+    Void/TYPE nil
+    Boolean/TYPE v/some-boolean
+    Long/TYPE v/some-long
+    Integer/TYPE v/some-int
+    Double/TYPE (v/instance Double)
+    Character/TYPE (v/instance Character)
+    (if (.isPrimitive c) (v/instance Number) (v/or-nil (v/instance c)))))
+
+(defn as-stored
+  "What the unknown map `m` holds at the key `k` once `x` has been put there. If it may be a record,
+  a primitive field may have converted `x`."
+  [m k x]
+  (let [as-in (fn [t]
+                (cond
+                  (keyword? t) x
+                  (extends-class? t IRecord) (if-let [field (get (v/primitive-fields t) k)]
+                                               (of-java-type field)
+                                               x)
+                  (extends-class? t APersistentMap) x
+                  (or (may-be? x Number) (may-be? x Character))
+                  (join x (v/unknown #{Number Character}))
+                  :else x))]
+    (join-all (map as-in (types m)))))
 
 (defn may-run-code?
   "True if walking, printing, comparing or calling `x` may run code, as a lazy seq from outside

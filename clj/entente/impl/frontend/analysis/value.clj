@@ -5,7 +5,7 @@
   The leaves, by `kind`:
   - `:unknown` has `:types`, a set of `:nil`, `:false` and classes (each for its
     truthy instances), and perhaps the `:elem` of a collection (`:filled?` if it
-    is not empty) or some `:entries` of a map.
+    is not empty) or some `:entries` of a map. These say nothing of nil or false.
     It never hides a channel that has not escaped.
   - `:chan` has an `:id`, and `:foreign` if it is a timeout or an outsider's.
   - `:session` is a `k`.
@@ -18,7 +18,8 @@
   (:require
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang AFunction IHashEq ILookup IPersistentList IRecord ISeq LongRange PersistentQueue)))
+   (clojure.lang AFunction IHashEq ILookup IPersistentList IRecord ISeq LongRange PersistentQueue)
+   (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
 
@@ -164,6 +165,14 @@
         (reduce (fn [_ part] (and (holds? pred part) (reduced true))) false inside)
         false)))
 
+(defn holds-lazy-seq?
+  "The analysis computes a lazy seq early, but the real one may throw wherever it is walked."
+  [x]
+  (or (instance? clojure.lang.LazySeq x)
+      (instance? clojure.lang.Cons x)
+      (instance? clojure.lang.ChunkedCons x)
+      (and (coll? x) (boolean (some holds-lazy-seq? (parts x))))))
+
 (defn constant? [x]
   (not (holds? any? x)))
 
@@ -214,6 +223,16 @@
     clojure.lang.APersistentVector$SubVector
     LongRange PersistentQueue})
 
+(defn primitive-fields
+  "The class of each primitive field of a record class, by its key. Such a field converts what is
+  put in it, and cannot hold a leaf, so such a record is never a known collection."
+  [^Class c]
+  (when (.isAssignableFrom IRecord c)
+    (not-empty (into {} (for [^Field field (.getFields c)
+                              :when (.isPrimitive (.getType field))
+                              :when (not (Modifier/isStatic (.getModifiers field)))]
+                          [(keyword (Compiler/demunge (.getName field))) (.getType field)])))))
+
 (defn summary
   "The abstract value of the real object `x`. It runs no code of the object's,
   and realises nothing. `other` is tried first on whatever is not data."
@@ -225,7 +244,7 @@
           (scalar? x) x
 
           (and (or (plain-collections (class x))
-                   (instance? IRecord x)
+                   (and (instance? IRecord x) (not (primitive-fields (class x))))
                    (and (seq? x) (instance? IPersistentList x)))
                (< depth 16)
                (<= (long (bounded-count (inc (long max-size)) x)) (long max-size))
@@ -233,6 +252,11 @@
                (or (not (or (map? x) (set? x)))
                    (every? #(constant? (visit % (inc depth))) (if (map? x) (keys x) x))))
           (if (every? scalar? (parts x)) x (map-parts #(visit % (inc depth)) x))
+
+          (and (instance? IRecord x) (primitive-fields (class x)))
+          (amend (instance (class x))
+                 :entries
+                 (into {} (filter #(and (keyword? (key %)) (scalar? (val %)))) x))
 
           (instance? Float x) (unknown #{Float Double})
           (instance? LongRange x) (many ISeq some-long)

@@ -38,14 +38,15 @@
       (let [forms (mapcat calls (definitions file))]
         (is (< least (count forms)))
         (is (= [] (vec (for [form forms
-                             :let [outcome (try (:verdict (check form)) (catch Throwable e e))]
+                             :let [outcome (try ((some-fn :error :verdict) (check form))
+                                                (catch Throwable e e))]
                              :when (not (keyword? outcome))]
                          [(second (first (last form)))
-                          (str outcome)
-                          (first (.getStackTrace outcome))]))))))))
+                          (str outcome)]))))))))
 
 (defmacro ends [& body]
-  `(is (#{:proved :cast} (:verdict (g/check [~'k (s/* (s/any))] {:budget 20000} ~@body)))))
+  `(is (#{:proved :cast} ((some-fn :error :verdict)
+                          (g/check [~'k (s/* (s/any))] {:budget 20000} ~@body)))))
 
 (deftest programs-without-end
   (ends (loop [] (recur)))

@@ -1,0 +1,139 @@
+(ns entente.frontend.analysis.false-proofs-test
+  "Programs that really send a wrong payload, in ways that a model could overlook. Each must be left
+  to run time, and must fail there."
+  (:require
+   [clojure.string :as str]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.impl.frontend.analysis :as analysis]
+   [entente.runtime.support :as support :refer [reason thrown]]
+   [entente.spec :as s]
+   [entente.test :as et]))
+
+(s/defsession ::number []
+  (s/--> Long "a" "b"))
+
+(defmacro ^:private sending [form payload]
+  `(~form [k# ::number]
+     (let [payload# ~payload]
+       (a/thread (a/>!! (k# "a" "b") payload#))
+       (a/<!! (k# "a" "b")))))
+
+(defmacro ^:private caught
+  "The session that sends this payload compiles, and is stopped by its monitor."
+  [payload]
+  `(is (= :entente/violation (reason (thrown (sending g/session ~payload))))))
+
+(defn- unknown [x]
+  x)
+
+(defrecord Price [^double amount])
+
+(defrecord Tally [^long n])
+
+(deftest lookups-in-what-may-be-nil
+  (caught (or (:id (first (drop (unknown 2) [{:id 1} {:id 2}]))) "none"))
+  (caught (let [[_ & words] (str/split (unknown "quit") #" ")] (if (nth words 0) 1 "none"))))
+
+(deftest a-primitive-field-converts-what-it-is-given
+  (caught (:amount (assoc (unknown (->Price 2.5)) :amount 10)))
+  (is (= 2 (sending g/session
+                    (:n (reduce (fn [t _] (update t :n inc)) (->Tally 0) (unknown [1 2]))))))
+  (is (et/proved? (sending g/check (:n (->Tally (unknown 1)))))))
+
+(g/defn area [_ _] 1)
+
+(g/defn half [^long _] 1)
+
+(g/defn parse-all [texts]
+  (map #(Long/parseLong %) texts))
+
+(deftest calls-that-throw-inside-try
+  (caught (let [xs (parse-all ["1" "x"])] (try (apply area xs) (catch Exception _ "bad"))))
+  (caught (let [xs (parse-all ["1" "x"])] (try (if (= xs [1 2]) 1 2) (catch Exception _ "bad"))))
+  (caught (let [x (unknown nil)] (try (half x) (catch Exception _ "bad"))))
+  (caught (let [ms (unknown nil)] (try (a/timeout ms) 1 (catch Exception _ "bad"))))
+  (caught (let [size (unknown :many)] (try (a/chan size) 1 (catch Exception _ "bad")))))
+
+(g/defn until [done?]
+  (fn [rf] (fn ([r] (rf r)) ([r x] (cond-> (rf r x) (done? x) reduced)))))
+
+(g/defn with-footer [rf]
+  (fn ([r] (rf (rf r "end"))) ([r x] (rf r x))))
+
+(deftest transducers-that-stop-flush-or-throw
+  (caught (let [c (a/chan 1 with-footer)] (a/close! c) (or (a/<!! c) 0)))
+  (caught (let [c (a/chan 2 (until #{:end}))] (a/>!! c :end) (if (a/>!! c 1) 1 "closed")))
+  (caught (let [out (a/chan 2)
+                xf (comp (mapcat (fn [x] [x 0])) (map #(/ 1 %)))]
+            (a/pipeline 1 out xf (a/to-chan! [2]) true (fn [_] nil))
+            (or (a/<!! out) 0)))
+  (testing "a nil output goes to the handler"
+    (is (= 7 (sending g/session (let [c (a/chan 1 (map :id) (fn [_] 7))] (a/>!! c {}) (a/<!! c)))))
+    (is (= 7 (sending g/session (let [c (a/chan 1)]
+                                  (a/pipeline 1 c (map :id) (a/to-chan! [{}]) true (fn [_] 7))
+                                  (a/<!! c)))))))
+
+(defn- answer-later [reply]
+  (future (a/>!! reply "late")))
+
+(deftest a-timeout-is-an-ordinary-channel
+  (caught (let [reply (a/timeout 60000)] (a/go (a/>! reply "text")) (or (a/<!! reply) 0)))
+  (caught (let [reply (a/timeout 70000)] (answer-later reply) (or (a/<!! reply) 0)))
+  (is (et/proved? (sending g/check (or (a/<!! (a/timeout 1)) 0)))))
+
+(deftest an-alts-may-not-get-as-far-as-a-bad-port
+  (caught (let [c (doto (a/chan 1) (a/>!! "text"))] (first (a/alts!! [c nil] :priority true)))))
+
+(deftest channels-on-one-buffer-object
+  (caught (let [shared (a/buffer 2)
+                [one other] [(a/chan shared) (a/chan shared)]]
+            (a/>!! one "text")
+            (a/>!! other 1)
+            (a/<!! other)))
+  (is (et/proved? (sending g/check (a/<!! (doto (a/chan (a/buffer 2)) (a/>!! 1))))))
+  (testing "each (k p q) gets one of its own"
+    (is (= [1 "text"]
+           (g/session [k (s/par (s/-->> String "a" "b") (s/-->> Long "a" "c"))]
+             {:buffer (constantly (a/buffer 2))}
+             (a/>!! (k "a" "b") "text")
+             (a/>!! (k "a" "c") 1)
+             [(a/<!! (k "a" "c")) (a/<!! (k "a" "b"))])))))
+
+(def limit 1)
+
+(g/defn reload! []
+  (alter-var-root #'limit (constantly "many")))
+
+(deftest a-var-that-changes-during-the-session
+  (with-redefs [limit 1]
+    (caught (do (reload!) limit)))
+  (testing "code that is not followed draws a warning"
+    (with-redefs [limit 1]
+      (let [change (fn [] (alter-var-root #'limit inc))]
+        (is (re-find #"limit changed while a session ran"
+                     (first (support/logged (fn [_] (sending g/session (do (change) limit)))))))))))
+
+(g/defn size [node]
+  (reduce + 1 (map size (:children node))))
+
+(deftest wide-and-recursive-code-is-within-the-budget
+  (let [verdict #(binding [*ns* (the-ns 'entente.frontend.analysis.false-proofs-test)]
+                   (:verdict (eval `(sending g/check (let [~'m (unknown {})] (long ~%))))))
+        keywords (map #(keyword (str "k" %)) (range 700))]
+    (is (= :proved (verdict '(size m))))
+    (is (= :proved (verdict `(count ~(zipmap keywords (repeat {:id 1}))))))
+    (is
+      (= :proved (verdict `(count ~(into {} (for [k (take 30 keywords)] [k `(or (~k ~'m) 1)]))))))))
+
+(deftest a-fault-in-the-checker-leaves-the-session-to-run-time
+  (with-redefs [analysis/analyse (fn [_] (throw (ClassCastException. "planted")))]
+    (let [report (sending g/check 1)
+          outcome (atom nil)
+          run #(binding [*ns* (the-ns 'entente.frontend.analysis.false-proofs-test)]
+                 (reset! outcome (thrown ((eval '(fn [] (sending g/session "text")))))))]
+      (is (not (et/no-findings? report)))
+      (is (re-find #"checker failed.*planted" (with-out-str (g/explain report))))
+      (is (re-find #"checker failed.*planted" (first (support/logged (fn [_] (run))))))
+      (is (= :entente/violation (reason @outcome))))))
