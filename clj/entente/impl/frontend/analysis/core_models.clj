@@ -26,6 +26,7 @@
               (if xs (recur (next xs) (f acc (first xs))) acc)))
     (reduce ([f xs] (if-let [xs (seq (m/force-for f xs))] (reduce f (first xs) (rest xs)) (f)))
             ([f init xs]
+             (m/callable f)
              (loop [xs (seq (m/force-for f xs)) acc init]
                (if xs
                  (let [acc (f acc (first xs))]
@@ -139,7 +140,7 @@
     (partial [f & fixed] (if fixed (fn [& args] (apply f (concat fixed args))) f))
     (comp ([] identity)
           ([f] f)
-          ([f g] (fn [& args] (f (apply g args))))
+          ([f g] (fn [& args] ((m/callable f) (apply g args))))
           ([f g & more] (reduce comp (comp f g) more)))
     (complement [f] (fn [& args] (not (apply f args))))
     (constantly [x] (fn [& _] x))

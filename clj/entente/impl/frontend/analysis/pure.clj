@@ -221,6 +221,7 @@
   (when (cond
           (and (seq? x) (throws-when-walked? x)) false
           (and (nests-seqs? f) (coll? x) (some throws-when-walked? (take v/max-size x))) false
+          (ident? x) (some? (name x))
           (string? x) (<= (count x) (long v/max-size))
           (not (coll? x)) (not (or (v/boxing-sensitive? x) (fn? x)))
           (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
