@@ -41,17 +41,21 @@
 (defn- plain []
   (pump async/>!! async/<!! (async/chan 1) do do))
 
+(defn- pump-through
+  "Rows that compare modes share this one loop, so that the JIT treats both sides alike."
+  [channel]
+  (pump a/>!! a/<!! channel do do))
+
 (defn- linked-in
   "A round on a channel whose monitor runs in this mode."
   [mode]
-  #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::numbers {:mode mode}) {}) do do))
+  #(pump-through (a/chan 1 ::sender ::receiver (a/monitor ::numbers {:mode mode}) {})))
 
 (defn- unlinked []
-  (pump a/>!! a/<!! (a/chan 1) do do))
+  (pump-through (a/chan 1)))
 
 (defn- in-session [mode]
-  #(g/session [k ::numbers] {:mode mode :elide false}
-     (pump a/>!! a/<!! (k ::sender ::receiver) do do)))
+  #(g/session [k ::numbers] {:mode mode} (pump-through (k ::sender ::receiver))))
 
 (defn- unlinked-in-session []
   (g/session [_ ::numbers] {:mode :off} (unlinked)))

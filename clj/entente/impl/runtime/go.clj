@@ -1,8 +1,9 @@
 (ns entente.impl.runtime.go
   "Runs a go block, which is one of core.async's state machines, as a process.
 
-  core.async finds parking operations by var, so each of Entente's expands to
-  core.async's on a Request. That works in core.async's own go blocks too."
+  core.async parks only at its own <!, >! and alts!. So Entente's are macros that expand to
+  core.async's on a Request, which is a stand-in channel that describes the real operation. That
+  works in core.async's own go blocks too."
   (:require
    [clojure.core.async.impl.dispatch :as dispatch]
    [clojure.core.async.impl.protocols :as impl]

@@ -3,6 +3,10 @@ package entente.impl.runtime.channels;
 /**
  * What a channel asks before each commit. It is all that a channel knows of sessions and monitors.
  * The channel is locked during each call.
+ *
+ * <p>A channel also tells its gate two things. One is that a put still waits as the channel closes,
+ * so that it can count as enqueued before the close. The other is that the channel must be told if
+ * the session stops.
  */
 public interface Gate {
   /** What becomes of a put that waits when its channel closes. */
