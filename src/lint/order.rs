@@ -2,6 +2,7 @@
 //!
 //! The protocol `a → b; c → d` orders two actions that share no role. No process can enforce that
 //! order, since `c` cannot tell when `a` has sent. The `causality` check reports such pairs.
+//! `uncaused` finds them, and `commuting` finds where actions can swap, for the `diamond` formula.
 
 use std::ops::ControlFlow;
 

@@ -46,19 +46,28 @@
   [channel]
   (pump a/>!! a/<!! channel do do))
 
+(defn- linked-channel [mode]
+  (a/chan 1 ::sender ::receiver (a/monitor ::numbers {:mode mode}) {}))
+
 (defn- linked-in
   "A round on a channel whose monitor runs in this mode."
   [mode]
-  #(pump-through (a/chan 1 ::sender ::receiver (a/monitor ::numbers {:mode mode}) {})))
+  #(pump-through (linked-channel mode)))
 
 (defn- unlinked []
   (pump-through (a/chan 1)))
+
+(defn- unlinked-beside-monitor
+  "It starts a monitor too, so that only the messages differ."
+  []
+  (linked-channel :off)
+  (unlinked))
 
 (defn- in-session [mode]
   #(g/session [k ::numbers] {:mode mode} (pump-through (k ::sender ::receiver))))
 
 (defn- unlinked-in-session []
-  (g/session [_ ::numbers] {:mode :off} (unlinked)))
+  (g/session [_ ::numbers] {:mode :off} (pump-through (a/chan 1))))
 
 (defn- observed-with-faults
   "One message in a hundred is a Double."
@@ -67,9 +76,10 @@
     (pump a/>!! a/<!! (a/chan 1 ::sender ::receiver monitor {}) spoil do)))
 
 (def rows
-  [(row "monitored" 1.5 plain (linked-in :enforce))
+  [(row "monitored" 1.5 plain
+        #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::numbers) {}) do do))
    (row "unlinked" nil plain unlinked)
-   (row "off-against-unlinked" 1.02 unlinked (linked-in :off))
+   (row "off-against-unlinked" 1.02 unlinked-beside-monitor (linked-in :off))
    (row "off-session-against-unlinked" 1.02 unlinked-in-session (in-session :off))
    (row "observe-against-enforce" 1.05 (linked-in :enforce) (linked-in :observe))
    (row "observe-session-against-enforce" 1.05 (in-session :enforce) (in-session :observe))

@@ -3,7 +3,9 @@
   (:require
    [bench.harness :as harness]
    [bench.variants :as variants :refer [variants]]
+   [clojure.core.async :as async]
    [entente.async :as a]
+   [entente.gradual :as g]
    [entente.spec :as s]))
 
 (set! *warn-on-reflection* true)
@@ -27,6 +29,22 @@
       (spawn (put row (inc (take query))))
       (a/>!! question 1)
       (a/<!! answer))))
+
+(defn- plain-helper [n]
+  (async/go (inc n)))
+
+(defn- helper [n]
+  (a/go (inc n)))
+
+(defn- helper-row
+  "A process that a plain function starts has its call stack read, to see whose work it is."
+  [mode]
+  {:name (str "helpers/" (name mode))
+   :per 200
+   :unit "request"
+   :baseline #(dotimes [n 200] (async/<!! (plain-helper (async/<!! (plain-helper n)))))
+   :subject #(dotimes [n 200]
+               (g/session [_ (s/end)] {:mode mode} (a/<!! (helper (a/<!! (helper n))))))})
 
 (defn- drop-monitor
   "Leaves a bare monitor in mid-run, so that only the collector can free it."
@@ -58,6 +76,8 @@
 (def rows
   (into (variants/rows "session" request
                        {:times 200 :result 2 :per 200 :unit "request" :monitored 2 :proved 2})
-        [{:name "soak/sessions" :measure #(soak :sessions) :target 1.05 :slow true}
+        [(helper-row :enforce)
+         (helper-row :off)
+         {:name "soak/sessions" :measure #(soak :sessions) :target 1.05 :slow true}
          {:name "soak/dropped-monitors" :measure #(soak :dropped-monitors) :target 1.05
           :slow true}]))

@@ -1,6 +1,7 @@
 (ns entente.impl.frontend.analysis.calls
   "Calling an abstract value: a closure, a collection, a `k`, or a function with
-  a rule or a model. Anything else is unknown code."
+  a rule or a model. A rule is a part of this interpreter, and a model is
+  Clojure code that it interprets. Anything else is unknown code."
   (:require
    [entente.impl.frontend.analysis.channels :as channels]
    [entente.impl.frontend.analysis.code :as code]
