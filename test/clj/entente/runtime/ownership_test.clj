@@ -121,7 +121,9 @@
   (let [m (a/monitor ::anything)
         queue (a/chan 1 ::a ::b m {})]
     (thrown (session [] {:timeout 20} (a/>!! queue 1) (a/<!! (a/chan))))
-    (is (= 1 (a/<!! queue)))))
+    (is (= 1 (a/<!! queue)))
+    (thrown (session [] nil (a/>!! queue 2) (boom)))
+    (is (= 2 (a/<!! queue)))))
 
 (defn- consume [ch]
   (while (a/<!! ch)))

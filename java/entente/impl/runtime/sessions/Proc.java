@@ -256,22 +256,18 @@ public final class Proc {
   public void crash(Throwable cause) {
     long now = System.nanoTime();
     long thrownAt = mayBeUnwinding(now, now) ? firstCloseAt : now;
-    if (session != null && !session.hasEnded()) {
+    boolean inSession = session != null && !session.hasEnded();
+    if (inSession) {
       session.crash(this, cause, thrownAt);
     }
-    // A session's failure says nothing about a shared monitor that its processes have used.
-    boolean stoppedBySession = session != null && session.isStopped() && isEffectOfFailure(cause);
-    if (memberships != null && !stoppedBySession) {
+    if (memberships != null) {
       for (Scope scope : memberships.scopes()) {
-        if (!scope.isSession()) {
+        // A session answers for its own exceptions, so they do not reach a monitor that it shares.
+        if (!scope.isSession() && (!inSession || scope.isWithin(session))) {
           scope.crash(this, cause, now);
         }
       }
     }
-  }
-
-  private boolean isEffectOfFailure(Throwable cause) {
-    return Failures.isFailure(cause) || cause instanceof Retries.Halted || wasInterrupted();
   }
 
   public void exit() {

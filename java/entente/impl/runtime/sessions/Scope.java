@@ -97,6 +97,7 @@ public final class Scope {
   public Scope(Object config, Mode mode, Number threads) {
     this.config = config;
     this.mode = mode;
+    this.parent = config == null ? Context.current().session() : null;
     this.headcount = threads == null ? null : new Headcount(this::deadlock, threads.longValue());
   }
 
@@ -406,7 +407,7 @@ public final class Scope {
     return !awaitedPlaces.isEmpty() && awaitedPlaces.contains(place);
   }
 
-  /** True if this is the other session, or runs inside it. */
+  /** True if this is the other session, or runs inside it, or is a monitor that it made. */
   boolean isWithin(Scope other) {
     return this == other || parent != null && parent.isWithin(other);
   }
