@@ -23,6 +23,11 @@
 (def ^:private case-count
   (parse-long (or (System/getenv "ENTENTE_MODEL_CASES") "150")))
 
+(defn- cases-of
+  "What these give depends on how a collection and a key fit together, which takes more draws."
+  [sym]
+  (cond-> case-count (#{`assoc `conj `first `get `nth} sym) (* 20)))
+
 (def ^:private modelled
   (sort (concat (map #(symbol "clojure.core" (name %)) (into pure/names '[apply deref reduced]))
                 (map #(symbol "clojure.string" (name %)) (keys pure/string-results))
@@ -154,6 +159,7 @@
   (with-redefs [intrinsics/finish note-outcome]
     (doseq [sym modelled
             :let [results (binding [*out* (Writer/nullWriter)]
-                            (into [] (mapcat #(try-case sym (hash [sym %]))) (range case-count)))]]
+                            (into [] (mapcat #(try-case sym (hash [sym %])))
+                                  (range (cases-of sym))))]]
       (is (some :returned? results) (str "No drawn call of " sym " returned."))
       (is (nil? (shown (some :fault results)))))))

@@ -146,7 +146,7 @@
     (cond
       ;; The checker computes what a lazy seq gives, and expects that walking it may throw.
       (::throws (meta x)) (pick random [(v/instance ISeq) (doall (map identity [1 v/some-long]))])
-      (and (nil? x) (chance? random 0.3)) (maybe-nil random)
+      (and (nil? x) (chance? random 0.6)) (maybe-nil random)
       (chance? random 0.1) v/anything
       (chance? random 0.2) (by-class random x)
       (and (or (vector? x) (set? x) (seq? x)) (chance? random 0.35)) (by-items random x)
@@ -174,7 +174,7 @@
   [random kind]
   (if (= :function kind)
     (draw-function random)
-    (let [x (real random kind 0)]
+    (let [x (when-not (and (#{:collection :map} kind) (chance? random 0.1)) (real random kind 0))]
       {:form x :real x :abstract (abstract random x)})))
 
 ;;; Covering
