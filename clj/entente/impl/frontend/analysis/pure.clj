@@ -224,7 +224,7 @@
           (ident? x) (some? (name x))
           (string? x) (<= (count x) (long v/max-size))
           (not (coll? x)) (not (or (v/boxing-sensitive? x) (fn? x)))
-          (< (long v/max-size) (long (bounded-count (inc (long v/max-size)) x))) false
+          (< (long v/max-size) (count (take (inc (long v/max-size)) x))) false
           (map? x) (every? v/exact? (keys x))
           (set? x) (every? v/exact? x)
           :else true)

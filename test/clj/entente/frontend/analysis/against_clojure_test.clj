@@ -110,7 +110,7 @@
 
 (defn- settings-for [outcome]
   (let [[value] (when (vector? outcome) outcome)
-        finite? #(or (values/throws-when-walked? %) (< (bounded-count 64 %) 64))]
+        finite? #(or (values/throws-when-walked? %) (< (count (take 64 %)) 64))]
     (cond-> [:bare :caught]
       (fn? value) (conj :called :transducing)
       (and (seq? value) (finite? value)) (conj :walked))))
