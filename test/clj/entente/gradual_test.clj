@@ -209,6 +209,15 @@
                          (a/<!! (k ::p ::q)))))))
   (is (= 1 @expansions)))
 
+(deftest a-body-may-define-a-record-again
+  (dotimes [_ 2]
+    (is (= 1 ((compiled '(g/session [k (s/end)]
+                           (defrecord Reloaded [field])
+                           (:field (->Reloaded 1)))))))))
+
+(deftest a-huge-range-is-not-counted
+  (is (= :proved (:verdict (g/check [k (s/end)] (first (range 1 Long/MAX_VALUE)))))))
+
 (deftest options
   (s/defsession ::burst [] (s/par (s/-->> Long ::p ::q) (s/-->> Long ::p ::q)))
   (let [burst (fn [opts]

@@ -22,7 +22,7 @@
    [entente.impl.spec.registry :as registry]
    [entente.impl.spec.syntax :as spec-syntax])
   (:import
-   (clojure.lang Var)
+   (clojure.lang RT Var)
    (java.util UUID)))
 
 (set! *warn-on-reflection* true)
@@ -100,6 +100,12 @@
 (defn- place [form]
   {:file (when-not (= "NO_SOURCE_PATH" *file*) *file*)
    :line (or (:line (meta form)) (when (bound? Compiler/LINE) @Compiler/LINE))})
+
+(defmacro ^:private with-own-loader
+  "A class loader that has been asked for a class cannot define it anew, as a defrecord in the code
+  being compiled may need to. So the classes that a body names are looked up through another."
+  [& body]
+  `(with-bindings {Compiler/LOADER (RT/makeClassLoader)} ~@body))
 
 (defn- analysable
   "Expands a session's body. Gives the :expansion, which is a fn form, its lowered code as :chunks
@@ -179,8 +185,9 @@
   [form env run]
   (let [parts (parse form)
         private (gensym "private")
-        {:keys [expansion chunks classes free] :as code} (analysable form env parts private)
-        proof (when (all-known? env parts) (prove-now parts code))
+        {:keys [expansion chunks classes free] :as code} (with-own-loader
+                                                           (analysable form env parts private))
+        proof (when (all-known? env parts) (with-own-loader (prove-now parts code)))
         source (emit/edn-text [chunks classes (some? proof)])
         id (str (UUID/nameUUIDFromBytes (native/utf8 source)))]
     (when (rejects-now? parts proof)
@@ -212,7 +219,9 @@
   (let [[_ fn-name function] (macroexpand-1 (with-meta (cons `defn (rest form)) (meta form)))
         ;; The body may name the function, which is not defined yet.
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
-        expansion (expand/expand {:locals env} function)
-        {:keys [source classes]} (lower/lower-fn expansion (sort-by str (keys env)) (place form))]
+        expansion (with-own-loader (expand/expand {:locals env} function))
+        {:keys [source classes]} (with-own-loader
+                                   (lower/lower-fn expansion (sort-by str (keys env))
+                                                   (place form)))]
     `(do ~(with-meta (list 'def fn-name (instrumented env expansion)) (meta form))
          (expanded/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))
