@@ -41,6 +41,14 @@ pub fn copies(method: &Method, compiler: Compiler) -> FixedBitSet {
     copies
 }
 
+/// Whether the instruction is in a handler that ends as a `finally` does, by a bare rethrow.
+pub fn is_in_handler(method: &Method, index: usize) -> bool {
+    let entries = method.handlers.ones();
+    entries
+        .filter_map(|entry| Block::at(method, entry))
+        .any(|block| block.end.is_some() && block.body.contains(&index))
+}
+
 impl<'a> Block<'a> {
     fn at(method: &'a Method, entry: usize) -> Option<Self> {
         let (code, start) = (&method.instructions, entry + 1);

@@ -46,6 +46,16 @@ pub fn is_cleanup(code: &[u8], offset: usize, compiler: Compiler) -> bool {
     })
 }
 
+/// Whether the instruction at this offset is in a `finally` block, as opposed to a `catch`.
+pub fn is_finally(code: &[u8], offset: usize, compiler: Compiler) -> bool {
+    let Some(method) = Method::decode(code) else {
+        return false;
+    };
+    method.index_of(offset).is_some_and(|index| {
+        finally::is_in_handler(&method, index) || finally::copies(&method, compiler).contains(index)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -69,6 +79,7 @@ mod tests {
             }
             is_cleanup(&code, 20, Compiler::Clojure);
             is_cleanup(&code, 20, Compiler::Javac);
+            is_finally(&code, 20, Compiler::Clojure);
         }
     }
 }

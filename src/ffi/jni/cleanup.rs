@@ -7,7 +7,7 @@ use jni::sys::{jboolean, jint};
 
 use super::guard;
 use super::jvmti::{Frame, Jvmti};
-use crate::bytecode::{Compiler, is_cleanup};
+use crate::bytecode::{Compiler, is_cleanup, is_finally};
 
 /// The `catch` and `finally` blocks of these packages are not the program's own cleanup.
 const IGNORED_PACKAGES: [&[u8]; 5] = [
@@ -18,7 +18,7 @@ const IGNORED_PACKAGES: [&[u8]; 5] = [
     b"Lentente/impl/",
 ];
 
-fn is_in_cleanup(jvmti: &Jvmti, owner: &JObject<'_>, frame: &Frame) -> bool {
+fn is_in_cleanup(jvmti: &Jvmti, owner: &JObject<'_>, frame: &Frame, or_catch: bool) -> bool {
     let (Some(code), Ok(offset)) = (jvmti.bytecode(frame.method), frame.offset.try_into()) else {
         return false;
     };
@@ -27,7 +27,8 @@ fn is_in_cleanup(jvmti: &Jvmti, owner: &JObject<'_>, frame: &Frame) -> bool {
         Some(file) if !file.ends_with(b".java") => Compiler::Clojure,
         _ => Compiler::Javac,
     };
-    is_cleanup(&code, offset, compiler)
+    let test = if or_catch { is_cleanup } else { is_finally };
+    test(&code, offset, compiler)
 }
 
 fn is_ignored(jvmti: &Jvmti, class: &JObject<'_>) -> bool {
@@ -43,6 +44,7 @@ extern "system" fn Java_entente_impl_bridge_Native_cleanupIsAt<'local>(
     name: JString<'local>,
     descriptor: JString<'local>,
     offset: jint,
+    or_catch: jboolean,
 ) -> jboolean {
     guard(env, |env| {
         let Some(jvmti) = Jvmti::get(env) else {
@@ -58,7 +60,9 @@ extern "system" fn Java_entente_impl_bridge_Native_cleanupIsAt<'local>(
         let methods = jvmti.methods(&owner);
         let method = methods.and_then(|all| all.iter().copied().find(is_wanted));
         let offset = offset.into();
-        Ok(method.is_some_and(|method| is_in_cleanup(jvmti, &owner, &Frame { method, offset })))
+        Ok(method.is_some_and(|method| {
+            is_in_cleanup(jvmti, &owner, &Frame { method, offset }, or_catch)
+        }))
     })
 }
 
@@ -81,7 +85,7 @@ extern "system" fn Java_entente_impl_bridge_Native_cleanupIsInside<'local>(
             if env.is_same_object(&owner, &root)? {
                 break;
             }
-            if !is_ignored(jvmti, &owner) && is_in_cleanup(jvmti, &owner, &frame) {
+            if !is_ignored(jvmti, &owner) && is_in_cleanup(jvmti, &owner, &frame, true) {
                 return Ok(true);
             }
             env.delete_local_ref(owner);

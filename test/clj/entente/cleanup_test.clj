@@ -22,7 +22,8 @@
                   (let [^StackWalker$StackFrame frame frame]
                     (when (and (.startsWith (.getClassName frame) prefix)
                                (Cleanup/isAt (.getDeclaringClass frame) (.getMethodName frame)
-                                             (.getDescriptor frame) (.getByteCodeIndex frame)))
+                                             (.getDescriptor frame) (.getByteCodeIndex frame)
+                                             true))
                       (vreset! found true))))))
     @found))
 
@@ -112,7 +113,7 @@
                                            [Long/TYPE "run" "()V" 0]
                                            [(class (int-array 0)) "clone" "()V" -1]
                                            [nil nil nil 0]]]
-    (is (false? (Cleanup/isAt owner method descriptor index)))))
+    (is (false? (Cleanup/isAt owner method descriptor index true)))))
 
 ;; Other threads
 

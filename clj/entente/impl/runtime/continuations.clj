@@ -82,7 +82,7 @@
   failure, so that is passed on to the readers of the channels that the script made."
   [kind {:keys [made closes]} begin]
   (let [result (channel/chan 1)]
-    (process/routine kind nil (advancer begin)
+    (process/routine kind nil nil (advancer begin)
                      (fn [value thrown]
                        (if thrown
                          (end (cons result made) (or closes (constantly nil)) thrown)

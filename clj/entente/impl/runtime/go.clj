@@ -105,7 +105,7 @@
   (let [^AtomicReferenceArray state (machine)
         result (process/result-channel)]
     (.lazySet state bindings-slot (Var/getThreadBindingFrame))
-    (process/routine :go origin
+    (process/routine :go origin result
                      (fn [woken]
                        (when woken
                          (resume-with state woken))
@@ -122,4 +122,6 @@
 (defn origin
   "Where the form that is being expanded starts a process. See entente.impl.runtime.process."
   [form]
-  {:place (place form) :direct? (true? (:direct? (meta (first form))))})
+  {:place (place form)
+   :site (clojure.lang.RT/nextID)
+   :direct? (true? (:direct? (meta (first form))))})

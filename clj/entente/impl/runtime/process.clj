@@ -2,7 +2,8 @@
   "Starts and runs processes: threads, routines (go blocks and their kin) and callbacks.
 
   An `origin` says where a process is started. It is nil, or a map that a macro made: the :place
-  as \"file:line\", and :direct? if that is outside any function, catch or finally of the parent."
+  as \"file:line\", a number for the :site that tells two forms on one line apart, and :direct? if
+  the form is outside any function, catch or finally of the parent."
   (:require
    [clojure.core.async :as async]
    [clojure.core.async.impl.dispatch :as dispatch]
@@ -14,8 +15,9 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- start ^Proc [kind origin]
-  (Proc/start kind (:place origin) (true? (:direct? origin))))
+(defn- start ^Proc [kind origin ^Port result]
+  (Proc/start kind (:place origin) (:site origin) (true? (:direct? origin))
+              (some-> result .channel)))
 
 (defn- needs-printing?
   "A session throws its body's exception, and its own failure. Any other exception is printed as in
@@ -95,7 +97,8 @@
   "Runs f as a process on a thread. Gives its result channel."
   [kind origin workload f]
   (let [result (result-channel)]
-    (run-on-thread (start kind origin) f workload (fn [value _] (deliver-result result value)))
+    (run-on-thread (start kind origin result) f workload
+                   (fn [value _] (deliver-result result value)))
     result))
 
 (def ^:private ^ThreadLocal go-thread-mark
@@ -110,8 +113,8 @@
 
 (defn routine
   "Starts a process that holds no thread while it waits. See `run`."
-  [kind origin advance on-end]
-  (let [process (start kind origin)
+  [kind origin result advance on-end]
+  (let [process (start kind origin result)
         advance (if go-thread-mark (marking-thread advance) advance)]
     (launch process dispatch/run #(run process advance on-end nil))))
 
@@ -142,7 +145,7 @@
   nil)
 
 (defn- start-callback []
-  (start :callback nil))
+  (start :callback nil nil))
 
 (defn put!
   "Puts without waiting. Gives false only if the port was closed already."

@@ -13,13 +13,17 @@ import java.util.Objects;
 public final class Cleanup {
   private Cleanup() {}
 
-  /** Whether a frame from a StackWalker is in cleanup. A native or unknown method is not. */
-  public static boolean isAt(Class<?> owner, String method, String descriptor, int bytecodeIndex) {
+  /**
+   * Whether a frame from a StackWalker is in a finally block, or with {@code orCatch} in any
+   * cleanup. A native or unknown method is not.
+   */
+  public static boolean isAt(
+      Class<?> owner, String method, String descriptor, int bytecodeIndex, boolean orCatch) {
     return owner != null
         && method != null
         && descriptor != null
         && bytecodeIndex >= 0
-        && Native.cleanupIsAt(owner, method, descriptor, bytecodeIndex);
+        && Native.cleanupIsAt(owner, method, descriptor, bytecodeIndex, orCatch);
   }
 
   /**

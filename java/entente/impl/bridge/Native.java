@@ -60,7 +60,8 @@ public final class Native {
 
   // Stack frames
 
-  static native boolean cleanupIsAt(Class<?> owner, String method, String descriptor, int index);
+  static native boolean cleanupIsAt(
+      Class<?> owner, String method, String descriptor, int index, boolean orCatch);
 
   static native boolean cleanupIsInside(Thread thread, Class<?> root);
 

@@ -207,6 +207,23 @@
     (support/await-exit handle)
     (is (= [true :kept] [(a/offer! shared :kept) (a/poll! shared)]))))
 
+(defn- bracket [use release]
+  (try (use) (finally (release))))
+
+(defmacro ^:private go-holding [pool & body]
+  `(a/go (try ~@body (finally (a/<! (a/go (a/>! ~pool :connection)))))))
+
+(deftest a-finally-is-cleanup-even-if-it-looks-like-a-retry
+  (let [pool (a/chan 2)
+        handle (start [k ::anything] nil
+                 (go-holding pool (a/<! (k ::a ::b)))
+                 (bracket #(a/<!! (k ::b ::a))
+                          (fn [] (bracket #(a/>!! pool :connection) (constantly nil)))))]
+    (support/await-waiters handle 2)
+    (fail! handle)
+    (support/await-exit handle)
+    (is (= [:connection :connection] [(a/poll! pool) (a/poll! pool)]))))
+
 (deftest a-result-reaches-the-process-that-will-give-it-back
   (in-thread-and-go
     (let [pool (doto (a/chan 1) (a/>!! :connection))

@@ -44,6 +44,8 @@ public final class Channel {
   /** Only the process whose result it holds puts on it. */
   private boolean holdsResult;
 
+  private volatile boolean resultIsLost;
+
   private boolean closed;
   private boolean used;
   private boolean enrolled;
@@ -170,6 +172,16 @@ public final class Channel {
 
   public boolean holdsResult() {
     return holdsResult;
+  }
+
+  /** The process whose result it holds has thrown. */
+  public void noteLostResult() {
+    resultIsLost = true;
+  }
+
+  /** True if a nil from it is the value that a process returned. */
+  public boolean holdsReturnedValue() {
+    return holdsResult && !resultIsLost;
   }
 
   /** Has the task run whenever a put waits, from now until someone offers a take. */

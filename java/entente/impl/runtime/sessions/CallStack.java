@@ -101,7 +101,7 @@ final class CallStack {
     return startsService;
   }
 
-  /** A catch that calls its own function again is a retry, so only the innermost call counts. */
+  /** A catch that calls its own function again is a retry, so only a finally counts there. */
   boolean isInCleanup() {
     Set<List<?>> calledAgain = new HashSet<>();
     for (CallStack stack = this; stack != null; stack = stack.parent) {
@@ -109,8 +109,8 @@ final class CallStack {
         Class<?> owner = frame.getDeclaringClass();
         String method = frame.getMethodName();
         String descriptor = frame.getDescriptor();
-        if (calledAgain.add(List.of(owner, method, descriptor))
-            && Cleanup.isAt(owner, method, descriptor, frame.getByteCodeIndex())) {
+        boolean countsCatch = calledAgain.add(List.of(owner, method, descriptor));
+        if (Cleanup.isAt(owner, method, descriptor, frame.getByteCodeIndex(), countsCatch)) {
           return true;
         }
       }

@@ -110,7 +110,7 @@ public final class Operation implements Party {
   private void meetEarlierFailure() {
     if (process.isProtected()) {
       spared = true;
-    } else if (!lingers()) {
+    } else if (!process.isReprieved() && !lingers()) {
       noteReaderGone();
       process.meetFailure();
       cancelled = true;
@@ -168,7 +168,7 @@ public final class Operation implements Party {
       if (session != null && session.isStopped() && !spared) {
         if (process.isProtected()) {
           spared = true;
-        } else if (!lingers() && cancel()) {
+        } else if (!process.isReprieved() && !lingers() && cancel()) {
           break;
         }
       }
@@ -217,7 +217,8 @@ public final class Operation implements Party {
   /** The result after a wait. */
   public Object result() {
     if (cancelled) {
-      process.meetFailure();
+      // Cleanup is cancelled only if nothing is left to wake it, and the rest of it must still run.
+      process.meetFailureUnlessProtected();
       return value;
     }
     return checked(chosenPort instanceof Port ? ((Port) chosenPort).channel() : null, value);
@@ -249,7 +250,7 @@ public final class Operation implements Party {
       LockSupport.unpark(blocked);
     } else if (spared || process.isCleaningUp()) {
       spared = true;
-    } else if (!lingers()) {
+    } else if (!process.isReprieved() && !lingers()) {
       cancel();
     }
   }
@@ -265,6 +266,7 @@ public final class Operation implements Party {
     }
     spared = true;
     Clock.brieflyAfter(LINGER_MILLISECONDS, this::cancel);
+    process.awaitResult(channel);
     return true;
   }
 
@@ -390,19 +392,22 @@ public final class Operation implements Party {
   /** Gives the result, or throws the failure behind it. A port that is not ours has no channel. */
   public Object checked(Channel channel, Object result) {
     if (result == null || result == Boolean.FALSE && kind != Kind.TAKE) {
-      throwIfClosedByFailure(channel == null ? null : (ScopeGate) channel.gate());
+      throwIfClosedByFailure(channel);
     }
     return result;
   }
 
   /** A channel that reads as closed may have been stopped, or closed by a process that was. */
-  private void throwIfClosedByFailure(ScopeGate gate) {
+  private void throwIfClosedByFailure(Channel channel) {
+    ScopeGate gate = channel == null ? null : (ScopeGate) channel.gate();
     Scope failed = gate != null && gate.isStopped() ? gate.scope : null;
     if (failed != null && session != null && session != failed && session.isWithin(failed)) {
       failed.processes().forEach(Proc::failNested);
     }
     if (session != null && session.isStopped()) {
-      process.meetFailureUnlessProtected();
+      if (failed != null || mayBeCutShort(channel) || !process.isReprieved()) {
+        process.meetFailureUnlessProtected();
+      }
     } else if (failed != null && style != Style.TOLERANT) {
       if (refused) {
         throw failed.failure();
@@ -410,6 +415,14 @@ public final class Operation implements Party {
         Context.current().throwUnlessSpinning(failed.failure());
       }
     }
+  }
+
+  /** True if this unlinked channel may read as closed only because its writer was stopped. */
+  private boolean mayBeCutShort(Channel channel) {
+    return channel != null
+        && style != Style.IMMEDIATE
+        && !channel.holdsReturnedValue()
+        && !process.mayBeToldToFinish();
   }
 
   @Override

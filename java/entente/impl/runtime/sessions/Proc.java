@@ -2,6 +2,8 @@ package entente.impl.runtime.sessions;
 
 import clojure.lang.IFn;
 import clojure.lang.Keyword;
+import entente.impl.runtime.channels.Channel;
+import java.util.Objects;
 
 /** A process: a session's body, a thread, a go block, a combinator or a pending callback. */
 public final class Proc {
@@ -21,6 +23,9 @@ public final class Proc {
 
   /** Its session may end without it while it waits on unlinked channels. */
   final boolean mayBeLeft;
+
+  /** The channel that gets its value, or null. */
+  Channel result;
 
   volatile Operation waiting;
 
@@ -51,6 +56,15 @@ public final class Proc {
   /** Where it runs {@link #nested} from. */
   private CallStack nestedFrom;
 
+  /** Tells its starting form from others on the same line. */
+  private Object site;
+
+  /** Its parent's, or null. */
+  private Reprieve reprieve;
+
+  /** Null until it starts a process. */
+  private volatile Reprieve childrensReprieve;
+
   private volatile boolean startedByCleanup;
   private int generationsSinceFailure;
   private boolean interrupted;
@@ -80,8 +94,10 @@ public final class Proc {
    * shared service. If the session has failed, this throws, except in cleanup.
    *
    * @param direct the caller is known not to be inside any function, catch or finally
+   * @param result the channel that will get its value, or null
    */
-  public static Proc start(Keyword kind, String place, boolean direct) {
+  public static Proc start(
+      Keyword kind, String place, Object site, boolean direct, Channel result) {
     Context context = Context.current();
     Scope session = context.session();
     if (session == null) {
@@ -94,9 +110,18 @@ public final class Proc {
       return new Proc(null, kind, place);
     }
     Proc child = new Proc(session, kind, place);
-    child.generationsSinceFailure = session.isStopped() ? parent.generationsSinceFailure + 1 : 0;
+    child.site = site;
+    child.result = result;
+    if (kind != CALLBACK) {
+      if (parent.childrensReprieve == null) {
+        parent.childrensReprieve = new Reprieve();
+      }
+      child.reprieve = parent.childrensReprieve;
+    }
+    boolean stopped = session.isStopped() && !parent.isReprieved();
+    child.generationsSinceFailure = stopped ? parent.generationsSinceFailure + 1 : 0;
     // Cleanup that starts its own process again, or keeps starting others, is a restart.
-    if (place != null && place.equals(parent.place)) {
+    if (place != null && place.equals(parent.place) && Objects.equals(site, parent.site)) {
       child.origin = parent.origin;
       child.startedByCleanup = parent.startedByCleanup;
     } else {
@@ -107,7 +132,7 @@ public final class Proc {
       throw session.failure();
     }
     // A callback's operation has been offered already, so it is too late to throw.
-    if (session.isStopped() && kind != CALLBACK && !child.isCleaningUp()) {
+    if (stopped && kind != CALLBACK && !child.isCleaningUp()) {
       parent.meetFailure();
     }
     return child.register();
@@ -216,6 +241,29 @@ public final class Proc {
     return startedByCleanup || inCleanupOfGoBlock;
   }
 
+  /** True if its session's failure waits for its parent to end. See {@link Reprieve}. */
+  boolean isReprieved() {
+    return reprieve != null && !session.reprievesAreOver && reprieve.covers(this);
+  }
+
+  /** True if a closed channel may be its parent's way of telling it to finish. */
+  boolean mayBeToldToFinish() {
+    return reprieve != null && reprieve.parentHasClosed();
+  }
+
+  void awaitResult(Channel awaited) {
+    if (childrensReprieve != null) {
+      childrensReprieve.exclude(awaited);
+    }
+  }
+
+  void abortWait() {
+    Operation operation = waiting;
+    if (operation != null) {
+      operation.abort();
+    }
+  }
+
   private CallStack stack() {
     return CallStack.here(session.bodyClass(), origin);
   }
@@ -256,6 +304,9 @@ public final class Proc {
   public void crash(Throwable cause) {
     long now = System.nanoTime();
     long thrownAt = mayBeUnwinding(now, now) ? firstCloseAt : now;
+    if (result != null) {
+      result.noteLostResult();
+    }
     boolean inSession = session != null && !session.hasEnded();
     if (inSession) {
       session.crash(this, cause, thrownAt);
@@ -277,6 +328,9 @@ public final class Proc {
     if (session != null) {
       session.remove(this);
     }
+    if (childrensReprieve != null) {
+      childrensReprieve.end();
+    }
   }
 
   void noteClose() {
@@ -287,6 +341,9 @@ public final class Proc {
       }
       lastCloseAt = now;
       closing = true;
+      if (childrensReprieve != null) {
+        childrensReprieve.noteClose();
+      }
     }
   }
 

@@ -9,6 +9,7 @@ import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
@@ -52,6 +53,11 @@ public final class Scope {
     void release();
   }
 
+  private enum Finish {
+    END,
+    STOP
+  }
+
   private static final int SECONDS_BEFORE_LOG = 4;
 
   public final ActiveChannels channels = new ActiveChannels();
@@ -69,9 +75,12 @@ public final class Scope {
   /** Null without the :n option. */
   final Headcount headcount;
 
+  /** From now on, a failure stops a process even if its parent has not ended. */
+  volatile boolean reprievesAreOver;
+
   private final Standstill standstill = new Standstill(this);
   private final FirstFailure first = new FirstFailure();
-  private final AtomicBoolean finished = new AtomicBoolean();
+  private final AtomicReference<Finish> finish = new AtomicReference<>();
   private final AtomicBoolean loggedStuck = new AtomicBoolean();
   private final ReentrantLock reporting = new ReentrantLock();
 
@@ -207,7 +216,9 @@ public final class Scope {
 
   /** Stops the scope, in any mode, and wakes all who wait. The caller holds no lock. */
   public void fail(ExceptionInfo failure) {
-    if (!ended) {
+    // A timeout may come just as the session ends, and only one of the two may count.
+    claimFinish(Finish.STOP);
+    if (finish.get() == Finish.STOP) {
       stop(failure, System.nanoTime());
       wakeEveryone();
     }
@@ -286,7 +297,7 @@ public final class Scope {
     }
     if (mode == Mode.ENFORCE || !bodyDone) {
       fail(failure);
-    } else if (claimFinish()) {
+    } else if (claimFinish(Finish.END)) {
       abandoned = true;
       owner.report(failure);
       completeEnd();
@@ -335,13 +346,13 @@ public final class Scope {
   }
 
   void end() {
-    if (!stopped && claimFinish()) {
+    if (!stopped && claimFinish(Finish.END)) {
       completeEnd();
     }
   }
 
-  private boolean claimFinish() {
-    if (finished.getAndSet(true)) {
+  private boolean claimFinish(Finish how) {
+    if (!finish.compareAndSet(null, how)) {
       return false;
     }
     owner.finished();
@@ -358,7 +369,7 @@ public final class Scope {
       Failures.claimReport(failure);
     }
     first.offer(failure, time);
-    claimFinish();
+    claimFinish(Finish.STOP);
     stopped = true;
   }
 

@@ -1,6 +1,7 @@
 package entente.impl.runtime.sessions;
 
 import entente.impl.bridge.Cleanup;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
@@ -24,6 +25,9 @@ final class Shutdown {
   /** Cleanup that has waited this long, with no process left to wake it, will wait for ever. */
   private static final int ROUNDS_FOR_DEADLOCK = 4;
 
+  /** The longest that children are kept for their parents' cleanup. */
+  private static final int ROUNDS_OF_REPRIEVE = 16;
+
   private static final int QUICK_ROUNDS = 20;
   private static final int SLOW_ROUND_MILLISECONDS = 5000;
   private static final long WITHDRAWAL_NANOS = TimeUnit.SECONDS.toNanos(1);
@@ -31,6 +35,8 @@ final class Shutdown {
   private final Scope scope;
   private int round;
   private int roundsDeadlocked;
+  private int roundsStill;
+  private Object[] lastWaits;
 
   private Shutdown(Scope scope) {
     this.scope = scope;
@@ -38,12 +44,7 @@ final class Shutdown {
 
   static void begin(Scope scope) {
     List<Proc> processes = scope.hasEnded() ? List.of() : scope.processes();
-    for (Proc process : processes) {
-      Operation operation = process.waiting;
-      if (operation != null) {
-        operation.abort();
-      }
-    }
+    processes.forEach(Proc::abortWait);
     Context context = Context.current();
     scope.channels.channels().forEach(channel -> channel.releaseWaiters(context));
     processes.forEach(Proc::failNested);
@@ -72,7 +73,11 @@ final class Shutdown {
     List<Proc> processes = scope.hasEnded() ? List.of() : scope.processes();
     boolean deadlocked =
         !processes.isEmpty() && ProcessTable.noneUnblocked(scope.processes.counts());
-    roundsDeadlocked = deadlocked ? roundsDeadlocked + 1 : 0;
+    roundsDeadlocked = deadlocked && scope.reprievesAreOver ? roundsDeadlocked + 1 : 0;
+    if (!scope.reprievesAreOver && !needsReprieves(processes)) {
+      scope.reprievesAreOver = true;
+      Clock.now(() -> scope.processes().forEach(Proc::abortWait));
+    }
     boolean holdsThread = false;
     for (Proc process : processes) {
       Context runner = process.runner;
@@ -81,7 +86,7 @@ final class Shutdown {
       if (operation != null && roundsDeadlocked >= ROUNDS_FOR_DEADLOCK) {
         Clock.now(operation::cancel);
       } else if (runner != null && process.nested == null) {
-        boolean freed = operation == null && free(process, runner);
+        boolean freed = operation == null && !process.isReprieved() && free(process, runner);
         if (isOverdue(process, freed)) {
           Clock.now(() -> scope.reportStuck(process));
         }
@@ -91,6 +96,24 @@ final class Shutdown {
       int pause = round < QUICK_ROUNDS ? ROUND_MILLISECONDS : SLOW_ROUND_MILLISECONDS;
       Clock.brieflyAfter(pause, this::look);
     }
+  }
+
+  /** Children are kept while there is cleanup that they may serve, and while anything moves. */
+  private boolean needsReprieves(List<Proc> processes) {
+    Object[] waits = processes.stream().map(process -> process.waiting).toArray();
+    boolean still = Arrays.equals(waits, lastWaits) && !Arrays.asList(waits).contains(null);
+    roundsStill = still ? roundsStill + 1 : 0;
+    lastWaits = waits;
+    // A parent that is interrupted in the first round reaches its cleanup only after that.
+    return round == 1
+        || round < ROUNDS_OF_REPRIEVE
+            && roundsStill < ROUNDS_FOR_DEADLOCK
+            && processes.stream().anyMatch(Shutdown::isInCleanup);
+  }
+
+  private static boolean isInCleanup(Proc process) {
+    Thread thread = process.thread();
+    return process.isCleaningUp() || thread != null && Cleanup.isInside(thread, ProcessRoot.class);
   }
 
   /** The body's caller is kept waiting, so that is logged sooner than a worker's thread is. */
