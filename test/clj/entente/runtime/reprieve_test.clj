@@ -61,11 +61,25 @@
   (let [pool (a/chan 1)
         shared (a/chan)]
     (-> (start [k ::anything] nil
-          (let [worker (a/go (a/<! shared))]
+          (let [worker (a/go (a/alts! [shared (a/chan)]))]
             (try (a/<!! (k ::a ::b))
                  (finally (a/<!! worker) (a/>!! pool :connection)))))
         (fail-once-waiting! 2))
     (is (= [:connection nil] [(a/poll! pool) (a/offer! shared :job)]))))
+
+(deftest a-child-takes-no-more-shared-work-during-its-parents-cleanup
+  (let [jobs (a/chan)
+        closed (promise)
+        offered (promise)
+        handle (start [k ::anything] nil
+                 (a/go (a/>! (k ::a ::b) (a/<! jobs)))
+                 (try (a/<!! (k ::b ::a))
+                      (finally @closed (deliver offered (a/offer! jobs :job)))))]
+    (support/await-waiters handle 2)
+    (.close handle)
+    (deliver closed true)
+    (is (nil? @offered))
+    (support/await-exit handle)))
 
 (deftest a-child-does-not-take-a-stream-that-the-failure-cut-for-complete
   (let [seen (a/chan 1)]

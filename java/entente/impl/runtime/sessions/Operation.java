@@ -110,7 +110,7 @@ public final class Operation implements Party {
   private void meetEarlierFailure() {
     if (process.isProtected()) {
       spared = true;
-    } else if (!process.isReprieved() && !lingers()) {
+    } else if (!isReprieved() && !lingers()) {
       noteReaderGone();
       process.meetFailure();
       cancelled = true;
@@ -168,7 +168,7 @@ public final class Operation implements Party {
       if (session != null && session.isStopped() && !spared) {
         if (process.isProtected()) {
           spared = true;
-        } else if (!process.isReprieved() && !lingers() && cancel()) {
+        } else if (!isReprieved() && !lingers() && cancel()) {
           break;
         }
       }
@@ -250,9 +250,24 @@ public final class Operation implements Party {
       LockSupport.unpark(blocked);
     } else if (spared || process.isCleaningUp()) {
       spared = true;
-    } else if (!process.isReprieved() && !lingers()) {
+    } else if (!isReprieved() && !lingers()) {
       cancel();
     }
+  }
+
+  private boolean isReprieved() {
+    return process.isReprieved() && !waitsOnlyForSharedWork();
+  }
+
+  /** Cleanup cannot signal to such a take, and a message that it got would be lost with it. */
+  private boolean waitsOnlyForSharedWork() {
+    return kind != Kind.PUT
+        && ports().stream().noneMatch(port -> port instanceof List || ownChannel(port) != null)
+        && !(ports().size() == 1 && session.owner().anyTimeout(List.of(this)));
+  }
+
+  private List<?> ports() {
+    return kind == Kind.ALTS ? (List<?>) target : Collections.singletonList(target);
   }
 
   /**
@@ -272,7 +287,7 @@ public final class Operation implements Party {
 
   private void noteReaderGone() {
     if (kind != Kind.PUT && !session.hasServices()) {
-      for (Object port : kind == Kind.ALTS ? (List<?>) target : Collections.singleton(target)) {
+      for (Object port : ports()) {
         Channel channel = ownChannel(port);
         if (channel != null && channel.link() == null) {
           Orphans.watch(channel);
@@ -299,7 +314,7 @@ public final class Operation implements Party {
     }
     cancelled = true;
     noteReaderGone();
-    Object first = kind == Kind.ALTS ? ((List<?>) target).get(0) : target;
+    Object first = ports().get(0);
     boolean isPut = kind == Kind.PUT || first instanceof List;
     complete(first instanceof List ? ((List<?>) first).get(0) : first, isPut ? false : null);
     return true;
