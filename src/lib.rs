@@ -11,6 +11,7 @@
 //! | [`lts`] | Builds, compares and writes out a protocol's whole state machine |
 //! | [`lint`] | Checks properties of such a machine |
 //! | [`check`] | Proves that a program keeps its protocols |
+//! | `evaluate` | Turns Clojure code into such a program |
 //! | [`ffi`] | Offers all this to the JVM and to C |
 
 #![deny(unsafe_code)]
@@ -18,6 +19,7 @@
 mod bytecode;
 pub mod check;
 mod error;
+mod evaluate;
 #[allow(unsafe_code)]
 pub mod ffi;
 pub mod json;

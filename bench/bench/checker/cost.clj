@@ -34,8 +34,8 @@
   "The cost of checking `program`, after warming up on a small part of it."
   [automata program]
   (dotimes [_ 20]
-    (checker/explore automata (assoc program :budget 100) nil))
-  (of-call #(let [{:keys [complete findings states]} (checker/explore automata program nil)]
+    (checker/explore automata (assoc program :budget 100)))
+  (of-call #(let [{:keys [complete findings states]} (checker/explore automata program)]
               {:states states
                :complete? complete
                :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))})))

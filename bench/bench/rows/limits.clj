@@ -36,8 +36,7 @@
                   (Native/protocolListAddJson protocols (byte-array (* 257 1024 1024))))
    "checker states" #(checker/explore []
                                       {:version 1 :session false :main 0 :states [{:op :end}]
-                                       :budget 100000001}
-                                      nil)
+                                       :budget 100000001})
    "lint states" #(lint/lint (s/loop again [i 0] message (s/recur again (inc i))))})
 
 (defn refusal [excess]

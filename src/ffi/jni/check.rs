@@ -11,7 +11,7 @@ use crate::check::Checker;
 use crate::protocol::Protocol;
 
 /// The protocols of a check, gathered one call at a time.
-type Protocols = Vec<Arc<Protocol>>;
+pub(super) type Protocols = Vec<Arc<Protocol>>;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_protocolListNew(
@@ -68,24 +68,10 @@ extern "system" fn Java_entente_impl_bridge_Native_checkerAdvance<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut checker: Handle<Checker>,
-    answers: JByteArray<'local>,
 ) -> JByteArray<'local> {
     guard(env, |env| {
         // SAFETY: one thread uses the checker.
         let checker = unsafe { checker.get_mut() }?;
-        checker.answer(read_json(env, &answers)?)?;
         write_json(env, &checker.advance()?)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_bridge_Native_checkerProgram<'local>(
-    env: EnvUnowned<'local>,
-    _: JClass<'local>,
-    mut checker: Handle<Checker>,
-) -> JByteArray<'local> {
-    guard(env, |env| {
-        // SAFETY: one thread uses the checker.
-        write_json(env, unsafe { checker.get_mut() }?.program())
     })
 }

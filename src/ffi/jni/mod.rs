@@ -5,6 +5,7 @@
 
 mod check;
 mod cleanup;
+mod evaluate;
 mod graph;
 mod handle;
 mod jvmti;

@@ -51,7 +51,7 @@
 
 (defn- run-case [{:strs [clojure program report steps]}]
   (let [protocol (automaton/automaton (evaluate clojure))
-        result (when program (checker/explore [protocol] program nil))
+        result (when program (checker/explore [protocol] program))
         m (monitor/start protocol (first (:residuals result)))]
     (when program
       (is (= report (summary result))))

@@ -5,7 +5,7 @@
    [demo]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.impl.frontend.analysis.precision :as precision]
+   [entente.impl.frontend.analysis :as analysis]
    [entente.spec :as s]
    [entente.test :refer [no-findings? proved?]]
    [relay :as r]
@@ -44,8 +44,8 @@
   "How many times `f` runs the analysis."
   [f]
   (let [runs (atom 0)
-        analyse precision/analyse]
-    (with-redefs [precision/analyse #(do (swap! runs inc) (analyse %))]
+        analyse analysis/analyse]
+    (with-redefs [analysis/analyse #(do (swap! runs inc) (analyse %))]
       (f))
     @runs))
 

@@ -8,6 +8,7 @@
    [entente.impl.spec.role :as role])
   (:import
    (clojure.lang Var)
+   (entente.impl.frontend Source)
    (java.util Collections Map WeakHashMap)))
 
 (set! *warn-on-reflection* true)
@@ -29,12 +30,12 @@
   (Collections/synchronizedMap (WeakHashMap.)))
 
 (defn followable!
-  "Keeps the lowered code of the function that `g/defn` has just put in the var `defined`."
+  "Keeps the code of the function that `g/defn` has just put in the var `defined`."
   [^Var defined chunks classes]
-  (.put sources (.getRawRoot defined) [chunks classes])
+  (.put sources (.getRawRoot defined) (delay (Source. chunks classes nil)))
   defined)
 
 (defn source-of
-  "The [chunks classes] of a function that `g/defn` made, or nil."
+  "The Source of a function that `g/defn` made, or nil."
   [f]
-  (.get sources f))
+  (force (.get sources f)))

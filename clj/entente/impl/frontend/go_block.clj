@@ -3,7 +3,7 @@
   entente.impl.runtime.go runs as a process."
   (:require
    [clojure.core.async :as async]
-   [entente.impl.frontend.analysis.expand :as expand]
+   [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.go :as go])
   (:import

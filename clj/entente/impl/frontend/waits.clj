@@ -6,7 +6,7 @@
   keeps to itself, because the session can then tell when no one is left to end that wait."
   (:require
    [clojure.core.async :as async]
-   [entente.impl.frontend.analysis.expand :as expand]
+   [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.instrument :as instrument :refer [call-of? like parts]]
    [entente.impl.runtime.operation :as operation])
   (:import

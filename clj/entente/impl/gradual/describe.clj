@@ -3,8 +3,7 @@
 
   For example, a place becomes \"relay.clj:43\", and an unknown number \"some Long\"."
   (:require
-   [clojure.string :as str]
-   [entente.impl.frontend.analysis.value :as v]))
+   [clojure.string :as str]))
 
 (set! *warn-on-reflection* true)
 
@@ -16,30 +15,41 @@
 (defn channel [made-at]
   (str "the channel of " (place made-at)))
 
-(defn- unknown [{:keys [types]}]
-  (let [classes (into (sorted-set) (keep #(when (class? %) (.getSimpleName ^Class %))) types)]
+(defn- simple-name [^Class c]
+  (.getSimpleName c))
+
+(defn- unknown [types]
+  (let [classes (into (sorted-set) (comp (filter class?) (map simple-name)) types)]
     (if (classes "Object") "unknown" (str "some " (str/join " or " classes)))))
+
+(defn- scalar [x]
+  (let [text (pr-str x)]
+    (if (< 40 (count text)) (str (subs text 0 40) "…") text)))
 
 (defn- items [open texts close]
   (str open (str/join " " (take 6 texts)) (when (seq (drop 6 texts)) " …") close))
 
 (defn value
-  ([x] (value x 3))
-  ([x depth]
-   (let [inner #(value % (dec (long depth)))]
-     (case (v/kind x)
-       :unknown (if (:entries x) (str/replace (inner (:entries x)) #"}$" " …}") (unknown x))
-       :chan "channel"
+  "Words a value from its description. Descriptions.java has the format."
+  ([description] (value description 3))
+  ([description depth]
+   (let [[tag & content] (if (vector? description) description [:constant description])
+         inner #(value % (dec (long depth)))
+         entries #(for [[k part] (partition 2 %)] (str (inner k) " " (inner part)))]
+     (case tag
+       (:constant :integer) (scalar (first content))
+       :unknown (let [[types _ _ known] content]
+                  (if (and (seq known) (pos? (long depth)))
+                    (items "{" (entries known) " …}")
+                    (unknown types)))
+       :channel "channel"
        :session "k"
-       (:closure :fn) "fn"
-       (:lazy :box) "object"
-       (cond
-         (not (coll? x))
-         (let [text (pr-str x)] (if (< 40 (count text)) (str (subs text 0 40) "…") text))
-         (zero? (long depth)) "…"
-         (map? x) (items (str (when (record? x) (str "#" (.getSimpleName (class x)))) "{")
-                         (map (fn [[k part]] (str (inner k) " " (inner part))) x)
-                         "}")
-         (set? x) (items "#{" (map inner x) "}")
-         (vector? x) (items "[" (map inner x) "]")
-         :else (items "(" (map inner x) ")"))))))
+       :function "fn"
+       :object "object"
+       (case (when (pos? (long depth)) tag)
+         nil "…"
+         (:array-map :hash-map) (items "{" (entries content) "}")
+         :record (items (str "#" (simple-name (first content)) "{") (entries (drop 2 content)) "}")
+         :set (items "#{" (map inner content) "}")
+         (:entry :subvector :vector) (items "[" (map inner content) "]")
+         (items "(" (map inner content) ")"))))))

@@ -12,31 +12,34 @@
   entente.impl.gradual.runtime keeps proofs, and tests the last three on each entry."
   (:require
    [entente.impl.frontend.analysis :as analysis]
-   [entente.impl.frontend.analysis.channels :as channels]
-   [entente.impl.frontend.analysis.globals :as globals]
-   [entente.impl.frontend.analysis.types :as t]
-   [entente.impl.frontend.analysis.value :as v]
-   [entente.impl.gradual.explain :as explain]
+   [entente.impl.frontend.globals :as globals]
+   [entente.impl.frontend.requests :as requests]
    [entente.impl.gradual.report :as report]
    [entente.impl.runtime.log :as log]
    [entente.impl.runtime.session :as session]
-   [entente.impl.support.wording :as wording]))
+   [entente.impl.support.lazy :as lazy]
+   [entente.impl.support.wording :as wording])
+  (:import
+   (entente.impl.frontend Descriptions Source)))
 
 (set! *warn-on-reflection* true)
 
-(defn- abstract-locals
-  "The abstract values of the `captured` locals, or unknown ones if `captured` is nil. If
-  `by-class?`, only the class of a local is kept, unless the protocol is made from that local."
-  [group captured by-class?]
-  (if captured
+(defn- holds-function? [description]
+  (and (vector? description)
+       (or (#{:code :function :helper} (first description)) (some holds-function? description))))
+
+(defn- describe-locals
+  "The descriptions of the `captured` locals, or nil if `captured` is nil. If `by-class?`, only the
+  class of a local is kept, unless it holds a known function or the protocol is made from it."
+  [^Source source captured by-class?]
+  (when captured
     (mapv (fn [value in-protocol?]
-            (let [known (v/summary value globals/function-value)]
-              (if (and by-class? (not in-protocol?) (t/plain? known))
-                (v/unknown (t/types known))
+            (let [known (globals/describe value)]
+              (if (and by-class? (not in-protocol?) (not (holds-function? known)))
+                (Descriptions/byClass value)
                 known)))
           captured
-          (:in-protocol (:unit group)))
-    (mapv (constantly v/anything) (:captures group))))
+          (.inProtocol source))))
 
 (defn- analyse
   "Analyses a job, and takes care over a rejection that may rest on what a var holds.
@@ -74,26 +77,23 @@
         (fallback (str "The checker failed, so nothing is proved. This is a bug in Entente: " thrown
                        ", at " (first (.getStackTrace thrown))))))))
 
-(defn- place-of [group]
-  (select-keys (:unit group) [:file :line]))
-
 (defn check
   "The report of `g/check`."
   [chunks classes automata opts captured]
   (session/check-options! opts)
-  (let [group (globals/load-text chunks classes)]
-    (or-else #(report/report (analyse {:group group
-                                       :captured (abstract-locals group captured false)
+  (let [source (Source. chunks classes nil)]
+    (or-else #(report/report (analyse {:source source
+                                       :captured (describe-locals source captured false)
                                        :automata automata
                                        :opts opts
                                        :session? (boolean (seq automata))
                                        :follow-plain? (if (seq automata) true :all)}))
-             #(report/failed (place-of group) automata %))))
+             #(report/failed (.place source) automata %))))
 
-(defn- protocol-config [{:keys [checked links channels] :as analysed} index automaton]
+(defn- protocol-config [{:keys [checked links] :as analysed} index automaton]
   (let [elide? (report/elided? analysed index)
-        escaped (set (for [id (:escaped-channels analysed)
-                           :let [{:keys [protocol from to]} (some-> (:link (channels id)) links)]
+        escaped (set (for [id (:escaped-links analysed)
+                           :let [{:keys [protocol from to]} (links id)]
                            :when (= index protocol)]
                        [from to]))]
     {:automaton automaton
@@ -107,7 +107,7 @@
 
 (defn- fits
   "Gives a function of options and locals. It tells whether a proof made for `job` serves them too."
-  [{:keys [group automata opts captured]} buffers given by-class?]
+  [{:keys [source automata opts captured]} buffers given by-class?]
   (let [{:keys [budget elide]} opts
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
     (fn [other locals]
@@ -117,11 +117,10 @@
            (if (fn? (:buffer other))
              (and (= ::by-pair buffer)
                   (every? (fn [[[index from to] shape]]
-                            (let [spec (session/buffer-spec (automata index) other from to)]
-                              (= shape (channels/buffer-shape spec))))
+                            (= shape (requests/buffer-shape (automata index) other from to)))
                           buffers))
              (= buffer (:buffer other)))
-           (or (empty? given) (v/same? captured (abstract-locals group locals by-class?)))))))
+           (or (empty? given) (= captured (describe-locals source locals by-class?)))))))
 
 (defn- elides? [{:keys [job] :as analysed}]
   (some #(report/elided? analysed %) (range (count (:automata job)))))
@@ -132,8 +131,8 @@
   [{:keys [actors] :as analysed}]
   (when (elides? analysed)
     (into #{}
-          (map (fn [{:keys [file line] :as origin}]
-                 (when ('#{go io-thread thread} (some-> origin :args first :const :simple-name))
+          (map (fn [{:keys [block? file line]}]
+                 (when block?
                    (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
           actors)))
 
@@ -146,17 +145,19 @@
     (delay (let [permissive (analysis/analyse (assoc job :permissive? true))]
              (and (:complete (:checked permissive)) (every? known (places permissive)))))))
 
+(def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))
+
 (defn- rejection [summary analysed]
-  (let [text (explain/rejection summary)
+  (let [text (@rejection-text summary)
         marked-static? (some #(and (= :static (:mark %)) (= :rejected (:status %)))
                              (:actions summary))]
     {:rejection #(ex-info text {:reason :entente/rejected :report summary})
      :marked-static? marked-static?
      :rests-on-vars? (:rests-on-vars? analysed)}))
 
-(defn- prove [group automata opts captured by-class?]
-  (let [job {:group group
-             :captured (abstract-locals group captured by-class?)
+(defn- prove [source automata opts captured by-class?]
+  (let [job {:source source
+             :captured (describe-locals source captured by-class?)
              :automata automata
              :opts opts
              :session? true}
@@ -171,7 +172,7 @@
                        :closed? closed?
                        :vars (when (elides? analysed) (vec (:vars analysed)))
                        :private-after-faults (private-after-faults job analysed)
-                       :private (when-not closed? (:private-makers analysed))
+                       :private (when-not closed? (set (:private-makers analysed)))
                        :awaited (awaited-places analysed)
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected verdict)
@@ -179,11 +180,11 @@
 
 (defn- no-proof
   "Leaves everything to run time."
-  [group automata message]
-  (log/warn! :checker (str message (wording/at (place-of group))))
+  [^Source source automata message]
+  (log/warn! :checker (str message (wording/at (.place source))))
   {:automata automata
    :fits? (constantly true)
-   :config (session/prepare {:place (place-of group)
+   :config (session/prepare {:place (.place source)
                              :protocols (mapv #(hash-map :automaton %) automata)})})
 
 (def ^:private exact-proofs
@@ -195,10 +196,10 @@
   "Makes a proof for the session form with this code. `earlier` is how many proofs the form has."
   [chunks classes automata opts captured earlier]
   (session/check-options! opts)
-  (let [group (globals/load-text chunks classes)
+  (let [source (Source. chunks classes nil)
         by-class? (and (seq captured) (<= (long exact-proofs) (long earlier)))]
-    (or-else #(let [by-class (when by-class? (prove group automata opts captured true))]
+    (or-else #(let [by-class (when by-class? (prove source automata opts captured true))]
                 (if (and by-class (not (:rejection by-class)))
                   by-class
-                  (prove group automata opts captured false)))
-             #(no-proof group automata %))))
+                  (prove source automata opts captured false)))
+             #(no-proof source automata %))))

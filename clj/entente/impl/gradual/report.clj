@@ -4,8 +4,11 @@
   The checker's ids become places, roles and payloads. The marks g/static and g/dynamic are applied
   here too: they decide whether an operation that is not proved is cast or rejected."
   (:require
+   [entente.impl.bridge.native :as native]
    [entente.impl.gradual.describe :as describe]
-   [entente.impl.spec.automaton :as automaton]))
+   [entente.impl.spec.automaton :as automaton])
+  (:import
+   (entente.impl.frontend Source)))
 
 (set! *warn-on-reflection* true)
 
@@ -27,7 +30,7 @@
                                       [:put :take :site])))}
       payload (assoc :payload (describe/value (payloads payload)))
       (and channel (not link))
-      (assoc :channel (describe/channel (place (:site (channels channel))))))))
+      (assoc :channel (describe/channel (place (channels channel)))))))
 
 (defn- trace [analysed steps]
   (mapv #(event analysed %) steps))
@@ -121,9 +124,9 @@
 
 (defn- model
   "What `entente.calculus` needs to show the program."
-  [{:keys [checked job sites payloads]}]
-  {:program (:program checked)
-   :result (dissoc checked :program)
+  [{:keys [checked job program sites payloads]}]
+  {:program (when program (delay (native/decode (native/utf8 program))))
+   :result checked
    :automata (:automata job)
    :sites (mapv #(assoc (place %) :op (:op %) :mark (:mark %)) sites)
    :describe (comp describe/value payloads)})
@@ -152,13 +155,13 @@
                         :plan (plan analysed actions)
                         :complete? complete?
                         :states (:states checked)
-                        :place (select-keys (:unit (:group job)) [:file :line])
+                        :place (.place ^Source (:source job))
                         :protocols (mapv automaton/label (:automata job))}
                  (not (:complete checked)) (assoc :exhausted? true)
                  (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
                  (seq locked) (assoc :locked locked)
                  (seq throws) (assoc :throws throws)
-                 (seq followed) (assoc :followed (vec followed)))
+                 (seq followed) (assoc :followed (vec (sort followed))))
       {:entente/model (model analysed)})))
 
 (defn failed

@@ -2,14 +2,12 @@
   "Expands the macros of `entente.gradual`.
 
   A session's body is macroexpanded once, and that expansion is used in two ways. Clojure compiles
-  it. It is also lowered to code for the analysis, which the compiled form carries as text. So the
+  it. It is also encoded for the evaluator, and the compiled form carries that as text. So the
   session can be checked again at run time, whenever the proof that was made here no longer holds."
   (:require
    [entente.impl.bridge.native :as native]
-   [entente.impl.frontend.analysis.emit :as emit]
-   [entente.impl.frontend.analysis.expand :as expand]
-   [entente.impl.frontend.analysis.lower :as lower]
-   [entente.impl.frontend.analysis.pure :as pure]
+   [entente.impl.frontend.analysis :as analysis]
+   [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.expanded :as expanded]
    [entente.impl.frontend.go-block :as go-block]
    [entente.impl.frontend.instrument :as instrument]
@@ -23,6 +21,7 @@
    [entente.impl.spec.syntax :as spec-syntax])
   (:import
    (clojure.lang RT Var)
+   (entente.impl.frontend Source)
    (java.util UUID)))
 
 (set! *warn-on-reflection* true)
@@ -57,7 +56,7 @@
     (or (= "entente.spec" library)
         (::registry/interned (meta found))
         (and (= "clojure.core" library)
-             (or (.isMacro found) (pure/names (symbol (name (symbol found)))))
+             (or (.isMacro found) ((:pure @analysis/modelled) (name (symbol found))))
              (not (#{#'rand #'rand-int #'rand-nth #'swap! #'reset! #'println #'prn} found))))))
 
 (defn- known-now?
@@ -91,12 +90,6 @@
          (not (symbol? opts))
          (not (and (symbol? buffer) (some-> (expand/global nil buffer) .getRawRoot ifn?))))))
 
-(defn- chunks
-  "`source` as strings short enough to be class constants."
-  [source]
-  (let [text (emit/edn-text source)]
-    (mapv #(subs text % (min (count text) (+ (long %) 16000))) (range 0 (count text) 16000))))
-
 (defn- place [form]
   {:file (when-not (= "NO_SOURCE_PATH" *file*) *file*)
    :line (or (:line (meta form)) (when (bound? Compiler/LINE) @Compiler/LINE))})
@@ -107,8 +100,12 @@
   [& body]
   `(with-bindings {Compiler/LOADER (RT/makeClassLoader)} ~@body))
 
+(defn- encoded [form env expansion protocols]
+  (let [{:keys [file line]} (place form)]
+    (Source/encode expansion (set (keys env)) (set (symbols protocols)) file line)))
+
 (defn- analysable
-  "Expands a session's body. Gives the :expansion, which is a fn form, its lowered code as :chunks
+  "Expands a session's body. Gives the :expansion, which is a fn form, its Source as :chunks
   and :classes, and the :free locals that it uses."
   [form env {:keys [names protocols body]} private]
   (let [expansion (list 'fn* names (expand/expand-body {:locals env
@@ -118,16 +115,8 @@
                                                         :direct? true
                                                         :line (:line (place form))}
                                                        names
-                                                       body))
-        {:keys [source classes free]} (lower/lower-fn expansion
-                                                      (sort-by str (keys env))
-                                                      (place form))]
-    {:expansion expansion
-     :classes classes
-     :free free
-     :chunks (chunks (assoc source
-                            :line (:line (place form))
-                            :in-protocol (mapv (comp boolean (set (symbols protocols))) free)))}))
+                                                       body))]
+    (assoc (encoded form env expansion protocols) :expansion expansion)))
 
 (defn- automata-form [env protocols]
   (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
@@ -188,7 +177,7 @@
         {:keys [expansion chunks classes free] :as code} (with-own-loader
                                                            (analysable form env parts private))
         proof (when (all-known? env parts) (with-own-loader (prove-now parts code)))
-        source (emit/edn-text [chunks classes (some? proof)])
+        source (apply str (some? proof) (concat classes chunks))
         id (str (UUID/nameUUIDFromBytes (native/utf8 source)))]
     (when (rejects-now? parts proof)
       (throw ((:rejection proof))))
@@ -220,8 +209,6 @@
         ;; The body may name the function, which is not defined yet.
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
         expansion (with-own-loader (expand/expand {:locals env} function))
-        {:keys [source classes]} (with-own-loader
-                                   (lower/lower-fn expansion (sort-by str (keys env))
-                                                   (place form)))]
+        {:keys [chunks classes]} (with-own-loader (encoded form env expansion nil))]
     `(do ~(with-meta (list 'def fn-name (instrumented env expansion)) (meta form))
-         (expanded/followable! (var ~(with-meta fn-name nil)) '~(chunks source) '~classes))))
+         (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes))))

@@ -75,9 +75,17 @@ public final class Native {
 
   public static native long checkerNew(long protocolList, byte[] program);
 
-  public static native byte[] checkerAdvance(long checker, byte[] answers);
+  public static native byte[] checkerAdvance(long checker);
 
-  public static native byte[] checkerProgram(long checker);
+  // The evaluator. Its data is in the format of entente.impl.frontend.Wire.
+
+  /** The names of the classes that it knows by position, with a space between them. */
+  public static native byte[] evaluationClasses();
+
+  public static native long evaluationNew(long protocolList);
+
+  /** Takes the job, or the answer to the last request. Gives a request, or [:done result]. */
+  public static native byte[] evaluationResume(long evaluation, byte[] input);
 
   // Graphs and lint
 

@@ -5,7 +5,7 @@
    [entente.guarantees.edits :as edits]
    [entente.guarantees.program :as program]
    [entente.guarantees.schedule :as schedule]
-   [entente.impl.frontend.checker :as checker]
+   [entente.impl.frontend.analysis :as analysis]
    [entente.impl.gradual.report :as report]))
 
 (set! *warn-on-reflection* true)
@@ -23,14 +23,14 @@
   (let [made (volatile! nil)
         searches (volatile! [])
         report report/report
-        explore checker/explore
+        analyse analysis/analyse
         play #(schedule/play (partial session options) %)
         first-run (with-redefs [report/report #(vreset! made (report %))
-                                checker/explore #(peek (vswap! searches conj (apply explore %&)))]
+                                analysis/analyse #(peek (vswap! searches conj (analyse %)))]
                     (play 0))]
     (assert @made "The checker failed.")
     {:report @made
-     :finished? (every? :complete @searches)
+     :finished? (every? (comp :complete :checked) @searches)
      :runs (when-not (= :rejected (:outcome first-run))
              (into [first-run] (map play) (range 1 *schedules*)))}))
 

@@ -140,8 +140,7 @@
        :links (map #(assoc (link (first %)) :protocol (protocol-ids (name-of %))) numbered)
        :channels (map (fn [[id]] {:link id}) numbered)
        :payloads [{} {:is ["passes"]}]
-       :states all}
-      nil)))
+       :states all})))
 
 (defn- replay [delta senders]
   (reduce #(update %1 (:name %2) types/step (:action %2)) delta senders))

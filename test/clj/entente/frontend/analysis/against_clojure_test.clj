@@ -8,14 +8,7 @@
    [clojure.string]
    [clojure.test :refer [deftest is]]
    [entente.frontend.analysis.real.values :as values :refer [chance? pick]]
-   [entente.impl.frontend.analysis.flow :as flow]
-   [entente.impl.frontend.analysis.intrinsics :as intrinsics]
-   [entente.impl.frontend.analysis.machine :as machine]
-   [entente.impl.frontend.analysis.models :as models]
-   [entente.impl.frontend.analysis.notes :as notes]
-   [entente.impl.frontend.analysis.precision :as precision]
-   [entente.impl.frontend.analysis.pure :as pure]
-   [entente.impl.frontend.analysis.value :as v])
+   [entente.impl.frontend.analysis :as analysis])
   (:import
    (java.io Writer)
    (java.util SplittableRandom)))
@@ -29,10 +22,9 @@
   (cond-> case-count (#{`assoc `conj `first `get `nth} sym) (* 20)))
 
 (def ^:private modelled
-  (sort (concat (map #(symbol "clojure.core" (name %)) (into pure/names '[apply deref reduced]))
-                (map #(symbol "clojure.string" (name %)) (keys pure/string-results))
-                (remove #(pure/names (symbol (name %)))
-                        (filter #(= "clojure.core" (namespace %)) models/names)))))
+  (let [{:keys [other pure string]} @analysis/modelled]
+    (sort (concat (map #(symbol "clojure.core" %) (into pure other))
+                  (map #(symbol "clojure.string" %) string)))))
 
 ;;; Drawing calls
 
@@ -80,27 +72,6 @@
 
 ;;; Running them
 
-(def ^:private ^:dynamic *outcomes*)
-
-(defn- note-outcome [_run _state value]
-  (vswap! *outcomes* conj value)
-  nil)
-
-(defn- abstract-outcomes
-  "What the analysis says that the function can give, or nil if its budget runs out."
-  [f args]
-  (binding [*outcomes* (volatile! [])]
-    (let [analysis (machine/analysis {:session? true :aliases? true}
-                                     (assoc precision/usual :fuel 20000)
-                                     (notes/notes))
-          start (flow/state (flow/frame f (flow/arity-for f (count args)) args {}))]
-      (try
-        (machine/settle analysis start)
-        @*outcomes*
-        (catch Exception e
-          (when-not (::machine/spent (ex-data e))
-            [(str "The analysis threw " e)]))))))
-
 (defn- real-outcome [f args]
   (try (apply f args) (catch Throwable _ nil)))
 
@@ -133,7 +104,7 @@
                   {:args args :f abstract :outcome (real-outcome real (map :real args))})))]
     (for [setting (settings-for (:outcome (run :caught)))
           :let [{:keys [args f outcome]} (run setting)
-                allowed (when outcome (abstract-outcomes f (mapv :abstract args)))]
+                allowed (when outcome (analysis/returns f (mapv :abstract args)))]
           :when allowed]
       {:returned? (vector? outcome)
        :fault (when (not-any? #(values/covers? % outcome) allowed)
@@ -146,20 +117,14 @@
   (cond
     (values/throws-when-walked? x) :throwing-seq
     (instance? Throwable x) (class x)
-    (v/unknown? x) (list 'unknown (shown (into {} (for [k [:types :elem :entries :filled?]
-                                                        :when (k x)]
-                                                    [k (k x)]))))
-    (v/kind x) (v/kind x)
     (map? x) (cond->> (update-vals (into {} x) shown) (record? x) (list (class x)))
-    (seq? x) (map shown (take 8 x))
+    (seq? x) (map shown (take 12 x))
     (vector? x) (mapv shown x)
     :else x))
 
 (deftest every-modelled-function-covers-the-real-one
-  (with-redefs [intrinsics/finish note-outcome]
-    (doseq [sym modelled
-            :let [results (binding [*out* (Writer/nullWriter)]
-                            (into [] (mapcat #(try-case sym (hash [sym %])))
-                                  (range (cases-of sym))))]]
-      (is (some :returned? results) (str "No drawn call of " sym " returned."))
-      (is (nil? (shown (some :fault results)))))))
+  (doseq [sym modelled
+          :let [results (binding [*out* (Writer/nullWriter)]
+                          (into [] (mapcat #(try-case sym (hash [sym %]))) (range (cases-of sym))))]]
+    (is (some :returned? results) (str "No drawn call of " sym " returned."))
+    (is (nil? (shown (some :fault results))))))

@@ -1,16 +1,14 @@
 (ns entente.frontend.analysis.real.values
   "Draws real values, each with an abstract value that covers it, and tests for covering.
 
-  A `drawn` value is a map of the :real value, its :abstract one, and the :form that makes it."
+  A `drawn` value is a map of the :real value, its :abstract one, and the :form that makes it.
+  Abstract values are written as descriptions; see Descriptions.java."
   (:require
-   [entente.impl.frontend.analysis.code :as code]
-   [entente.impl.frontend.analysis.expand :as expand]
-   [entente.impl.frontend.analysis.globals :as globals]
-   [entente.impl.frontend.analysis.lower :as lower]
-   [entente.impl.frontend.analysis.types :as t]
-   [entente.impl.frontend.analysis.value :as v])
+   [entente.impl.frontend.expand :as expand]
+   [entente.impl.frontend.globals :as globals])
   (:import
    (clojure.lang IPersistentMap IPersistentSet IPersistentVector ISeq PersistentQueue)
+   (entente.impl.frontend Descriptions Source)
    (java.util SplittableRandom)))
 
 (defrecord Plain [a])
@@ -27,8 +25,8 @@
   "The abstract function for a `fn` form."
   [form]
   (binding [*ns* (the-ns 'entente.frontend.analysis.real.values)]
-    (let [{:keys [source classes]} (lower/lower-fn (expand/expand {} form) [] {})]
-      (globals/closure (code/load-source source classes) []))))
+    (let [{:keys [chunks classes]} (Source/encode (expand/expand {} form) #{} #{} nil nil)]
+      [:code (Source. chunks classes nil)])))
 
 (def compiled
   (memoize #(binding [*ns* (the-ns 'entente.frontend.analysis.real.values)] (eval %))))
@@ -111,50 +109,77 @@
 (defn throws-when-walked? [x]
   (and (seq? x) (try (dorun (take 64 x)) (catch Throwable _ true))))
 
+(defn- unknown [types & {:keys [item filled? entries]}]
+  [:unknown (vec (distinct types)) item (boolean filled?) entries])
+
+(def ^:private anything (unknown [:nil :false Object]))
+
+(defn- types-of [x]
+  (cond
+    (nil? x) [:nil]
+    (false? x) [:false]
+    :else (second (Descriptions/byClass x))))
+
 (defn- by-class [random x]
   (let [wider (filter #(instance? % x)
                       [IPersistentMap IPersistentSet IPersistentVector ISeq Number Object])]
     (cond
-      (or (nil? x) (boolean? x)) (pick random [v/anything (v/or-nil v/some-boolean)])
-      (chance? random 0.5) (t/blur (v/summary x))
-      :else (v/instance (pick random (vec wider))))))
+      (or (nil? x) (boolean? x)) (pick random [anything (unknown [:nil :false Boolean])])
+      (chance? random 0.5) (unknown (types-of x))
+      :else (unknown [(pick random (vec wider))]))))
 
 (declare abstract)
 
 (defn- by-items
   "Knows the class and the items of a collection, but not how many there are."
   [random x]
-  (let [item (t/join-all (map #(abstract random %) x))]
-    (cond-> (v/many (first (filter #(instance? % x) [IPersistentVector IPersistentSet ISeq]))
-                    (if (empty? x) (abstract random (real random :any 1)) item))
-      (and (seq x) (seq? x) (chance? random 0.5)) (v/amend :filled? true))))
+  (let [items (if (empty? x) [(real random :any 1)] x)]
+    (unknown [(first (filter #(instance? % x) [IPersistentVector IPersistentSet ISeq]))]
+             :item [(if (next items)
+                      (unknown (mapcat types-of items))
+                      (abstract random (first items)))]
+             :filled? (and (seq x) (seq? x) (chance? random 0.5)))))
 
 (defn- by-entries [random x]
-  (v/amend (v/instance IPersistentMap)
-           :entries
-           (into {} (for [[k part] x :when (keyword? k)] [k (abstract random part)]))))
+  (unknown [IPersistentMap]
+           :entries (vec (mapcat (fn [[k part]] (when (keyword? k) [k (abstract random part)])) x))))
 
 (defn- maybe-nil
   "Any abstract value that has been joined with nil must cover nil."
   [random]
-  (v/or-nil (t/blur (abstract random (or (real random (pick random [:collection :map]) 1) 1)))))
+  (let [other (real random (pick random [:collection :map]) 1)
+        partly-known (cond
+                       (::throws (meta other)) anything
+                       (map? other) (by-entries random other)
+                       (or (vector? other) (seq? other)) (by-items random other)
+                       :else (unknown (types-of other)))]
+    (update partly-known 1 conj :nil)))
+
+(defn- by-parts
+  "The description `known` of the collection x, with some of its parts made abstract."
+  [random [tag :as known] x]
+  (let [part #(if (or (coll? %) (chance? random 0.3)) (abstract random %) (globals/describe %))]
+    (into (subvec known 0 (if (= :record tag) 3 1))
+          (if (map? x)
+            (mapcat (fn [[k value]] [(globals/describe k) (part value)]) x)
+            (map part x)))))
 
 (defn abstract
   "One of the abstract values that cover x."
   [random x]
-  (let [known (when-not (::throws (meta x)) (v/summary x))]
+  (let [known (globals/describe x)]
     (cond
       ;; The checker computes what a lazy seq gives, and expects that walking it may throw.
-      (::throws (meta x)) (pick random [(v/instance ISeq) (doall (map identity [1 v/some-long]))])
+      (::throws (meta x)) (pick random [(unknown [ISeq])
+                                        (unknown [ISeq] :item [(unknown [Long])])
+                                        [:lazy-seq 1 (unknown [Long])]])
       (and (nil? x) (chance? random 0.6)) (maybe-nil random)
-      (chance? random 0.1) v/anything
+      (chance? random 0.1) anything
       (chance? random 0.2) (by-class random x)
       (and (or (vector? x) (set? x) (seq? x)) (chance? random 0.35)) (by-items random x)
       (and (map? x) (chance? random 0.25)) (by-entries random x)
-
-      (and (coll? known) (not (set? known)))
-      (v/map-parts #(if (or (coll? %) (chance? random 0.3)) (abstract random %) (v/summary %)) x)
-
+      (and (seq? x) (chance? random 0.5)) (by-parts random [(pick random [:seq :lazy-seq])] x)
+      (and (coll? x) (not (#{:set :unknown} (first known)))) (by-parts random known x)
       :else known)))
 
 (def ^:private lowered-once (memoize lowered))
@@ -167,7 +192,7 @@
      :abstract (cond
                  (chance? random 0.2) (by-class random f)
                  (seq? form) (lowered-once form)
-                 :else (v/summary f globals/function-value))}))
+                 :else (globals/describe f))}))
 
 (defn draw
   "A drawn value of a kind that `real` knows, or a :function."
@@ -181,28 +206,40 @@
 
 (declare covers?)
 
-(defn- unknown-covers? [{:keys [types elem entries filled?]} x]
+(defn- unknown-covers? [[types item filled? entries] x]
   (and (some #(case % :nil (nil? x) :false (false? x) (and x (instance? % x))) types)
        (or (not x)
            (throws-when-walked? x)
-           (and (or (not elem) (every? #(covers? (first elem) %) (take 64 x)))
+           (and (or (empty? item) (every? #(covers? (first item) %) (take 64 x)))
                 (or (not filled?) (seq x))
-                (every? (fn [[k part]] (and (contains? x k) (covers? part (get x k)))) entries)))))
+                (every? (fn [[k part]] (and (contains? x k) (covers? part (get x k))))
+                        (partition 2 entries))))))
 
-(defn- same-shape? [known x]
-  (and (every? #(= (% known) (% x)) [map? map-entry? record? seq? set? vector?])
-       (or (not (record? x)) (= (class known) (class x)))
-       (or (throws-when-walked? x)
-           (and (= (count known) (bounded-count (inc (count known)) x))
-                (every? identity (map covers? (seq known) (seq x)))))))
+(defn- parts-covered? [parts x]
+  (or (throws-when-walked? x)
+      (let [real-parts (take (inc (count parts)) (if (map? x) (mapcat seq x) x))]
+        (and (= (count parts) (count real-parts))
+             (every? identity (map covers? parts real-parts))))))
+
+(def ^:private shape-tests
+  {:array-map #(and (map? %) (not (record? %)))
+   :entry map-entry?
+   :hash-map #(and (map? %) (not (record? %)))
+   :lazy-seq seq?
+   :list #(and (seq? %) (list? %))
+   :queue #(instance? PersistentQueue %)
+   :seq seq?
+   :set set?
+   :subvector vector?
+   :vector #(and (vector? %) (not (map-entry? %)))})
 
 (defn covers? [abstract x]
-  (case (v/kind abstract)
-    :unknown (unknown-covers? abstract x)
-    (:closure :fn) (fn? x)
-    :lazy (seq? x)
-    :box (instance? (:class abstract) x)
-    nil (cond
-          (coll? abstract) (and (coll? x) (same-shape? abstract x))
-          (#{Integer Short Byte} (class abstract)) (and (int? x) (= abstract x))
-          :else (v/same? abstract x))))
+  (let [[tag & [head :as content]] (if (vector? abstract) abstract [:constant abstract])]
+    (case tag
+      :constant (and (= (class head) (class x)) (= head x))
+      :integer (and (int? x) (= head x))
+      :unknown (unknown-covers? content x)
+      :function (fn? x)
+      :object (instance? head x)
+      :record (and (instance? head x) (parts-covered? (drop 2 content) x))
+      (and ((shape-tests tag) x) (parts-covered? content x)))))

@@ -1,0 +1,241 @@
+(ns entente.impl.frontend.expand
+  "Expands every macro in a body once, so that the code that is analysed is the
+  code that is compiled.
+
+  A few macros stay, with their parts expanded and their names qualified: `go`
+  and its kin, whose expansions are state machines; the marks; and `case` and
+  `for`, whose expansions hide their meaning behind hashing and chunking."
+  (:require
+   [entente.impl.spec.role :as role])
+  (:import
+   (clojure.lang Compiler$LocalBinding IObj IRecord Var)))
+
+(set! *warn-on-reflection* true)
+
+(def kept-macros
+  "Macros whose arguments are all plain expressions."
+  '#{clojure.core.async/go clojure.core.async/io-thread clojure.core.async/thread
+     entente.async/<! entente.async/>! entente.async/alts! entente.async/go
+     entente.async/io-thread entente.async/thread entente.gradual/dynamic
+     entente.gradual/static})
+
+(def ^:private channel-makers
+  "Calls whose value is a channel that nothing else has seen."
+  (into #{}
+        (map #(symbol "entente.async" (name %)))
+        '[chan go into io-thread merge onto-chan! onto-chan!! promise-chan reduce take
+          thread thread-call to-chan! to-chan!! transduce]))
+
+(defn global
+  "The var that `head` names, unless it is among `locals`."
+  ^Var [locals head]
+  (when (and (symbol? head) (not (contains? locals head)))
+    (let [found (try (resolve head) (catch Exception _ nil))]
+      (when (var? found) found))))
+
+(defn- tag-of [sym]
+  (let [tag (:tag (meta sym))]
+    (when (or (symbol? tag) (string? tag))
+      (symbol tag))))
+
+(defn- bind [env syms]
+  (reduce (fn [env sym]
+            (assoc-in env [:locals sym] (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)))
+          env
+          (filter symbol? syms)))
+
+(defn- like
+  "The list of `items` with the metadata of `form`."
+  [form items]
+  (with-meta (apply list items) (meta form)))
+
+(declare expand)
+
+(defn- expand-all [env forms]
+  (mapv #(expand env %) forms))
+
+(defn- expand-bindings
+  "Gives the environment after `bindings`, and them expanded."
+  [env bindings]
+  (reduce (fn [[env done] [sym init]]
+            [(bind env [sym]) (conj done sym (expand env init))])
+          [env []]
+          (partition 2 bindings)))
+
+(defn- expand-arity [env [params & body :as arity]]
+  (like arity (cons params (expand-all (bind env params) body))))
+
+(defn fn-parts
+  "The name, or nil, and the arities of a `fn*` form."
+  [[_ & tail]]
+  (let [fn-name (when (symbol? (first tail)) (first tail))
+        tail (if fn-name (rest tail) tail)]
+    [fn-name (if (vector? (first tail)) [tail] tail)]))
+
+(defn- expand-fn [env form]
+  (let [[fn-name arities] (fn-parts form)
+        env (bind (dissoc env :direct?) [fn-name])]
+    (like form (concat [(first form)]
+                       (when fn-name [fn-name])
+                       (mapv #(expand-arity env %) arities)))))
+
+(defn- expand-try-part [env part]
+  (case (when (seq? part) (first part))
+    catch (let [[head thrown sym & body] part]
+            (like part
+                  (list* head thrown sym (expand-all (bind (dissoc env :direct?) [sym]) body))))
+    finally (like part (cons 'finally (expand-all (dissoc env :direct?) (rest part))))
+    (expand env part)))
+
+(defn- expand-dot [env [_ target member & args :as form]]
+  (like form (list* '.
+                    (expand env target)
+                    (if (seq? member)
+                      (like member (cons (first member) (expand-all env (rest member))))
+                      member)
+                    (expand-all env args))))
+
+(defn- expand-special [env [head & tail :as form]]
+  (case head
+    (let* loop*) (let [[env bindings] (expand-bindings env (first tail))]
+                   (like form (list* head bindings (expand-all env (rest tail)))))
+    letfn* (let [env (bind env (take-nth 2 (first tail)))]
+             (like form (list* head (expand-all env (first tail)) (expand-all env (rest tail)))))
+    fn* (expand-fn env form)
+    try (like form (cons head (mapv #(expand-try-part env %) tail)))
+    . (expand-dot env form)
+    (new def) (like form (list* head (first tail) (expand-all env (rest tail))))
+    reify* (like form (cons head (for [part tail]
+                                   (if (seq? part)
+                                     (like part
+                                           (cons (first part)
+                                                 (expand-arity (dissoc env :direct?) (rest part))))
+                                     part))))
+    (do if recur throw set! monitor-enter monitor-exit)
+    (like form (cons head (expand-all env tail)))
+    form))
+
+(defn- expand-case [env [_ value & clauses :as form]]
+  (like form (list* `case
+                    (expand env value)
+                    (mapcat (fn [clause]
+                              (conj (pop clause) (expand env (peek clause))))
+                            (mapv vec (partition-all 2 clauses))))))
+
+(defn- expand-for [env [_ clauses body :as form]]
+  (let [expand-let (fn [env done bindings]
+                     (let [[env bindings] (expand-bindings env (destructure bindings))]
+                       [env (conj done :let bindings)]))
+        [env clauses] (reduce (fn [[env done] [left right]]
+                                (cond
+                                  (= :let left) (expand-let env done right)
+                                  (or (keyword? left) (symbol? left))
+                                  [(bind env [left]) (conj done left (expand env right))]
+                                  :else (let [item (gensym "item")]
+                                          (expand-let (bind env [item])
+                                                      (conj done item (expand env right))
+                                                      [left item]))))
+                              [env []]
+                              (partition 2 clauses))]
+    (like form [`for clauses (expand env body)])))
+
+(defn- well-formed-for? [form]
+  (and (= 3 (count form)) (vector? (second form)) (even? (count (second form)))))
+
+(defn- expand-macro
+  "A macro that fails stays as it is, for the compiler to report."
+  [env ^Var macro form]
+  (let [expansion (try
+                    (Compiler/checkSpecs macro form)
+                    (apply macro form (:locals env) (rest form))
+                    (catch Exception _ form)
+                    (catch AssertionError _ form))]
+    (cond
+      (identical? expansion form) form
+      (and (seq? expansion) (instance? IObj expansion))
+      ;; core.async's compiler keeps the hint on a macro call, and Clojure's drops it.
+      (expand env (vary-meta expansion merge
+                             (select-keys (meta form) [:line :column (when (:plain? env) :tag)])))
+      :else (expand env expansion))))
+
+(defn- indexed-role
+  "`(::worker i)` would be a keyword lookup in plain Clojure."
+  [env form]
+  (like form (cons 'entente.impl.frontend.expanded/indexed-role (expand-all env form))))
+
+(defn- expand-role [env form]
+  (if (and (seq? form) (keyword? (first form)) (next form))
+    (indexed-role env form)
+    (expand env form)))
+
+(defn- expand-call [env [head & args :as form]]
+  (cond
+    (:plain? env) (like form (expand-all env form))
+
+    (and args (or (string? head) (and (keyword? head) (role/declared? head))))
+    (indexed-role env form)
+
+    (contains? (:sessions env) head)
+    (like form (cons head (mapv #(expand-role env %) args)))
+
+    :else (like form (expand-all env form))))
+
+(defn- vouched [{:keys [private makers]} maker form]
+  (if (and private (channel-makers maker))
+    (like form ['entente.impl.frontend.expanded/vouched private (vswap! makers inc) form])
+    form))
+
+(defn- expand-kept
+  "What a macro wrote has no line, and a go block would give its own to every operation."
+  [env named form]
+  (let [inside (case named
+                 (entente.async/go entente.async/io-thread entente.async/thread)
+                 (assoc env :direct? true)
+
+                 (cond-> env (= "clojure.core.async" (namespace named)) (dissoc :direct?)))]
+    (like form (cons (with-meta named (select-keys env [:line :direct?]))
+                     (expand-all inside (rest form))))))
+
+(defn- expand-seq [env [head & args :as form]]
+  (let [found (global (:locals env) head)
+        named (some-> found symbol)]
+    (cond
+      (special-symbol? head) (expand-special env form)
+      (kept-macros named) (vouched env named (expand-kept env named form))
+      (not (some-> found .isMacro)) (vouched env named (expand-call env form))
+      :else (case named
+              (clojure.core.async/go-loop entente.async/go-loop)
+              (expand env
+                      (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
+
+              clojure.core/case (expand-case env form)
+              clojure.core/for
+              (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
+              (entente.gradual/check entente.gradual/session entente.gradual/start)
+              (vary-meta form assoc :unexpanded true)
+              (expand-macro env found form)))))
+
+(defn- expand-literal [env form items]
+  (let [expanded (into (empty form) items)]
+    (with-meta expanded (some->> (meta form) (expand env)))))
+
+(defn expand
+  "Expands `form` throughout. In `env`, `:locals` is a macro's `&env` and
+  `:sessions` holds the symbols bound to a `k`. `:direct?` says that the form is
+  outside any function, catch or finally of its process. `:plain?` says that it is
+  ordinary Clojure, in which no call stands for a role. Given the symbol `:private`,
+  each call that makes a channel is numbered from the volatile `:makers` and
+  wrapped, so that the session can vouch for those that do not escape."
+  [env form]
+  (cond
+    (instance? IRecord form) form
+    (seq? form) (if (seq form) (expand-seq (merge env (select-keys (meta form) [:line])) form) form)
+    (map-entry? form) (expand-all env form)
+    (map? form) (expand-literal env form (map #(expand-all env %) form))
+    (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))
+    :else form))
+
+(defn expand-body
+  "Expands `body` as one `do` form in which `params` are locals too."
+  [env params body]
+  (cons 'do (expand-all (bind env params) body)))

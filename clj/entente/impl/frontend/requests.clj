@@ -1,0 +1,81 @@
+(ns entente.impl.frontend.requests
+  "Answers the evaluator's requests about what only the JVM knows: vars, classes, pure functions,
+  roles, sorts and buffers. A request is a vector of a keyword and its arguments."
+  (:require
+   [clojure.core.async.impl.protocols :as protocols]
+   [entente.impl.frontend.globals :as globals]
+   [entente.impl.runtime.session :as session]
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.role :as role]
+   [entente.impl.spec.sort :as sort])
+  (:import
+   (clojure.lang Reflector)
+   (entente.impl.frontend ClassFacts PureCall Source)))
+
+(set! *warn-on-reflection* true)
+
+(defn- map->record [^Class c fields]
+  (Reflector/invokeStaticMethod c "create" (object-array [(into {} fields)])))
+
+(defn- pure-function [simple]
+  (if (= "map->record" simple)
+    map->record
+    (let [f (.getRawRoot (clojure.lang.RT/var "clojure.core" simple))]
+      (when (globals/compiled-as? "clojure.core" simple f) f))))
+
+(defn- unless-invalid
+  "What a function of roles gives, or nil if it refuses its arguments."
+  [f designator indices]
+  (try
+    (f (PureCall/real designator) indices)
+    (catch clojure.lang.ExceptionInfo _ nil)))
+
+(def ^:private buffer-kinds
+  {"clojure.core.async.impl.buffers.DroppingBuffer" :dropping
+   "clojure.core.async.impl.buffers.FixedBuffer" :fixed
+   "clojure.core.async.impl.buffers.SlidingBuffer" :sliding})
+
+(defn- shape [buffer]
+  (cond
+    (nil? buffer) [:none 0]
+    (int? buffer) (when (< 0 buffer Integer/MAX_VALUE) [:fixed (long buffer)])
+    (and (satisfies? protocols/Buffer buffer) (zero? (count buffer)))
+    (when-let [kind (buffer-kinds (.getName (class buffer)))]
+      (some-> (shape (Reflector/getInstanceField buffer "n")) (assoc 0 kind)))))
+
+(defn buffer-shape
+  "The [kind size] of the buffer that (k from to) gets under these options, or nil if not known."
+  [automaton opts from to]
+  (shape (session/buffer-spec automaton opts from to)))
+
+(defn- describe-sort [sort]
+  (let [described (fn [test] #(vector test (globals/describe %)))]
+    (sort/decide sort
+                 {:instance-of #(vector :instance-of %)
+                  :equal-to (described :equal-to)
+                  :member-of (described :member-of)
+                  :satisfies (described :satisfies)
+                  :map-with #(vector :map-with (for [[k part] %]
+                                                 [(globals/describe k) (describe-sort part)]))
+                  :vector-of #(vector :vector-of (mapv describe-sort %))
+                  :otherwise (constantly [:otherwise])})))
+
+(defn answer
+  "The answer to a request. The volatile `buffers` gets a map from [protocol from to] to each buffer
+  shape that was given."
+  [{:keys [automata opts follow-plain?]} buffers [kind a b c d]]
+  (case kind
+    :var (globals/describe-var a b follow-plain?)
+    :source (.describe ^Source a)
+    :class (ClassFacts/describe a)
+    :member (ClassFacts/memberTypes a b c d)
+    :call (some-> (pure-function a) (PureCall/run b))
+    :role-name (unless-invalid role/role-name a b)
+    :indexed-role (some-> (unless-invalid role/role-name a b) globals/describe)
+    :role (some-> (unless-invalid apply a b) globals/describe)
+    :buffer (let [found (buffer-shape (automata a) opts b c)]
+              (vswap! buffers assoc [a b c] found)
+              found)
+    :sort (describe-sort (automaton/sort-of (automata a) b))
+    :expand (automaton/answer! (automata a) b)
+    :pause nil))

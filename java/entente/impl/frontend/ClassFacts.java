@@ -1,0 +1,77 @@
+package entente.impl.frontend;
+
+import clojure.lang.Compiler;
+import clojure.lang.IRecord;
+import clojure.lang.Keyword;
+import clojure.lang.RT;
+import clojure.lang.Reflector;
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+
+/** Answers the evaluator's questions about classes, by reflection. */
+public final class ClassFacts {
+  private ClassFacts() {}
+
+  /** A map of :name, :final?, :interface?, :supertypes, and the :fields of a record. */
+  public static Object describe(Class<?> type) {
+    Set<Class<?>> supertypes = new LinkedHashSet<>();
+    addSupertypes(type, supertypes);
+    // An array's class counts as final, but an Object[] may be a String[].
+    boolean isOpen = type.isArray() || type.isInterface();
+    return RT.map(
+        Keyword.intern("name"), type.getName(),
+        Keyword.intern("final?"), !isOpen && Modifier.isFinal(type.getModifiers()),
+        Keyword.intern("interface?"), isOpen,
+        Keyword.intern("supertypes"), new ArrayList<>(supertypes),
+        Keyword.intern("fields"), !isOpen && supertypes.contains(IRecord.class) ? fields(type) : null);
+  }
+
+  private static void addSupertypes(Class<?> type, Set<Class<?>> found) {
+    if (type != null && found.add(type)) {
+      addSupertypes(type.getSuperclass(), found);
+      for (Class<?> implemented : type.getInterfaces()) {
+        addSupertypes(implemented, found);
+      }
+    }
+  }
+
+  /** The name of each field, with the name of its type if that is primitive. */
+  private static Object fields(Class<?> record) {
+    List<Object> fields = new ArrayList<>();
+    for (Object name : (List<?>) Reflector.invokeStaticMethod(record, "getBasis", new Object[0])) {
+      Class<?> type = Reflector.getField(record, Compiler.munge(name.toString()), false).getType();
+      fields.add(Arrays.asList(name.toString(), type.isPrimitive() ? type.getName() : null));
+    }
+    return fields;
+  }
+
+  /**
+   * The declared types of the methods and fields that a form may mean. A primitive type is given by
+   * its name. If the count of arguments is nil, only a field is meant.
+   */
+  public static Object memberTypes(Class<?> owner, String name, Boolean isStatic, Long count) {
+    List<Object> types = new ArrayList<>();
+    for (Method method : count == null ? new Method[0] : owner.getMethods()) {
+      if (method.getName().equals(name)
+          && method.getParameterCount() == count
+          && Modifier.isStatic(method.getModifiers()) == isStatic) {
+        types.add(describeType(method.getReturnType()));
+      }
+    }
+    Field field = count == null || count == 0 ? Reflector.getField(owner, name, isStatic) : null;
+    if (field != null) {
+      types.add(describeType(field.getType()));
+    }
+    return types;
+  }
+
+  private static Object describeType(Class<?> type) {
+    return type.isPrimitive() ? type.getName() : type;
+  }
+}

@@ -1,0 +1,253 @@
+package entente.impl.frontend;
+
+import clojure.lang.AFunction;
+import clojure.lang.Compiler;
+import clojure.lang.EdnReader;
+import clojure.lang.IPersistentCollection;
+import clojure.lang.IPersistentMap;
+import clojure.lang.IPersistentSet;
+import clojure.lang.IPersistentVector;
+import clojure.lang.IRecord;
+import clojure.lang.ISeq;
+import clojure.lang.Keyword;
+import clojure.lang.Namespace;
+import clojure.lang.PersistentArrayMap;
+import clojure.lang.PersistentList;
+import clojure.lang.RT;
+import clojure.lang.Symbol;
+import clojure.lang.Util;
+import clojure.lang.Var;
+import java.math.BigDecimal;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * Writes an expanded form as data for src/evaluate/code/form.rs to read.
+ *
+ * <p>A form becomes [kind metadata content...]. A literal or a symbol has its position in a table
+ * as its content. The metadata is nil or [line tag adapts? other-metadata].
+ */
+final class FormWriter {
+  private static final int LITERAL = 0;
+  private static final int SYMBOL = 1;
+  private static final int LIST = 2;
+  private static final int VECTOR = 3;
+  private static final int SET = 4;
+  private static final int MAP = 5;
+
+  // A literal that the wire cannot carry is one of [:printed edn], [:class n] and [:instance n].
+  static final Keyword PRINTED = Keyword.intern("printed");
+  static final Keyword CLASS = Keyword.intern("class");
+  private static final Keyword INSTANCE = Keyword.intern("instance");
+
+  private static final Symbol QUOTE = Symbol.intern("quote");
+  private static final Symbol FN = Symbol.intern("fn*");
+  private static final Symbol CASE = Symbol.intern("clojure.core/case");
+  private static final Keyword LINE = Keyword.intern("line");
+  private static final Keyword TAG = Keyword.intern("tag");
+  private static final Keyword CONST = Keyword.intern("const");
+  private static final String[] COMPILER_KEYS = {
+    "line", "column", "file", "end-line", "end-column", "tag", "rettag"
+  };
+
+  final List<Object> literals = new ArrayList<>();
+  final List<Object> classes = new ArrayList<>();
+
+  /** For each symbol its text, and then :var, :macro, :class, :member or :constructor, if any. */
+  final List<Object> symbols = new ArrayList<>();
+
+  private final Map<Object, Integer> literalPositions = new HashMap<>();
+  private final Map<Symbol, Integer> symbolPositions = new HashMap<>();
+
+  List<Symbol> mentioned(Set<?> locals) {
+    List<Symbol> found = new ArrayList<>(symbolPositions.keySet());
+    found.retainAll(locals);
+    Collections.sort(found, Symbol::compareTo);
+    return found;
+  }
+
+  Object form(Object form) {
+    if (form instanceof Symbol) {
+      return Arrays.asList(SYMBOL, metadata(form, false), symbol((Symbol) form));
+    }
+    if (form instanceof ISeq) {
+      return RT.seq(form) == null ? literalForm(PersistentList.EMPTY) : list((ISeq) form);
+    }
+    boolean isMap = form instanceof IPersistentMap && !(form instanceof IRecord);
+    if (!(isMap || form instanceof IPersistentVector || form instanceof IPersistentSet)) {
+      return literalForm(form);
+    }
+    List<Object> written = start(isMap ? MAP : form instanceof IPersistentSet ? SET : VECTOR, metadata(form, true));
+    for (ISeq parts = RT.seq(form); parts != null; parts = parts.next()) {
+      if (isMap) {
+        written.add(form(RT.first(parts.first())));
+      }
+      written.add(form(isMap ? RT.second(parts.first()) : parts.first()));
+    }
+    return written;
+  }
+
+  private static List<Object> start(int kind, Object metadata) {
+    List<Object> written = new ArrayList<>();
+    written.add(kind);
+    written.add(metadata);
+    return written;
+  }
+
+  private Object list(ISeq form) {
+    if (QUOTE.equals(form.first())) {
+      return literalForm(RT.second(form));
+    }
+    List<Object> written = start(LIST, metadata(form, FN.equals(form.first())));
+    int index = 0;
+    for (ISeq parts = RT.seq(form); parts != null; parts = parts.next(), index++) {
+      boolean isTest = index >= 2 && index % 2 == 0 && parts.next() != null && CASE.equals(form.first());
+      written.add(isTest ? caseTest(parts.first()) : form(parts.first()));
+    }
+    return written;
+  }
+
+  /** A test is not evaluated, and a list stands for each of its items. */
+  private Object caseTest(Object test) {
+    List<Object> written = start(VECTOR, null);
+    for (ISeq rest = test instanceof ISeq ? RT.seq(test) : RT.cons(test, null); rest != null; rest = rest.next()) {
+      written.add(literalForm(rest.first()));
+    }
+    return written;
+  }
+
+  private Object metadata(Object form, boolean reachesValue) {
+    IPersistentMap metadata = RT.meta(form);
+    if (metadata == null) {
+      return null;
+    }
+    Object line = metadata.valAt(LINE);
+    Object tag = metadata.valAt(TAG);
+    IPersistentMap other = reachesValue ? metadata : PersistentArrayMap.EMPTY;
+    for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
+      other = other.without(Keyword.intern(COMPILER_KEYS[index]));
+    }
+    return Arrays.asList(
+        line instanceof Integer || line instanceof Long ? line : null,
+        tagText(tag),
+        form instanceof Symbol && adapts(tag instanceof Symbol ? resolve((Symbol) tag) : tag),
+        other.count() > 0 ? form(other) : null);
+  }
+
+  private static String tagText(Object tag) {
+    return tag == null ? null : tag instanceof Class ? ((Class<?>) tag).getName() : tag.toString();
+  }
+
+  /** A function that is bound to a local of this class is wrapped in another object. */
+  private static boolean adapts(Object type) {
+    return type instanceof Class
+        && ((Class<?>) type).isAnnotationPresent(FunctionalInterface.class)
+        && !((Class<?>) type).isAssignableFrom(AFunction.class);
+  }
+
+  private static Object resolve(Symbol symbol) {
+    try {
+      return Compiler.maybeResolveIn((Namespace) RT.CURRENT_NS.deref(), symbol);
+    } catch (Exception | LinkageError unknown) {
+      return null;
+    }
+  }
+
+  private int symbol(Symbol symbol) {
+    Integer position = symbolPositions.get(symbol);
+    if (position == null) {
+      position = symbols.size();
+      symbolPositions.put(symbol, position);
+      symbols.add(RT.cons(symbol.toString(), meaning(symbol)));
+    }
+    return position;
+  }
+
+  private Object meaning(Symbol symbol) {
+    Object found = resolve(symbol);
+    if (found instanceof Var && ((Var) found).ns != null) {
+      Var var = (Var) found;
+      Object inlined = RT.booleanCast(RT.get(var.meta(), CONST)) ? literal(var.get()) : null;
+      return Descriptions.tagged(
+          var.isMacro() ? "macro" : "var", var.ns.toString(), var.sym.getName(), tagText(var.getTag()), inlined);
+    }
+    if (found instanceof Class) {
+      return Descriptions.tagged("class", literal(found));
+    }
+    String name = symbol.getName();
+    String owner = symbol.getNamespace();
+    boolean constructs = owner == null ? name.length() > 1 && name.endsWith(".") : name.equals("new");
+    if (owner == null && constructs) {
+      owner = name.substring(0, name.length() - 1);
+    }
+    Object type = owner == null ? null : resolve(Symbol.intern(owner));
+    return type instanceof Class ? Descriptions.tagged(constructs ? "constructor" : "member", literal(type), name) : null;
+  }
+
+  private Object literalForm(Object value) {
+    return Arrays.asList(LITERAL, null, literal(value));
+  }
+
+  private int literal(Object value) {
+    Object entry = entry(value);
+    Integer known = literalPositions.putIfAbsent(entry, literals.size());
+    if (known == null) {
+      literals.add(entry);
+    }
+    return known == null ? literals.size() - 1 : known;
+  }
+
+  /** Of a constant that EDN cannot carry, only the class is kept. */
+  private Object entry(Object value) {
+    if (value == null || value instanceof Boolean || value instanceof Long || value instanceof String || Descriptions.isPlainKeyword(value)) {
+      return value;
+    }
+    if (value instanceof Class) {
+      return RT.vector(CLASS, classPosition(value));
+    }
+    String printed = printed(value);
+    if (printed != null) {
+      return RT.vector(PRINTED, printed);
+    }
+    // The compiler may emit these as objects of another class.
+    boolean isRebuilt = value instanceof IPersistentCollection || value instanceof Number || value instanceof AFunction;
+    boolean keepsClass = !isRebuilt || value instanceof BigDecimal || value instanceof Double;
+    return RT.vector(INSTANCE, classPosition(keepsClass ? value.getClass() : Object.class));
+  }
+
+  private int classPosition(Object type) {
+    if (!classes.contains(type)) {
+      classes.add(type);
+    }
+    return classes.indexOf(type);
+  }
+
+  /** The EDN of a constant, if that reads back as the same, and else null. */
+  private static String printed(Object value) {
+    Object description = Descriptions.ofConstant(value);
+    if (description == null) {
+      return null;
+    }
+    Var.pushThreadBindings(
+        RT.map(
+            RT.var("clojure.core", "*print-length*"), null,
+            RT.var("clojure.core", "*print-level*"), null,
+            RT.var("clojure.core", "*print-meta*"), false,
+            RT.var("clojure.core", "*print-dup*"), false,
+            RT.var("clojure.core", "*print-readably*"), true));
+    try {
+      String text = RT.printString(value);
+      Object again = EdnReader.readString(text, PersistentArrayMap.EMPTY);
+      return Util.equiv(description, Descriptions.ofConstant(again)) ? text : null;
+    } catch (RuntimeException unreadable) {
+      return null;
+    } finally {
+      Var.popThreadBindings();
+    }
+  }
+}

@@ -1,0 +1,67 @@
+//! Analyses one body: gives its processes to the checker, and gathers what the two find.
+
+mod attempts;
+mod automata;
+mod result;
+
+use std::sync::Arc;
+
+use super::host::Datum;
+use super::library::World;
+use super::machine::{Following, Premises};
+use super::value::{GroupId, Value};
+use crate::Result;
+use crate::protocol::Protocol;
+
+const DEFAULT_BUDGET: usize = 200_000;
+
+/// `entente.impl.frontend.analysis/analyse` describes each field.
+struct Job {
+    body: GroupId,
+    captured: Vec<Value>,
+    protocols: Vec<Arc<Protocol>>,
+    premises: Premises,
+    budget: usize,
+    reduce: bool,
+    elide: bool,
+    /// The result should have the whole program, for people to read.
+    wants_program: bool,
+}
+
+pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Result<Datum> {
+    let flag = |key| job.get(key).is_truthy();
+    let body = world.source(job.get("source").object());
+    let mut captured = world.values(job.get("captured").items());
+    captured.resize(world.code.group(body).captures.len(), Value::anything());
+    let follows_all = *job.get("follow-plain?") == Datum::keyword("all");
+    let job = Job {
+        body,
+        captured,
+        protocols,
+        premises: Premises {
+            is_session: flag("session?"),
+            following: if follows_all {
+                Following::All
+            } else {
+                Following::ChannelUsers
+            },
+            unknown_data: flag("unknown-data?"),
+            assigned: world
+                .code
+                .unit(world.code.group(body).unit)
+                .assigned
+                .iter()
+                .cloned()
+                .collect(),
+            ..Premises::default()
+        },
+        budget: job
+            .get("budget")
+            .some()
+            .map_or(DEFAULT_BUDGET, |budget| budget.int() as usize),
+        reduce: flag("reduce?"),
+        elide: flag("elide?"),
+        wants_program: flag("follow-plain?"),
+    };
+    result::describe(attempts::best(world, &job)?, &job)
+}

@@ -1,0 +1,379 @@
+//! Turns the attempt that stands into the result that `entente.impl.frontend.analysis` describes.
+
+use std::collections::BTreeSet;
+
+use super::Job;
+use super::attempts::Attempt;
+use super::automata::{Local, held};
+use crate::check::format::report::{Doubt, Report};
+use crate::evaluate::code::{At, Instruction, Mark, Operation};
+use crate::evaluate::host::Datum;
+use crate::evaluate::library::World;
+use crate::evaluate::machine::{Effect, Escape, Flags, Offer, Site, Stop, Thing, Why};
+use crate::evaluate::value::{GroupId, Traits, Value};
+use crate::{Result, json};
+
+type Sites = Vec<(Site, Operation)>;
+
+fn describe_origin(world: &World, at: At) -> Datum {
+    let arity = world.code.arity(at.arity);
+    let here = &arity.code[at.pc as usize];
+    let written = here.written.clone().unwrap_or_default();
+    Datum::map([
+        ("file", world.code.unit(arity.unit).file.clone()),
+        ("line", written.line.into()),
+        ("root", arity.unit.into()),
+        ("site", written.site.into()),
+        (
+            "block?",
+            matches!(here.async_callee(), Some("go" | "thread" | "io-thread")).into(),
+        ),
+    ])
+}
+
+/// A map of the site's `:origin` and `:mark`, and of `more`.
+fn describe_site<const N: usize>(world: &World, site: Site, more: [(&str, Datum); N]) -> Datum {
+    let origin = site.origin.map(|at| describe_origin(world, at));
+    let own = [
+        ("origin", origin.into()),
+        ("mark", Datum::name_of(&site.mark)),
+    ];
+    Datum::Map(
+        own.into_iter()
+            .chain(more)
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect(),
+    )
+}
+
+fn describe_unexplored(world: &World, (site, operation): (Site, Operation)) -> Option<Datum> {
+    let at = site.origin?;
+    let written = world.code.arity(at.arity).code[at.pc as usize]
+        .written
+        .clone();
+    let link = written.and_then(|written| {
+        let [from, to] = written.roles?.map(|role| world.role_name(&role));
+        Some(Datum::map([
+            ("from", Datum::Text(from?)),
+            ("to", Datum::Text(to?)),
+        ]))
+    });
+    Some(describe_site(
+        world,
+        site,
+        [("op", Datum::name_of(&operation)), ("link", link.into())],
+    ))
+}
+
+impl Attempt<'_> {
+    fn is_linked(&self, thing: Thing) -> bool {
+        let machine = &self.automata.machine;
+        let Thing::Channel(id) = thing else {
+            return true;
+        };
+        machine.notes.linked.contains(&id)
+            || machine
+                .channels
+                .get_index(id as usize)
+                .is_some_and(|(key, _)| key.link().is_some())
+    }
+
+    fn reaches_protocol<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> bool {
+        held(values).into_iter().any(|thing| self.is_linked(thing))
+    }
+
+    fn stops(&self) -> impl Iterator<Item = &Stop> {
+        self.automata
+            .locals
+            .iter()
+            .filter_map(|local| match &**local {
+                Local::Stop(stop) => Some(stop),
+                Local::Choice(_) => None,
+            })
+    }
+
+    /// The evaluator notes each place where a value goes out of its sight. These are the ones that
+    /// the checker confirms, each with whether a protocol is concerned.
+    fn escapes(&self) -> Vec<(Escape, bool)> {
+        let channels = self.escaped_real_channels().into_iter().map(Thing::Channel);
+        let protocols = self
+            .report()
+            .into_iter()
+            .flat_map(|report| &report.escaped.protocols);
+        let escaped: BTreeSet<_> = channels
+            .chain(protocols.map(|&id| Thing::Protocol(id)))
+            .collect();
+        let confirm = |escape: &Escape| {
+            let mut confirmed = escape.things.intersection(&escaped).peekable();
+            confirmed.peek().filter(|_| escape.why != Why::Returned)?;
+            Some((
+                escape.clone(),
+                confirmed.any(|&thing| self.is_linked(thing)),
+            ))
+        };
+        self.automata
+            .machine
+            .notes
+            .escapes
+            .iter()
+            .filter_map(confirm)
+            .collect()
+    }
+
+    /// The code that outsiders may run, with the mark that it was under.
+    fn lost_code(&self) -> Vec<(GroupId, Option<Mark>)> {
+        let mut lost = self.automata.machine.notes.lost_code.clone();
+        if !self.escaped_channels().is_empty() {
+            for payload in &self.automata.payloads {
+                payload.visit(Traits::TRACKED, &mut |part| {
+                    if let Value::Closure(closure) = part {
+                        lost.insert((closure.group, None));
+                    }
+                });
+            }
+        }
+        lost.into_iter().collect()
+    }
+
+    /// The channel operations that are written in a group and in the functions that it names.
+    fn written_sites(&mut self, group: GroupId, mark: Option<Mark>) -> Sites {
+        let (code, mut sites) = (&self.automata.machine.world.code, Vec::new());
+        self.automata.machine.find_reachable(group, |reached| {
+            if !code.group(reached).is_model {
+                code.each_instruction(reached, &mut |at, here| {
+                    let site = Site {
+                        origin: Some(at),
+                        mark: here.mark().or(mark),
+                    };
+                    sites.extend(here.operation().map(|operation| (site, operation)));
+                });
+            }
+            false
+        });
+        sites
+    }
+
+    fn sites_past_budget(&mut self, body: GroupId) -> Sites {
+        let reported = self.report().into_iter().flat_map(|report| &report.sites);
+        let explored: BTreeSet<_> = reported
+            .filter_map(|it| self.automata.sites[it.site? as usize].0.origin)
+            .collect();
+        let mut sites = self.written_sites(body, None);
+        sites.retain(|(site, _)| site.origin.is_some_and(|at| !explored.contains(&at)));
+        self.automata
+            .machine
+            .world
+            .code
+            .each_instruction(body, &mut |at, here| {
+                if here.mark() == Some(Mark::Static) && here.is_tail {
+                    sites.push((
+                        Site {
+                            origin: Some(at),
+                            mark: here.mark(),
+                        },
+                        Operation::Call,
+                    ));
+                }
+            });
+        sites
+    }
+
+    /// The sites that may reach a linked channel, unseen by the checker.
+    fn unexplored(&mut self, job: &Job, escapes: &[(Escape, bool)]) -> Sites {
+        let linked = || {
+            escapes
+                .iter()
+                .filter(|(_, is_linked)| *is_linked)
+                .map(|(escape, _)| escape.site)
+        };
+        let doubts_escape = |report: &Report| {
+            report
+                .sites
+                .iter()
+                .any(|site| site.doubt == Some(Doubt::Escaped))
+        };
+        if job.protocols.is_empty() {
+            Vec::new()
+        } else if !self.is_complete() {
+            self.sites_past_budget(job.body)
+        } else if linked().next().is_some() || self.report().is_some_and(doubts_escape) {
+            let mut sites = Vec::from_iter(self.automata.machine.notes.loose_sites.iter().copied());
+            for (group, mark) in self.lost_code() {
+                sites.extend(self.written_sites(group, mark));
+            }
+            let demanded = linked().filter(|site| site.mark == Some(Mark::Static));
+            sites
+                .into_iter()
+                .chain(demanded.map(|site| (site, Operation::Call)))
+                .collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The numbers of the body's calls whose channels no outsider can touch.
+    fn private_makers(&self, body: GroupId) -> BTreeSet<u32> {
+        let machine = &self.automata.machine;
+        let code = &machine.world.code;
+        let (mut private, mut exposed) = (BTreeSet::new(), BTreeSet::new());
+        code.each_instruction(body, &mut |_, here: &Instruction| {
+            private.extend(here.maker())
+        });
+        let escaped = self.escaped_channels().into_iter();
+        let origins = escaped.filter_map(|id| machine.channels[id as usize].site.origin);
+        for at in origins.chain(machine.notes.loose_calls.iter().copied()) {
+            exposed.extend(code.arity(at.arity).code[at.pc as usize].maker());
+        }
+        for (group, _) in self.lost_code() {
+            code.each_instruction(group, &mut |_, here| exposed.extend(here.maker()));
+        }
+        if self.is_complete() {
+            &private - &exposed
+        } else {
+            BTreeSet::new()
+        }
+    }
+
+    /// The calls that start a process which may act on a protocol.
+    fn actors(&self) -> BTreeSet<Option<At>> {
+        let is_passed_around = self.reaches_protocol(&self.automata.payloads);
+        let actor = |stop: &Stop| match &stop.effect {
+            Effect::Spawn { function, site, .. }
+                if is_passed_around || self.reaches_protocol([function]) =>
+            {
+                Some(site.origin)
+            }
+            _ => None,
+        };
+        self.stops().filter_map(actor).collect()
+    }
+
+    /// True if a process other than the body may wait for ever for an outsider, with nothing left
+    /// to do in a protocol. Only a monitor could then tell whether the session may end without it.
+    fn may_leave_actor(&self) -> bool {
+        self.stops().filter(|stop| !stop.is_main).any(|stop| {
+            let Effect::Select { branches, .. } = &stop.effect else {
+                return false;
+            };
+            branches.iter().any(|it| matches!(it.offer, Offer::Wait(_)))
+                && !branches
+                    .iter()
+                    .any(|it| matches!(it.offer, Offer::Default(_)) || it.port.has(Traits::TIMEOUT))
+                && !self.reaches_protocol(stop.values())
+        })
+    }
+
+    /// The payloads and the channels that the host will have to name. The others are nil.
+    fn describe_tables(&self, wants_all: bool) -> [Datum; 2] {
+        let (automata, world) = (&self.automata, self.automata.machine.world);
+        let traces = self.report().into_iter().flat_map(|report| {
+            let of_findings = report.findings.iter().flat_map(|finding| &finding.trace);
+            of_findings.chain(report.sites.iter().flat_map(|site| &site.trace))
+        });
+        let (payloads, channels): (BTreeSet<_>, BTreeSet<_>) =
+            traces.map(|event| (event.payload, event.channel)).unzip();
+        let payload = |(id, value)| {
+            (wants_all || payloads.contains(&Some(id))).then(|| world.describe(value))
+        };
+        let channel = |(id, info): (_, &crate::evaluate::machine::ChannelInfo)| {
+            channels
+                .contains(&Some(id))
+                .then(|| describe_site(world, info.site, []))
+        };
+        [
+            Datum::list((0..).zip(&automata.payloads).map(payload)),
+            Datum::list((0..).zip(automata.machine.channels.values()).map(channel)),
+        ]
+    }
+}
+
+pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
+    let read_data = attempt
+        .automata
+        .machine
+        .notes
+        .vars
+        .values()
+        .any(|root| !root.is_function);
+    let escapes = attempt.escapes();
+    // This may read more vars, so it comes before the notes are taken.
+    let unexplored = attempt.unexplored(job, &escapes);
+    let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
+    let (world, notes) = (machine.world, &machine.notes);
+    let unchecked = || Datum::map([("complete", false.into()), ("states", Datum::Int(0))]);
+    let program = match &attempt.checked {
+        Some((_, checker)) if job.wants_program => Some(json::write(checker.program())?),
+        _ => None,
+    };
+    let operation = |(site, operation): &(Site, Operation)| {
+        describe_site(world, *site, [("op", Datum::name_of(operation))])
+    };
+    let escape = |(escape, _): &(Escape, _)| {
+        describe_site(world, escape.site, [("why", Datum::name_of(&escape.why))])
+    };
+    let escaped = attempt.escaped_channels().into_iter();
+    let escaped_links = escaped.filter_map(|id| machine.channels.get_index(id as usize)?.0.link());
+    let throws = notes.throws.iter();
+    let actors = attempt.actors().into_iter();
+    let [payloads, channels] = attempt.describe_tables(job.wants_program);
+    Ok(Datum::map([
+        (
+            "checked",
+            attempt.report().map_or_else(unchecked, Datum::of),
+        ),
+        (
+            "program",
+            program
+                .map(|text| Datum::Text(String::from_utf8_lossy(&text).into()))
+                .into(),
+        ),
+        ("sites", Datum::list(automata.sites.iter().map(operation))),
+        ("links", Datum::list(machine.links.iter().map(Datum::of))),
+        ("channels", channels),
+        ("payloads", payloads),
+        ("escapes", Datum::list(escapes.iter().map(escape))),
+        ("escaped-links", Datum::list(escaped_links)),
+        (
+            "unexplored",
+            Datum::list(
+                unexplored
+                    .into_iter()
+                    .filter_map(|site| describe_unexplored(world, site)),
+            ),
+        ),
+        (
+            "private-makers",
+            Datum::list(attempt.private_makers(job.body)),
+        ),
+        (
+            "locked",
+            Datum::list(
+                notes
+                    .locked
+                    .iter()
+                    .map(|site| describe_site(world, *site, [])),
+            ),
+        ),
+        (
+            "throws",
+            Datum::list(throws.map(|(site, class)| {
+                describe_site(world, *site, [("class", Datum::Object(class.0))])
+            })),
+        ),
+        ("followed", Datum::list(notes.followed.iter().cloned())),
+        (
+            "unknown-code?",
+            notes.flags.contains(Flags::UNKNOWN_CODE).into(),
+        ),
+        (
+            "actors",
+            Datum::list(actors.map(|origin| origin.map(|at| describe_origin(world, at)))),
+        ),
+        ("may-leave-actor?", attempt.may_leave_actor().into()),
+        (
+            "vars",
+            Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),
+        ),
+        ("read-data?", read_data.into()),
+    ]))
+}

@@ -1,0 +1,361 @@
+//! Lowers the forms that branch, loop, catch or make functions.
+
+use std::rc::Rc;
+
+use super::desugar::always_recurs;
+use super::emit::{Emitter, Env, Loop, Scope};
+use super::form::Form;
+use super::instruction::{Op, Operand, Pc, Register};
+use super::lower::NIL;
+use super::prepare::{self, prepare};
+use super::reader::{call, template};
+use super::{Arity, Group};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::GroupId;
+
+/// The environment for a test whose branches may leave the loop around it.
+fn deciding<'f>(env: &Env, mut branches: impl Iterator<Item = &'f Form>) -> Env {
+    let mut env = env.clone();
+    if let Some(around) = env.tail.as_ref().filter(|_| !branches.all(always_recurs)) {
+        env.exit = Some(around.head);
+    }
+    env
+}
+
+fn guarded(env: &Env, handler: Pc) -> Env {
+    let mut env = env.for_value();
+    env.handler = Some(handler);
+    env
+}
+
+impl Emitter<'_> {
+    fn leave(&mut self, env: &Env, result: Register, value: Operand, end: Pc) {
+        self.emit_into(env, result, Op::Move, vec![value]);
+        self.emit(env, Op::Jump(end), vec![]);
+    }
+
+    /// Lowers each form at its label, to leave its value in one register.
+    fn branches(&mut self, env: &Env, branches: Vec<(Pc, Form)>) -> Option<Operand> {
+        let (result, end) = (self.register(), self.label());
+        let mut gives = None;
+        for (label, form) in branches {
+            self.place(label);
+            if let Some(value) = self.lower(env, &form) {
+                self.leave(env, result, value, end);
+                gives = Some(Operand::Register(result));
+            }
+        }
+        self.place(end);
+        gives
+    }
+
+    pub(super) fn conditional(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        let (then, otherwise) = (form.part(2), form.part(3));
+        let mut testing = deciding(env, [&then, &otherwise].into_iter()).for_value();
+        testing.written.is_test = true;
+        let value = self.lower(&testing, &form.part(1)).unwrap_or(NIL);
+        let (yes, no) = (self.label(), self.label());
+        self.emit(&testing, Op::Branch { otherwise: no }, vec![value]);
+        self.branches(env, vec![(yes, then), (no, otherwise)])
+    }
+
+    /// The host has turned each test into a vector of constants.
+    pub(super) fn case(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        let pairs = form.parts_from(2).chunks_exact(2);
+        let default = pairs.remainder().first().cloned();
+        let default = default
+            .unwrap_or_else(|| template("(throw (new java.lang.IllegalArgumentException))", []));
+        let testing = deciding(env, pairs.clone().map(|pair| &pair[1]).chain([&default]));
+        let value = self.value(&testing, &form.part(1));
+        let (mut clauses, mut branches) = (Vec::new(), Vec::new());
+        for pair in pairs {
+            let label = self.label();
+            let constants = pair[0].parts().iter().filter_map(Form::as_constant);
+            clauses.extend(constants.map(|constant| (constant.clone(), label)));
+            branches.push((label, pair[1].clone()));
+        }
+        let otherwise = self.label();
+        branches.push((otherwise, default));
+        self.emit(&testing, Op::Case { clauses, otherwise }, vec![value]);
+        self.branches(env, branches)
+    }
+
+    /// Lowers `body` as the target of a `recur` to `names`, which start as `initial`.
+    fn loop_body(
+        &mut self,
+        env: &Env,
+        names: &[&Form],
+        initial: Vec<Operand>,
+        body: &[Form],
+    ) -> Option<Operand> {
+        let variables: Vec<_> = names.iter().map(|_| self.register()).collect();
+        let head = self.label();
+        self.emit(
+            env,
+            Op::Enter {
+                variables: variables.clone(),
+                head,
+                loops: false,
+            },
+            initial,
+        );
+        self.place(head);
+        let mut env = env.clone();
+        for (name, &variable) in names.iter().zip(&variables) {
+            let value = self.hinted(&env, &name.meta().tag, Operand::Register(variable));
+            self.bind(&mut env, name.text().unwrap_or_default(), value);
+        }
+        env.tail = Some(Rc::new(Loop { head, variables }));
+        (env.exit, env.written.is_test) = (None, false);
+        self.body(&env, body)
+    }
+
+    pub(super) fn looping(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        let bindings = form.part(1);
+        let (mut inner, mut names, mut initial) = (env.clone(), Vec::new(), Vec::new());
+        for pair in bindings.parts().chunks_exact(2) {
+            let value = self.value(&inner, &pair[1]);
+            self.bind(
+                &mut inner,
+                pair[0].text().unwrap_or_default(),
+                value.clone(),
+            );
+            names.push(&pair[0]);
+            initial.push(value);
+        }
+        self.loop_body(env, &names, initial, form.parts_from(2))
+    }
+
+    pub(super) fn recur(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        let arguments = form.parts_from(1);
+        let Some(target) = env
+            .tail
+            .as_ref()
+            .filter(|it| it.variables.len() == arguments.len())
+        else {
+            return Some(self.opaque(env, form));
+        };
+        let (variables, control) = (target.variables.clone(), Default::default());
+        let operands = self.values(env, arguments);
+        self.emit(
+            env,
+            Op::Recur {
+                variables,
+                head: target.head,
+                control,
+            },
+            operands,
+        );
+        None
+    }
+
+    pub(super) fn trying(&mut self, env: &Env, parts: &[Form]) -> Operand {
+        let headed = |head| parts.iter().filter(move |part| part.head() == Some(head));
+        let mut protected = parts.to_vec();
+        if let Some(cleanup) = headed("finally").next() {
+            protected.retain(|part| part.head() != Some("finally"));
+            return self.finally(env, &protected, cleanup.parts_from(1));
+        }
+        protected.retain(|part| part.head() != Some("catch"));
+        match &headed("catch").collect::<Vec<_>>()[..] {
+            [] => self.value(env, &call("do", parts)),
+            catches => self.catches(env, &protected, catches),
+        }
+    }
+
+    fn catches(&mut self, env: &Env, protected: &[Form], catches: &[&Form]) -> Operand {
+        let [handler, otherwise, end] = [(); 3].map(|()| self.label());
+        let [result, thrown] = [(); 2].map(|()| self.register());
+        let caught = |clause: &&Form| env.class(&clause.part(1)).unwrap_or(Class::THROWABLE);
+        let clauses: Vec<_> = catches
+            .iter()
+            .map(|clause| (caught(clause), self.label()))
+            .collect();
+        let value = self.body(&guarded(env, handler), protected).unwrap_or(NIL);
+        self.leave(env, result, value, end);
+        self.place(handler);
+        let catch = Op::Catch {
+            clauses: clauses.clone(),
+            otherwise,
+            locked: false,
+        };
+        self.emit_into(env, thrown, catch, vec![]);
+        for (clause, (_, label)) in catches.iter().zip(clauses) {
+            self.place(label);
+            let mut inner = env.for_value();
+            self.bind(
+                &mut inner,
+                clause.part(2).text().unwrap_or_default(),
+                Operand::Register(thrown),
+            );
+            let value = self.body(&inner, clause.parts_from(3)).unwrap_or(NIL);
+            self.leave(env, result, value, end);
+        }
+        self.place(otherwise);
+        self.emit(
+            env,
+            Op::Throw {
+                after_finally: false,
+            },
+            vec![Operand::Register(thrown)],
+        );
+        self.place(end);
+        Operand::Register(result)
+    }
+
+    fn finally(&mut self, env: &Env, protected: &[Form], cleanup: &[Form]) -> Operand {
+        let [handler, otherwise, end] = [(); 3].map(|()| self.label());
+        let thrown = self.register();
+        let value = self.trying(&guarded(env, handler), protected);
+        self.values(env, cleanup);
+        self.emit(env, Op::Jump(end), vec![]);
+        self.place(handler);
+        let locked = cleanup
+            .iter()
+            .any(|form| form.head() == Some("monitor-exit"));
+        self.emit_into(
+            env,
+            thrown,
+            Op::Catch {
+                clauses: vec![],
+                otherwise,
+                locked,
+            },
+            vec![],
+        );
+        self.place(otherwise);
+        self.values(env, cleanup);
+        self.emit(
+            env,
+            Op::Throw {
+                after_finally: true,
+            },
+            vec![Operand::Register(thrown)],
+        );
+        self.place(end);
+        value
+    }
+
+    /// `names` has the name by which the body can call each function of its group.
+    fn arity(&mut self, env: &Env, names: &[Option<&str>], parts: &[Form]) -> Rc<Arity> {
+        let mut env = env.for_value();
+        (env.handler, env.exit) = (None, None);
+        for (index, name) in names.iter().enumerate() {
+            if let Some(name) = name {
+                let sibling = self.compute(&env, Op::Sibling(index), vec![Operand::Register(0)]);
+                self.bind(&mut env, name, sibling);
+            }
+        }
+        let signature = parts.first().cloned().unwrap_or_else(|| Form::vector([]));
+        let names: Vec<_> = signature
+            .parts()
+            .iter()
+            .filter(|it| it.text() != Some("&"))
+            .collect();
+        let parameters: Vec<_> = names.iter().map(|_| self.register()).collect();
+        let initial = parameters.iter().copied().map(Operand::Register).collect();
+        if let Some(value) =
+            self.loop_body(&env, &names, initial, parts.get(1..).unwrap_or_default())
+        {
+            let value = self.hinted(&env, &signature.meta().tag, value);
+            self.emit(&env, Op::Return, vec![value]);
+        }
+        let mut code = self.take_code();
+        let merged = prepare(
+            &mut code,
+            self.scope().last_register as usize + 1,
+            self.classes,
+        );
+        let mut arities = self.code.arities.borrow_mut();
+        let id = arities.len() as u32;
+        arities.push(Rc::new(Arity {
+            id,
+            unit: self.unit_id,
+            is_model: self.unit.model.is_some(),
+            has_rest: !names.is_empty() && names.len() < signature.parts().len(),
+            parameters,
+            code,
+            merged,
+        }));
+        Rc::clone(arities.last().expect("it was just added"))
+    }
+
+    /// Lowers `fn*` forms in the current scope, which it ends. Gives what they capture.
+    fn group(&mut self, env: &Env, names: &[&Form], forms: &[Form]) -> (GroupId, Vec<Operand>) {
+        let mut functions = Vec::new();
+        let mut is_named = !names.is_empty();
+        for (index, form) in forms.iter().enumerate() {
+            let own_name = form.parts().get(1).and_then(Form::text);
+            let mut known: Vec<_> = names.iter().map(|name| name.text()).collect();
+            known.resize(forms.len(), None);
+            known[index] = own_name.or(known[index]);
+            is_named |= own_name.is_some();
+            let tail = form.parts_from(if own_name.is_some() { 2 } else { 1 });
+            functions.push(match tail.first().is_some_and(Form::is_vector) {
+                true => vec![self.arity(env, &known, tail)],
+                false => tail
+                    .iter()
+                    .map(|arity| self.arity(env, &known, arity.parts()))
+                    .collect(),
+            });
+        }
+        let scope = self.scopes.pop().expect("the caller has opened a scope");
+        let (captures, captured): (Vec<_>, _) = scope.captures.into_iter().unzip();
+        let (is_top, is_model) = (self.scopes.len() == 1, self.unit.model.is_some());
+        let flags = if is_model {
+            vec![]
+        } else {
+            prepare::flags(&functions, &captures)
+        };
+        let mut groups = self.code.groups.borrow_mut();
+        let (id, unit, is_named) = (groups.len() as GroupId, self.unit_id, is_named || is_top);
+        groups.push(Rc::new(Group {
+            unit,
+            is_model,
+            is_top,
+            is_named,
+            functions,
+            captures,
+            flags,
+        }));
+        (id, captured)
+    }
+
+    pub(super) fn closure(&mut self, env: &Env, names: &[&Form], forms: &[Form]) -> Operand {
+        self.scopes.push(Scope::default());
+        let (group, captured) = self.group(env, names, forms);
+        self.compute(env, Op::Closure(group), captured)
+    }
+
+    pub(super) fn letfn(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        let bindings = form.part(1);
+        let pairs = bindings.parts().chunks_exact(2);
+        let (names, forms): (Vec<_>, Vec<_>) =
+            pairs.map(|pair| (&pair[0], pair[1].clone())).unzip();
+        if forms.iter().any(|function| function.head() != Some("fn*")) {
+            return Some(self.opaque(env, form));
+        }
+        let group = self.closure(env, &names, &forms);
+        let mut env = env.clone();
+        for (index, name) in names.iter().enumerate() {
+            let sibling = self.compute(&env, Op::Sibling(index), vec![group.clone()]);
+            self.bind(&mut env, name.text().unwrap_or_default(), sibling);
+        }
+        self.body(&env, form.parts_from(2))
+    }
+
+    /// Lowers a unit's function. It captures all of `outer`, in that order.
+    pub(super) fn top_function(&mut self, function: &Form, outer: &[&str]) -> GroupId {
+        let mut env = Env::default();
+        env.written.line = self.unit.line;
+        for name in outer {
+            let register = Operand::Register(self.register());
+            self.bind(&mut env, name, register);
+        }
+        self.scopes.push(Scope::default());
+        for name in outer {
+            self.local(&env, name);
+        }
+        self.group(&env, &[], std::slice::from_ref(function)).0
+    }
+}

@@ -1,0 +1,121 @@
+//! Syntactic rules on forms: what `lower` recognises, and the simpler forms that it lowers in place
+//! of others.
+
+use super::emit::Env;
+use super::form::{Form, Meaning};
+use super::reader::{call, template};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::{Library, Value};
+
+/// True if the form has a parking operation of the go block around it.
+pub fn parks(form: &Form) -> bool {
+    match form
+        .head()
+        .map(|head| head.rsplit('/').next().unwrap_or(head))
+    {
+        Some("<!" | ">!" | "alts!") => true,
+        Some("go" | "go-loop") => false,
+        _ => form.parts().iter().any(parks),
+    }
+}
+
+pub fn always_recurs(form: &Form) -> bool {
+    match (form.head(), form.parts()) {
+        (Some("recur"), _) => true,
+        (Some("do" | "let*"), [.., last]) => always_recurs(last),
+        (Some("if"), [_, _, then, otherwise]) => always_recurs(then) && always_recurs(otherwise),
+        _ => false,
+    }
+}
+
+/// The roles in a form such as `(k ::p ::q)`.
+pub fn roles(channel: &Form) -> Option<[Value; 2]> {
+    let role = |index| {
+        let names_role =
+            |value: &&Value| value.is_keyword() || value.scalar_class() == Some(Class::STRING);
+        channel
+            .part(index)
+            .as_constant()
+            .filter(names_role)
+            .cloned()
+    };
+    (channel.is_list() && channel.parts().len() == 3).then(|| Some([role(1)?, role(2)?]))?
+}
+
+/// Code that adds what a `for` yields to the vector `acc@`. No local of the user's has an `@` in its
+/// name. `depth` keeps nested walks apart.
+fn eager_clauses(clauses: &[Form], body: &Form, depth: usize) -> Form {
+    let [item, collection, rest @ ..] = clauses else {
+        return template("(clojure.core/conj acc@ %1)", [body]);
+    };
+    let modifier = |pair: &[Form]| Some(pair[0].as_constant()?.as_keyword()?.to_owned());
+    let modifiers: Vec<_> = rest
+        .chunks_exact(2)
+        .map_while(|pair| Some((modifier(pair)?, &pair[1])))
+        .collect();
+    let items = Form::symbol(&format!("items{depth}@"), Meaning::Nothing);
+    let again = |acc: &Form| template("(recur (clojure.core/next %1) %2)", [&items, acc]);
+    let inner = eager_clauses(&rest[2 * modifiers.len()..], body, depth + 1);
+    let modify = |then: Form, (name, argument): &(String, &Form)| match name.as_str() {
+        "let" => template("(let %1 %2)", [argument, &then]),
+        "while" => template("(if %1 %2 acc@)", [argument, &then]),
+        _ => template(
+            "(if %1 %2 %3)",
+            [argument, &then, &again(&template("acc@", []))],
+        ),
+    };
+    template(
+        "(loop [%1 (clojure.core/seq %2) acc@ acc@]
+           (if %1 (let [%3 (clojure.core/first %1)] %4) acc@))",
+        [
+            &items,
+            collection,
+            item,
+            &modifiers.iter().rev().fold(again(&inner), modify),
+        ],
+    )
+}
+
+/// A `for` evaluates its first collection at once, and the rest when it is walked.
+fn for_as_thunk(clauses: &Form, body: &Form) -> Form {
+    let mut inner = vec![clauses.part(0), template("source@", [])];
+    inner.extend_from_slice(clauses.parts_from(2));
+    template(
+        "(let [source@ %1] (m/lazy (fn [] (let [acc@ []] %2))))",
+        [&clauses.part(1), &eager_clauses(&inner, body, 0)],
+    )
+}
+
+/// A form that means the same as this call and is easier to follow, if there is one.
+pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
+    let core_name = |form: &Form| match env.meaning(&form.part(0))?.function_name()? {
+        (Library::Core, name) if form.is_list() => Some((name.to_owned(), form.parts().len() - 1)),
+        _ => None,
+    };
+    let (first, second) = (form.part(1), form.part(2));
+    match form.head()? {
+        // Macros such as doseq ask this only to pick the faster of two equal paths.
+        "clojure.core/chunked-seq?" => return Some(Form::constant(Value::Bool(false))),
+        // Map destructuring of a seq of keyword arguments.
+        "clojure.lang.PersistentArrayMap/createAsIfByAssoc"
+            if first.head() == Some("clojure.core/to-array") =>
+        {
+            return Some(call("m/keyword-arguments", first.parts_from(1)));
+        }
+        _ => {}
+    }
+    let (name, count) = core_name(form)?;
+    match (name.as_str(), count) {
+        ("for", 2) if first.is_vector() => Some(for_as_thunk(&first, &second)),
+        ("take", 2) => {
+            let (source, count) = core_name(&second)?;
+            let arguments = [&[first], second.parts_from(1)].concat();
+            match (source.as_str(), count) {
+                ("repeatedly", 1) => Some(call("clojure.core/repeatedly", &arguments)),
+                ("iterate", 2) => Some(call("m/take-iterated", &arguments)),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}

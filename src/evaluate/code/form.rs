@@ -1,0 +1,249 @@
+//! Clojure forms, with their macros expanded and their symbols resolved.
+
+use std::rc::Rc;
+
+use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::value::{Library, Value};
+
+/// The name of a var.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Form(Rc<Node>);
+
+#[derive(Debug)]
+struct Node {
+    kind: Kind,
+    meta: Meta,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Constant(Value),
+    Symbol(Rc<Symbol>),
+    List(Vec<Form>),
+    Vector(Vec<Form>),
+    Set(Vec<Form>),
+    /// Each key and then its value.
+    Map(Vec<Form>),
+}
+
+#[derive(Debug, Default)]
+pub struct Meta {
+    pub line: Option<u32>,
+    /// The type hint.
+    pub tag: Option<String>,
+    /// The hint names a functional interface, so a function that is bound to it gets wrapped.
+    pub adapts: bool,
+    /// The metadata that the value gets at run time.
+    pub extra: Option<Form>,
+}
+
+#[derive(Debug)]
+pub struct Symbol {
+    /// As it was written, with any namespace.
+    pub text: String,
+    /// What it means, unless a local has that name.
+    pub meaning: Meaning,
+}
+
+#[derive(Debug)]
+pub enum Meaning {
+    Nothing,
+    Var(Var),
+    /// A function as the evaluator knows it, whatever its var holds. Models name functions so.
+    Function(Value),
+    Class(Class),
+    /// `Owner/member`.
+    Member(Class, String),
+    /// `Owner.` or `Owner/new`.
+    Constructor(Class),
+}
+
+#[derive(Debug)]
+pub struct Var {
+    pub name: Rc<Name>,
+    pub is_macro: bool,
+    pub tag: Option<String>,
+    /// The value of a `^:const`, which the compiler writes in place of the var.
+    pub inlined: Option<Value>,
+}
+
+impl Form {
+    pub fn new(kind: Kind) -> Self {
+        let meta = Meta::default();
+        Self(Rc::new(Node { kind, meta }))
+    }
+
+    pub fn constant(value: Value) -> Self {
+        Self::new(Kind::Constant(value))
+    }
+
+    pub fn list(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::new(Kind::List(items.into_iter().collect()))
+    }
+
+    pub fn vector(items: impl IntoIterator<Item = Self>) -> Self {
+        Self::new(Kind::Vector(items.into_iter().collect()))
+    }
+
+    pub fn symbol(text: &str, meaning: Meaning) -> Self {
+        let text = text.to_owned();
+        Self::new(Kind::Symbol(Rc::new(Symbol { text, meaning })))
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.0.kind
+    }
+
+    pub fn meta(&self) -> &Meta {
+        &self.0.meta
+    }
+
+    /// The same for each clone of one form, while any of them lives.
+    pub fn identity(&self) -> usize {
+        Rc::as_ptr(&self.0) as usize
+    }
+
+    /// The parts of a collection. Any other form has none.
+    pub fn parts(&self) -> &[Self] {
+        match self.kind() {
+            Kind::List(parts) | Kind::Vector(parts) | Kind::Set(parts) | Kind::Map(parts) => parts,
+            Kind::Constant(_) | Kind::Symbol(_) => &[],
+        }
+    }
+
+    /// A part, or nil if there is none. A malformed body is for the compiler to report.
+    pub fn part(&self, index: usize) -> Self {
+        let part = self.parts().get(index).cloned();
+        part.unwrap_or_else(|| Self::constant(Value::Nil))
+    }
+
+    pub fn parts_from(&self, index: usize) -> &[Self] {
+        self.parts().get(index..).unwrap_or_default()
+    }
+
+    pub fn as_symbol(&self) -> Option<&Symbol> {
+        match self.kind() {
+            Kind::Symbol(symbol) => Some(symbol),
+            _ => None,
+        }
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        match self.kind() {
+            Kind::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.as_symbol().map(|symbol| &*symbol.text)
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.kind(), Kind::List(_))
+    }
+
+    pub fn is_vector(&self) -> bool {
+        matches!(self.kind(), Kind::Vector(_))
+    }
+
+    /// The symbol that a list starts with.
+    pub fn head(&self) -> Option<&str> {
+        self.parts().first().filter(|_| self.is_list())?.text()
+    }
+}
+
+impl Meaning {
+    /// The library function or macro that this names.
+    pub fn function_name(&self) -> Option<(Library, &str)> {
+        match self {
+            Self::Var(var) => Some((Library::of(&var.name.namespace)?, &var.name.name)),
+            Self::Function(Value::Function(known)) => Some((known.library, &known.name)),
+            _ => None,
+        }
+    }
+}
+
+/// Reads the forms that `Source.java` writes, which refer to these tables by position.
+pub struct Sources<'a> {
+    literals: &'a [Value],
+    symbols: Vec<Rc<Symbol>>,
+}
+
+const LITERAL: i64 = 0;
+const SYMBOL: i64 = 1;
+const LIST: i64 = 2;
+const VECTOR: i64 = 3;
+const SET: i64 = 4;
+const MAP: i64 = 5;
+
+fn optional_text(datum: &Datum) -> Option<String> {
+    datum.some().map(|text| text.text().to_owned())
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(literals: &'a [Value], symbols: &Datum) -> Self {
+        let literal = |index: &Datum| literals[index.int() as usize].clone();
+        let class = |index: &Datum| literal(index).as_class().expect("a symbol names a class");
+        let meaning = |entry: &Datum| match entry.at(1).some().map(Datum::text) {
+            None => Meaning::Nothing,
+            Some("class") => Meaning::Class(class(entry.at(2))),
+            Some("constructor") => Meaning::Constructor(class(entry.at(2))),
+            Some("member") => Meaning::Member(class(entry.at(2)), entry.at(3).text().into()),
+            Some(kind) => Meaning::Var(Var {
+                is_macro: kind == "macro",
+                name: Rc::new(Name {
+                    namespace: entry.at(2).text().into(),
+                    name: entry.at(3).text().into(),
+                }),
+                tag: optional_text(entry.at(4)),
+                inlined: entry.at(5).some().map(literal),
+            }),
+        };
+        let symbol = |entry: &Datum| {
+            Rc::new(Symbol {
+                text: entry.at(0).text().into(),
+                meaning: meaning(entry),
+            })
+        };
+        let symbols = symbols.items().iter().map(symbol).collect();
+        Self { literals, symbols }
+    }
+
+    /// A form is its kind, its metadata and then its content.
+    pub fn form(&self, datum: &Datum) -> Form {
+        let index = || datum.at(2).int() as usize;
+        let parts = || {
+            datum.items()[2..]
+                .iter()
+                .map(|part| self.form(part))
+                .collect()
+        };
+        let kind = match datum.at(0).int() {
+            LITERAL => Kind::Constant(self.literals[index()].clone()),
+            SYMBOL => Kind::Symbol(Rc::clone(&self.symbols[index()])),
+            LIST => Kind::List(parts()),
+            VECTOR => Kind::Vector(parts()),
+            SET => Kind::Set(parts()),
+            MAP => Kind::Map(parts()),
+            _ => datum.unexpected("a form"),
+        };
+        let meta = datum.at(1);
+        let meta = Meta {
+            line: meta
+                .at(0)
+                .some()
+                .and_then(|line| line.int().try_into().ok()),
+            tag: optional_text(meta.at(1)),
+            adapts: meta.at(2).is_truthy(),
+            extra: meta.at(3).some().map(|extra| self.form(extra)),
+        };
+        Form(Rc::new(Node { kind, meta }))
+    }
+}

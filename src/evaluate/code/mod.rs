@@ -1,0 +1,158 @@
+//! Register code, in which a process's local state is just a position and its live registers.
+//!
+//! The host expands a body's macros and resolves its symbols. `lower` turns that form into
+//! instructions, and `prepare` works out what the machine needs to know about each of them. For
+//! example, `(fn [c] (a/>!! c (inc 1)))` becomes:
+//!
+//! ```text
+//! 0  enter   r2 <- r1
+//! 1  call    r3 <- inc 1
+//! 2  call    r4 <- a/>!! r2 r3
+//! 3  return  r4
+//! ```
+
+mod control;
+mod desugar;
+mod emit;
+mod form;
+mod instruction;
+mod lower;
+mod prepare;
+mod reader;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use form::{Form, Name, Sources};
+pub use instruction::{
+    At, Handlers, Instruction, Literal, Mark, Member, MemberKind, Op, Operand, Operation, Pc,
+    Register, Registers,
+};
+pub use reader::read_all;
+
+use super::host::{Classes, Datum};
+use super::value::{Closure, GroupId, Value};
+
+pub type UnitId = u32;
+
+/// The code of one top-level form: a session's body, a `defn` or a model.
+#[derive(Default)]
+pub struct Unit {
+    /// The name of the model that this is.
+    pub model: Option<String>,
+    pub file: Datum,
+    pub line: Option<u32>,
+    /// The host's name for the plain `defn` that this was read from.
+    pub plain: Option<Datum>,
+    /// It has a `g/dynamic`.
+    pub dynamic: bool,
+    /// The vars that it defines, sets or names with `var`. They may change while it runs.
+    pub assigned: Vec<Rc<Name>>,
+}
+
+/// The functions of one `fn` form or one `letfn`, which capture the same locals.
+pub struct Group {
+    pub unit: UnitId,
+    pub is_model: bool,
+    /// It is the outermost function of its unit.
+    pub is_top: bool,
+    /// It has a name, by which it may call itself.
+    pub is_named: bool,
+    /// The arities of each function.
+    pub functions: Vec<Vec<Rc<Arity>>>,
+    pub captures: Vec<Register>,
+    /// The positions in `captures` of the values that it branches on.
+    pub flags: Vec<usize>,
+}
+
+pub struct Arity {
+    pub id: u32,
+    pub unit: UnitId,
+    pub is_model: bool,
+    pub parameters: Vec<Register>,
+    pub has_rest: bool,
+    pub code: Vec<Instruction>,
+    /// The registers in which branches leave their value.
+    pub merged: Registers,
+}
+
+/// All the code that one analysis has lowered.
+#[derive(Default)]
+pub struct Code {
+    units: RefCell<Vec<Rc<Unit>>>,
+    groups: RefCell<Vec<Rc<Group>>>,
+    arities: RefCell<Vec<Rc<Arity>>>,
+}
+
+impl Group {
+    /// The arity of function number `index` that takes `count` arguments.
+    pub fn arity_for(&self, index: usize, count: usize) -> Option<&Rc<Arity>> {
+        let arities = || self.functions[index].iter();
+        let fixed = arities().find(|arity| !arity.has_rest && arity.parameters.len() == count);
+        fixed.or_else(|| {
+            arities().find(|arity| arity.has_rest && arity.parameters.len() <= count + 1)
+        })
+    }
+}
+
+impl Code {
+    /// Lowers a `fn*` form, which captures the locals named `outer`.
+    pub fn lower(&self, classes: &Classes, unit: Unit, function: &Form, outer: &[&str]) -> GroupId {
+        let id = self.units.borrow().len() as UnitId;
+        let mut emitter = emit::Emitter::new(classes, self, id, unit);
+        let group = emitter.top_function(function, outer);
+        self.units.borrow_mut().push(Rc::new(emitter.unit));
+        group
+    }
+
+    pub fn unit(&self, id: UnitId) -> Rc<Unit> {
+        Rc::clone(&self.units.borrow()[id as usize])
+    }
+
+    pub fn group(&self, id: GroupId) -> Rc<Group> {
+        Rc::clone(&self.groups.borrow()[id as usize])
+    }
+
+    pub fn arity(&self, id: u32) -> Rc<Arity> {
+        Rc::clone(&self.arities.borrow()[id as usize])
+    }
+
+    pub fn unit_of(&self, closure: &Closure) -> Rc<Unit> {
+        self.unit(self.group(closure.group).unit)
+    }
+
+    /// True if the value is the model of this name, or a closure that it made.
+    pub fn is_made_by(&self, model: &str, value: &Value) -> bool {
+        matches!(value, Value::Closure(f) if self.unit_of(f).model.as_deref() == Some(model))
+    }
+
+    /// Visits every instruction of a group and of the closures inside it.
+    pub fn each_instruction(&self, group: GroupId, visit: &mut impl FnMut(At, &Instruction)) {
+        for arity in self.group(group).functions.iter().flatten() {
+            for (pc, instruction) in (0..).zip(&arity.code) {
+                visit(
+                    At {
+                        arity: arity.id,
+                        pc,
+                    },
+                    instruction,
+                );
+                if let Op::Closure(inner) = instruction.op {
+                    self.each_instruction(inner, visit);
+                }
+            }
+        }
+    }
+
+    pub fn any_instruction(
+        &self,
+        group: GroupId,
+        mut test: impl FnMut(&Instruction) -> bool,
+    ) -> bool {
+        let mut found = false;
+        self.each_instruction(group, &mut |_, instruction| {
+            found = found || test(instruction)
+        });
+        found
+    }
+}

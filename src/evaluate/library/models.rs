@@ -1,0 +1,99 @@
+//! Finds and lowers the models in `models/`. Each is a name and the tail of a `fn` form, in the
+//! language that `code/reader.rs` reads.
+
+use std::sync::LazyLock;
+
+use super::World;
+use crate::evaluate::code::{Form, Unit, read_all};
+use crate::evaluate::value::{Library, Value};
+
+struct Model {
+    library: Library,
+    name: &'static str,
+    text: &'static str,
+}
+
+/// A definition starts with a bracket in the first column, and runs to the next one.
+static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
+    let files = [
+        include_str!("models/core.clj"),
+        include_str!("models/async.clj"),
+    ];
+    let definitions = files.into_iter().flat_map(|file| file.split("\n(").skip(1));
+    let mut models: Vec<_> = definitions.map(Model::read).collect();
+    models.sort_by_key(|model| (model.name, model.library as u8));
+    models
+});
+
+impl Model {
+    fn read(definition: &'static str) -> Self {
+        let (name, text) = definition
+            .split_once(char::is_whitespace)
+            .expect("a model has a body");
+        let (library, name) = match name.split_once('/') {
+            Some(("a", name)) => (Library::EntenteAsync, name),
+            Some((_, name)) => (Library::Model, name),
+            None => (Library::Core, name),
+        };
+        Self {
+            library,
+            name,
+            text,
+        }
+    }
+
+    fn find(library: Library, name: &str) -> Option<usize> {
+        MODELS
+            .binary_search_by_key(&(name, library as u8), |it| (it.name, it.library as u8))
+            .ok()
+    }
+}
+
+pub fn model_names(library: Library) -> impl Iterator<Item = &'static str> {
+    MODELS
+        .iter()
+        .filter(move |model| model.library == library)
+        .map(|model| model.name)
+}
+
+impl World<'_> {
+    pub fn has_model(library: Library, name: &str) -> bool {
+        Model::find(library, name).is_some()
+    }
+
+    /// The closure of a model, if there is one of this name.
+    pub fn model(&self, library: Library, name: &str) -> Option<Value> {
+        let group = self.models.get_or(Model::find(library, name)?, |&index| {
+            let function: Form = read_all(&format!("(fn {}", MODELS[index].text)).remove(0);
+            let unit = Unit {
+                model: Some(name.to_owned()),
+                ..Unit::default()
+            };
+            self.code.lower(&self.classes, unit, &function, &[])
+        });
+        Some(Value::closure(group, 0, vec![]))
+    }
+
+    /// Gives `None` unless the transducer is made only of clojure.core's that keep no state, never
+    /// stop early and add nothing at the end. Else it tells whether an input may give many outputs.
+    pub fn transducer_expands(&self, transducer: &Value) -> Option<bool> {
+        let made_by = |model, value| self.code.is_made_by(model, value);
+        if transducer.name_in(Library::Core) == Some("identity") {
+            Some(false)
+        } else if made_by("transducer", transducer) {
+            Some(
+                transducer
+                    .parts()
+                    .iter()
+                    .any(|step| made_by("mapcat", step)),
+            )
+        } else if made_by("comp", transducer) && !transducer.parts().is_empty() {
+            let mut parts = transducer.parts().iter();
+            parts.try_fold(false, |expands, part| {
+                Some(expands | self.transducer_expands(part)?)
+            })
+        } else {
+            None
+        }
+    }
+}

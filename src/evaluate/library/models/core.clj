@@ -1,0 +1,167 @@
+;; Models of the functions in clojure.core that call their arguments, and of lazy seqs.
+;;
+;; A lazy seq is a function that gives all its items. One with effects is followed only where it is
+;; walked whole, at once, with nothing else going on between its items.
+
+(m/run [f] (f))
+(m/realise [thunk]
+           (m/as-seq (let [items (m/force (thunk))] (if (vector? items) items (seq items)))))
+(m/force [xs]
+         (cond (not (m/lazy? xs)) xs
+               (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))
+               :else (m/escape :lazy xs)))
+(m/force-for [f xs] (if (and (m/lazy? xs) (m/inert? f)) (m/force xs) xs))
+(m/forcing [f xs & args] (apply f (concat args [(m/force xs)])))
+(m/lazy-cons [x xs] (m/lazy (fn [] (cons x (m/force xs)))))
+(doall [xs] (let [xs (m/force xs)] (seq xs) xs))
+(dorun [xs] (seq (m/force xs)) nil)
+
+(m/each [f acc xs]
+        (loop [xs (seq xs) acc acc]
+          (if xs (recur (next xs) (f acc (first xs))) acc)))
+(reduce ([f xs] (if-some [xs (seq (m/force-for f xs))] (reduce f (first xs) (rest xs)) (f)))
+        ([f init xs]
+         (m/callable f)
+         (loop [xs (seq (m/force-for f xs)) acc init]
+           (if xs
+             (let [acc (f acc (first xs))]
+               (if (reduced? acc) (deref acc) (recur (next xs) acc)))
+             acc))))
+(reduce-kv [f init m]
+           (m/callable f)
+           (if (and (vector? m) (not (instance? java.util.Map$Entry m)))
+             (reduce (fn [acc i] (f acc (int i) (nth m i))) init (range (count m)))
+             (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
+;; Without a protocol, that an unknown call gives `reduced` here would only be a false alarm.
+(run! [f xs]
+      (reduce (fn [_ x]
+                (let [r (f x)] (when (and (or (m/session?) (not (m/unknown? r))) (reduced? r))
+                                 (reduced nil))))
+              nil
+              (m/force-for f xs)))
+(mapv ([f xs] (m/each (fn [acc x] (conj acc (f x))) [] (m/force-for f xs)))
+      ([f xs ys] (m/map-together f [xs ys]))
+      ([f xs ys zs] (m/map-together f [xs ys zs])))
+(m/map-together [f colls]
+                (loop [seqs (mapv seq colls) acc []]
+                  (if (every? identity seqs)
+                    (recur (mapv next seqs) (conj acc (apply f (mapv first seqs))))
+                    acc)))
+(filterv [f xs] (m/each (fn [acc x] (if (f x) (conj acc x) acc)) [] (m/force-for f xs)))
+(every? [f xs]
+        (loop [xs (seq xs)] (cond (nil? xs) true (f (first xs)) (recur (next xs)) :else false)))
+(some [f xs] (loop [xs (seq xs)] (when xs (or (f (first xs)) (recur (next xs))))))
+(not-any? [f xs] (not (some f xs)))
+(not-every? [f xs] (not (every? f xs)))
+(group-by [f xs] (m/each (fn [m x] (let [k (f x)] (assoc m k (conj (get m k []) x))))
+                         {}
+                         (m/force-for f xs)))
+
+(m/transducer [step] (fn [rf] (fn ([] (rf)) ([acc] (rf acc)) ([acc x] (step rf acc x)))))
+(map ([f] (m/transducer (fn [rf acc x] (rf acc (f x)))))
+     ([f xs] (m/lazy (fn [] (mapv f xs))))
+     ([f xs & more] (m/lazy (fn [] (apply mapv f xs more)))))
+(filter ([f] (m/transducer (fn [rf acc x] (if (f x) (rf acc x) acc))))
+        ([f xs] (m/lazy (fn [] (filterv f xs)))))
+(remove ([f] (filter (complement f)))
+        ([f xs]
+         (m/lazy (fn []
+                   (m/each (fn [acc x] (if (f x) acc (conj acc x))) [] (m/force-for f xs))))))
+(keep ([f] (m/transducer (fn [rf acc x] (if-some [y (f x)] (rf acc y) acc))))
+      ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc))
+                                     []
+                                     (m/force-for f xs))))))
+(map-indexed [f xs] (m/lazy (fn [] (m/each (fn [acc x] (conj acc (f (long (count acc)) x)))
+                                           []
+                                           (m/force-for f xs)))))
+;; mapcat realises its first few items at once, so only one with no effects is followed.
+(mapcat ([f] (m/transducer (fn [rf acc x]
+                             (reduce (fn [acc y]
+                                       (let [r (rf acc y)] (if (reduced? r) (reduced r) r)))
+                                     acc
+                                     (f x)))))
+        ([f xs] (let [parts (map f xs)]
+                  (if (m/lazy? parts)
+                    (m/escape :lazy parts)
+                    (m/lazy (fn [] (m/each into [] parts)))))))
+(take-while [f xs]
+            (m/lazy (fn [] (loop [xs (seq xs) acc []]
+                             (if (and xs (f (first xs)))
+                               (recur (next xs) (conj acc (first xs)))
+                               acc)))))
+(keep-indexed [f xs] (m/lazy (fn [] (filterv some? (map-indexed f xs)))))
+(drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)]
+                                    (if (and xs (f (first xs))) (recur (next xs)) xs)))))
+(repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
+(m/take-iterated [n f x]
+                 (m/lazy (fn [] (loop [left n x x acc []]
+                                  (cond (not (pos? left)) acc
+                                        (pos? (dec left)) (recur (dec left) (f x) (conj acc x))
+                                        :else (conj acc x))))))
+(sort-by [f xs]
+         (if (m/inert? f)
+           (let [xs (vec (m/force xs))]
+             (m/as-seq (if (next xs)
+                         (mapv (fn [pair] (nth xs (second pair)))
+                               (sort (map-indexed (fn [i x] [(f x) i]) xs)))
+                         xs)))
+           (m/escape :unknown-code f xs)))
+(transduce ([xf f xs] (transduce xf f (f) xs))
+           ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
+(into [to xf from] (transduce xf conj to from))
+
+;; An atom is a cell that holds [value], for as long as it holds only data and is changed by
+;; inert functions.
+(m/holding [c x] (m/put c x) c)
+(m/atom [x] (m/handle :atom (m/holding (m/cell) [x])))
+(m/exchange [a f]
+            (let [held (m/take (m/content a))
+                  before (if (m/unknown? held) (m/anything) (if held (nth held 0) (m/anything)))
+                  after (f before)]
+              (when-not (m/plain? after) (m/escape :lost-in-data a after))
+              (m/put (m/content a) [after])
+              [before after]))
+(m/deref [a] (first (m/exchange a identity)))
+(m/reset! [a x] (second (m/exchange a (constantly x))))
+(m/swap! [a f & args]
+         (if (m/inert? f)
+           (second (m/exchange a (fn [x] (apply f x args))))
+           (m/escape :lost-in-data a f args)))
+(m/compare-and-set! [a old new]
+                    (if (or (boolean? old) (keyword? old))
+                      (let [before (first (m/exchange a (fn [x] (if (= x old) new x))))]
+                        (= before old))
+                      (boolean (m/escape :lost-in-data a new))))
+
+(partial [f & fixed] (if fixed (fn [& args] (apply f (concat fixed args))) f))
+(comp ([] identity)
+      ([f] f)
+      ([f g] (fn [& args] ((m/callable f) (apply g args))))
+      ([f g & more] (reduce comp (comp f g) more)))
+(complement [f] (fn [& args] (not (apply f args))))
+(constantly [x] (fn [& _] x))
+(juxt [f & fs] (fn [& args] (mapv (fn [f] (apply f args)) (cons f fs))))
+(fnil [f default] (fn [x & args] (apply f (if (nil? x) default x) args)))
+(trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
+
+(update [m k f & args] (assoc m k (apply f (get m k) args)))
+(update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v)))
+                              (if (instance? clojure.lang.IEditableCollection m) m {})
+                              m))
+(merge-with [f & maps]
+            (when (some identity maps)
+              (let [add (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v)))]
+                (reduce (fn [a b] (reduce-kv add (or a {}) (seq b))) maps))))
+(get-in ([m path] (m/each get m path))
+        ([m path default]
+         (loop [m m path (seq path)]
+           (if path
+             (let [found (get m (first path) :entente.model/absent)]
+               (if (= :entente.model/absent found) default (recur found (next path))))
+             m))))
+(assoc-in [m path v] (update-in m path (fn [_] v)))
+(update-in [m path f & args]
+           (let [path (seq path) k (first path) path (next path)]
+             (assoc m k (if path
+                          (apply update-in (get m k) path f args)
+                          (apply f (get m k) args)))))

@@ -1,0 +1,450 @@
+//! Calls an abstract value: a closure, a collection, a `k`, or a function with a rule or a model.
+//! Anything else is unknown code.
+
+use std::rc::Rc;
+
+use super::notes::{Flags, Place, Why};
+use super::state::{Caller, Effect, Frame, Site, State};
+use super::summary::Verdict;
+use super::{Following, Machine, Purpose};
+use crate::evaluate::code::Arity;
+use crate::evaluate::host::Class;
+use crate::evaluate::library::{Outcome, World, string_result};
+use crate::evaluate::value::{Closure, Function, Library, Shape, Tag, Traits, Value};
+
+/// How deep a model may call itself before its callers are folded.
+const MODEL_DEPTH: usize = 64;
+
+/// These walk all of their last argument at once.
+const WHOLE_CONSUMERS: &[&str] = &[
+    "count",
+    "vec",
+    "set",
+    "into",
+    "last",
+    "reverse",
+    "sort",
+    "frequencies",
+];
+
+/// `apply` walks all the arguments that it gives one of these, at once.
+const EAGER_VARIADICS: &[&str] = &[
+    "+", "+'", "*", "*'", "-", "/", "max", "min", "str", "pr-str", "print", "println", "prn",
+    "list", "vector", "hash-map", "hash-set", "merge",
+];
+
+/// Where the arguments of a call come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arguments {
+    /// They are the instruction's own, so a test can refine their registers.
+    Operands,
+    Computed,
+    /// `apply` took them from a lazy seq.
+    Lazy,
+}
+
+fn is_too_deep(state: &State, arity: &Rc<Arity>, limit: usize) -> bool {
+    let mut same = state
+        .callers
+        .iter()
+        .filter(|it| it.frames().iter().any(|frame| frame.arity == *arity));
+    same.by_ref().take(limit - 1).any(Caller::is_repeated) || same.next().is_some()
+}
+
+impl Machine<'_> {
+    pub(super) fn helper(&self, name: &str) -> Value {
+        self.world
+            .model(Library::Model, name)
+            .unwrap_or_else(|| panic!("There is no model m/{name}."))
+    }
+
+    pub(super) fn call_helper(&mut self, state: State, name: &str, arguments: &[Value]) {
+        self.invoke(state, &self.helper(name), arguments, Arguments::Computed);
+    }
+
+    pub(super) fn call_unknown(&mut self, state: State, function: &Value, arguments: &[Value]) {
+        let values = [std::slice::from_ref(function), arguments].concat();
+        self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
+    }
+
+    /// Calls a function for the current instruction.
+    pub(super) fn invoke(
+        &mut self,
+        state: State,
+        function: &Value,
+        arguments: &[Value],
+        source: Arguments,
+    ) {
+        let is_name = matches!(
+            function.scalar_class(),
+            Some(Class::KEYWORD | Class::SYMBOL)
+        );
+        let mut look_up = |state, collection: &Value, rest: &[Value]| {
+            let arguments = [std::slice::from_ref(collection), rest].concat();
+            self.call_pure(state, "get", &arguments, Arguments::Computed);
+        };
+        match (function, function.shape(), arguments) {
+            (Value::Closure(closure), ..) => {
+                self.call_closure(state, function, closure, arguments, source)
+            }
+            (Value::Function(known), ..) => self.call_known(state, known, arguments, source),
+            (Value::Session(protocol), ..) => self.session_channel(state, *protocol, arguments),
+            (_, _, [map, default @ ..]) if is_name && default.len() <= 1 => {
+                look_up(
+                    state,
+                    map,
+                    &[std::slice::from_ref(function), default].concat(),
+                );
+            }
+            (_, Some(Shape::Set), [_])
+            | (_, Some(Shape::ArrayMap | Shape::HashMap), [_] | [_, _]) => {
+                look_up(state, function, arguments);
+            }
+            (_, Some(shape), [index]) if shape.is_vector() => {
+                self.call_vector(state, function, index)
+            }
+            (Value::Nil, ..) => self.throw_surely(state, Class::NULL_POINTER),
+            _ if function.has_known_form()
+                && !self.world.classes.may_be(function, Class::CALLABLE) =>
+            {
+                self.throw_surely(state, Class::CLASS_CAST);
+            }
+            _ => self.call_unknown(state, function, arguments),
+        }
+    }
+
+    /// Unlike `nth`, a vector refuses an index that is not an integer.
+    fn call_vector(&mut self, state: State, vector: &Value, index: &Value) {
+        let integers = [
+            Class::LONG,
+            Class::INTEGER,
+            Class::BIG_INT,
+            Class::BIG_INTEGER,
+        ];
+        match self.world.classes.split_by_class(index, &integers).answer() {
+            Some(false) if index.is_constant() => {
+                return self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
+            }
+            _ if matches!(index, Value::Int(_, Class::SHORT | Class::BYTE)) => {
+                self.may_throw(&state, Class::ILLEGAL_ARGUMENT);
+            }
+            _ => {}
+        }
+        self.call_pure(
+            state,
+            "nth",
+            &[vector.clone(), index.clone()],
+            Arguments::Computed,
+        );
+    }
+
+    fn call_closure(
+        &mut self,
+        mut state: State,
+        function: &Value,
+        closure: &Closure,
+        arguments: &[Value],
+        source: Arguments,
+    ) {
+        let group = self.world.code.group(closure.group);
+        let Some(arity) = group.arity_for(closure.index, arguments.len()) else {
+            return match group.is_model {
+                true => self.call_unknown(state, function, arguments),
+                false => self.throw_surely(state, Class::ARITY_EXCEPTION),
+            };
+        };
+        if arity.has_rest && self.is_too_heavy(&Value::vector(arguments.to_vec())) {
+            return self.call_unknown(state, function, arguments);
+        }
+        let lazy_rest = arity.has_rest && source == Arguments::Lazy;
+        if group.is_model {
+            let is_deep =
+                state.callers.depth() > MODEL_DEPTH && is_too_deep(&state, arity, MODEL_DEPTH);
+            let callee = Frame::new(&group, arity, function, arguments, state.site(), lazy_rest);
+            return self.push_frame(state, callee, is_deep);
+        }
+        let is_on_data = closure
+            .captured
+            .iter()
+            .chain(arguments)
+            .all(Value::is_plain);
+        if let Some(name) = &self.world.code.unit(group.unit).plain {
+            // A plain defn that cannot touch a channel stays unknown, as it is to a session.
+            let may_skip = self.premises.following != Following::All && is_on_data && group.is_top;
+            if may_skip && !self.may_use_channels(std::slice::from_ref(function)) {
+                return self.call_unknown(state, function, arguments);
+            }
+            self.notes.followed.insert(name.clone());
+        }
+        self.note_assignments(function);
+        let is_deep = is_too_deep(&state, arity, self.depth_limit(function, arguments));
+        if is_deep && is_on_data && self.run.purpose != Purpose::Speculation {
+            self.notes.flags |= Flags::WIDENED;
+            return self.call_unknown(state, function, arguments);
+        }
+        let mut arguments = arguments.to_vec();
+        if group.is_named {
+            let (place, all) = (Place::Arguments(arity.id), Value::vector(arguments.clone()));
+            if is_deep || self.notes.is_varied(place, &all, self.limits.calls) {
+                self.widening(&mut state, |widening, _| {
+                    arguments
+                        .iter_mut()
+                        .for_each(|value| *value = widening.clip(value, 0));
+                });
+            }
+            if !lazy_rest {
+                match self.summarise(&mut state, function, arity, &arguments) {
+                    Verdict::Known(summary) => return self.apply_summary(state, &summary),
+                    Verdict::TooCostly if !self.may_use_channels(&[function.clone(), all]) => {
+                        self.notes.flags |= Flags::WIDENED | Flags::CUT_SHORT;
+                        return self.call_unknown(state, function, &arguments);
+                    }
+                    Verdict::TooCostly | Verdict::HasEffects => {}
+                }
+            }
+        }
+        let context = Site {
+            origin: None,
+            ..state.site()
+        };
+        self.push_frame(
+            state,
+            Frame::new(&group, arity, function, &arguments, context, lazy_rest),
+            is_deep,
+        );
+    }
+
+    fn push_frame(&mut self, mut state: State, callee: Frame, is_deep: bool) {
+        let mut recursive = is_deep.then(|| callee.arity.id);
+        let is_tail = state.instruction().is_tail;
+        if !is_tail {
+            let caller = state.top.clone().suspended();
+            // Recursion through a model, or by a tail call, shows only as a caller that is there twice.
+            if !is_deep && state.callers.frames().any(|frame| *frame == caller) {
+                recursive = Some(caller.arity.id);
+            }
+            state.callers = state.callers.push(Caller::One(caller));
+        }
+        if let Some(arity) = recursive {
+            self.notes.flags |= Flags::WIDENED;
+            if self.run.purpose == Purpose::Speculation {
+                return self.stop(state, Effect::Failing);
+            }
+            self.fold_recursion(&mut state, arity);
+        }
+        state.top = callee;
+        if is_tail || recursive.is_some() {
+            self.queue(state)
+        } else {
+            self.proceed(state)
+        }
+    }
+
+    /// Turns the callers, from the first one in `arity` on, into one that repeats. That has every
+    /// frame ever folded at this place, since each subset would be a state of its own.
+    fn fold_recursion(&mut self, state: &mut State, arity: u32) {
+        let callers = state.callers.clone();
+        let levels = callers
+            .levels()
+            .filter(|(it, _)| it.frames().iter().any(|frame| frame.arity.id == arity));
+        let outer = levels.last().map_or(&callers, |(_, below)| below);
+        let place = (arity, outer.clone(), state.result.clone());
+        let mut folded = self.notes.folded.remove(&place).unwrap_or_default();
+        let inner: Vec<_> = callers
+            .iter()
+            .take(callers.depth() - outer.depth())
+            .collect();
+        self.widening(state, |widening, _| {
+            for frame in inner.into_iter().rev().flat_map(Caller::frames) {
+                let frame = frame.clone().map_values(|value| widening.clip(value, 0));
+                if !folded.contains(&frame) {
+                    folded.push(frame);
+                }
+            }
+        });
+        self.fuel -= folded.len() as i64;
+        state.callers = outer.clone().push(Caller::Repeated(folded.clone()));
+        self.notes.folded.insert(place, folded);
+    }
+
+    fn call_known(
+        &mut self,
+        state: State,
+        function: &Function,
+        arguments: &[Value],
+        source: Arguments,
+    ) {
+        let name = function.name.as_str();
+        match function.library {
+            Library::Core => self.call_core(state, name, arguments, source),
+            Library::CoreAsync | Library::EntenteAsync => {
+                self.call_async(state, function, arguments)
+            }
+            Library::Model => self.call_model_helper(state, function, arguments),
+            Library::Strings => {
+                let outcome = Outcome {
+                    runs_code: arguments
+                        .iter()
+                        .any(|argument| argument.has(Traits::RUNS_CODE)),
+                    ..Outcome::risky(string_result(name).unwrap_or_else(Value::anything))
+                        .losing(arguments)
+                };
+                self.apply_outcome(state, outcome, Why::UnknownCode);
+            }
+        }
+    }
+
+    /// True if `apply` walks all the arguments that it gives this function, at once.
+    fn takes_all(&self, function: &Value) -> bool {
+        match function {
+            Value::Closure(closure) => {
+                let group = self.world.code.group(closure.group);
+                !group.functions[closure.index]
+                    .iter()
+                    .any(|arity| arity.has_rest)
+            }
+            _ => function
+                .name_in(Library::Core)
+                .is_some_and(|name| EAGER_VARIADICS.contains(&name)),
+        }
+    }
+
+    /// Counters and flags multiply states, so they are followed only to settle a doubt.
+    fn follows_atom(&mut self, initial: &Value) -> bool {
+        let is_simple = matches!(initial, Value::Int(..) | Value::Bool(_)) || initial.is_keyword();
+        if is_simple && !self.run.is_hypothetical {
+            self.notes.flags |= Flags::ATOMS;
+            return self.limits.atoms;
+        }
+        false
+    }
+
+    fn call_core(&mut self, state: State, name: &str, arguments: &[Value], source: Arguments) {
+        let walks_last = match arguments {
+            [.., last] if !last.is_lazy() => false,
+            [function, ..] if name == "apply" => self.takes_all(function),
+            _ => matches!(arguments.len(), 1 | 2) && WHOLE_CONSUMERS.contains(&name),
+        };
+        match (name, arguments) {
+            (_, [others @ .., last]) if walks_last => {
+                let forcing = [
+                    &[Value::function(Library::Core, name), last.clone()],
+                    others,
+                ]
+                .concat();
+                self.call_helper(state, "forcing", &forcing);
+            }
+            ("cons", [_, Value::Lazy(_)]) => self.call_helper(state, "lazy-cons", arguments),
+            ("apply", _) => self.apply(state, arguments),
+            ("atom", [initial]) if self.follows_atom(initial) => {
+                self.call_helper(state, name, arguments)
+            }
+            ("deref", [atom]) | ("reset!" | "swap!" | "compare-and-set!", [atom, ..])
+                if atom.inside("atom").is_some() =>
+            {
+                self.call_helper(state, name, arguments);
+            }
+            ("reduced", [value]) => {
+                self.give_built(state, Value::boxed(Tag::Reduced, value.clone()))
+            }
+            ("deref", [Value::Boxed(boxed)]) if boxed.tag == Tag::Reduced => {
+                self.give(state, boxed.content.clone())
+            }
+            ("deref", [place])
+                if self
+                    .world
+                    .classes
+                    .is_surely(place, &[Class::ATOM, Class::VOLATILE]) =>
+            {
+                self.give(state, Value::anything());
+            }
+            // Only `into` has both, and its model is for the call with a transducer.
+            _ if self.world.is_pure(name)
+                && !(arguments.len() == 3 && World::has_model(Library::Core, name)) =>
+            {
+                self.call_pure(state, name, arguments, source);
+            }
+            _ => {
+                let function = self
+                    .world
+                    .model(Library::Core, name)
+                    .unwrap_or_else(Value::something);
+                self.invoke(state, &function, arguments, source);
+            }
+        }
+    }
+
+    fn apply(&mut self, state: State, arguments: &[Value]) {
+        if let [function, leading @ .., last] = arguments {
+            if let Some(spread) = last.as_sequence() {
+                let is_lazy = last.shape() == Some(Shape::LazySeq);
+                let source = if is_lazy {
+                    Arguments::Lazy
+                } else {
+                    Arguments::Computed
+                };
+                return self.invoke(state, function, &[leading, spread].concat(), source);
+            }
+        }
+        let makes_text = arguments.first().and_then(|it| it.name_in(Library::Core)) == Some("str");
+        let result = if makes_text {
+            Value::some(&[Class::STRING])
+        } else {
+            Value::anything()
+        };
+        self.call_unfollowed(state, arguments, result, Why::UnknownCode);
+    }
+
+    /// A loop whose test is more turns from ending it than will be unrolled is widened at once.
+    fn look_ahead(&mut self, state: &mut State, name: &str, arguments: &[Value]) {
+        let (Some(_), [Value::Int(a, _), Value::Int(b, _)]) = (state.instruction().exit, arguments)
+        else {
+            return;
+        };
+        let turns = a.abs_diff(*b);
+        if matches!(name, "<" | ">" | "<=" | ">=" | "=" | "==" | "not=")
+            && turns > self.limits.control as u64
+        {
+            if turns > self.limits.choice_free as u64 {
+                state.choice_free.clear();
+            } else {
+                self.notes.flags |= Flags::CUT_SHORT;
+            }
+            state.unsettle();
+        }
+    }
+
+    fn call_pure(&mut self, mut state: State, name: &str, arguments: &[Value], source: Arguments) {
+        let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
+        self.look_ahead(&mut state, name, arguments);
+        if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
+            let lazy = arguments
+                .iter()
+                .filter(|argument| argument.has(Traits::LAZY));
+            self.lose(&mut state, &lazy.cloned().collect::<Vec<_>>(), Why::Lazy);
+        }
+        let here = state.instruction();
+        let refines =
+            source == Arguments::Operands && here.written.as_ref().is_some_and(|it| it.is_test);
+        let test = outcome
+            .test
+            .take()
+            .filter(|(_, split)| refines && split.answer().is_none());
+        match test
+            .and_then(|(subject, split)| Some((here.operands[subject + 1].register()?, split)))
+        {
+            None => self.apply_outcome(state, outcome, Why::LostInData),
+            Some((register, split)) => {
+                self.take_risks(&mut state, &outcome, Why::LostInData);
+                self.fork(
+                    state,
+                    split.cases().collect(),
+                    |machine, mut state, (answer, known)| {
+                        state.top.set(register, known);
+                        machine.give(state, Value::Bool(answer));
+                    },
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! The functions of core.async and entente.async, and the making and linking of channels.
+
+use super::calls::Arguments;
+use super::notes::{Flags, Why};
+use super::select::Manner;
+use super::state::{Effect, Site, State, Stop};
+use super::{IndexSet, Machine, Purpose};
+use crate::check::format::program::{Buffer, ChannelId, Link, LinkId, ProtocolId};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::{
+    BufferShape, Channel, ChannelKind, Function, Library, Tag, Traits, Value,
+};
+
+/// The functions that have a rule here. The others that are known have a model.
+pub const RULES: &[&str] = &[
+    "<!",
+    "<!!",
+    ">!",
+    ">!!",
+    "alts!",
+    "alts!!",
+    "buffer",
+    "chan",
+    "close!",
+    "dropping-buffer",
+    "go",
+    "io-thread",
+    "link",
+    "offer!",
+    "poll!",
+    "promise-chan",
+    "sliding-buffer",
+    "thread",
+    "thread-call",
+    "timeout",
+];
+
+/// These start no process, so core.async's own are followed in a session too.
+const QUIET_MODELS: &[&str] = &["tap", "untap", "untap-all", "sub", "unsub", "unsub-all"];
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum ChannelKey {
+    /// The channel that a `k` gives for this link.
+    Pair(LinkId),
+    /// The nth channel of those that one place makes. The number is a hash of the process's state.
+    Pooled(u64, ChannelInfo, u32),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ChannelInfo {
+    pub kind: ChannelKind,
+    pub buffer: BufferShape,
+    /// Where it was made.
+    pub site: Site,
+    /// The transducer that each put applies, or nil.
+    pub transducer: Value,
+    /// Why it is out of sight from the start, if it is.
+    pub escapes: Option<Why>,
+}
+
+impl ChannelKey {
+    pub fn link(&self) -> Option<LinkId> {
+        match self {
+            Self::Pair(link) => Some(*link),
+            Self::Pooled(..) => None,
+        }
+    }
+}
+
+impl ChannelInfo {
+    pub(super) fn new(kind: ChannelKind, buffer: BufferShape) -> Self {
+        Self {
+            kind,
+            buffer,
+            site: Site::default(),
+            transducer: Value::Nil,
+            escapes: None,
+        }
+    }
+}
+
+/// The shape of a buffer argument, if that is known.
+pub(super) fn buffer_shape(buffer: &Value) -> Option<BufferShape> {
+    match buffer {
+        Value::Nil => Some(BufferShape::default()),
+        Value::Int(size @ 1..0x7fff_ffff, _) => Some(BufferShape {
+            kind: Buffer::Fixed,
+            size: *size as u64,
+        }),
+        Value::Boxed(boxed) => match boxed.tag {
+            Tag::Buffer(shape) => Some(shape),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+impl Machine<'_> {
+    pub const ASYNC_RULES: &'static [&'static str] = RULES;
+
+    pub(super) fn call_async(&mut self, state: State, function: &Function, arguments: &[Value]) {
+        let (name, is_ours) = (
+            function.name.as_str(),
+            function.library == Library::EntenteAsync,
+        );
+        let manner = || Manner {
+            default: matches!(name, "poll!" | "offer!").then_some(Value::Nil),
+            blocking: name.ends_with("!!"),
+            ..Manner::default()
+        };
+        let is_outsider = self.premises.is_session && !is_ours && !QUIET_MODELS.contains(&name);
+        match (name, arguments) {
+            ("<!" | "<!!" | "poll!", [port]) => self.take(state, port, manner()),
+            (">!" | ">!!" | "offer!", [port, value]) => {
+                self.put(state, function, port, value, manner())
+            }
+            ("alts!" | "alts!!", [_, ..]) => self.alts(state, arguments, name == "alts!!"),
+            ("close!", [port]) => self.close(state, port, false),
+            ("link", [_, _, _, _] | [_, _, _, _, _]) => self.link(state, arguments),
+            ("buffer", [size]) => self.make_buffer(state, Buffer::Fixed, size),
+            ("dropping-buffer", [size]) => self.make_buffer(state, Buffer::Dropping, size),
+            ("sliding-buffer", [size]) => self.make_buffer(state, Buffer::Sliding, size),
+            ("timeout", [milliseconds]) => {
+                if !self
+                    .world
+                    .classes
+                    .is_surely(milliseconds, Class::FIXED_INTEGERS)
+                {
+                    self.may_throw(&state, Class::THROWABLE);
+                }
+                self.new_channel(
+                    state,
+                    ChannelInfo::new(ChannelKind::Timeout, BufferShape::default()),
+                );
+            }
+            ("promise-chan", _) if arguments.len() <= 2 => {
+                let shape = BufferShape {
+                    kind: Buffer::Promise,
+                    size: 1,
+                };
+                self.make_channel(state, Some(shape), arguments, false);
+            }
+            ("chan", _) if arguments.len() <= 3 => self.chan(state, arguments, is_ours),
+            // In a session, what core.async's own functions start is an outsider.
+            ("go" | "thread" | "io-thread" | "thread-call", [_, ..]) if is_outsider => {
+                self.call_unfollowed(state, arguments, Value::anything(), Why::Outsider);
+            }
+            ("go" | "thread" | "io-thread" | "thread-call", [body, ..]) => {
+                self.start_process(state, body)
+            }
+            _ if RULES.contains(&name) && (name != "chan" || !is_ours) => {
+                self.throw_surely(state, Class::ARITY_EXCEPTION);
+            }
+            _ => match self.world.model(Library::EntenteAsync, name) {
+                _ if is_outsider => {
+                    self.call_unfollowed(state, arguments, Value::anything(), Why::Outsider)
+                }
+                Some(model) => self.invoke(state, &model, arguments, Arguments::Computed),
+                None => self.call_unfollowed(state, arguments, Value::anything(), Why::Unmodelled),
+            },
+        }
+    }
+
+    /// Once a buffer object is seen to be shared, every channel that is given one escapes.
+    fn make_buffer(&mut self, state: State, kind: Buffer, size: &Value) {
+        match buffer_shape(size)
+            .filter(|_| size.as_int().is_some() && !self.premises.shared_buffers)
+        {
+            Some(shape) => self.give(
+                state,
+                Value::boxed(Tag::Buffer(BufferShape { kind, ..shape }), Value::Nil),
+            ),
+            None => {
+                self.may_throw(&state, Class::THROWABLE);
+                self.give(state, Value::something());
+            }
+        }
+    }
+
+    /// The arguments are those of `a/chan`: a buffer, a transducer and a handler.
+    pub(super) fn chan(&mut self, state: State, arguments: &[Value], is_linkable: bool) {
+        let (buffer, transducing) = arguments.split_first().unwrap_or((&Value::Nil, &[]));
+        if buffer.has(Traits::BUFFER) && state.holds_elsewhere(buffer) {
+            self.notes.flags |= Flags::SHARED_BUFFERS;
+        }
+        self.make_channel(state, buffer_shape(buffer), transducing, is_linkable);
+    }
+
+    /// A transducer is applied by whoever puts. That is right only if it holds no channel, and if
+    /// it neither closes its channel nor adds to it at the close.
+    fn make_channel(
+        &mut self,
+        mut state: State,
+        shape: Option<BufferShape>,
+        transducing: &[Value],
+        is_linkable: bool,
+    ) {
+        let transducer = transducing.first().filter(|it| !it.is_nil());
+        let is_followed = transducer.is_none_or(|it| self.world.transducer_expands(it).is_some())
+            && !transducing
+                .iter()
+                .any(|it| it.has(Traits::CHANNEL | Traits::LAZY));
+        if shape.is_none_or(|shape| {
+            transducer.is_some() && (!is_followed || shape.kind == Buffer::None)
+        }) {
+            self.may_throw(&state, Class::THROWABLE);
+        }
+        let kind = if is_linkable && transducer.is_none() {
+            ChannelKind::Linkable
+        } else {
+            ChannelKind::Plain
+        };
+        let mut info = ChannelInfo::new(kind, shape.unwrap_or_default());
+        if is_followed {
+            info.transducer = transducer.cloned().unwrap_or_default();
+            info.escapes = shape.is_none().then_some(Why::UnknownBuffer);
+        } else {
+            self.lose(&mut state, transducing, Why::Transducer);
+            info.escapes = Some(Why::Transducer);
+        }
+        self.new_channel(state, info);
+    }
+
+    pub(super) fn transducer(&self, port: &Value) -> Option<Value> {
+        let (_, info) = self
+            .channels
+            .get_index(port.as_own_channel()?.id as usize)?;
+        Some(info.transducer.clone()).filter(|it| !it.is_nil())
+    }
+
+    /// Stops to make a channel. That is no effect which laziness could move, so a speculation goes on.
+    pub(super) fn new_channel(&mut self, state: State, info: ChannelInfo) {
+        if self.run.purpose == Purpose::Speculation {
+            return self.give(
+                state,
+                Value::Channel(Channel {
+                    id: ChannelId::MAX,
+                    kind: info.kind,
+                }),
+            );
+        }
+        let site = state.site();
+        self.stop(state, Effect::New(ChannelInfo { site, ..info }));
+    }
+
+    /// Goes on with the channel number `index` of those that a stop may make. `likeness` is the
+    /// same for stops that differ only in which channels they hold.
+    pub fn resume_with_channel(
+        &mut self,
+        state: &State,
+        info: &ChannelInfo,
+        likeness: u64,
+        index: u32,
+    ) -> Option<(ChannelId, IndexSet<Stop>)> {
+        let key = ChannelKey::Pooled(likeness, info.clone(), index);
+        let id = self.channels.insert_full(key, info.clone()).0 as ChannelId;
+        let channel = Value::Channel(Channel {
+            id,
+            kind: info.kind,
+        });
+        // A loop of unknown length could hold ever more channels. One that is given up is free again.
+        let is_excess = index as usize > self.limits.pooled
+            && state.frames().any(|frame| !frame.undecided.is_empty());
+        if is_excess {
+            self.notes.flags |= Flags::CUT_SHORT;
+        }
+        let stops = self.settle(|machine| {
+            let mut state = state.clone();
+            if let Some(why) = is_excess.then_some(Why::Widened).or(info.escapes) {
+                machine.lose(&mut state, std::slice::from_ref(&channel), why);
+            }
+            machine.give(
+                state,
+                if is_excess {
+                    Value::something()
+                } else {
+                    channel
+                },
+            );
+        });
+        Some((id, stops?))
+    }
+
+    fn link_between(&self, protocol: ProtocolId, roles: &[Value]) -> Option<Link> {
+        let [from, to] = roles else { return None };
+        Some(Link {
+            protocol,
+            from: self.world.role_name(from)?,
+            to: self.world.role_name(to)?,
+        })
+    }
+
+    fn pair_channel(&mut self, protocol: ProtocolId, roles: &[Value]) -> Option<Channel> {
+        let link = self.link_between(protocol, roles)?;
+        let shape = self.world.ask(
+            "buffer",
+            [
+                protocol.into(),
+                link.from.as_str().into(),
+                link.to.as_str().into(),
+            ],
+        );
+        let kind = serde_json::from_value(shape.some()?.at(0).text().into()).ok()?;
+        let info = ChannelInfo::new(
+            ChannelKind::Plain,
+            BufferShape {
+                kind,
+                size: shape.at(1).int() as u64,
+            },
+        );
+        let key = ChannelKey::Pair(self.links.insert_full(link).0 as LinkId);
+        Some(Channel {
+            kind: info.kind,
+            id: self.channels.insert_full(key, info).0 as ChannelId,
+        })
+    }
+
+    /// `(k from to)`.
+    pub(super) fn session_channel(&mut self, state: State, protocol: ProtocolId, roles: &[Value]) {
+        match self.pair_channel(protocol, roles) {
+            Some(channel) => self.give(state, Value::Channel(channel)),
+            None => {
+                let values = [&[Value::Session(protocol)], roles].concat();
+                self.call_unfollowed(state, &values, Value::something(), Why::UnknownRole);
+            }
+        }
+    }
+
+    /// `(a/link channel from to k)`.
+    fn link(&mut self, state: State, arguments: &[Value]) {
+        let port = arguments[0].clone();
+        if let (
+            Value::Channel(Channel {
+                id,
+                kind: ChannelKind::Linkable,
+            }),
+            Value::Session(protocol),
+        ) = (&port, &arguments[3])
+        {
+            if let Some(link) = self.link_between(*protocol, &arguments[1..3]) {
+                self.may_throw(&state, Class::THROWABLE);
+                self.notes.linked.insert(*id);
+                let link = self.links.insert_full(link).0 as LinkId;
+                return self.stop(state, Effect::Link { port, link });
+            }
+        }
+        self.call_unfollowed(state, arguments, port, Why::UnknownLink);
+    }
+}

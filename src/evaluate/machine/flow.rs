@@ -1,0 +1,260 @@
+//! The ways that a state moves: on, apart, together again, up by a return, and out to an effect.
+
+use rustc_hash::FxHashMap;
+
+use super::notes::{Flags, Why};
+use super::state::{Caller, Effect, State, Stop};
+use super::{Machine, Purpose};
+use crate::evaluate::code::{Handlers, Register};
+use crate::evaluate::host::Class;
+use crate::evaluate::library::Outcome;
+use crate::evaluate::value::widen::Widening;
+use crate::evaluate::value::{Value, join};
+
+/// The paths that have reached one choice.
+#[derive(Default)]
+pub struct Crowd {
+    paths: usize,
+    /// For each register, a value that covers what it held on the paths past the limit.
+    joined: FxHashMap<Register, Value>,
+}
+
+impl Machine<'_> {
+    /// Goes straight on.
+    pub(super) fn proceed(&mut self, state: State) {
+        if let Some(other) = self.run.next.replace(state) {
+            self.queue(other);
+        }
+    }
+
+    /// Goes on later, unless the run has been in this state.
+    pub(super) fn queue(&mut self, mut state: State) {
+        state.top.keep(|here| &here.live);
+        self.fuel -= state.top.registers.len() as i64 / 4;
+        if !self.run.seen.contains(&state) {
+            self.run.seen.insert(state.clone());
+            self.run.todo.push(state);
+        }
+    }
+
+    pub(super) fn handlers(&self, state: &State) -> Handlers {
+        state.instruction().handlers | state.callers.handlers() | self.run.outer_handlers
+    }
+
+    /// Where many paths meet, what tells them apart is mostly data that was built or chosen on the
+    /// way. Joining that lets them merge.
+    fn join_paths(&mut self, state: &mut State) {
+        let top = &mut state.top;
+        let crowd = self
+            .run
+            .crowds
+            .entry((top.at(), top.context.origin))
+            .or_default();
+        crowd.paths += 1;
+        if crowd.paths <= self.limits.paths {
+            return;
+        }
+        top.keep(|here| &here.live);
+        for (register, value) in top
+            .registers
+            .iter_mut()
+            .filter(|(_, value)| value.is_plain())
+        {
+            if value.depth() > 0
+                || value.shape().is_some()
+                || top.arity.merged.contains(*register as usize)
+            {
+                let all = crowd
+                    .joined
+                    .entry(*register)
+                    .or_insert_with(|| value.clone());
+                *all = join(all, value);
+                if all != value {
+                    self.fuel -= i64::from(value.weight() / 8);
+                    self.notes.flags |= Flags::WIDENED | Flags::CUT_SHORT;
+                    *value = all.clone();
+                }
+            }
+        }
+    }
+
+    /// Goes on with each of the choices.
+    pub(super) fn fork<T>(
+        &mut self,
+        mut state: State,
+        mut choices: Vec<T>,
+        then: impl Fn(&mut Self, State, T),
+    ) {
+        if choices.len() <= 1 {
+            return choices.pop().map_or((), |choice| then(self, state, choice));
+        }
+        state.choice_free.clear();
+        state.unsettle();
+        self.join_paths(&mut state);
+        for choice in choices {
+            then(self, state.clone(), choice);
+            if let Some(next) = self.run.next.take() {
+                self.queue(next);
+            }
+        }
+    }
+
+    /// Stops at an effect.
+    pub(super) fn stop(&mut self, mut state: State, effect: Effect) {
+        if self.run.purpose != Purpose::Process && effect != Effect::End {
+            // Such a run only had to find out whether there is an effect.
+            self.run.todo.clear();
+            self.run.next = None;
+        }
+        if matches!(effect, Effect::Select { .. } | Effect::Close { .. }) {
+            state.choice_free.clear();
+        }
+        let (is_main, escaping) = (state.is_main, std::mem::take(&mut state.escaping));
+        let goes_on = !matches!(effect, Effect::End | Effect::Failing);
+        let state = goes_on.then(|| State {
+            top: state.top.suspended(),
+            ..state
+        });
+        self.run.stops.insert(Stop {
+            state,
+            is_main,
+            escaping,
+            effect,
+        });
+    }
+
+    /// Finishes the current instruction with `value`. An unknown boolean is tried both ways if it
+    /// is read twice, so that the readers agree, or if it may end a loop.
+    pub(super) fn give(&mut self, mut state: State, value: Value) {
+        let here = state.instruction();
+        if here.is_shared && value.is_some_boolean() {
+            return self.fork(
+                state,
+                vec![Value::Bool(true), Value::Bool(false)],
+                Self::give,
+            );
+        }
+        let result = here.result.expect("the instruction gives a value");
+        state.top.set(result, value);
+        state.top.pc += 1;
+        self.proceed(state);
+    }
+
+    /// Work on a value grows with its weight, so that is charged to the budget.
+    pub(super) fn is_too_heavy(&mut self, value: &Value) -> bool {
+        self.fuel -= value.parts().len() as i64 / 16 + i64::from(value.weight() / 256);
+        value.is_too_heavy()
+    }
+
+    /// `give` for a value that was just put together from others.
+    pub(super) fn give_built(&mut self, mut state: State, mut value: Value) {
+        if self.is_too_heavy(&value) {
+            self.lose(&mut state, std::slice::from_ref(&value), Why::Widened);
+            value = value.forgotten();
+        }
+        self.give(state, value);
+    }
+
+    /// The values go where the evaluator cannot see.
+    pub(super) fn lose(&mut self, state: &mut State, values: &[Value], why: Why) {
+        if !values.iter().all(Value::is_constant) {
+            let things = self.notes.lose(values, state.site(), why);
+            state.escaping.extend(things);
+        }
+    }
+
+    /// Runs `widen`, and loses what that has given up.
+    pub(super) fn widening<T>(
+        &mut self,
+        state: &mut State,
+        widen: impl FnOnce(&mut Widening, &State) -> T,
+    ) -> T {
+        let mut widening = Widening::default();
+        let result = widen(&mut widening, state);
+        if !widening.forgotten.is_empty() {
+            self.notes.flags |= Flags::WIDENED;
+            self.lose(state, &widening.forgotten, Why::Widened);
+        }
+        result
+    }
+
+    /// Calls `resume` with each caller that the top frame may return to, and gives the state back
+    /// if there may be none.
+    pub(super) fn leave_frame(
+        &mut self,
+        mut state: State,
+        resume: &mut impl FnMut(&mut Self, State),
+    ) -> Option<State> {
+        loop {
+            let callers = state.callers.clone();
+            match callers.split() {
+                None => return Some(state),
+                Some((Caller::One(frame), below)) => {
+                    resume(
+                        self,
+                        State {
+                            top: frame.clone(),
+                            callers: below.clone(),
+                            ..state
+                        },
+                    );
+                    return None;
+                }
+                Some((Caller::Repeated(frames), below)) => {
+                    state.choice_free.clear();
+                    for frame in frames {
+                        resume(
+                            self,
+                            State {
+                                top: frame.clone(),
+                                ..state.clone()
+                            },
+                        );
+                        if let Some(next) = self.run.next.take() {
+                            self.queue(next);
+                        }
+                    }
+                    state.callers = below.clone();
+                }
+            }
+        }
+    }
+
+    /// Hands the values to code that is not followed, which gives `result`.
+    pub(super) fn call_unfollowed(
+        &mut self,
+        state: State,
+        values: &[Value],
+        result: Value,
+        why: Why,
+    ) {
+        self.notes.loose_calls.extend(state.site().origin);
+        self.apply_outcome(
+            state,
+            Outcome {
+                runs_code: true,
+                ..Outcome::risky(result).losing(values)
+            },
+            why,
+        );
+    }
+
+    /// Does what an outcome says besides giving its values.
+    pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
+        self.lose(state, &outcome.lost, why);
+        if outcome.runs_code {
+            self.notes.flags |= Flags::UNKNOWN_CODE;
+        }
+        if outcome.may_throw {
+            self.may_throw(state, Class::THROWABLE);
+        }
+    }
+
+    pub(super) fn apply_outcome(&mut self, mut state: State, outcome: Outcome, why: Why) {
+        self.take_risks(&mut state, &outcome, why);
+        match outcome.throws {
+            Some(class) => self.throw_surely(state, class),
+            None => self.fork(state, outcome.values, Self::give_built),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! How much one attempt keeps before it widens. Each attempt is sound, whatever its limits.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The largest number, or longest collection, in a variable that ends its loop.
+    pub control: usize,
+    /// The same for any variable, on a turn with no choice in it.
+    pub choice_free: usize,
+    /// The same for any other variable.
+    pub data: usize,
+    /// The channels that a loop of unknown length may collect.
+    pub gathered: usize,
+    /// The channels from one place that may be in use during such a loop.
+    pub pooled: usize,
+    /// The distinct values at one put.
+    pub payloads: usize,
+    /// The distinct values at one start of a process.
+    pub spawns: usize,
+    /// The distinct arguments of one function.
+    pub calls: usize,
+    /// The nested calls of one function.
+    pub depth: usize,
+    /// The paths that reach one choice before they are joined.
+    pub paths: usize,
+    /// The steps that a call on data may take before it counts as unknown code.
+    pub summary_steps: i64,
+    /// Whether an atom that holds a counter or a flag is followed.
+    pub atoms: bool,
+}
+
+impl Limits {
+    pub const USUAL: Self = Self {
+        control: 1024,
+        choice_free: 1024,
+        data: 0,
+        gathered: 3,
+        pooled: 16,
+        payloads: 16,
+        spawns: 1024,
+        calls: 64,
+        depth: 6,
+        paths: 128,
+        summary_steps: 100_000,
+        atoms: false,
+    };
+
+    /// Enough for most bodies.
+    pub const QUICK: Self = Self {
+        control: 32,
+        pooled: 4,
+        paths: 16,
+        summary_steps: 5_000,
+        ..Self::USUAL
+    };
+
+    pub const SHARP: Self = Self {
+        data: 32,
+        gathered: 6,
+        payloads: 1024,
+        calls: 1024,
+        depth: 64,
+        paths: 2048,
+        ..Self::USUAL
+    };
+
+    /// For a body that is too large for the others.
+    pub const BLUNT: Self = Self {
+        control: 2,
+        choice_free: 64,
+        pooled: 1,
+        payloads: 2,
+        spawns: 64,
+        calls: 4,
+        depth: 2,
+        paths: 2,
+        summary_steps: 1_000,
+        ..Self::USUAL
+    };
+}

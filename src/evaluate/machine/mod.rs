@@ -1,0 +1,204 @@
+//! Runs one process on abstract values, down every path, as far as its next effects.
+//!
+//! An *effect* is a step that the checker must perform, such as a put or a spawn. All other steps
+//! are silent. A *run* is one stretch of silent steps: it starts from one state, and ends with the
+//! `Stop`s that the process can reach.
+//!
+//! Each rule takes a state by value, and hands its successors back with `proceed`, `queue` or
+//! `stop`. A rule that hands back nothing ends that path.
+
+mod calls;
+mod channels;
+mod flow;
+mod helpers;
+mod limits;
+mod notes;
+mod select;
+mod state;
+mod step;
+mod summary;
+mod throws;
+mod vars;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+pub use channels::{ChannelInfo, ChannelKey};
+pub use limits::Limits;
+pub use notes::{Escape, Flags, Notes, Thing, Why};
+pub use state::{Branch, Effect, Offer, Site, State, Stop};
+
+use super::code::{At, Handlers, Name};
+use super::host::Class;
+use super::library::World;
+use super::value::{Aliases, Value};
+use crate::check::format::program::Link;
+use state::Frame;
+
+pub type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
+pub type IndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
+
+/// How many steps pass before the host gets a chance to cancel.
+const STEPS_BETWEEN_PAUSES: i64 = 1 << 16;
+
+/// Which plain `defn`s are followed.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Following {
+    /// Those that may touch a channel, if the host offers them.
+    #[default]
+    ChannelUsers,
+    All,
+}
+
+/// What one attempt takes for granted.
+#[derive(Clone, Default, PartialEq)]
+pub struct Premises {
+    pub is_session: bool,
+    pub following: Following,
+    /// A var that holds no function is unknown.
+    pub unknown_data: bool,
+    /// An unknown value may be one of the program's channels.
+    pub aliases: bool,
+    /// Someone may put on a timeout.
+    pub timeouts_carry: bool,
+    /// A buffer object may serve two channels.
+    pub shared_buffers: bool,
+    /// The vars that may change while the body runs.
+    pub assigned: std::collections::BTreeSet<std::rc::Rc<Name>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Purpose {
+    #[default]
+    Process,
+    /// Finds out whether computing a lazy seq has effects.
+    Speculation,
+    /// Finds out what a call on data gives.
+    Summary,
+}
+
+#[derive(Default)]
+struct Run {
+    purpose: Purpose,
+    /// The run is a speculation or inside one, so what it meets may never happen.
+    is_hypothetical: bool,
+    /// The handlers around the call that is being summarised.
+    outer_handlers: Handlers,
+    next: Option<State>,
+    todo: Vec<State>,
+    seen: FxHashSet<State>,
+    crowds: FxHashMap<(At, Option<At>), flow::Crowd>,
+    stops: IndexSet<Stop>,
+    summary: summary::Summary,
+}
+
+pub struct Machine<'w> {
+    pub world: &'w World<'w>,
+    pub premises: Premises,
+    pub limits: Limits,
+    pub notes: Notes,
+    pub aliases: Aliases,
+    pub channels: IndexMap<ChannelKey, ChannelInfo>,
+    pub links: IndexSet<Link>,
+    /// The steps that are left.
+    pub fuel: i64,
+    /// The current run gives up when the fuel falls below this.
+    reserve: i64,
+    next_pause: i64,
+    run: Run,
+    summaries: summary::Summaries,
+    var_values: FxHashMap<std::rc::Rc<Name>, Value>,
+}
+
+impl<'w> Machine<'w> {
+    pub fn new(world: &'w World<'w>, premises: Premises, limits: Limits, fuel: i64) -> Self {
+        Self {
+            world,
+            aliases: Aliases::new(premises.aliases),
+            premises,
+            limits,
+            notes: Notes::default(),
+            channels: IndexMap::default(),
+            links: IndexSet::default(),
+            fuel,
+            reserve: 0,
+            next_pause: fuel - STEPS_BETWEEN_PAUSES,
+            run: Run::default(),
+            summaries: summary::Summaries::default(),
+            var_values: FxHashMap::default(),
+        }
+    }
+
+    /// Does a run, inside the current one. Gives it back finished, unless the fuel ran out.
+    fn perform(&mut self, run: Run, start: impl FnOnce(&mut Self)) -> Option<Run> {
+        let outer = std::mem::replace(&mut self.run, run);
+        start(self);
+        while self.fuel >= self.reserve {
+            let Some(state) = self.run.next.take().or_else(|| self.run.todo.pop()) else {
+                break;
+            };
+            self.fuel -= 1;
+            if self.fuel < self.next_pause {
+                self.next_pause = self.fuel - STEPS_BETWEEN_PAUSES;
+                self.world.host.ask("pause", []);
+            }
+            self.step(state);
+        }
+        let finished = std::mem::replace(&mut self.run, outer);
+        (self.fuel >= self.reserve).then_some(finished)
+    }
+
+    /// The stops that a process can reach silently, once `start` has set it going.
+    fn settle(&mut self, start: impl FnOnce(&mut Self)) -> Option<IndexSet<Stop>> {
+        self.perform(Run::default(), start).map(|run| run.stops)
+    }
+
+    /// The first state of a process that calls the closure `function`, which must fit `arguments`.
+    fn first_state(&self, function: &Value, arguments: &[Value], context: Site) -> State {
+        let Value::Closure(closure) = function else {
+            unreachable!("a process starts with a closure")
+        };
+        let group = self.world.code.group(closure.group);
+        let arity = group
+            .arity_for(closure.index, arguments.len())
+            .expect("the arguments fit");
+        State::new(Frame::new(
+            &group, arity, function, arguments, context, false,
+        ))
+    }
+
+    /// Starts the body.
+    pub fn start(&mut self, body: &Value, arguments: &[Value]) -> Option<IndexSet<Stop>> {
+        self.note_assignments(body);
+        let state = State {
+            is_main: true,
+            ..self.first_state(body, arguments, Site::default())
+        };
+        self.settle(|machine| machine.proceed(state))
+    }
+
+    /// Starts the process of a spawn. It puts its value on the channel `result`, if that is not nil.
+    pub fn start_child(
+        &mut self,
+        function: &Value,
+        result: &Value,
+        site: Site,
+    ) -> Option<IndexSet<Stop>> {
+        let state = self.first_state(&self.helper("run"), std::slice::from_ref(function), site);
+        self.settle(|machine| {
+            machine.proceed(State {
+                result: result.clone(),
+                ..state
+            })
+        })
+    }
+
+    /// Goes on after an effect that gave `value`.
+    pub fn resume(&mut self, state: &State, value: Value) -> Option<IndexSet<Stop>> {
+        self.settle(|machine| machine.give(state.clone(), value))
+    }
+
+    /// Goes on after an effect that threw.
+    pub fn resume_throwing(&mut self, state: &State, class: Class) -> Option<IndexSet<Stop>> {
+        self.settle(|machine| machine.throw_surely(state.clone(), class))
+    }
+}

@@ -1,0 +1,147 @@
+//! What one attempt learns on the side, apart from the processes' automata.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::state::{Callers, Frame, Site};
+use super::{IndexMap, IndexSet};
+use crate::check::format::program::{ChannelId, ProtocolId};
+use crate::evaluate::code::{At, Mark, Name, Operation, Register};
+use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::library::VarRoot;
+use crate::evaluate::value::{GroupId, Traits, Value};
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Default)]
+    pub struct Flags: u8 {
+        /// Something known was forgotten.
+        const WIDENED = 1;
+        /// A limit was met that the usual attempt has more of than the quick one.
+        const CUT_SHORT = 1 << 1;
+        /// The body makes an atom that could be followed.
+        const ATOMS = 1 << 2;
+        /// Code may run that was not followed.
+        const UNKNOWN_CODE = 1 << 3;
+        const TIMEOUTS_CARRY = 1 << 4;
+        const SHARED_BUFFERS = 1 << 5;
+    }
+}
+
+/// What can escape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Thing {
+    Channel(ChannelId),
+    Protocol(ProtocolId),
+}
+
+/// Why a value went out of sight. Reports give these as keywords.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Why {
+    Interop,
+    Lazy,
+    LostInData,
+    Outsider,
+    Returned,
+    Transducer,
+    UnknownBuffer,
+    UnknownChannel,
+    UnknownCode,
+    UnknownLink,
+    UnknownRole,
+    Unmodelled,
+    Widened,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Escape {
+    pub site: Site,
+    pub things: BTreeSet<Thing>,
+    pub why: Why,
+}
+
+/// A place at which the distinct values are counted.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    Crossing(At, Option<At>),
+    Arguments(u32),
+}
+
+#[derive(Default)]
+pub struct Notes {
+    pub flags: Flags,
+    pub vars: IndexMap<Rc<Name>, VarRoot>,
+    /// The vars that the code which was seen may change.
+    pub assigned: FxHashSet<Rc<Name>>,
+    pub escapes: IndexSet<Escape>,
+    /// The code that outsiders may run, with the mark that it was under.
+    pub lost_code: IndexSet<(GroupId, Option<Mark>)>,
+    /// The operations on channels that are not known.
+    pub loose_sites: IndexSet<(Site, Operation)>,
+    /// The calls that may have made a channel without being followed.
+    pub loose_calls: FxHashSet<At>,
+    /// Where a process may wait while it holds a lock.
+    pub locked: IndexSet<Site>,
+    /// Where a process may end by throwing.
+    pub throws: IndexSet<(Site, Class)>,
+    /// The channels that `a/link` has linked.
+    pub linked: FxHashSet<ChannelId>,
+    /// The plain `defn`s that were followed.
+    pub followed: IndexSet<Datum>,
+    /// The longest collection with which each loop variable started, by its arity and register.
+    pub(super) lengths: FxHashMap<(u32, Register), usize>,
+    /// Every frame that was ever folded, by the arity, the callers below it and the result channel.
+    pub(super) folded: FxHashMap<(u32, Callers, Value), Vec<Frame>>,
+    variety: FxHashMap<Place, FxHashSet<Value>>,
+}
+
+impl Notes {
+    /// Notes that a value passed a place. True once more than `limit` other values have.
+    pub(super) fn is_varied(&mut self, place: Place, value: &Value, limit: usize) -> bool {
+        let seen = self.variety.entry(place).or_default();
+        if seen.len() < limit {
+            seen.insert(value.clone());
+        }
+        !seen.contains(value)
+    }
+
+    /// Notes that any buffer object in the value may come to serve more than one channel.
+    pub(super) fn share_buffers(&mut self, value: &Value) {
+        if value.has(Traits::BUFFER) {
+            self.flags |= Flags::SHARED_BUFFERS;
+        }
+    }
+
+    /// Notes that the values went out of sight, and gives what escapes with them.
+    pub(super) fn lose(&mut self, values: &[Value], site: Site, mut why: Why) -> BTreeSet<Thing> {
+        let mut things = BTreeSet::new();
+        for value in values {
+            self.share_buffers(value);
+            value.visit(Traits::TRACKED, &mut |part| match part {
+                Value::Channel(channel) if channel.is_own() => {
+                    _ = things.insert(Thing::Channel(channel.id))
+                }
+                Value::Channel(_) if part.has(Traits::TIMEOUT) => {
+                    self.flags |= Flags::TIMEOUTS_CARRY
+                }
+                Value::Session(protocol) => _ = things.insert(Thing::Protocol(*protocol)),
+                Value::Closure(closure) => _ = self.lost_code.insert((closure.group, site.mark)),
+                Value::Lazy(_) => {
+                    self.flags |= Flags::UNKNOWN_CODE;
+                    why = Why::Lazy;
+                }
+                _ => {}
+            });
+        }
+        if !things.is_empty() {
+            self.escapes.insert(Escape {
+                site,
+                things: things.clone(),
+                why,
+            });
+        }
+        things
+    }
+}

@@ -1,0 +1,303 @@
+//! Puts, takes, `alts!` and `close!`, which all other uses of channels are modelled with.
+
+use super::Machine;
+use super::notes::{Flags, Place, Why};
+use super::state::{Branch, Effect, Offer, State};
+use crate::evaluate::code::{Handlers, Operation};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::widen::Widening;
+use crate::evaluate::value::{ChannelKind, Function, MAX_SIZE, Shape, Traits, Value};
+
+/// How one of the functions that put or take behaves.
+#[derive(Default)]
+pub struct Manner {
+    /// What it gives if it does not wait.
+    pub default: Option<Value>,
+    /// An interrupt can end it.
+    pub blocking: bool,
+    /// The put is already waiting, so a close does not fail it.
+    pub parked: bool,
+    /// It is no operation of the user's.
+    pub hidden: bool,
+}
+
+fn kind(port: &Value) -> Option<ChannelKind> {
+    match port {
+        Value::Channel(channel) => Some(channel.kind),
+        _ => None,
+    }
+}
+
+fn without_lazy_seqs(widening: &mut Widening, value: &Value) -> Value {
+    match value {
+        Value::Lazy(_) => widening.give_up(value),
+        _ if value.has(Traits::LAZY) => value.map_parts(|part| without_lazy_seqs(widening, part)),
+        _ => value.clone(),
+    }
+}
+
+impl Machine<'_> {
+    /// What another process gets to know of a value. A lazy seq's effects could happen on either
+    /// side, and a value that keeps changing as it goes round has no loop variable to widen.
+    pub(super) fn crossing(&mut self, state: &mut State, value: &Value, limit: usize) -> Value {
+        self.notes.share_buffers(value);
+        let value = self.widening(state, |widening, _| without_lazy_seqs(widening, value));
+        if self.notes.is_varied(
+            Place::Crossing(state.top.at(), state.site().origin),
+            &value,
+            limit,
+        ) {
+            return self.widening(state, |widening, _| widening.clip(&value, 0));
+        }
+        value
+    }
+
+    fn unknown_operation(
+        &mut self,
+        state: State,
+        operation: Operation,
+        values: &[Value],
+        result: Value,
+    ) {
+        self.notes.loose_sites.insert((state.site(), operation));
+        self.call_unfollowed(state, values, result, Why::UnknownChannel);
+    }
+
+    /// The branch as the checker will see it.
+    fn prepare(
+        &mut self,
+        state: &mut State,
+        operation: Operation,
+        Branch { port, offer }: Branch,
+    ) -> Branch {
+        let put = match &offer {
+            Offer::Put { value, parked } => Some((value, value.split_by_nil(), *parked)),
+            _ => None,
+        };
+        let is_timeout = kind(&port) == Some(ChannelKind::Timeout);
+        let may_be_nil = put.as_ref().is_some_and(|(_, nil, _)| nil.yes.is_some());
+        // An outsider may have linked an escaped channel to a monitor that then fails.
+        let may_fail = || {
+            port.as_own_channel()
+                .map_or(!is_timeout, |own| self.aliases.may_have_escaped(own))
+        };
+        if !self.handlers(state).is_empty() && (may_be_nil || may_fail()) {
+            self.may_throw(state, Class::THROWABLE);
+        }
+        let is_own = port.as_own_channel().is_some();
+        if !is_own && !is_timeout {
+            self.notes.loose_sites.insert((state.site(), operation));
+        }
+        let offer = match put {
+            Some((_, nil, parked)) if is_own => {
+                let limit = if kind(&port) == Some(ChannelKind::Cell) {
+                    MAX_SIZE
+                } else {
+                    self.limits.payloads
+                };
+                let value = nil.no.expect("a put of nil has been dealt with");
+                Offer::Put {
+                    value: self.crossing(state, &value, limit),
+                    parked,
+                }
+            }
+            Some((value, ..)) => {
+                if is_timeout {
+                    self.notes.flags |= Flags::TIMEOUTS_CARRY;
+                }
+                self.lose(state, std::slice::from_ref(value), Why::UnknownChannel);
+                Offer::Wait(Value::some_boolean())
+            }
+            None if is_own => Offer::Take,
+            // A timeout is an ordinary channel, so it gives only nil only if no one puts on any.
+            None if is_timeout && !self.premises.timeouts_carry => Offer::Wait(Value::Nil),
+            None => Offer::Wait(Value::anything()),
+        };
+        Branch { port, offer }
+    }
+
+    fn select(
+        &mut self,
+        mut state: State,
+        operation: Operation,
+        branches: Vec<Branch>,
+        manner: Manner,
+    ) {
+        let (handlers, site) = (self.handlers(&state), (state.site(), operation));
+        let put = |branch: &Branch| match &branch.offer {
+            Offer::Put { value, .. } => Some(value.clone()),
+            _ => None,
+        };
+        if !branches
+            .iter()
+            .all(|it| kind(&it.port).is_some() || it.port.is_unknown())
+        {
+            // An alts throws only if it gets as far as the bad port.
+            if branches.len() == 1 && branches[0].port.has_known_form() {
+                return self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
+            }
+            let values: Vec<_> = branches
+                .iter()
+                .flat_map(|it| put(it).into_iter().chain([it.port.clone()]))
+                .collect();
+            return self.unknown_operation(state, operation, &values, Value::anything());
+        }
+        if branches
+            .iter()
+            .filter_map(put)
+            .any(|value| value.split_by_nil().no.is_none())
+        {
+            return match (handlers.contains(Handlers::CATCH), operation) {
+                (true, Operation::Alts) => self.throw_surely(state, Class::THROWABLE),
+                (true, _) => self.throw_surely(state, Class::ILLEGAL_ARGUMENT),
+                (false, _) => self.stop(state, Effect::NilPut(site)),
+            };
+        }
+        // With no session no check depends on an interrupt, so only code that expects one gets one.
+        let interrupt = if self.premises.is_session {
+            Handlers::CATCHES_INTERRUPT
+        } else {
+            Handlers::EXPECTS_INTERRUPT
+        };
+        if manner.blocking && handlers.contains(interrupt) {
+            self.may_throw(&state, Class::INTERRUPTED);
+        }
+        let is_cell = kind(&branches[0].port) == Some(ChannelKind::Cell);
+        if handlers.contains(Handlers::LOCK) && manner.default.is_none() && !is_cell {
+            self.notes.locked.insert(state.site());
+        }
+        let mut branches: Vec<_> = branches
+            .into_iter()
+            .map(|it| self.prepare(&mut state, operation, it))
+            .collect();
+        branches.extend(manner.default.map(|value| Branch {
+            port: Value::keyword("default"),
+            offer: Offer::Default(value),
+        }));
+        let site = (!manner.hidden && !is_cell).then_some(site);
+        self.stop(
+            state,
+            Effect::Select {
+                site,
+                branches,
+                paired: operation == Operation::Alts,
+            },
+        );
+    }
+
+    pub(super) fn take(&mut self, state: State, port: &Value, manner: Manner) {
+        let branch = Branch {
+            port: port.clone(),
+            offer: Offer::Take,
+        };
+        self.select(state, Operation::Take, vec![branch], manner);
+    }
+
+    /// A put on a channel with a transducer goes through a model, which calls `function` again.
+    pub(super) fn put(
+        &mut self,
+        state: State,
+        function: &Function,
+        port: &Value,
+        value: &Value,
+        manner: Manner,
+    ) {
+        let transformed = value.inside("transformed");
+        if let (Some(transducer), None, false) =
+            (self.transducer(port), transformed, value.is_nil())
+        {
+            let again = Value::function(function.library, &function.name);
+            return self.call_helper(
+                state,
+                "put-through",
+                &[again, port.clone(), transducer, value.clone()],
+            );
+        }
+        let offer = Offer::Put {
+            value: transformed.unwrap_or(value).clone(),
+            parked: manner.parked,
+        };
+        self.select(
+            state,
+            Operation::Put,
+            vec![Branch {
+                port: port.clone(),
+                offer,
+            }],
+            manner,
+        );
+    }
+
+    pub(super) fn alts(&mut self, mut state: State, arguments: &[Value], blocking: bool) {
+        let options = match &arguments[1..] {
+            [map] => map.shaped(Shape::is_map).map(|map| &map.parts[..]),
+            pairs => Some(pairs)
+                .filter(|it| it.len() % 2 == 0 && it.iter().step_by(2).all(Value::is_keyword)),
+        };
+        let ports = arguments[0].as_sequence().or(arguments[0]
+            .shaped(|it| it == Shape::Set)
+            .map(|set| &set.parts[..]));
+        let (Some(options), Some(ports)) = (options, ports) else {
+            return self.unknown_operation(
+                state,
+                Operation::Alts,
+                arguments,
+                Value::some(&[Class::VECTOR]),
+            );
+        };
+        if ports.is_empty() {
+            return self.throw_surely(state, Class::ASSERTION_ERROR);
+        }
+        let mut branches = Vec::new();
+        for port in ports {
+            let Some(put) = port.shaped(Shape::is_vector) else {
+                branches.push(Branch {
+                    port: port.clone(),
+                    offer: Offer::Take,
+                });
+                continue;
+            };
+            let [port, value] =
+                [0, 1].map(|index| put.parts.get(index).cloned().unwrap_or_default());
+            if self.transducer(&port).is_some() {
+                self.lose(&mut state, std::slice::from_ref(&port), Why::Transducer);
+            }
+            branches.push(Branch {
+                port,
+                offer: Offer::Put {
+                    value,
+                    parked: false,
+                },
+            });
+        }
+        let default = options
+            .chunks(2)
+            .rfind(|pair| pair[0].as_keyword() == Some("default"));
+        let manner = Manner {
+            default: default.map(|pair| pair[1].clone()),
+            blocking,
+            ..Manner::default()
+        };
+        self.select(state, Operation::Alts, branches, manner);
+    }
+
+    pub(super) fn close(&mut self, mut state: State, port: &Value, hidden: bool) {
+        let site = (state.site(), Operation::Close);
+        if let Some(channel) = port.as_own_channel() {
+            self.stop(
+                state,
+                Effect::Close {
+                    site: (!hidden).then_some(site),
+                    channel: channel.id,
+                },
+            );
+        } else if port.has_known_form() {
+            self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
+        } else {
+            self.notes.loose_sites.insert(site);
+            self.may_throw(&state, Class::THROWABLE);
+            self.lose(&mut state, std::slice::from_ref(port), Why::UnknownChannel);
+            self.give(state, Value::Nil);
+        }
+    }
+}

@@ -1,0 +1,376 @@
+//! The local state of a process, and the effects at which it stops.
+
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use super::channels::ChannelInfo;
+use super::notes::Thing;
+use crate::check::format::program::{ChannelId, LinkId};
+use crate::evaluate::code::{Arity, At, Group, Handlers, Instruction, Mark, Operation, Pc};
+use crate::evaluate::code::{Register, Registers};
+use crate::evaluate::value::{Shape, Shared, Traits, Value};
+
+/// The user's call that is being run, and the mark that it is under.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub origin: Option<At>,
+    pub mark: Option<Mark>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub arity: Rc<Arity>,
+    pub pc: Pc,
+    /// Sorted by register. One that is missing holds nil.
+    pub registers: Vec<(Register, Value)>,
+    /// What the frame has inherited. A model's operations are charged to the user's call.
+    pub context: Site,
+    /// For the head of each loop, the registers that fed a test of its end that could go either way.
+    pub undecided: BTreeSet<(Pc, Register)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Caller {
+    One(Frame),
+    /// These frames in any order and number, which is how a deep recursion is kept finite.
+    Repeated(Vec<Frame>),
+}
+
+/// A stack of callers. States share its lower part.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Callers(Option<Shared<Waiting>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Waiting {
+    caller: Caller,
+    below: Callers,
+    depth: usize,
+    handlers: Handlers,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct State {
+    pub top: Frame,
+    pub callers: Callers,
+    /// The channel on which the process puts its value, or nil.
+    pub result: Value,
+    pub is_main: bool,
+    /// What has gone out of sight since the last effect.
+    pub escaping: BTreeSet<Thing>,
+    /// The loops whose current turn has had no choice in it, by the depth of the call and the head.
+    pub choice_free: SmallVec<[(usize, Pc); 2]>,
+}
+
+/// A process that stands at an effect.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Stop {
+    /// `None` if the effect is the process's last.
+    pub state: Option<State>,
+    pub is_main: bool,
+    /// The checker hands these to outsiders first.
+    pub escaping: BTreeSet<Thing>,
+    pub effect: Effect,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Effect {
+    End,
+    /// An exception has ended the process. The others run on until the failure reaches them.
+    Failing,
+    Abort,
+    New(ChannelInfo),
+    /// A select that is `paired` gives its value and its port.
+    Select {
+        site: Option<(Site, Operation)>,
+        branches: Vec<Branch>,
+        paired: bool,
+    },
+    Close {
+        site: Option<(Site, Operation)>,
+        channel: ChannelId,
+    },
+    Link {
+        port: Value,
+        link: LinkId,
+    },
+    Spawn {
+        function: Value,
+        result: Value,
+        site: Site,
+    },
+    NilPut((Site, Operation)),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Branch {
+    pub port: Value,
+    pub offer: Offer,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Offer {
+    Take,
+    Put {
+        value: Value,
+        parked: bool,
+    },
+    /// An operation on a channel that is not the program's own, and what it gives.
+    Wait(Value),
+    Default(Value),
+}
+
+impl PartialEq for Arity {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Arity {}
+
+impl Hash for Arity {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl Frame {
+    /// `lazy_rest` says that the last arguments come from a lazy seq.
+    pub fn new(
+        group: &Group,
+        arity: &Rc<Arity>,
+        closure: &Value,
+        arguments: &[Value],
+        context: Site,
+        lazy_rest: bool,
+    ) -> Self {
+        let (fixed, rest) =
+            arguments.split_at(arity.parameters.len() - usize::from(arity.has_rest));
+        let rest =
+            (!rest.is_empty()).then(|| Value::collection(Shape::seq(lazy_rest), rest.to_vec()));
+        let mut registers = vec![(0, closure.clone())];
+        registers.extend(
+            group
+                .captures
+                .iter()
+                .copied()
+                .zip(closure.parts().iter().cloned()),
+        );
+        registers.extend(
+            arity
+                .parameters
+                .iter()
+                .copied()
+                .zip(fixed.iter().cloned().chain(rest)),
+        );
+        registers.sort_unstable_by_key(|(register, _)| *register);
+        Self {
+            arity: Rc::clone(arity),
+            pc: 0,
+            registers,
+            context,
+            undecided: BTreeSet::new(),
+        }
+    }
+
+    pub fn instruction(&self) -> &Instruction {
+        &self.arity.code[self.pc as usize]
+    }
+
+    pub fn at(&self) -> At {
+        At {
+            arity: self.arity.id,
+            pc: self.pc,
+        }
+    }
+
+    fn find(&self, register: Register) -> Result<usize, usize> {
+        self.registers
+            .binary_search_by_key(&register, |(own, _)| *own)
+    }
+
+    pub fn get(&self, register: Register) -> &Value {
+        self.find(register)
+            .map_or(&Value::Nil, |index| &self.registers[index].1)
+    }
+
+    pub fn set(&mut self, register: Register, value: Value) {
+        match self.find(register) {
+            Ok(index) => self.registers[index].1 = value,
+            Err(index) => self.registers.insert(index, (register, value)),
+        }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.registers.iter().map(|(_, value)| value)
+    }
+
+    /// Drops the registers that are not needed, so that equal states look equal.
+    pub fn keep(&mut self, needed: impl Fn(&Instruction) -> &Registers) {
+        let needed = needed(&self.arity.code[self.pc as usize]);
+        self.registers
+            .retain(|(register, _)| needed.contains(*register as usize));
+    }
+
+    /// This frame as it waits for its call to return.
+    pub fn suspended(mut self) -> Self {
+        self.keep(|call| &call.waiting);
+        self
+    }
+
+    pub fn map_values(mut self, mut change: impl FnMut(&Value) -> Value) -> Self {
+        self.registers
+            .iter_mut()
+            .for_each(|(_, value)| *value = change(value));
+        self
+    }
+}
+
+impl Caller {
+    pub fn frames(&self) -> &[Frame] {
+        match self {
+            Self::One(frame) => std::slice::from_ref(frame),
+            Self::Repeated(frames) => frames,
+        }
+    }
+
+    pub fn is_repeated(&self) -> bool {
+        matches!(self, Self::Repeated(_))
+    }
+}
+
+impl Callers {
+    pub fn depth(&self) -> usize {
+        self.0.as_ref().map_or(0, |top| top.depth)
+    }
+
+    pub fn handlers(&self) -> Handlers {
+        self.0
+            .as_ref()
+            .map_or(Handlers::empty(), |top| top.handlers)
+    }
+
+    pub fn push(self, caller: Caller) -> Self {
+        let own = caller
+            .frames()
+            .iter()
+            .map(|frame| frame.instruction().handlers);
+        let (depth, handlers) = (self.depth() + 1, own.fold(self.handlers(), Handlers::union));
+        Self(Some(Shared::leaf(
+            Waiting {
+                caller,
+                below: self,
+                depth,
+                handlers,
+            },
+            Traits::empty(),
+        )))
+    }
+
+    pub fn split(&self) -> Option<(&Caller, &Self)> {
+        self.0.as_ref().map(|top| (&top.caller, &top.below))
+    }
+
+    /// From the innermost outwards, each with those below it.
+    pub fn levels(&self) -> impl Iterator<Item = (&Caller, &Self)> {
+        std::iter::successors(self.split(), |(_, below)| below.split())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Caller> {
+        self.levels().map(|(caller, _)| caller)
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.iter().flat_map(Caller::frames)
+    }
+}
+
+impl State {
+    pub fn new(top: Frame) -> Self {
+        Self {
+            top,
+            callers: Callers::default(),
+            result: Value::Nil,
+            is_main: false,
+            escaping: BTreeSet::new(),
+            choice_free: SmallVec::new(),
+        }
+    }
+
+    pub fn instruction(&self) -> &Instruction {
+        self.top.instruction()
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+        [&self.top].into_iter().chain(self.callers.frames())
+    }
+
+    pub fn site(&self) -> Site {
+        let (here, inherited) = (self.instruction(), self.top.context);
+        let is_own = here.written.is_some() && !self.top.arity.is_model;
+        Site {
+            origin: if is_own {
+                Some(self.top.at())
+            } else {
+                inherited.origin
+            },
+            mark: here.mark().or(inherited.mark),
+        }
+    }
+
+    /// True if the process can still reach this value once the current call is over.
+    pub fn holds_elsewhere(&self, value: &Value) -> bool {
+        let top = self.top.clone().suspended();
+        let mut values = top
+            .values()
+            .chain(self.callers.frames().flat_map(Frame::values));
+        values.any(|own| own.holds(value))
+    }
+
+    /// Notes that the current test tells nothing about when its loop will end.
+    pub fn unsettle(&mut self) {
+        let here = &self.top.arity.code[self.top.pc as usize];
+        if let Some(head) = here.exit {
+            // Register 0 is no variable, and marks the loop even if nothing fed the test.
+            let registers = here.tested.ones().chain([0]);
+            self.top
+                .undecided
+                .extend(registers.map(|register| (head, register as Register)));
+        }
+    }
+}
+
+impl Stop {
+    /// Every value that the process holds.
+    pub fn values(&self) -> Vec<&Value> {
+        let mut values = Vec::new();
+        if let Some(state) = &self.state {
+            values.extend(
+                state
+                    .frames()
+                    .flat_map(Frame::values)
+                    .chain([&state.result]),
+            );
+        }
+        match &self.effect {
+            Effect::Select { branches, .. } => {
+                for Branch { port, offer } in branches {
+                    values.push(port);
+                    if let Offer::Put { value, .. } | Offer::Wait(value) | Offer::Default(value) =
+                        offer
+                    {
+                        values.push(value);
+                    }
+                }
+            }
+            Effect::Link { port, .. } => values.push(port),
+            Effect::Spawn {
+                function, result, ..
+            } => values.extend([function, result]),
+            _ => {}
+        }
+        values
+    }
+}

@@ -1,0 +1,80 @@
+//! The native methods that run the evaluator.
+//!
+//! The evaluator runs as a coroutine, which each request suspends. So it never calls back into the
+//! JVM, and its recursion cannot overflow the stack of a Java thread, which would end the JVM.
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use jni::EnvUnowned;
+use jni::objects::{JByteArray, JClass};
+
+use super::check::Protocols;
+use super::handle::Handle;
+use super::{guard, guard_primitive, read_bytes, write_bytes};
+use crate::evaluate::{self, Class, Datum, Host};
+use crate::{Error, Result};
+
+/// The evaluator limits the depth of forms, values and calls, which needs a small part of this.
+/// Only the pages that are touched take memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Takes the job and then each answer, and gives each request and then the result.
+struct Evaluation(Coroutine<Vec<u8>, Vec<u8>, Result<Vec<u8>>>);
+
+// SAFETY: everything on the coroutine's stack is its own, and it holds no lock and no thread-local
+// value while it is suspended. So a virtual thread may resume it on another carrier.
+unsafe impl Send for Evaluation {}
+
+impl Host for Yielder<Vec<u8>, Vec<u8>> {
+    fn answer(&self, request: Datum) -> Datum {
+        let answer = self.suspend(request.to_bytes());
+        Datum::read(&answer).unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_evaluationClasses<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        write_bytes(env, Class::WELL_KNOWN.join(" ").as_bytes())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_evaluationNew(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    protocols: Handle<Protocols>,
+) -> Handle<Evaluation> {
+    guard_primitive(env, || {
+        let protocols = protocols.get()?.clone();
+        let stack = DefaultStack::new(STACK_BYTES)
+            .map_err(|error| Error::Internal(format!("The evaluator got no stack: {error}")))?;
+        let evaluate = |host: &Yielder<_, _>, job: Vec<u8>| {
+            let result = evaluate::run(host, protocols, &Datum::read(&job)?)?;
+            Ok(Datum::tagged("done", [result]).to_bytes())
+        };
+        Ok(Handle::new(Evaluation(Coroutine::with_stack(
+            stack, evaluate,
+        ))))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut evaluation: Handle<Evaluation>,
+    input: JByteArray<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        // SAFETY: one thread uses the evaluation.
+        let Evaluation(coroutine) = unsafe { evaluation.get_mut() }?;
+        match coroutine.resume(read_bytes(env, &input)?) {
+            CoroutineResult::Yield(request) => write_bytes(env, &request),
+            CoroutineResult::Return(result) => write_bytes(env, &result?),
+        }
+    })
+}
