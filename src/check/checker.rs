@@ -55,6 +55,7 @@ pub struct Checker {
     model: Model,
     scratch: Scratch,
     budget: usize,
+    max_work: usize,
     running: Option<(Goal, Search)>,
     /// The goals that remain, as a stack.
     goals: Vec<Goal>,
@@ -108,6 +109,7 @@ impl Checker {
             model: Model::new(protocols, program)?,
             scratch: Scratch::default(),
             budget,
+            max_work: usize::MAX,
             running: None,
             goals: Vec::new(),
             work_from: 0,
@@ -125,6 +127,19 @@ impl Checker {
     /// The program with every edge that is known so far.
     pub fn program(&self) -> &Program {
         &self.model.program
+    }
+
+    /// The work that all searches have done so far. One unit takes a few nanoseconds.
+    pub fn work(&self) -> usize {
+        self.model.work
+    }
+
+    /// Lowers the most states that a search may keep, and the most work that all may do together.
+    pub fn restrict(&mut self, states: usize, work: usize) {
+        (self.budget, self.max_work) = (self.budget.min(states), self.max_work.min(work));
+        if let Some((_, search)) = &mut self.running {
+            search.restrict(self.budget, self.max_work);
+        }
     }
 
     /// Works until the check is done, the host is needed, or it is time for a pause.
@@ -167,6 +182,7 @@ impl Checker {
         self.model.work += 50 * self.model.tables().states.len();
         self.learnt_an_edge = false;
         let mut search = Search::new(reducer, budget, self.work_from);
+        search.restrict(budget, self.max_work);
         search.breaks_every_cycle = goal == Goal::Certainty;
         self.running = Some((goal, search));
     }

@@ -44,7 +44,7 @@ pub fn run(host: &dyn Host, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Resul
 }
 
 fn returns(world: &World, job: &Datum) -> Datum {
-    const STEPS: i64 = 20_000;
+    const STEPS: usize = 20_000;
     let premises = Premises {
         is_session: true,
         aliases: true,

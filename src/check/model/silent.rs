@@ -39,6 +39,10 @@ impl StampSet {
         std::mem::replace(&mut self.stamps[id as usize], self.now) != self.now
     }
 
+    fn remove(&mut self, id: u32) -> bool {
+        std::mem::take(&mut self.stamps[id as usize]) == self.now
+    }
+
     fn contains(&self, id: u32) -> bool {
         self.stamps[id as usize] == self.now
     }
@@ -125,8 +129,7 @@ impl Model {
                 "More than {MAX_PROCESSES} processes run at once."
             )));
         }
-        let is_pooled = |&(channel, _): &(ChannelId, _)| self.tables().channel(channel).pooled;
-        if global.channels.iter().any(is_pooled) {
+        if !self.are_all_held_by_processes(global) {
             self.reset_unheld(global, None);
         }
         Ok(())
@@ -192,6 +195,28 @@ impl Model {
         let slot = slots.len() as u32;
         self.requests.slots.insert(SlotRequest { state, slot });
         Err(Interrupt::NeedsHost)
+    }
+
+    /// A quick test for the usual case, in which no channel has to be made fresh.
+    fn are_all_held_by_processes(&mut self, global: &GlobalState) -> bool {
+        let (tables, mut missing) = (&self.program.tables, 0);
+        self.silent.held.clear(tables.channels.len());
+        for &(channel, _) in &global.channels {
+            missing +=
+                usize::from(tables.channel(channel).pooled && self.silent.held.insert(channel));
+        }
+        for &process in &global.processes {
+            if missing == 0 {
+                break;
+            }
+            let holds = &tables.states[self.state_of(process) as usize].holds;
+            self.work += 1 + holds.len();
+            missing -= holds
+                .iter()
+                .filter(|&&channel| self.silent.held.remove(channel))
+                .count();
+        }
+        missing == 0
     }
 
     /// Finds the pooled channels that something holds, and makes the others fresh.

@@ -109,6 +109,10 @@ impl Search {
         }
     }
 
+    pub fn restrict(&mut self, budget: usize, max_work: usize) {
+        (self.budget, self.max_work) = (self.budget.min(budget), self.max_work.min(max_work));
+    }
+
     /// The target of a node's i-th edge, and whether traces show the step.
     #[inline]
     pub fn edge(&self, node: Node, i: u32) -> Option<(Node, bool)> {

@@ -1,26 +1,19 @@
 //! Chooses how much the evaluator keeps, and which of its attempts stands.
 //!
 //! Most bodies need one quick attempt. Another follows only if a limit that it would raise was met,
-//! and something is in doubt. Each attempt is sound by itself, and is bounded by counts, never by
-//! time.
+//! and something is in doubt. Each attempt is sound by itself, and all share one budget.
 
 use std::collections::BTreeSet;
 
+use super::Job;
 use super::automata::Automata;
-use super::{DEFAULT_BUDGET, Job};
+use super::budget::Budget;
 use crate::Result;
 use crate::check::format::program::ChannelId;
 use crate::check::{Checker, Report};
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Flags, Limits, Machine, Premises, Why};
+use crate::evaluate::machine::{Flags, Following, Limits, Machine, Premises, Why};
 use crate::evaluate::value::ChannelKind;
-
-/// What the evaluator may use under the default budget.
-const STEPS: f64 = 400_000.0;
-const LOCAL_STATES: f64 = 10_000.0;
-
-/// The part of the budget that each attempt but the usual one gets.
-const SHARE: f64 = 0.25;
 
 pub struct Attempt<'w> {
     pub automata: Automata<'w>,
@@ -82,7 +75,10 @@ impl Attempt<'_> {
     /// A limit that has this flag was met, and may be why something is not proved.
     fn may_suffer_from(&self, flag: Flags) -> bool {
         let mut escapes = self.automata.machine.notes.escapes.iter();
-        self.has(flag) && (self.faults() > 0 || escapes.any(|escape| escape.why != Why::Returned))
+        self.has(flag)
+            && (!self.is_complete()
+                || self.faults() > 0
+                || escapes.any(|escape| escape.why != Why::Returned))
     }
 
     /// The premises, without the hopes that this attempt has shown to be wrong.
@@ -108,58 +104,86 @@ impl Attempt<'_> {
     }
 }
 
-fn attempt<'w>(
-    world: &'w World,
-    job: &Job,
-    mut premises: Premises,
-    limits: Limits,
-    share: f64,
-) -> Result<Attempt<'w>> {
-    let scale = share * (job.budget as f64 / DEFAULT_BUDGET as f64).max(0.1);
-    loop {
-        let machine = Machine::new(world, premises.clone(), limits, (STEPS * scale) as i64);
-        let mut automata = Automata::new(machine, (LOCAL_STATES * scale) as usize);
-        let checked = automata.explore(job, (job.budget as f64 * share).ceil() as usize)?;
-        let found = Attempt { automata, checked };
-        let corrected = found.corrected_premises();
-        if corrected == premises {
-            return Ok(found);
+struct Attempts<'a, 'w> {
+    world: &'w World<'w>,
+    job: &'a Job,
+    premises: Premises,
+    left: Budget,
+}
+
+impl<'w> Attempts<'_, 'w> {
+    /// `if_cut_short` replaces the budget once the attempt meets a limit that the usual one raises.
+    fn attempt(
+        &mut self,
+        limits: Limits,
+        budget: Budget,
+        if_cut_short: Budget,
+    ) -> Result<Attempt<'w>> {
+        let mut premises = self.premises.clone();
+        loop {
+            let machine = Machine::new(
+                self.world,
+                premises.clone(),
+                limits,
+                budget.within(self.left).steps,
+            );
+            let mut automata = Automata::new(machine, budget.within(self.left), if_cut_short);
+            let checked = automata.explore(self.job)?;
+            let work = checked.as_ref().map_or(0, |(_, checker)| checker.work());
+            self.left.work = self.left.work.saturating_sub(work);
+            self.left.steps = self
+                .left
+                .steps
+                .saturating_sub(automata.machine.steps_taken());
+            let found = Attempt { automata, checked };
+            let corrected = found.corrected_premises();
+            if corrected == premises {
+                return Ok(found);
+            }
+            premises = corrected;
         }
-        premises = corrected;
     }
 }
 
 pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
-    let try_with = |limits, share| attempt(world, job, job.premises.clone(), limits, share);
-    let mut best = try_with(Limits::QUICK, SHARE)?;
+    let (whole, quarter) = (Budget::of(job.budget), Budget::of(job.budget).quarter());
+    let left = Budget {
+        work: whole.work + quarter.work,
+        steps: whole.steps + quarter.steps,
+        ..whole
+    };
+    let mut attempts = Attempts {
+        world,
+        job,
+        premises: job.premises.clone(),
+        left,
+    };
+    let mut best = attempts.attempt(Limits::QUICK, whole, quarter)?;
     let mut may_sharpen = true;
-    if !best.is_complete() || best.may_suffer_from(Flags::CUT_SHORT) {
-        let usual = try_with(Limits::USUAL, 1.0)?;
+    if best.may_suffer_from(Flags::CUT_SHORT) {
+        let usual = attempts.attempt(Limits::USUAL, whole, whole)?;
         may_sharpen = usual.is_complete();
         if usual.is_complete() || !best.is_complete() {
             best = usual;
         }
     }
     if !best.is_complete() {
-        let premises = Premises {
-            following: Default::default(),
-            ..job.premises.clone()
-        };
-        best = Some(attempt(world, job, premises, Limits::BLUNT, SHARE)?)
-            .filter(Attempt::is_complete)
-            .unwrap_or(best);
+        // This last try has a share of its own.
+        (attempts.premises.following, attempts.left) = (Following::ChannelUsers, quarter);
+        let blunt = attempts.attempt(Limits::BLUNT, quarter, quarter)?;
+        best = Some(blunt).filter(Attempt::is_complete).unwrap_or(best);
     } else if may_sharpen && best.may_suffer_from(Flags::WIDENED) {
-        best = Some(try_with(Limits::SHARP, SHARE)?)
-            .filter(Attempt::is_complete)
-            .unwrap_or(best);
+        let sharp = attempts.attempt(Limits::SHARP, quarter, quarter)?;
+        best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
     }
     if best.is_complete() && best.has(Flags::ATOMS) && best.faults() > 0 {
-        let other = try_with(
+        let other = attempts.attempt(
             Limits {
                 atoms: true,
                 ..Limits::SHARP
             },
-            SHARE,
+            quarter,
+            quarter,
         )?;
         let escapes = |found: &Attempt| found.escaped_real_channels().len();
         if other.is_complete()

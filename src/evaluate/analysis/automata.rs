@@ -1,30 +1,22 @@
-//! Gives the checker a body's processes as automata, one edge at a time, as its search asks for
-//! them. So only those pairs of a local state and a payload that can really meet are evaluated.
+//! Numbers the stops of a body's processes, and describes them as the checker's local states.
 
 use std::collections::BTreeSet;
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 use std::rc::Rc;
 
-use rustc_hash::FxHasher;
-
-use super::Job;
-use crate::Result;
+use super::budget::Budget;
 use crate::check::format::program::{
     self as format, ChannelId, LocalId, Op, PayloadId, SiteId, Tables,
 };
-use crate::check::format::requests::{
-    Answers, EdgeAnswer, EdgeRequest, Input, MatchAnswer, MatchOutcome,
-};
-use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer, SlotRequest};
-use crate::check::{Checker, Program, Reply, Report};
 use crate::evaluate::code::{Mark, Operation};
-use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::host::Class;
 use crate::evaluate::machine::{
     Branch, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stop, Thing,
 };
-use crate::evaluate::value::{Shape, Traits, Value};
+use crate::evaluate::value::{Traits, Value};
 
 #[derive(PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant, reason = "nearly all are stops")]
 pub enum Local {
     Stop(Stop),
     /// Any of these stops may come next. With none, the process computes for ever.
@@ -37,7 +29,9 @@ pub struct Automata<'w> {
     pub locals: IndexSet<Rc<Local>>,
     pub sites: IndexSet<(Site, Operation)>,
     pub payloads: IndexSet<Value>,
-    max_locals: usize,
+    pub budget: Budget,
+    /// The budget from when the machine is cut short.
+    pub if_cut_short: Budget,
     /// The local states that are described, but not yet handed over.
     described: Vec<format::Local>,
     sent: Sent,
@@ -77,48 +71,16 @@ fn channels_and_protocols(things: &BTreeSet<Thing>) -> (Vec<u32>, Vec<u32>) {
     (channels, protocols)
 }
 
-fn hash_without_channels(value: &Value, hasher: &mut FxHasher) {
-    match value {
-        _ if !value.has(Traits::CHANNEL) => value.hash(hasher),
-        _ if value.shape() == Some(Shape::Set) => value.parts().len().hash(hasher),
-        _ => {
-            if let Value::Closure(closure) = value {
-                closure.group.hash(hasher);
-            }
-            value.parts().len().hash(hasher);
-            value
-                .parts()
-                .iter()
-                .for_each(|part| hash_without_channels(part, hasher));
-        }
-    }
-}
-
-/// A hash that does not tell channels apart, so that a loop which makes one on each turn draws them
-/// all from one pool.
-fn likeness(stop: &Stop) -> u64 {
-    let mut hasher = FxHasher::default();
-    if let Some(state) = &stop.state {
-        state
-            .frames()
-            .for_each(|frame| (frame.at(), frame.context, &frame.undecided).hash(&mut hasher));
-        (state.is_main, &state.choice_free).hash(&mut hasher);
-    }
-    stop.values()
-        .into_iter()
-        .for_each(|value| hash_without_channels(value, &mut hasher));
-    hasher.finish()
-}
-
 impl<'w> Automata<'w> {
-    pub fn new(machine: Machine<'w>, max_locals: usize) -> Self {
+    pub fn new(machine: Machine<'w>, budget: Budget, if_cut_short: Budget) -> Self {
         Self {
             machine,
             locals: IndexSet::default(),
             sites: IndexSet::default(),
             // The checker takes payload 0 for the one of which nothing is known.
             payloads: IndexSet::from_iter([Value::something()]),
-            max_locals,
+            budget,
+            if_cut_short,
             described: Vec::new(),
             sent: Sent::default(),
         }
@@ -129,17 +91,17 @@ impl<'w> Automata<'w> {
         Some(self.sites.insert_full(site).0 as SiteId)
     }
 
-    fn payload_id(&mut self, value: Value) -> PayloadId {
+    pub(super) fn payload_id(&mut self, value: Value) -> PayloadId {
         self.payloads.insert_full(value).0 as PayloadId
     }
 
-    fn local_id(&mut self, local: Local) -> Option<LocalId> {
-        (self.locals.len() <= self.max_locals)
+    pub(super) fn local_id(&mut self, local: Local) -> Option<LocalId> {
+        (self.locals.len() <= self.budget.local_states)
             .then(|| self.locals.insert_full(Rc::new(local)).0 as LocalId)
     }
 
     /// The local state from which these stops can be chosen.
-    fn choice_id(&mut self, stops: Option<IndexSet<Stop>>) -> Option<LocalId> {
+    pub(super) fn choice_id(&mut self, stops: Option<IndexSet<Stop>>) -> Option<LocalId> {
         let ids = stops?
             .into_iter()
             .map(|stop| self.local_id(Local::Stop(stop)));
@@ -149,7 +111,7 @@ impl<'w> Automata<'w> {
         }
     }
 
-    fn resumed_id(&mut self, stop: &Stop, value: Value) -> Option<LocalId> {
+    pub(super) fn resumed_id(&mut self, stop: &Stop, value: Value) -> Option<LocalId> {
         let stops = self.machine.resume(stop.state.as_ref()?, value);
         self.choice_id(stops)
     }
@@ -254,7 +216,7 @@ impl<'w> Automata<'w> {
     }
 
     /// Describes each new local state, which may add more.
-    fn describe_new_locals(&mut self) -> Option<()> {
+    pub(super) fn describe_new_locals(&mut self) -> Option<()> {
         let mut added = Vec::new();
         loop {
             let id = self.sent.locals + self.described.len() + added.len();
@@ -276,7 +238,7 @@ impl<'w> Automata<'w> {
     }
 
     /// The entries that the checker does not have yet.
-    fn new_entries(&mut self) -> Tables {
+    pub(super) fn new_entries(&mut self) -> Tables {
         let (machine, sent) = (&self.machine, &self.sent);
         let channels = machine
             .channels
@@ -316,152 +278,5 @@ impl<'w> Automata<'w> {
             payloads: self.payloads.len(),
         };
         tables
-    }
-
-    fn edge(&mut self, request: EdgeRequest) -> Option<EdgeAnswer> {
-        let local = Rc::clone(&self.locals[request.state as usize]);
-        let Local::Stop(stop) = &*local else {
-            return None;
-        };
-        let to = if let Effect::Select {
-            branches, paired, ..
-        } = &stop.effect
-        {
-            let Branch { port, offer } = &branches[request.branch as usize];
-            let value = match (offer, request.input) {
-                (Offer::Put { .. }, input) => Value::Bool(input == Input::Signal(Signal::Done)),
-                (Offer::Take, Input::Payload(id)) => self.payloads[id as usize].clone(),
-                (Offer::Take, Input::Signal(_)) => Value::Nil,
-                (Offer::Wait(value) | Offer::Default(value), _) => value.clone(),
-            };
-            self.resumed_id(
-                stop,
-                if *paired {
-                    Value::vector(vec![value, port.clone()])
-                } else {
-                    value
-                },
-            )?
-        } else {
-            self.local_id(Local::Stop(Stop {
-                effect: Effect::Abort,
-                ..stop.clone()
-            }))?
-        };
-        self.describe_new_locals()?;
-        Some(EdgeAnswer { request, to })
-    }
-
-    fn slot(&mut self, request: SlotRequest) -> Option<SlotAnswer> {
-        let local = Rc::clone(&self.locals[request.state as usize]);
-        let Local::Stop(
-            stop @ Stop {
-                state: Some(state),
-                effect: Effect::New(info),
-                ..
-            },
-        ) = &*local
-        else {
-            return None;
-        };
-        let (channel, stops) =
-            self.machine
-                .resume_with_channel(state, info, likeness(stop), request.slot)?;
-        let to = self.choice_id(Some(stops))?;
-        self.describe_new_locals()?;
-        Some(SlotAnswer {
-            request,
-            channel,
-            to,
-        })
-    }
-
-    fn matching(&mut self, request: MatchRequest) -> Option<MatchAnswer> {
-        let payload = &self.payloads[request.payload as usize];
-        let ways = self
-            .machine
-            .world
-            .match_sorts(payload, request.protocol, &request.sorts)?;
-        self.machine.fuel -= (ways.len() * request.sorts.len()) as i64;
-        let outcome = |(sorts, known)| MatchOutcome {
-            sorts,
-            payload: Some(self.payload_id(known)),
-        };
-        Some(MatchAnswer {
-            request,
-            outcomes: ways.into_iter().map(outcome).collect(),
-        })
-    }
-
-    fn answer(&mut self, requests: Requests) -> Answers {
-        let host = self.machine.world.host;
-        if requests.is_empty() {
-            host.ask("pause", []);
-        }
-        for expansion in &requests.expansions {
-            host.ask(
-                "expand",
-                [expansion.protocol.into(), Datum::of(&expansion.request)],
-            );
-        }
-        let mut answers = Answers::default();
-        let mut answer_all = || {
-            for request in &requests.edges {
-                answers.edges.push(self.edge(*request)?);
-            }
-            for request in &requests.slots {
-                answers.slots.push(self.slot(*request)?);
-            }
-            for request in &requests.matches {
-                answers.matches.push(self.matching(request.clone())?);
-            }
-            Some(())
-        };
-        let spent = answer_all().is_none();
-        Answers {
-            spent,
-            tables: self.new_entries(),
-            ..answers
-        }
-    }
-
-    /// Gives `None` if the budget ran out before the body's first step.
-    pub fn explore(&mut self, job: &Job, budget: usize) -> Result<Option<(Report, Checker)>> {
-        let code = &self.machine.world.code;
-        let lenient = code.unit(code.group(job.body).unit).dynamic;
-        let sessions: Vec<_> = (0..)
-            .take(job.protocols.len())
-            .map(Value::Session)
-            .collect();
-        let stops = self.machine.start(
-            &Value::closure(job.body, 0, job.captured.clone()),
-            &sessions,
-        );
-        let Some(main) = self
-            .choice_id(stops)
-            .filter(|_| self.describe_new_locals().is_some())
-        else {
-            return Ok(None);
-        };
-        let program = Program {
-            version: 1,
-            session: job.premises.is_session,
-            budget: Some(budget),
-            reduce: job.reduce,
-            elide: job.elide,
-            lenient,
-            leaves_parked: true,
-            enqueues_at_close: true,
-            lazy: true,
-            main,
-            tables: self.new_entries(),
-        };
-        let mut checker = Checker::new(job.protocols.clone(), program)?;
-        loop {
-            match checker.advance()? {
-                Reply::Report(report) => return Ok(Some((report, checker))),
-                Reply::Requests(requests) => checker.answer(self.answer(requests))?,
-            }
-        }
     }
 }

@@ -2,7 +2,9 @@
 
 mod attempts;
 mod automata;
+mod budget;
 mod result;
+mod serve;
 
 use std::sync::Arc;
 
@@ -12,8 +14,6 @@ use super::machine::{Following, Premises};
 use super::value::{GroupId, Value};
 use crate::Result;
 use crate::protocol::Protocol;
-
-const DEFAULT_BUDGET: usize = 200_000;
 
 /// `entente.impl.frontend.analysis/analyse` describes each field.
 struct Job {
@@ -58,7 +58,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
         budget: job
             .get("budget")
             .some()
-            .map_or(DEFAULT_BUDGET, |budget| budget.int() as usize),
+            .map_or(budget::DEFAULT_STATES, |budget| budget.int() as usize),
         reduce: flag("reduce?"),
         elide: flag("elide?"),
         wants_program: flag("follow-plain?"),

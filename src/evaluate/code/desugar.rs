@@ -42,8 +42,8 @@ pub fn roles(channel: &Form) -> Option<[Value; 2]> {
     (channel.is_list() && channel.parts().len() == 3).then(|| Some([role(1)?, role(2)?]))?
 }
 
-/// Code that adds what a `for` yields to the vector `acc@`. No local of the user's has an `@` in its
-/// name. `depth` keeps nested walks apart.
+/// Code that adds what a `for` yields to the vector `acc@`. No local of the user's has an `@` in
+/// its name. `depth` keeps nested walks apart.
 fn eager_clauses(clauses: &[Form], body: &Form, depth: usize) -> Form {
     let [item, collection, rest @ ..] = clauses else {
         return template("(clojure.core/conj acc@ %1)", [body]);

@@ -316,7 +316,10 @@ impl Emitter<'_> {
             }
             _ => self.value(env, &head),
         };
-        let is_select = matches!(meaning.function_name(), Some((library, "alts!" | "alts!!")) if library.is_async());
+        let is_alts = |(library, name): (Library, _)| {
+            library.is_async() && matches!(name, "alts!" | "alts!!")
+        };
+        let is_select = meaning.function_name().is_some_and(is_alts);
         let mut operands = vec![callee];
         let (ports, others) = arguments.split_at((is_select && form.part(1).is_vector()).into());
         operands.extend(

@@ -121,7 +121,8 @@ impl World<'_> {
         PURE.keys().copied().chain(tests).collect()
     }
 
-    /// The names of the other functions of clojure.core that have no model, and of clojure.string's.
+    /// The names of the other functions of clojure.core that have no model, and of
+    /// clojure.string's.
     pub fn rule_and_string_names() -> [Vec<&'static str>; 2] {
         [table::RULES.to_vec(), table::string_functions()]
     }
@@ -183,8 +184,12 @@ impl World<'_> {
 
     fn really_run(&self, name: &str, pure: &Pure, arguments: &[Value]) -> Option<Outcome> {
         let is_ready = |(index, argument)| meets(pure.need(index), argument);
-        // These treat a list unlike other seqs.
-        let asks_class = matches!(name, "peek" | "pop") && arguments.iter().any(is_any_seq);
+        // peek and pop treat a list unlike other seqs, and a range may overflow on a huge count.
+        let is_odd_count =
+            |it: &Value| it.is_number() && it.as_int().is_none_or(|n| n.unsigned_abs() > 1 << 30);
+        let counts = pure.needs.contains(&Need::Constant) && arguments.iter().any(is_odd_count);
+        let asks_class =
+            (counts || matches!(name, "peek" | "pop")) && arguments.iter().any(is_any_seq);
         if pure.needs == [Need::Never] || asks_class || !arguments.iter().enumerate().all(is_ready)
         {
             return None;

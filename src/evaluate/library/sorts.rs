@@ -150,7 +150,8 @@ impl World<'_> {
         }
     }
 
-    /// Matches one more part in each case that has matched so far. `part` is `None` if it is missing.
+    /// Matches one more part in each case that has matched so far. `part` is `None` if it is
+    /// missing.
     fn and_part(
         &self,
         so_far: Cases,

@@ -9,29 +9,11 @@ use super::summary::Verdict;
 use super::{Following, Machine, Purpose};
 use crate::evaluate::code::Arity;
 use crate::evaluate::host::Class;
-use crate::evaluate::library::{Outcome, World, string_result};
-use crate::evaluate::value::{Closure, Function, Library, Shape, Tag, Traits, Value};
+use crate::evaluate::library::{Outcome, string_result};
+use crate::evaluate::value::{Closure, Function, Library, Shape, Traits, Value};
 
 /// How deep a model may call itself before its callers are folded.
 const MODEL_DEPTH: usize = 64;
-
-/// These walk all of their last argument at once.
-const WHOLE_CONSUMERS: &[&str] = &[
-    "count",
-    "vec",
-    "set",
-    "into",
-    "last",
-    "reverse",
-    "sort",
-    "frequencies",
-];
-
-/// `apply` walks all the arguments that it gives one of these, at once.
-const EAGER_VARIADICS: &[&str] = &[
-    "+", "+'", "*", "*'", "-", "/", "max", "min", "str", "pr-str", "print", "println", "prn",
-    "list", "vector", "hash-map", "hash-set", "merge",
-];
 
 /// Where the arguments of a call come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -216,10 +198,11 @@ impl Machine<'_> {
 
     fn push_frame(&mut self, mut state: State, callee: Frame, is_deep: bool) {
         let mut recursive = is_deep.then(|| callee.arity.id);
-        let is_tail = state.instruction().is_tail;
+        let (is_tail, callers_before) = (state.instruction().is_tail, state.callers.clone());
         if !is_tail {
             let caller = state.top.clone().suspended();
-            // Recursion through a model, or by a tail call, shows only as a caller that is there twice.
+            // Recursion through a model, or by a tail call, shows only as a caller that is there
+            // twice.
             if !is_deep && state.callers.frames().any(|frame| *frame == caller) {
                 recursive = Some(caller.arity.id);
             }
@@ -231,6 +214,14 @@ impl Machine<'_> {
                 return self.stop(state, Effect::Failing);
             }
             self.fold_recursion(&mut state, arity);
+            // The stack may overflow.
+            self.may_throw(
+                &State {
+                    callers: callers_before,
+                    ..state.clone()
+                },
+                Class::THROWABLE,
+            );
         }
         state.top = callee;
         if is_tail || recursive.is_some() {
@@ -290,160 +281,6 @@ impl Machine<'_> {
                         .losing(arguments)
                 };
                 self.apply_outcome(state, outcome, Why::UnknownCode);
-            }
-        }
-    }
-
-    /// True if `apply` walks all the arguments that it gives this function, at once.
-    fn takes_all(&self, function: &Value) -> bool {
-        match function {
-            Value::Closure(closure) => {
-                let group = self.world.code.group(closure.group);
-                !group.functions[closure.index]
-                    .iter()
-                    .any(|arity| arity.has_rest)
-            }
-            _ => function
-                .name_in(Library::Core)
-                .is_some_and(|name| EAGER_VARIADICS.contains(&name)),
-        }
-    }
-
-    /// Counters and flags multiply states, so they are followed only to settle a doubt.
-    fn follows_atom(&mut self, initial: &Value) -> bool {
-        let is_simple = matches!(initial, Value::Int(..) | Value::Bool(_)) || initial.is_keyword();
-        if is_simple && !self.run.is_hypothetical {
-            self.notes.flags |= Flags::ATOMS;
-            return self.limits.atoms;
-        }
-        false
-    }
-
-    fn call_core(&mut self, state: State, name: &str, arguments: &[Value], source: Arguments) {
-        let walks_last = match arguments {
-            [.., last] if !last.is_lazy() => false,
-            [function, ..] if name == "apply" => self.takes_all(function),
-            _ => matches!(arguments.len(), 1 | 2) && WHOLE_CONSUMERS.contains(&name),
-        };
-        match (name, arguments) {
-            (_, [others @ .., last]) if walks_last => {
-                let forcing = [
-                    &[Value::function(Library::Core, name), last.clone()],
-                    others,
-                ]
-                .concat();
-                self.call_helper(state, "forcing", &forcing);
-            }
-            ("cons", [_, Value::Lazy(_)]) => self.call_helper(state, "lazy-cons", arguments),
-            ("apply", _) => self.apply(state, arguments),
-            ("atom", [initial]) if self.follows_atom(initial) => {
-                self.call_helper(state, name, arguments)
-            }
-            ("deref", [atom]) | ("reset!" | "swap!" | "compare-and-set!", [atom, ..])
-                if atom.inside("atom").is_some() =>
-            {
-                self.call_helper(state, name, arguments);
-            }
-            ("reduced", [value]) => {
-                self.give_built(state, Value::boxed(Tag::Reduced, value.clone()))
-            }
-            ("deref", [Value::Boxed(boxed)]) if boxed.tag == Tag::Reduced => {
-                self.give(state, boxed.content.clone())
-            }
-            ("deref", [place])
-                if self
-                    .world
-                    .classes
-                    .is_surely(place, &[Class::ATOM, Class::VOLATILE]) =>
-            {
-                self.give(state, Value::anything());
-            }
-            // Only `into` has both, and its model is for the call with a transducer.
-            _ if self.world.is_pure(name)
-                && !(arguments.len() == 3 && World::has_model(Library::Core, name)) =>
-            {
-                self.call_pure(state, name, arguments, source);
-            }
-            _ => {
-                let function = self
-                    .world
-                    .model(Library::Core, name)
-                    .unwrap_or_else(Value::something);
-                self.invoke(state, &function, arguments, source);
-            }
-        }
-    }
-
-    fn apply(&mut self, state: State, arguments: &[Value]) {
-        if let [function, leading @ .., last] = arguments {
-            if let Some(spread) = last.as_sequence() {
-                let is_lazy = last.shape() == Some(Shape::LazySeq);
-                let source = if is_lazy {
-                    Arguments::Lazy
-                } else {
-                    Arguments::Computed
-                };
-                return self.invoke(state, function, &[leading, spread].concat(), source);
-            }
-        }
-        let makes_text = arguments.first().and_then(|it| it.name_in(Library::Core)) == Some("str");
-        let result = if makes_text {
-            Value::some(&[Class::STRING])
-        } else {
-            Value::anything()
-        };
-        self.call_unfollowed(state, arguments, result, Why::UnknownCode);
-    }
-
-    /// A loop whose test is more turns from ending it than will be unrolled is widened at once.
-    fn look_ahead(&mut self, state: &mut State, name: &str, arguments: &[Value]) {
-        let (Some(_), [Value::Int(a, _), Value::Int(b, _)]) = (state.instruction().exit, arguments)
-        else {
-            return;
-        };
-        let turns = a.abs_diff(*b);
-        if matches!(name, "<" | ">" | "<=" | ">=" | "=" | "==" | "not=")
-            && turns > self.limits.control as u64
-        {
-            if turns > self.limits.choice_free as u64 {
-                state.choice_free.clear();
-            } else {
-                self.notes.flags |= Flags::CUT_SHORT;
-            }
-            state.unsettle();
-        }
-    }
-
-    fn call_pure(&mut self, mut state: State, name: &str, arguments: &[Value], source: Arguments) {
-        let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
-        self.look_ahead(&mut state, name, arguments);
-        if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
-            let lazy = arguments
-                .iter()
-                .filter(|argument| argument.has(Traits::LAZY));
-            self.lose(&mut state, &lazy.cloned().collect::<Vec<_>>(), Why::Lazy);
-        }
-        let here = state.instruction();
-        let refines =
-            source == Arguments::Operands && here.written.as_ref().is_some_and(|it| it.is_test);
-        let test = outcome
-            .test
-            .take()
-            .filter(|(_, split)| refines && split.answer().is_none());
-        match test
-            .and_then(|(subject, split)| Some((here.operands[subject + 1].register()?, split)))
-        {
-            None => self.apply_outcome(state, outcome, Why::LostInData),
-            Some((register, split)) => {
-                self.take_risks(&mut state, &outcome, Why::LostInData);
-                self.fork(
-                    state,
-                    split.cases().collect(),
-                    |machine, mut state, (answer, known)| {
-                        state.top.set(register, known);
-                        machine.give(state, Value::Bool(answer));
-                    },
-                );
             }
         }
     }

@@ -228,7 +228,8 @@ impl Machine<'_> {
         Some(info.transducer.clone()).filter(|it| !it.is_nil())
     }
 
-    /// Stops to make a channel. That is no effect which laziness could move, so a speculation goes on.
+    /// Stops to make a channel. That is no effect which laziness could move, so a speculation goes
+    /// on.
     pub(super) fn new_channel(&mut self, state: State, info: ChannelInfo) {
         if self.run.purpose == Purpose::Speculation {
             return self.give(
@@ -258,7 +259,8 @@ impl Machine<'_> {
             id,
             kind: info.kind,
         });
-        // A loop of unknown length could hold ever more channels. One that is given up is free again.
+        // A loop of unknown length could hold ever more channels. One that is given up is free
+        // again.
         let is_excess = index as usize > self.limits.pooled
             && state.frames().any(|frame| !frame.undecided.is_empty());
         if is_excess {

@@ -1,12 +1,11 @@
-//! The rules that models are written with, under the alias `m`: processes, lazy seqs and handles.
+//! The rules that models are written with, under the alias `m`.
 
+use super::Machine;
 use super::calls::Arguments;
 use super::channels::{ChannelInfo, buffer_shape};
 use super::notes::Why;
 use super::select::Manner;
-use super::state::{Caller, Callers, Effect, Frame, State};
-use super::{Machine, Purpose, Run};
-use crate::evaluate::code::{Op, Operand};
+use super::state::{Caller, Frame, State};
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::{
@@ -17,18 +16,10 @@ fn handle(name: &str, content: Value) -> Value {
     Value::boxed(Tag::Model(name.to_owned()), content)
 }
 
-fn replace(value: &Value, pending: &Value, items: &Value) -> Value {
-    match value {
-        _ if value == pending => items.clone(),
-        _ if value.holds(pending) => value.map_parts(|part| replace(part, pending, items)),
-        _ => value.clone(),
-    }
-}
-
 impl Machine<'_> {
     pub(super) fn call_model_helper(
         &mut self,
-        mut state: State,
+        state: State,
         function: &Function,
         arguments: &[Value],
     ) {
@@ -67,17 +58,7 @@ impl Machine<'_> {
             ("name-port", [port]) => self.give(state, port.clone()),
             ("spawn", [function, result]) => self.spawn(state, function, result.clone()),
             ("lazy", [thunk]) => self.make_lazy(state, thunk),
-            ("realised", [pending, items]) => {
-                let in_frame =
-                    |frame: &Frame| frame.clone().map_values(|it| replace(it, pending, items));
-                let callers: Vec<_> = state.callers.frames().map(in_frame).collect();
-                state.callers = callers
-                    .into_iter()
-                    .map(Caller::One)
-                    .rfold(Callers::default(), Callers::push);
-                state.top = in_frame(&state.top);
-                self.give(state, items.clone());
-            }
+            ("realised", [pending, items]) => self.realised(state, pending, items),
             ("escape", [why, values @ ..]) => {
                 let why = serde_json::from_value(why.as_keyword().into())
                     .expect("a model names a reason");
@@ -160,28 +141,6 @@ impl Machine<'_> {
         Some(Value::Bool(answer))
     }
 
-    /// True if calling the function can neither touch a channel nor cut a traversal short.
-    fn is_inert(&mut self, function: &Value) -> bool {
-        let world = self.world;
-        let is_harmless = |it: &Value| {
-            it.is_keyword()
-                || it
-                    .name_in(Library::Core)
-                    .is_some_and(|name| world.is_pure(name))
-        };
-        let Value::Closure(closure) = function else {
-            return is_harmless(function) || function.shape() == Some(Shape::Set);
-        };
-        closure.captured.iter().all(Value::is_plain)
-            && !world.code.any_instruction(closure.group, |here| {
-                match (&here.op, here.operands.first()) {
-                    (Op::Call, Some(Operand::Constant(callee))) => !is_harmless(callee),
-                    (Op::Call, Some(Operand::Var(var))) => !is_harmless(&self.value_of(var)),
-                    (op, _) => matches!(op, Op::Call | Op::Interop(_) | Op::Throw { .. }),
-                }
-            })
-    }
-
     fn keyword_arguments(&self, items: &Value) -> Outcome {
         let exact = items.shaped(Shape::is_sequential).and_then(|known| {
             let (pairs, extra) = known.parts.split_at(known.parts.len() & !1);
@@ -229,121 +188,5 @@ impl Machine<'_> {
                 Why::LostInData,
             );
         }
-    }
-
-    fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
-        let function = self.crossing(&mut state, function, self.limits.spawns);
-        let site = state.site();
-        self.stop(
-            state,
-            Effect::Spawn {
-                function,
-                result,
-                site,
-            },
-        );
-    }
-
-    /// True if nothing will read the value of the current call.
-    fn is_discarded(&self, state: &State) -> bool {
-        let mut calls = vec![state.instruction()];
-        let callers = state
-            .callers
-            .iter()
-            .take_while(|caller| !caller.is_repeated());
-        calls.extend(callers.flat_map(Caller::frames).map(Frame::instruction));
-        match calls.iter().find(|call| call.is_discarded || !call.is_tail) {
-            Some(call) => call.is_discarded,
-            None => {
-                calls.len() > state.callers.depth()
-                    && state.result.is_nil()
-                    && !self.returns_to_outsider(state)
-            }
-        }
-    }
-
-    /// What the body gives goes to code that is not followed, but in a session only when all is over.
-    fn returns_to_outsider(&self, state: &State) -> bool {
-        state.is_main && !self.premises.is_session
-    }
-
-    /// `go` and `thread`. A result channel that nothing reads is left out.
-    pub(super) fn start_process(&mut self, state: State, body: &Value) {
-        if self.is_discarded(&state) {
-            self.spawn(state, body, Value::Nil);
-        } else {
-            self.call_helper(state, "with-result", std::slice::from_ref(body));
-        }
-    }
-
-    /// The outermost call has given `value`.
-    pub(super) fn finish(&mut self, mut state: State, value: Value) {
-        if self.run.purpose == Purpose::Summary {
-            self.run.summary.returned.insert(value);
-        } else if state.result.is_nil() {
-            if self.returns_to_outsider(&state) {
-                self.lose(&mut state, &[value], Why::Returned);
-            }
-            self.stop(state, Effect::End);
-        } else {
-            let arguments = [state.result.clone(), value];
-            let delivering =
-                self.first_state(&self.helper("deliver-result"), &arguments, state.site());
-            self.proceed(State {
-                escaping: state.escaping,
-                ..delivering
-            });
-        }
-    }
-
-    /// True if calling the thunk always returns, having at most made channels.
-    fn is_effect_free(&mut self, state: &State, thunk: &Value) -> bool {
-        let start = self.first_state(
-            &self.helper("run"),
-            std::slice::from_ref(thunk),
-            state.site(),
-        );
-        let run = Run {
-            purpose: Purpose::Speculation,
-            is_hypothetical: true,
-            ..Run::default()
-        };
-        let stops = self
-            .perform(run, |machine| machine.proceed(start))
-            .map(|run| run.stops);
-        stops.is_some_and(|stops| {
-            !stops.is_empty() && stops.iter().all(|stop| stop.effect == Effect::End)
-        })
-    }
-
-    /// A lazy seq with no effects is computed at once. Two equal ones that have effects could not
-    /// be told apart when one is realised.
-    pub(super) fn make_lazy(&mut self, state: State, thunk: &Value) {
-        let lazy = Value::lazy(thunk.clone());
-        if self.run.purpose == Purpose::Speculation || self.is_effect_free(&state, thunk) {
-            self.call_helper(state, "realise", std::slice::from_ref(thunk));
-        } else if state.holds_elsewhere(&lazy) {
-            self.call_unfollowed(
-                state,
-                std::slice::from_ref(&lazy),
-                lazy.forgotten(),
-                Why::Lazy,
-            );
-        } else {
-            self.give(state, lazy);
-        }
-    }
-
-    /// What calling a closure may return, or `None` if that is not known. Tests of the models use it.
-    pub fn returned_by(&mut self, function: &Value, arguments: &[Value]) -> Option<Vec<Value>> {
-        let start = self.first_state(function, arguments, super::Site::default());
-        let run = Run {
-            purpose: Purpose::Summary,
-            ..Run::default()
-        };
-        let run = self
-            .perform(run, |machine| machine.proceed(start))
-            .filter(|run| run.stops.is_empty())?;
-        Some(run.summary.returned.into_iter().collect())
     }
 }

@@ -9,10 +9,13 @@
 
 mod calls;
 mod channels;
+mod core_calls;
 mod flow;
 mod helpers;
+mod lazy;
 mod limits;
 mod notes;
+mod processes;
 mod select;
 mod state;
 mod step;
@@ -101,6 +104,7 @@ pub struct Machine<'w> {
     pub links: IndexSet<Link>,
     /// The steps that are left.
     pub fuel: i64,
+    fuel_at_start: i64,
     /// The current run gives up when the fuel falls below this.
     reserve: i64,
     next_pause: i64,
@@ -110,7 +114,8 @@ pub struct Machine<'w> {
 }
 
 impl<'w> Machine<'w> {
-    pub fn new(world: &'w World<'w>, premises: Premises, limits: Limits, fuel: i64) -> Self {
+    pub fn new(world: &'w World<'w>, premises: Premises, limits: Limits, steps: usize) -> Self {
+        let fuel = steps as i64;
         Self {
             world,
             aliases: Aliases::new(premises.aliases),
@@ -120,12 +125,22 @@ impl<'w> Machine<'w> {
             channels: IndexMap::default(),
             links: IndexSet::default(),
             fuel,
+            fuel_at_start: fuel,
             reserve: 0,
             next_pause: fuel - STEPS_BETWEEN_PAUSES,
             run: Run::default(),
             summaries: summary::Summaries::default(),
             var_values: FxHashMap::default(),
         }
+    }
+
+    pub fn steps_taken(&self) -> usize {
+        (self.fuel_at_start - self.fuel) as usize
+    }
+
+    /// Lowers the most steps that are taken in all.
+    pub fn limit_steps(&mut self, steps: usize) {
+        self.reserve = self.fuel_at_start - steps as i64;
     }
 
     /// Does a run, inside the current one. Gives it back finished, unless the fuel ran out.
@@ -176,7 +191,8 @@ impl<'w> Machine<'w> {
         self.settle(|machine| machine.proceed(state))
     }
 
-    /// Starts the process of a spawn. It puts its value on the channel `result`, if that is not nil.
+    /// Starts the process of a spawn. It puts its value on the channel `result`, if that is not
+    /// nil.
     pub fn start_child(
         &mut self,
         function: &Value,

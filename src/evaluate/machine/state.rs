@@ -28,7 +28,8 @@ pub struct Frame {
     pub registers: Vec<(Register, Value)>,
     /// What the frame has inherited. A model's operations are charged to the user's call.
     pub context: Site,
-    /// For the head of each loop, the registers that fed a test of its end that could go either way.
+    /// For the head of each loop, the registers that fed a test of its end that could go either
+    /// way.
     pub undecided: BTreeSet<(Pc, Register)>,
 }
 

@@ -13,6 +13,7 @@ use super::notes::Flags;
 use super::state::{Site, State};
 use super::{IndexSet, Machine, Purpose, Run};
 use crate::evaluate::code::{Arity, Handlers};
+use crate::evaluate::host::Class;
 use crate::evaluate::value::widen::Widening;
 use crate::evaluate::value::{GroupId, Traits, Value, join_all};
 
@@ -140,7 +141,10 @@ impl Machine<'_> {
             pending[index..]
                 .iter_mut()
                 .for_each(|inner| inner.rests_on = inner.rests_on.min(index));
-            Verdict::Known(Rc::clone(&pending[index].so_far))
+            let so_far = Rc::clone(&pending[index].so_far);
+            // The stack may overflow.
+            self.may_throw(state, Class::THROWABLE);
+            Verdict::Known(so_far)
         } else if depth >= self.limits.depth.max(limit) + WIDENED_DEPTH
             || pending.len() >= MAX_NESTING
         {
@@ -203,7 +207,10 @@ impl Machine<'_> {
                 return Verdict::HasEffects;
             };
             self.notes.flags |= Flags::WIDENED;
-            if wider == *pending.so_far {
+            if wider.returned.is_empty() && wider.thrown == pending.so_far.thrown {
+                // It never returns, but a run goes on once the stack has overflowed.
+                break;
+            } else if wider == *pending.so_far {
                 return Verdict::Known(Rc::new(summary));
             }
             pending.so_far = Rc::new(wider);
@@ -224,5 +231,19 @@ impl Machine<'_> {
             summary.returned.iter().cloned().collect(),
             Self::give,
         );
+    }
+
+    /// What calling a closure may return, or `None` if that is not known. Tests of the models use
+    /// it.
+    pub fn returned_by(&mut self, function: &Value, arguments: &[Value]) -> Option<Vec<Value>> {
+        let start = self.first_state(function, arguments, Site::default());
+        let run = Run {
+            purpose: Purpose::Summary,
+            ..Run::default()
+        };
+        let run = self
+            .perform(run, |machine| machine.proceed(start))
+            .filter(|run| run.stops.is_empty())?;
+        Some(run.summary.returned.into_iter().collect())
     }
 }

@@ -100,6 +100,7 @@
   (evaluate [] {:job :returns :function function :arguments arguments} #(requests/answer {} nil %)))
 
 (def modelled
-  "A delay of the names that the evaluator knows: the :pure and the :other functions of clojure.core,
-  those of clojure.string under :string, and those of core.async under :async. Each is a set."
+  "A delay of the names that the evaluator knows: the :pure and the :other functions of
+  clojure.core, those of clojure.string under :string, and those of core.async under :async. Each is
+  a set of strings."
   (delay (update-vals (evaluate [] {:job :modelled} nil) set)))

@@ -18,7 +18,8 @@
         actual (.getName (class f))]
     (or (.equals actual expected)
         (.startsWith actual (.concat expected "__"))
-        (and (= "clojure.core$list" expected) (= "clojure.lang.PersistentList$Primordial" actual)))))
+        (and (= "clojure.core$list" expected)
+             (= "clojure.lang.PersistentList$Primordial" actual)))))
 
 (defn- library-fn?
   "True if `f` is the real function that a library has under this name."

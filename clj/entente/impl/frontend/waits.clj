@@ -93,6 +93,17 @@
                   (PrivateWait/beforeJoin ~pending false)
                   ~(like form ['.join pending])))))
 
+(defn may-concern?
+  "False if a symbol is no reason for `breakable` to change the code that it stands in."
+  [sym]
+  (let [found (expand/global nil sym)
+        ^String simple (name sym)]
+    (or (contains? withdrawable found)
+        (= #'promise found)
+        (= ".join" simple)
+        (.contains simple "CompletableFuture")
+        (.contains simple "CountDownLatch"))))
+
 (defn breakable
   "The expanded code, with its waits rewritten. `env` has the locals around it."
   [env form]

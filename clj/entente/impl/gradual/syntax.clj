@@ -161,8 +161,13 @@
        (not (names-data? parts))
        (or marked-static? (not (may-be-observed? parts)))))
 
-(defn- instrumented [env function]
-  (-> (waits/breakable env function) instrument/process-code go-block/hide-plain-blocks))
+(defn- instrumented
+  "Each pass walks the whole function, so it runs only if a symbol there gives it work."
+  [env function ^java.util.Set symbols]
+  (cond->> function
+    (some waits/may-concern? symbols) (waits/breakable env)
+    (.contains symbols 'try) instrument/process-code
+    (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks))
 
 (defn- once
   "The function, made to let go of the locals that it closes over as it uses them."
@@ -189,7 +194,7 @@
            ~private (:private config#)]
        (~(case run :run `session/run :start `session/start)
          config#
-         ~(once (instrumented env expansion))))))
+         ~(once (instrumented env expansion (:symbols code)))))))
 
 (defn check
   "The expansion of `g/check`. As in a session, locals are unknown if the protocol is known."
@@ -209,6 +214,7 @@
         ;; The body may name the function, which is not defined yet.
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
         expansion (with-own-loader (expand/expand {:locals env} function))
-        {:keys [chunks classes]} (with-own-loader (encoded form env expansion nil))]
-    `(do ~(with-meta (list 'def fn-name (instrumented env expansion)) (meta form))
+        {:keys [chunks classes] :as code} (with-own-loader (encoded form env expansion nil))
+        function (instrumented env expansion (:symbols code))]
+    `(do ~(with-meta (list 'def fn-name function) (meta form))
          (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes))))

@@ -24,12 +24,13 @@ public final class ClassFacts {
     addSupertypes(type, supertypes);
     // An array's class counts as final, but an Object[] may be a String[].
     boolean isOpen = type.isArray() || type.isInterface();
+    boolean isRecord = !isOpen && supertypes.contains(IRecord.class);
     return RT.map(
         Keyword.intern("name"), type.getName(),
         Keyword.intern("final?"), !isOpen && Modifier.isFinal(type.getModifiers()),
         Keyword.intern("interface?"), isOpen,
         Keyword.intern("supertypes"), new ArrayList<>(supertypes),
-        Keyword.intern("fields"), !isOpen && supertypes.contains(IRecord.class) ? fields(type) : null);
+        Keyword.intern("fields"), isRecord ? fields(type) : null);
   }
 
   private static void addSupertypes(Class<?> type, Set<Class<?>> found) {

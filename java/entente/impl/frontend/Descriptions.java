@@ -28,7 +28,6 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.math.BigInteger;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -153,7 +152,8 @@ public class Descriptions {
   private static Object constant(Object value, boolean isCanonical) {
     Object equal = null;
     if (!isCanonical && (value instanceof BigInt || value instanceof BigInteger)) {
-      BigInt big = value instanceof BigInt ? (BigInt) value : BigInt.fromBigInteger((BigInteger) value);
+      BigInt big =
+          value instanceof BigInt ? (BigInt) value : BigInt.fromBigInteger((BigInteger) value);
       equal = big.bipart == null ? (Object) big.lpart : constant(big, true);
     }
     long length = value instanceof String ? ((String) value).length() : 0;
@@ -161,12 +161,19 @@ public class Descriptions {
   }
 
   private static boolean hasPrimitiveField(Object record) {
-    return Arrays.stream(record.getClass().getFields())
-        .anyMatch(field -> field.getType().isPrimitive() && !Modifier.isStatic(field.getModifiers()));
+    for (Field field : record.getClass().getFields()) {
+      if (field.getType().isPrimitive() && !Modifier.isStatic(field.getModifiers())) {
+        return true;
+      }
+    }
+    return false;
   }
 
   Object describe(Object value, int depth) {
-    if (value == null || value instanceof Boolean || value instanceof Long || isPlainKeyword(value)) {
+    if (value == null || value instanceof Boolean || value instanceof Long) {
+      return value;
+    }
+    if (isPlainKeyword(value)) {
       return value;
     }
     if (isNarrowInteger(value)) {
@@ -193,7 +200,8 @@ public class Descriptions {
     if (value instanceof IRecord) {
       return hasPrimitiveField(value) ? null : "record";
     }
-    return value instanceof ISeq && value instanceof IPersistentList ? "list" : SHAPES.get(value.getClass());
+    boolean isList = value instanceof ISeq && value instanceof IPersistentList;
+    return isList ? "list" : SHAPES.get(value.getClass());
   }
 
   /** Gives null if the collection is too large, or has a key that is not known. */
@@ -236,9 +244,11 @@ public class Descriptions {
           entries.add(part instanceof IPersistentCollection ? byClass(part) : of(part, null));
         }
       }
-      return tagged("unknown", RT.vector(value.getClass()), null, false, RT.vector(entries.toArray()));
+      Object known = RT.vector(entries.toArray());
+      return tagged("unknown", RT.vector(value.getClass()), null, false, known);
     }
-    Object function = describeFunction != null && value instanceof AFunction ? describeFunction.invoke(value) : null;
+    boolean mayBeKnown = describeFunction != null && value instanceof AFunction;
+    Object function = mayBeKnown ? describeFunction.invoke(value) : null;
     return function != null ? function : byClass(value);
   }
 }

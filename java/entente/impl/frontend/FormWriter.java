@@ -20,7 +20,6 @@ import clojure.lang.Var;
 import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -64,11 +63,8 @@ final class FormWriter {
   private final Map<Object, Integer> literalPositions = new HashMap<>();
   private final Map<Symbol, Integer> symbolPositions = new HashMap<>();
 
-  List<Symbol> mentioned(Set<?> locals) {
-    List<Symbol> found = new ArrayList<>(symbolPositions.keySet());
-    found.retainAll(locals);
-    Collections.sort(found, Symbol::compareTo);
-    return found;
+  Set<Symbol> mentioned() {
+    return symbolPositions.keySet();
   }
 
   Object form(Object form) {
@@ -82,7 +78,8 @@ final class FormWriter {
     if (!(isMap || form instanceof IPersistentVector || form instanceof IPersistentSet)) {
       return literalForm(form);
     }
-    List<Object> written = start(isMap ? MAP : form instanceof IPersistentSet ? SET : VECTOR, metadata(form, true));
+    int kind = isMap ? MAP : form instanceof IPersistentSet ? SET : VECTOR;
+    List<Object> written = start(kind, metadata(form, true));
     for (ISeq parts = RT.seq(form); parts != null; parts = parts.next()) {
       if (isMap) {
         written.add(form(RT.first(parts.first())));
@@ -106,7 +103,8 @@ final class FormWriter {
     List<Object> written = start(LIST, metadata(form, FN.equals(form.first())));
     int index = 0;
     for (ISeq parts = RT.seq(form); parts != null; parts = parts.next(), index++) {
-      boolean isTest = index >= 2 && index % 2 == 0 && parts.next() != null && CASE.equals(form.first());
+      boolean isTest =
+          index >= 2 && index % 2 == 0 && parts.next() != null && CASE.equals(form.first());
       written.add(isTest ? caseTest(parts.first()) : form(parts.first()));
     }
     return written;
@@ -115,7 +113,8 @@ final class FormWriter {
   /** A test is not evaluated, and a list stands for each of its items. */
   private Object caseTest(Object test) {
     List<Object> written = start(VECTOR, null);
-    for (ISeq rest = test instanceof ISeq ? RT.seq(test) : RT.cons(test, null); rest != null; rest = rest.next()) {
+    ISeq choices = test instanceof ISeq ? RT.seq(test) : RT.cons(test, null);
+    for (ISeq rest = choices; rest != null; rest = rest.next()) {
       written.add(literalForm(rest.first()));
     }
     return written;
@@ -173,20 +172,23 @@ final class FormWriter {
     if (found instanceof Var && ((Var) found).ns != null) {
       Var var = (Var) found;
       Object inlined = RT.booleanCast(RT.get(var.meta(), CONST)) ? literal(var.get()) : null;
+      String kind = var.isMacro() ? "macro" : "var";
       return Descriptions.tagged(
-          var.isMacro() ? "macro" : "var", var.ns.toString(), var.sym.getName(), tagText(var.getTag()), inlined);
+          kind, var.ns.toString(), var.sym.getName(), tagText(var.getTag()), inlined);
     }
     if (found instanceof Class) {
       return Descriptions.tagged("class", literal(found));
     }
     String name = symbol.getName();
     String owner = symbol.getNamespace();
-    boolean constructs = owner == null ? name.length() > 1 && name.endsWith(".") : name.equals("new");
+    boolean constructs =
+        owner == null ? name.length() > 1 && name.endsWith(".") : name.equals("new");
     if (owner == null && constructs) {
       owner = name.substring(0, name.length() - 1);
     }
     Object type = owner == null ? null : resolve(Symbol.intern(owner));
-    return type instanceof Class ? Descriptions.tagged(constructs ? "constructor" : "member", literal(type), name) : null;
+    String kind = constructs ? "constructor" : "member";
+    return type instanceof Class ? Descriptions.tagged(kind, literal(type), name) : null;
   }
 
   private Object literalForm(Object value) {
@@ -204,7 +206,10 @@ final class FormWriter {
 
   /** Of a constant that EDN cannot carry, only the class is kept. */
   private Object entry(Object value) {
-    if (value == null || value instanceof Boolean || value instanceof Long || value instanceof String || Descriptions.isPlainKeyword(value)) {
+    if (value == null || value instanceof Boolean || value instanceof Long) {
+      return value;
+    }
+    if (value instanceof String || Descriptions.isPlainKeyword(value)) {
       return value;
     }
     if (value instanceof Class) {
@@ -215,7 +220,10 @@ final class FormWriter {
       return RT.vector(PRINTED, printed);
     }
     // The compiler may emit these as objects of another class.
-    boolean isRebuilt = value instanceof IPersistentCollection || value instanceof Number || value instanceof AFunction;
+    boolean isRebuilt =
+        value instanceof IPersistentCollection
+            || value instanceof Number
+            || value instanceof AFunction;
     boolean keepsClass = !isRebuilt || value instanceof BigDecimal || value instanceof Double;
     return RT.vector(INSTANCE, classPosition(keepsClass ? value.getClass() : Object.class));
   }

@@ -5,7 +5,6 @@ import clojure.lang.APersistentVector;
 import clojure.lang.IFn;
 import clojure.lang.IPersistentList;
 import clojure.lang.IPersistentMap;
-import clojure.lang.IPersistentVector;
 import clojure.lang.ISeq;
 import clojure.lang.Keyword;
 import clojure.lang.LazySeq;
@@ -108,7 +107,8 @@ public final class PureCall extends Descriptions {
         return narrow((Long) content.get(1), content.get(2));
       case "record":
         IPersistentMap map = map((Boolean) content.get(2), rebuildAll(content, 3));
-        return Reflector.invokeStaticMethod((Class<?>) content.get(1), "create", new Object[] {map});
+        Class<?> record = (Class<?>) content.get(1);
+        return Reflector.invokeStaticMethod(record, "create", new Object[] {map});
       default:
         return collection(tag, rebuildAll(content, 1));
     }
@@ -130,7 +130,7 @@ public final class PureCall extends Descriptions {
       case "vector":
         return RT.vector(parts);
       case "subvector":
-        return new APersistentVector.SubVector(null, (IPersistentVector) RT.vector(parts), 0, parts.length);
+        return new APersistentVector.SubVector(null, RT.vector(parts), 0, parts.length);
       case "entry":
         return MapEntry.create(parts[0], parts[1]);
       case "list":

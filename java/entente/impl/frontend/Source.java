@@ -6,7 +6,9 @@ import clojure.lang.PersistentArrayMap;
 import clojure.lang.RT;
 import clojure.lang.Symbol;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Base64;
+import java.util.Collections;
 import java.util.List;
 import java.util.Set;
 
@@ -36,14 +38,16 @@ public final class Source {
   }
 
   /**
-   * Gives a map of the :chunks and :classes of an expanded fn* form, and the :free locals that it
-   * captures, which are those of `locals` that it mentions. It resolves symbols in *ns*.
+   * Gives a map of the :chunks and :classes of an expanded fn* form, the :symbols that it mentions,
+   * and the :free locals, which are those among them in `locals`. It resolves symbols in *ns*.
    */
   public static Object encode(
       Object function, Set<?> locals, Set<?> inProtocol, Object file, Object line) {
     FormWriter writer = new FormWriter();
     Object form = writer.form(function);
-    List<Symbol> free = writer.mentioned(locals);
+    List<Symbol> free = new ArrayList<>(writer.mentioned());
+    free.retainAll(locals);
+    Collections.sort(free, null);
     List<Object> names = new ArrayList<>();
     List<Object> used = new ArrayList<>();
     for (Symbol local : free) {
@@ -53,7 +57,7 @@ public final class Source {
     Wire wire = new Wire(List.of());
     byte[] header = wire.write(RT.vector(file, line, used, writer.literals));
     byte[] code = wire.write(RT.vector(names, writer.symbols, form));
-    byte[] whole = java.util.Arrays.copyOf(header, header.length + code.length);
+    byte[] whole = Arrays.copyOf(header, header.length + code.length);
     System.arraycopy(code, 0, whole, header.length, code.length);
     String text = Base64.getEncoder().encodeToString(whole);
     List<Object> chunks = new ArrayList<>();
@@ -63,6 +67,7 @@ public final class Source {
     return RT.map(
         Keyword.intern("chunks"), RT.vector(chunks.toArray()),
         Keyword.intern("classes"), RT.vector(writer.classes.toArray()),
+        Keyword.intern("symbols"), writer.mentioned(),
         Keyword.intern("free"), RT.vector(free.toArray()));
   }
 
@@ -97,7 +102,8 @@ public final class Source {
     Object kind = RT.first(literal);
     Object content = RT.second(literal);
     if (kind == FormWriter.PRINTED) {
-      return Descriptions.of(EdnReader.readString((String) content, PersistentArrayMap.EMPTY), null);
+      Object value = EdnReader.readString((String) content, PersistentArrayMap.EMPTY);
+      return Descriptions.of(value, null);
     }
     Object type = classes.get(((Long) content).intValue());
     if (kind == FormWriter.CLASS) {

@@ -149,7 +149,8 @@ public final class Wire {
     if (text.length() == length) {
       return text;
     }
-    return (String) RT.var(NATIVE, "text").invoke(Arrays.copyOfRange(encoded, start, start + length));
+    byte[] part = Arrays.copyOfRange(encoded, start, start + length);
+    return (String) RT.var(NATIVE, "text").invoke(part);
   }
 
   /** Reads one datum. Lists become vectors. */

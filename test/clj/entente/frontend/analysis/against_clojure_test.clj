@@ -125,6 +125,7 @@
 (deftest every-modelled-function-covers-the-real-one
   (doseq [sym modelled
           :let [results (binding [*out* (Writer/nullWriter)]
-                          (into [] (mapcat #(try-case sym (hash [sym %]))) (range (cases-of sym))))]]
+                          (into [] (mapcat #(try-case sym (hash [sym %])))
+                                (range (cases-of sym))))]]
     (is (some :returned? results) (str "No drawn call of " sym " returned."))
     (is (nil? (shown (some :fault results))))))

@@ -56,6 +56,19 @@
   (caught (let [ms (unknown nil)] (try (a/timeout ms) 1 (catch Exception _ "bad"))))
   (caught (let [size (unknown :many)] (try (a/chan size) 1 (catch Exception _ "bad")))))
 
+(g/defn nesting [n]
+  (if (pos? n) (inc (nesting (dec n))) 0))
+
+(deftest throws-that-no-call-shows
+  (testing "the stack overflows"
+    (caught (try (nesting (long (unknown 1e9))) (catch StackOverflowError _ "deep"))))
+  (testing "a lazy seq of unknown length throws where it is compared"
+    (caught (let [xs (parse-all (unknown ["1" "x"]))]
+              (try (if (= xs [1 2]) 1 2) (catch Exception _ "bad")))))
+  (testing "an interrupt passes a finally on its way to a catch"
+    (is (not (et/proved? (sending g/check (try (try (a/<!! (a/go 1)) (finally nil))
+                                               (catch InterruptedException _ "stopped"))))))))
+
 (g/defn until [done?]
   (fn [rf] (fn ([r] (rf r)) ([r x] (cond-> (rf r x) (done? x) reduced)))))
 
@@ -123,6 +136,7 @@
                    (:verdict (eval `(sending g/check (let [~'m (unknown {})] (long ~%))))))
         keywords (map #(keyword (str "k" %)) (range 700))]
     (is (= :proved (verdict '(size m))))
+    (is (et/proved? (sending g/check (size (unknown {})))))
     (is (= :proved (verdict `(count ~(zipmap keywords (repeat {:id 1}))))))
     (is
       (= :proved (verdict `(count ~(into {} (for [k (take 30 keywords)] [k `(or (~k ~'m) 1)]))))))))

@@ -142,7 +142,8 @@
 
 (defn- by-entries [random x]
   (unknown [IPersistentMap]
-           :entries (vec (mapcat (fn [[k part]] (when (keyword? k) [k (abstract random part)])) x))))
+           :entries (vec (mapcat (fn [[k part]] (when (keyword? k) [k (abstract random part)]))
+                                 x))))
 
 (defn- maybe-nil
   "Any abstract value that has been joined with nil must cover nil."

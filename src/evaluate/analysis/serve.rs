@@ -1,0 +1,204 @@
+//! Runs the checker, and answers its requests for edges, channels and sorts. So only those pairs of
+//! a local state and a payload that can really meet are ever evaluated.
+
+use super::Job;
+use super::automata::{Automata, Local};
+use crate::Result;
+use crate::check::format::requests::{
+    Answers, EdgeAnswer, EdgeRequest, Input, MatchAnswer, MatchOutcome,
+};
+use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer, SlotRequest};
+use crate::check::{Checker, Program, Reply, Report};
+use crate::evaluate::host::Datum;
+use crate::evaluate::machine::{Branch, Effect, Flags, Offer, Stop};
+use crate::evaluate::value::{Shape, Traits, Value};
+use rustc_hash::FxHasher;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+fn hash_without_channels(value: &Value, hasher: &mut FxHasher) {
+    match value {
+        _ if !value.has(Traits::CHANNEL) => value.hash(hasher),
+        _ if value.shape() == Some(Shape::Set) => value.parts().len().hash(hasher),
+        _ => {
+            if let Value::Closure(closure) = value {
+                closure.group.hash(hasher);
+            }
+            value.parts().len().hash(hasher);
+            value
+                .parts()
+                .iter()
+                .for_each(|part| hash_without_channels(part, hasher));
+        }
+    }
+}
+
+/// A hash that does not tell channels apart, so that a loop which makes one on each turn draws them
+/// all from one pool.
+fn likeness(stop: &Stop) -> u64 {
+    let mut hasher = FxHasher::default();
+    if let Some(state) = &stop.state {
+        state
+            .frames()
+            .for_each(|frame| (frame.at(), frame.context, &frame.undecided).hash(&mut hasher));
+        (state.is_main, &state.choice_free).hash(&mut hasher);
+    }
+    stop.values()
+        .into_iter()
+        .for_each(|value| hash_without_channels(value, &mut hasher));
+    hasher.finish()
+}
+
+impl Automata<'_> {
+    /// Gives `None` if the budget ran out before the body's first step.
+    pub fn explore(&mut self, job: &Job) -> Result<Option<(Report, Checker)>> {
+        let code = &self.machine.world.code;
+        let lenient = code.unit(code.group(job.body).unit).dynamic;
+        let sessions: Vec<_> = (0..)
+            .take(job.protocols.len())
+            .map(Value::Session)
+            .collect();
+        let stops = self.machine.start(
+            &Value::closure(job.body, 0, job.captured.clone()),
+            &sessions,
+        );
+        let Some(main) = self
+            .choice_id(stops)
+            .filter(|_| self.describe_new_locals().is_some())
+        else {
+            return Ok(None);
+        };
+        let program = Program {
+            version: 1,
+            session: job.premises.is_session,
+            budget: Some(self.budget.states),
+            reduce: job.reduce,
+            elide: job.elide,
+            lenient,
+            leaves_parked: true,
+            enqueues_at_close: true,
+            lazy: true,
+            main,
+            tables: self.new_entries(),
+        };
+        let mut checker = Checker::new(job.protocols.clone(), program)?;
+        loop {
+            if self.machine.notes.flags.contains(Flags::CUT_SHORT) {
+                self.budget = self.if_cut_short.within(self.budget);
+                self.machine.limit_steps(self.budget.steps);
+            }
+            checker.restrict(self.budget.states, self.budget.work);
+            match checker.advance()? {
+                Reply::Report(report) => return Ok(Some((report, checker))),
+                Reply::Requests(requests) => checker.answer(self.answer(requests))?,
+            }
+        }
+    }
+
+    fn answer(&mut self, requests: Requests) -> Answers {
+        let host = self.machine.world.host;
+        if requests.is_empty() {
+            host.ask("pause", []);
+        }
+        for expansion in &requests.expansions {
+            host.ask(
+                "expand",
+                [expansion.protocol.into(), Datum::of(&expansion.request)],
+            );
+        }
+        let mut answers = Answers::default();
+        let mut answer_all = || {
+            for request in &requests.edges {
+                answers.edges.push(self.edge(*request)?);
+            }
+            for request in &requests.slots {
+                answers.slots.push(self.slot(*request)?);
+            }
+            for request in &requests.matches {
+                answers.matches.push(self.matching(request.clone())?);
+            }
+            Some(())
+        };
+        let spent = answer_all().is_none();
+        Answers {
+            spent,
+            tables: self.new_entries(),
+            ..answers
+        }
+    }
+
+    fn edge(&mut self, request: EdgeRequest) -> Option<EdgeAnswer> {
+        let local = Rc::clone(&self.locals[request.state as usize]);
+        let Local::Stop(stop) = &*local else {
+            return None;
+        };
+        let to = if let Effect::Select {
+            branches, paired, ..
+        } = &stop.effect
+        {
+            let Branch { port, offer } = &branches[request.branch as usize];
+            let value = match (offer, request.input) {
+                (Offer::Put { .. }, input) => Value::Bool(input == Input::Signal(Signal::Done)),
+                (Offer::Take, Input::Payload(id)) => self.payloads[id as usize].clone(),
+                (Offer::Take, Input::Signal(_)) => Value::Nil,
+                (Offer::Wait(value) | Offer::Default(value), _) => value.clone(),
+            };
+            self.resumed_id(
+                stop,
+                if *paired {
+                    Value::vector(vec![value, port.clone()])
+                } else {
+                    value
+                },
+            )?
+        } else {
+            self.local_id(Local::Stop(Stop {
+                effect: Effect::Abort,
+                ..stop.clone()
+            }))?
+        };
+        self.describe_new_locals()?;
+        Some(EdgeAnswer { request, to })
+    }
+
+    fn slot(&mut self, request: SlotRequest) -> Option<SlotAnswer> {
+        let local = Rc::clone(&self.locals[request.state as usize]);
+        let Local::Stop(
+            stop @ Stop {
+                state: Some(state),
+                effect: Effect::New(info),
+                ..
+            },
+        ) = &*local
+        else {
+            return None;
+        };
+        let (channel, stops) =
+            self.machine
+                .resume_with_channel(state, info, likeness(stop), request.slot)?;
+        let to = self.choice_id(Some(stops))?;
+        self.describe_new_locals()?;
+        Some(SlotAnswer {
+            request,
+            channel,
+            to,
+        })
+    }
+
+    fn matching(&mut self, request: MatchRequest) -> Option<MatchAnswer> {
+        let payload = &self.payloads[request.payload as usize];
+        let ways = self
+            .machine
+            .world
+            .match_sorts(payload, request.protocol, &request.sorts)?;
+        self.machine.fuel -= (ways.len() * request.sorts.len()) as i64;
+        let outcome = |(sorts, known)| MatchOutcome {
+            sorts,
+            payload: Some(self.payload_id(known)),
+        };
+        Some(MatchAnswer {
+            request,
+            outcomes: ways.into_iter().map(outcome).collect(),
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! Starts and ends processes.
+
+use super::notes::Why;
+use super::state::{Caller, Effect, Frame, State};
+use super::{Machine, Purpose};
+use crate::evaluate::value::Value;
+
+impl Machine<'_> {
+    /// `go` and `thread`. A result channel that nothing reads is left out.
+    pub(super) fn start_process(&mut self, state: State, body: &Value) {
+        if self.is_discarded(&state) {
+            self.spawn(state, body, Value::Nil);
+        } else {
+            self.call_helper(state, "with-result", std::slice::from_ref(body));
+        }
+    }
+
+    /// True if nothing will read the value of the current call.
+    fn is_discarded(&self, state: &State) -> bool {
+        let mut calls = vec![state.instruction()];
+        let callers = state
+            .callers
+            .iter()
+            .take_while(|caller| !caller.is_repeated());
+        calls.extend(callers.flat_map(Caller::frames).map(Frame::instruction));
+        match calls.iter().find(|call| call.is_discarded || !call.is_tail) {
+            Some(call) => call.is_discarded,
+            None => {
+                calls.len() > state.callers.depth()
+                    && state.result.is_nil()
+                    && !self.returns_to_outsider(state)
+            }
+        }
+    }
+
+    /// What the body gives goes to code that is not followed, but in a session only when all is
+    /// over.
+    fn returns_to_outsider(&self, state: &State) -> bool {
+        state.is_main && !self.premises.is_session
+    }
+
+    pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
+        let function = self.crossing(&mut state, function, self.limits.spawns);
+        let site = state.site();
+        self.stop(
+            state,
+            Effect::Spawn {
+                function,
+                result,
+                site,
+            },
+        );
+    }
+
+    /// The outermost call has given `value`.
+    pub(super) fn finish(&mut self, mut state: State, value: Value) {
+        if self.run.purpose == Purpose::Summary {
+            self.run.summary.returned.insert(value);
+        } else if state.result.is_nil() {
+            if self.returns_to_outsider(&state) {
+                self.lose(&mut state, &[value], Why::Returned);
+            }
+            self.stop(state, Effect::End);
+        } else {
+            let arguments = [state.result.clone(), value];
+            let delivering =
+                self.first_state(&self.helper("deliver-result"), &arguments, state.site());
+            self.proceed(State {
+                escaping: state.escaping,
+                ..delivering
+            });
+        }
+    }
+}
