@@ -164,10 +164,11 @@
 (defn- instrumented
   "Each pass walks the whole function, so it runs only if a symbol there gives it work."
   [env function ^java.util.Set symbols]
-  (cond->> function
-    (some waits/may-concern? symbols) (waits/breakable env)
-    (.contains symbols 'try) instrument/process-code
-    (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks))
+  (with-own-loader
+    (cond->> function
+      (some waits/may-concern? symbols) (waits/breakable env)
+      (.contains symbols 'try) instrument/process-code
+      (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks)))
 
 (defn- once
   "The function, made to let go of the locals that it closes over as it uses them."
