@@ -28,6 +28,10 @@ const MAX_BUDGET: usize = 100_000_000;
 /// The budgets of the two searches that only improve the traces and the plan.
 const TRACE_BUDGET: usize = 10_000;
 const PLAN_BUDGET: usize = 50_000;
+/// A search that has learnt an edge must be repeated. It does not wait for its end to do so, once
+/// it has grown by this factor with no new edge. Below the least size, repeating costs too little.
+const GROWTH_BEFORE_RESTART: usize = 4;
+const LEAST_STATES_AT_RESTART: usize = 512;
 
 /// What [`Checker::advance`] returns: questions for the host, or the finished report.
 #[derive(Debug, Serialize)]
@@ -63,6 +67,8 @@ pub struct Checker {
     work_from: usize,
     /// The host has given an edge since the running search began.
     learnt_an_edge: bool,
+    /// The size at which a search was last given up, to be started again.
+    last_restart: usize,
     host_budget_spent: bool,
     /// The search for the verdict, followed by the search for traces if there was one.
     finished: Vec<Search>,
@@ -114,6 +120,7 @@ impl Checker {
             goals: Vec::new(),
             work_from: 0,
             learnt_an_edge: false,
+            last_restart: 0,
             host_budget_spent: false,
             finished: Vec::new(),
             limit: None,
@@ -161,7 +168,11 @@ impl Checker {
         if let Some((_, search)) = &mut self.running {
             let edges = edges.as_deref();
             // An invalid batch may have added some edges before its error was found.
-            self.learnt_an_edge |= !edges.is_ok_and(<[_]>::is_empty);
+            if !edges.is_ok_and(<[_]>::is_empty) {
+                self.learnt_an_edge = true;
+                let size = search.store.len().max(self.last_restart);
+                search.pause_at = (GROWTH_BEFORE_RESTART * size).max(LEAST_STATES_AT_RESTART);
+            }
             if let Some(reducer) = &mut search.reducer {
                 let tables = self.model.tables();
                 reducer
@@ -188,7 +199,16 @@ impl Checker {
     }
 
     fn search(&mut self) -> Interruptible<()> {
-        while let Some((_, search)) = &mut self.running {
+        while let Some((goal, search)) = &mut self.running {
+            if search.store.len() >= search.pause_at {
+                search.pause_at = usize::MAX;
+                if search.reduced {
+                    let goal = *goal;
+                    self.last_restart = search.store.len();
+                    self.start(goal);
+                    continue;
+                }
+            }
             let (model, scratch) = (&mut self.model, &mut self.scratch);
             let outcome = search.run(model, scratch);
             let outcome = outcome.and_then(|()| judge_idle_ends(search, model, scratch));

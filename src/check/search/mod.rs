@@ -37,6 +37,9 @@ const WORK_PER_STATE: usize = 2000;
 const BYTES_PER_STATE: usize = 400;
 /// A smaller budget still gets as much work and memory as this one.
 const MIN_SCALING_BUDGET: usize = 10_000;
+/// What loading a state and storing a successor cost, whatever their size.
+const WORK_PER_EXPANSION: usize = 60;
+const WORK_PER_SUCCESSOR: usize = 60;
 const MAX_BYTES: usize = 1 << 31;
 
 /// The bit that marks an edge which traces leave out.
@@ -75,6 +78,8 @@ pub struct Search {
     pub breaks_every_cycle: bool,
     /// The search ended without reaching a limit.
     pub complete: bool,
+    /// The search pauses once it has this many states.
+    pub pause_at: usize,
     budget: usize,
     max_work: usize,
     /// The first node that has not been taken up yet.
@@ -101,6 +106,7 @@ impl Search {
             reduced: false,
             breaks_every_cycle: false,
             complete: false,
+            pause_at: usize::MAX,
             budget,
             max_work: work_from.saturating_add(work),
             unexpanded: 0,
@@ -134,7 +140,7 @@ impl Search {
         let mut waiting = Vec::new();
         let mut batch = 0;
         let pause = model.work + WORK_BETWEEN_PAUSES;
-        while batch < BATCH_STATES && model.work < pause {
+        while batch < BATCH_STATES && model.work < pause && self.store.len() < self.pause_at {
             let Some((node, full)) = self.next_node() else {
                 if !waiting.is_empty() {
                     break;
@@ -255,6 +261,7 @@ impl Search {
             fired = all;
         }
         self.reduced |= fired < all;
+        model.work += WORK_PER_EXPANSION + WORK_PER_SUCCESSOR * fired;
         self.record(model, scratch, node, fired == all)
     }
 
