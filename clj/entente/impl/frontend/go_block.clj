@@ -2,7 +2,6 @@
   "Compiles the body of a go block, with core.async's compiler, to a state machine that
   entente.impl.runtime.go runs as a process."
   (:require
-   [clojure.core.async :as async]
    [entente.impl.frontend.analysis.expand :as expand]
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.go :as go])
@@ -43,7 +42,9 @@
                                        form)))
 
 (def ^:private parkers
-  {`async/<! `go/park-take `async/>! `go/park-put `async/alts! `go/park-alts})
+  {'clojure.core.async/<! `go/park-take
+   'clojure.core.async/>! `go/park-put
+   'clojure.core.async/alts! `go/park-alts})
 
 ;;; Nested go blocks
 ;;
@@ -57,14 +58,15 @@
     (and (instance? clojure.lang.IDeref env)
          (some? (-> @env :passes-opts :mark-transitions/transitions)))))
 
-(def ^:private plain-go? (partial instrument/call-of? #{`async/go}))
+(def ^:private plain-go? (partial instrument/call-of? '#{clojure.core.async/go}))
 
 (defmacro nested
   "A go block that the analysis of an outer one does not look into."
   [form]
   (cond
     (in-outer-analysis?) `(throw (IllegalStateException. "A nested go block was not compiled."))
-    (plain-go? form) (apply #'async/go form (select-keys &env (mentioned form)) (rest form))
+    (plain-go? form) (apply (find-var (first form)) form (select-keys &env (mentioned form))
+                            (rest form))
     :else form))
 
 (defn- hidden

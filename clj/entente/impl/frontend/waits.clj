@@ -5,7 +5,6 @@
   that watches the session. So does a wait for a promise, future or latch that the code makes and
   keeps to itself, because the session can then tell when no one is left to end that wait."
   (:require
-   [clojure.core.async :as async]
    [entente.impl.frontend.analysis.expand :as expand]
    [entente.impl.frontend.instrument :as instrument :refer [call-of? like parts]]
    [entente.impl.runtime.operation :as operation])
@@ -28,10 +27,13 @@
                      (call-of? #{'fn*} part) (mapcat first (second (expand/fn-parts part))))]
          local)))
 
-(def ^:private withdrawable
-  {#'async/<!! `operation/plain-take
-   #'async/>!! `operation/plain-put
-   #'async/alts!! `operation/plain-alts})
+(def ^:private withdrawable-by-name
+  {'clojure.core.async/<!! `operation/plain-take
+   'clojure.core.async/>!! `operation/plain-put
+   'clojure.core.async/alts!! `operation/plain-alts})
+
+(defn- withdrawable [called]
+  (some-> called symbol withdrawable-by-name))
 
 (defn- constructed-class [form]
   (let [[head class-name] (when (seq? form) form)

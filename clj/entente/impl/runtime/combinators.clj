@@ -5,10 +5,10 @@
   (:refer-clojure :exclude [into map merge reduce take transduce])
   (:require
    [clojure.core :as core]
-   [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.continuations :as continuations :refer [from from-any to]]
    [entente.impl.runtime.operation :as operation :refer [close!]]
+   [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.process :as process])
   (:import
    (entente.impl.runtime.sessions Context Failures Mode Operation$Style)))
@@ -48,7 +48,7 @@
         handler (or ex-handler (when enforced? (fn [thrown] (vreset! unhandled thrown) nil)))
         outputs (channel/chan 1 xform handler)]
     (put!! outputs value)
-    (impl/close! outputs)
+    (plain/close! outputs)
     (when-let [thrown @unhandled]
       (throw thrown))
     outputs))
@@ -176,7 +176,7 @@
                       close? (close! out)))
                   (catch clojure.lang.ExceptionInfo thrown
                     (when (and close? (Failures/isFailure thrown))
-                      (impl/close! out))
+                      (plain/close! out))
                     (throw thrown))))]
      (process/thread :onto-chan nil :mixed copy))))
 
@@ -185,7 +185,7 @@
         out (channel/chan (when (pos? size) size))]
     (if (pos? size)
       (copy out coll)
-      (impl/close! out))
+      (plain/close! out))
     out))
 
 (defn to-chan!
@@ -215,7 +215,7 @@
    (let [ins (vec ins)
          out (channel/chan buffer)]
      (if (empty? ins)
-       (impl/close! out)
+       (plain/close! out)
        (continuations/start :map {:made [out]}
          (fn round []
            (from (continuations/gather ins true #(process/take! %1 %2 true))

@@ -5,10 +5,10 @@
   Such a process is a *script*: a channel operation and a function that gives the rest. This one
   moves one value: (from in (fn [value] (to out value (fn [open?] :done))))"
   (:require
-   [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.go :as go]
    [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.process :as process])
   (:import
    (clojure.lang Var)
@@ -69,10 +69,10 @@
 (defn- end [outputs closes thrown]
   (let [session (.session (Context/current))]
     (cond
-      (and session (.isStopped session)) (run! impl/close! (concat outputs (closes)))
+      (and session (.isStopped session)) (run! plain/close! (concat outputs (closes)))
       (Failures/isFailure thrown) (do (run! #(channel/stop! % thrown) outputs)
-                                      (run! impl/close! (closes)))
-      :else (impl/close! (first outputs)))))
+                                      (run! plain/close! (closes)))
+      :else (plain/close! (first outputs)))))
 
 (defn start
   "Runs the script that (begin) gives as a process. Gives its result channel.

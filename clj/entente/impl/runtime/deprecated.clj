@@ -3,10 +3,10 @@
   (:refer-clojure :exclude [partition partition-by])
   (:require
    [clojure.core :as core]
-   [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.continuations :as continuations :refer [from to-each]]
-   [entente.impl.runtime.operation :refer [close!]]))
+   [entente.impl.runtime.operation :refer [close!]]
+   [entente.impl.runtime.plain :as plain]))
 
 (set! *warn-on-reflection* true)
 
@@ -27,7 +27,7 @@
       (from in (fn [value]
                  (if (nil? value)
                    (close! out)
-                   (to-each out (f value) #(when-not (impl/closed? out) (move)))))))))
+                   (to-each out (f value) #(when-not (plain/closed? out) (move)))))))))
 
 (defn filter<
   "Deprecated: give a channel the transducer (filter pred)."

@@ -2,10 +2,10 @@
   "Monitors as users hold them, a session's k included, and the channels that are linked to them.
   Calling one with two roles gives that pair's channel, and `link` adds a channel of the user's."
   (:require
-   [clojure.core.async.impl.buffers :as buffers]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.runtime.options :as options :refer [refuse]]
+   [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.runtime.stats :as stats]
    [entente.impl.runtime.supervisor :as supervisor]
@@ -13,7 +13,6 @@
    [entente.impl.spec.role :as role]
    [entente.impl.support.wording :as wording])
   (:import
-   (clojure.core.async.impl.buffers DroppingBuffer FixedBuffer SlidingBuffer)
    (clojure.lang AFn IFn)
    (entente.impl.runtime.channels Port)
    (entente.impl.runtime.monitors Link MonitorGuard)
@@ -38,11 +37,7 @@
   same object again, the next channel gets a new one like it."
   [buffer]
   (if (and buffer (not (number? buffer)) (.put buffers-in-use buffer true))
-    (condp instance? buffer
-      FixedBuffer (buffers/fixed-buffer (.n ^FixedBuffer buffer))
-      DroppingBuffer (buffers/dropping-buffer (.n ^DroppingBuffer buffer))
-      SlidingBuffer (buffers/sliding-buffer (.n ^SlidingBuffer buffer))
-      buffer)
+    (plain/buffer-like buffer)
     buffer))
 
 (defn buffer-spec

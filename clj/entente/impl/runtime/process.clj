@@ -5,10 +5,9 @@
   as \"file:line\", a number for the :site that tells two forms on one line apart, and :direct? if
   the form is outside any function, catch or finally of the parent."
   (:require
-   [clojure.core.async :as async]
-   [clojure.core.async.impl.dispatch :as dispatch]
    [entente.impl.runtime.channel :as channel]
-   [entente.impl.runtime.operation :as operation])
+   [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.plain :as plain])
   (:import
    (entente.impl.runtime.channels Port)
    (entente.impl.runtime.sessions Context Failures Operation Operation$Style Proc)))
@@ -56,7 +55,7 @@
                         (catch Throwable thrown (Crash. thrown)))]
           (cond
             (instance? Operation reached)
-            (let [resume (fn [] (dispatch/run #(run process advance on-end reached)))]
+            (let [resume (fn [] (plain/dispatch #(run process advance on-end reached)))]
               (when-not (.suspend ^Operation reached resume)
                 (recur reached)))
 
@@ -83,14 +82,11 @@
       (.exit process)
       (throw thrown))))
 
-(def ^:private has-workloads?
-  (some? (resolve 'clojure.core.async/io-thread)))
-
 (defn run-on-thread
   "Runs f as the process on one of core.async's threads, with the caller's bindings."
   [process f workload on-end]
   (launch process
-          (if has-workloads? #(async/thread-call % workload) async/thread-call)
+          #(plain/thread-call % workload)
           (fn [] (run process (fn [_] (f)) on-end nil) nil)))
 
 (defn thread
@@ -101,29 +97,24 @@
                    (fn [value _] (deliver-result result value)))
     result))
 
-(def ^:private ^ThreadLocal go-thread-mark
-  "Where go blocks have no threads of their own, this is how core.async tells that one runs."
-  (when operation/go-checking?
-    (some-> (resolve 'clojure.core.async.impl.dispatch/in-go-dispatch) deref)))
-
 (defn- marking-thread [advance]
   (fn [woken]
-    (.set go-thread-mark true)
-    (try (advance woken) (finally (.set go-thread-mark false)))))
+    (.set plain/go-thread-mark true)
+    (try (advance woken) (finally (.set plain/go-thread-mark false)))))
 
 (defn routine
   "Starts a process that holds no thread while it waits. See `run`."
   [kind origin result advance on-end]
   (let [process (start kind origin result)
-        advance (if go-thread-mark (marking-thread advance) advance)]
-    (launch process dispatch/run #(run process advance on-end nil))))
+        advance (cond-> advance (and operation/go-checking? plain/go-thread-mark) marking-thread)]
+    (launch process plain/dispatch #(run process advance on-end nil))))
 
 (defn- call-later [process callback result on-caller?]
   (if callback
     (let [advance (fn [_] (callback result) nil)]
-      (dispatch/run (if on-caller?
-                      ^:on-caller? (fn [] (run process advance nil nil))
-                      (fn [] (run process advance nil nil)))))
+      (plain/dispatch (if on-caller?
+                        ^:on-caller? (fn [] (run process advance nil nil))
+                        (fn [] (run process advance nil nil)))))
     (.exit ^Proc process)))
 
 (defn call-back

@@ -2,16 +2,15 @@
   "Sets up a scope for its protocols, and answers its questions: whether it may end, what its
   failures say, and who is told of them."
   (:require
-   [clojure.core.async.impl.timers :as timers]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.runtime.failure :as failure]
    [entente.impl.runtime.log :as log]
    [entente.impl.runtime.monitor :as monitor]
+   [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.runtime.stats :as stats]
    [entente.impl.spec.automaton :as automaton])
   (:import
-   (clojure.core.async.impl.timers TimeoutQueueEntry)
    (clojure.lang Var)
    (entente.impl.runtime.monitors MonitorGuard)
    (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner)
@@ -42,11 +41,8 @@
     (when (or (seq unread) (not-every? protocol-may-end? guards))
       (failure/incomplete (place) (mapv snapshot/protocol guards) unread))))
 
-(defn- any-timeout?
-  "A timeout is an ordinary channel of core.async's, but for being in the timer's queue."
-  [operations]
-  (let [ports (into #{} (comp (mapcat snapshot/waits) (map :channel)) operations)]
-    (boolean (some #(contains? ports (.channel ^TimeoutQueueEntry %)) @#'timers/timeouts-queue))))
+(defn- any-timeout? [operations]
+  (plain/any-timeout? (into #{} (comp (mapcat snapshot/waits) (map :channel)) operations)))
 
 (defn- count-fault! [guards counters fault]
   (let [{:keys [reason protocol]} (ex-data fault)
