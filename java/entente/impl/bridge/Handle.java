@@ -22,7 +22,21 @@ public final class Handle implements AutoCloseable {
       throw new IllegalArgumentException("A handle needs an address.");
     }
     this.address = address;
-    this.cleanable = CLEANER.register(this, () -> Native.free(address));
+    this.cleanable = CLEANER.register(this, new Free(address));
+  }
+
+  /** A lambda would slow down the first session, which would have to link it. */
+  private static final class Free implements Runnable {
+    private final long address;
+
+    Free(long address) {
+      this.address = address;
+    }
+
+    @Override
+    public void run() {
+      Native.free(address);
+    }
   }
 
   /** The address, valid until the matching {@link #release}, whatever other threads do. */

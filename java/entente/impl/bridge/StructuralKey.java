@@ -9,7 +9,6 @@ import clojure.lang.Sorted;
 import java.lang.reflect.Field;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 
@@ -43,9 +42,14 @@ public final class StructuralKey {
       new ClassValue<>() {
         @Override
         protected Field[] computeValue(Class<?> type) {
-          return Arrays.stream(type.getDeclaredFields())
-              .filter(field -> !Modifier.isStatic(field.getModifiers()) && field.trySetAccessible())
-              .toArray(Field[]::new);
+          // A stream would slow down the first session, which would have to link it.
+          List<Field> captured = new ArrayList<>();
+          for (Field field : type.getDeclaredFields()) {
+            if (!Modifier.isStatic(field.getModifiers()) && field.trySetAccessible()) {
+              captured.add(field);
+            }
+          }
+          return captured.toArray(new Field[0]);
         }
       };
 
