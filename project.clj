@@ -9,6 +9,9 @@
   :target-path "target/lein"
   ;; The task is in script/tasks. It builds the Rust library and the Java classes.
   :prep-tasks ["build-native"]
+  ;; Only the jar gets precompiled classes, so work on the sources never meets stale ones.
+  :filespecs [{:type :fn
+               :fn (fn [project] ((requiring-resolve 'leiningen.precompile/filespec) project))}]
   :profiles {:dev {:dependencies [[org.clojure/test.check "1.1.3"]]}
              :oldest {:dependencies [[org.clojure/clojure "1.11.1"]
                                      [org.clojure/core.async "1.6.673"]]}})

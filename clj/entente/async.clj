@@ -17,6 +17,7 @@
    [entente.impl.runtime.hub]
    [entente.impl.runtime.linking :as linking]
    [entente.impl.runtime.operation :as operation]
+   [entente.impl.runtime.plain]
    [entente.impl.runtime.process :as process]
    [entente.impl.support.lazy :as lazy])
   (:import

@@ -3,13 +3,19 @@
   time where not."
   (:refer-clojure :exclude [defn])
   (:require
+   [entente.impl.frontend.analysis.types]
    [entente.impl.gradual.runtime]
+   [entente.impl.runtime.operation]
+   [entente.impl.runtime.plain]
    [entente.impl.runtime.session :as session]
    [entente.impl.runtime.stats :as stats]
    [entente.impl.spec.automaton]
    [entente.impl.support.lazy :as lazy]))
 
 (set! *warn-on-reflection* true)
+
+;; :reload-all stops at a precompiled namespace. So the namespaces that use core.async's classes are
+;; required above, even though others require them too. script/precompile checks that.
 
 (def ^:private session-form (lazy/resolved 'entente.impl.gradual.syntax/session))
 (def ^:private check-form (lazy/resolved 'entente.impl.gradual.syntax/check))

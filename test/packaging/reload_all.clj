@@ -9,6 +9,7 @@
 
 (let [before (relay/slow-bob)
       parts (use-lazily-loaded-parts)]
+  (require 'entente.async 'entente.gradual 'entente.spec :reload)
   (require 'relay :reload-all)
   (System/gc)
   (println before (relay/slow-bob) (= parts (use-lazily-loaded-parts))))
