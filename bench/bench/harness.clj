@@ -78,18 +78,23 @@
     (measure)
     (ratio (merge row (when setup (setup))))))
 
+(def classpath
+  "This JVM's classpath, as a vector."
+  (str/split (System/getProperty "java.class.path") (re-pattern java.io.File/pathSeparator)))
+
 (defn in-fresh-jvm
-  "Evaluates a form in a new JVM on the same classpath, and reads the last line that it prints."
-  [jvm-options form]
-  (let [command (concat [(str (io/file (System/getProperty "java.home") "bin" "java"))]
-                        jvm-options
-                        ["-cp" (System/getProperty "java.class.path") "clojure.main"
-                         "-e" (pr-str `(do ~form (flush) (System/exit 0)))])
-        process (.start (.redirectErrorStream (ProcessBuilder. ^java.util.List command) true))
-        output (slurp (.getInputStream process))]
-    (when-not (zero? (.waitFor process))
-      (throw (ex-info (str "The benchmark's JVM failed:\n" output) {:form form})))
-    (read-string (last (str/split-lines output)))))
+  "Evaluates a form in a new JVM, and reads the last line that it prints."
+  ([jvm-options form] (in-fresh-jvm jvm-options classpath form))
+  ([jvm-options paths form]
+   (let [command (concat [(str (io/file (System/getProperty "java.home") "bin" "java"))]
+                         jvm-options
+                         ["-cp" (str/join java.io.File/pathSeparator paths) "clojure.main"
+                          "-e" (pr-str `(do ~form (flush) (System/exit 0)))])
+         process (.start (.redirectErrorStream (ProcessBuilder. ^java.util.List command) true))
+         output (slurp (.getInputStream process))]
+     (when-not (zero? (.waitFor process))
+       (throw (ex-info (str "The benchmark's JVM failed:\n" output) {:form form})))
+     (read-string (last (str/split-lines output))))))
 
 (defn resident-megabytes
   "This process's resident memory, native memory included."

@@ -1,49 +1,79 @@
 (ns bench.rows.compile
-  "Measures what the checker adds to compiling a session, and what it costs when it must give up."
+  "Measures what the checker adds to compiling a session, and what it costs when it must give up.
+  Each row starts JVMs of its own, since how warm the JIT is matters more than anything else."
   (:require
-   [bench.compile.programs :as programs]
    [bench.harness :as harness]
-   [entente.gradual :as g]))
+   [clojure.string :as str]))
 
 (set! *warn-on-reflection* true)
 
-(defn- added-milliseconds
-  "The JIT takes about a hundred compilations to settle, so the note gives the cost on the way
-  there."
-  []
-  (let [bindings ['k ::programs/bank]
-        verdict (:verdict (programs/evaluate (list `g/check bindings programs/fifty-lines)))
-        compiling (fn [form] (harness/nanos #(programs/evaluate (list `fn '[k] form))))
-        rounds (vec (repeatedly 121 #(mapv compiling
-                                           [programs/fifty-lines
-                                            (list `g/session bindings programs/fifty-lines)])))
-        added (fn [from] (harness/median (map (fn [[plain checked]] (- checked plain))
-                                              (subvec rounds from (+ (long from) 21)))))]
-    (when-not (= :proved verdict)
-      (throw (ex-info "The session should be proved." {:verdict verdict})))
-    {:value (/ (double (added 100)) 1e6)
-     :unit "ms"
-     :note (format "after 100 compilations; %s after 20; the body alone compiles in %s"
-                   (harness/duration (added 20))
-                   (harness/duration (harness/median (map first (subvec rounds 100)))))}))
+(defn- timed [function & arguments]
+  (harness/in-fresh-jvm [] `(prn ((requiring-resolve '~function) ~@arguments))))
 
-(defn- exhausted [program n]
-  (let [check (symbol "bench.compile.programs" program)
-        spent (delay (harness/in-fresh-jvm
-                       ["-XX:+UseSerialGC" "-Xmn32m"]
-                       `(do (require '~'bench.checker.cost '~'bench.compile.programs)
-                            (dotimes [_# 20] (~check 4))
-                            (prn (bench.checker.cost/of-call #(select-keys (~check ~n)
-                                                                           [:exhausted?]))))))]
-    (for [[k unit target] [[:seconds "s" 3] [:megabytes "MB" 300]]]
-      {:name (str "budget spent, " program " " n)
-       :target target
-       :measure (fn []
-                  (when-not (:exhausted? @spent)
-                    (throw (ex-info "The budget was not exhausted." @spent)))
-                  {:value (k @spent) :unit unit})})))
+(defn- ratio [pairs]
+  (:value (harness/summarise pairs 1 "session")))
+
+(defn- added [pairs]
+  (dec (double (ratio pairs))))
+
+(defn- added-early
+  "The worst of sessions 2 to 6, each of which is a median over the JVMs."
+  []
+  (let [jvms (repeatedly 7 #(timed 'bench.compile.timing/fifty-lines 6))
+        sessions (rest (apply map vector jvms))]
+    {:value (apply max (map added sessions))
+     :unit "×"
+     :note (str "each: " (str/join ", " (map #(format "%.2f" (added %)) sessions))
+                "; the body alone takes "
+                (harness/duration (harness/median (map first (apply concat sessions)))))}))
+
+(defn- added-warm []
+  (let [pairs (take-last 21 (timed 'bench.compile.timing/fifty-lines 81))]
+    {:value (added pairs)
+     :unit "×"
+     :note (str "sessions 61 to 81; the body alone takes "
+                (harness/duration (harness/median (map first pairs))))}))
+
+(defn- worst-ordinary []
+  (let [kinds (timed 'bench.compile.timing/ordinary)]
+    {:value (apply max (map (comp ratio :pairs) kinds))
+     :unit "×"
+     :note (str/join ", " (for [{:keys [kind pairs verdict]} kinds]
+                            (str (format "%s %.2f" kind (ratio pairs))
+                                 (when-not (= :proved verdict) (str " (" (name verdict) ")")))))}))
+
+(defn- excessive [program]
+  (symbol "bench.compile.excessive" program))
+
+(defn- longest-to-give-up []
+  (let [checks (harness/in-fresh-jvm
+                 []
+                 `(do (require '~'bench.harness '~'bench.compile.excessive)
+                      (~(excessive "philosophers") 2)
+                      (prn ~(vec (for [program ["philosophers" "shuffles" "subsets" "spawns"]]
+                                   `[~program (harness/nanos #(~(excessive program) 30))])))))]
+    {:value (/ (double (apply max (map second checks))) 1e9)
+     :unit "s"
+     :note (str/join ", " (for [[program nanos] checks]
+                            (str program " " (harness/duration nanos))))}))
+
+(defn- megabytes-to-give-up [program]
+  (let [check (excessive program)
+        spent (harness/in-fresh-jvm
+                ["-XX:+UseSerialGC" "-Xmn32m"]
+                `(do (require '~'bench.checker.cost '~'bench.compile.excessive)
+                     (dotimes [_# 20] (~check 4))
+                     (prn (bench.checker.cost/of-call #(select-keys (~check 30) [:exhausted?])))))]
+    (when-not (:exhausted? spent)
+      (throw (ex-info "The budget was not exhausted." spent)))
+    {:value (:megabytes spent) :unit "MB"}))
 
 (def rows
-  (concat [{:name "added by a 50-line session" :target 100 :measure added-milliseconds}]
-          (exhausted "philosophers" 30)
-          (exhausted "shuffles" 30)))
+  (concat [{:name "added, sessions 2 to 6" :target 0.25 :measure added-early}
+           {:name "added, warm" :target 0.25 :measure added-warm}
+           {:name "ordinary sessions, the worst" :target 3 :measure worst-ordinary}
+           {:name "giving up, the longest" :target 1 :measure longest-to-give-up}]
+          (for [program ["philosophers" "shuffles"]]
+            {:name (str "memory, " program " 30")
+             :target 300
+             :measure #(megabytes-to-give-up program)})))

@@ -1,20 +1,59 @@
 (ns bench.rows.load
-  "Measures the time to require Entente from source, against that for core.async alone."
+  "Measures what a program waits for before its first session runs, in fresh JVMs."
   (:require
-   [bench.harness :as harness]))
+   [bench.harness :as harness]
+   [clojure.java.io :as io]
+   [clojure.string :as str])
+  (:import
+   (java.nio.file Files)
+   (java.nio.file.attribute FileAttribute)))
 
 (set! *warn-on-reflection* true)
 
-(defn- nanos-to-require [libraries]
-  (harness/in-fresh-jvm [] `(let [start# (System/nanoTime)]
-                              (apply require '~libraries)
-                              (prn (- (System/nanoTime) start#)))))
+(defn- start-up
+  "The nanoseconds to :load a namespace, and for the first :entry of its function `run`."
+  [classpath library]
+  (harness/in-fresh-jvm []
+                        classpath
+                        `(let [start# (System/nanoTime)
+                               _# (require '~library)
+                               loaded# (System/nanoTime)
+                               result# ((find-var '~(symbol (name library) "run")))
+                               done# (System/nanoTime)]
+                           (assert (= 4 result#))
+                           (prn {:load (- loaded# start#) :entry (- done# loaded#)}))))
 
-(defn- row [label libraries]
-  (let [both #(mapv nanos-to-require ['[clojure.core.async] libraries])]
-    {:name label
-     :measure #(harness/summarise (vec (repeatedly 7 both)) 1 "JVM")}))
+(def ^:private twins '[bench.load.plain-order bench.load.order])
+
+(defn- start-ups
+  "Pairs of start-ups, plain and with Entente. Which goes first alternates."
+  [classpath]
+  (let [start (partial mapv #(start-up classpath %))]
+    (vec (for [round (range 5)]
+           (if (even? round) (start twins) (vec (rseq (start (rseq twins)))))))))
+
+(defn- first-session [classpath]
+  (harness/summarise (for [pair (start-ups classpath)] (map :load pair)) 1 "JVM"))
+
+(defn- with-temporary-folder [f]
+  (let [folder (.toFile (Files/createTempDirectory "entente" (make-array FileAttribute 0)))]
+    (try
+      (f (str folder))
+      (finally (run! io/delete-file (reverse (file-seq folder)))))))
+
+(defn- first-entry [folder]
+  (harness/in-fresh-jvm [] `(binding [*compile-path* ~folder] (prn (mapv compile '~twins))))
+  (let [[plain session] (apply map vector (start-ups (cons folder harness/classpath)))
+        median (fn [k runs] (harness/median (map k runs)))]
+    {:value (/ (double (median :entry session)) 1e6)
+     :unit "ms"
+     :note (apply format "after %s to load its namespace; plain core.async takes %s after %s"
+                  (map harness/duration
+                       [(median :load session) (median :entry plain) (median :load plain)]))}))
 
 (def rows
-  [(assoc (row "gradual" '[entente.gradual]) :target 1.3)
-   (assoc (row "with async and spec" '[entente.gradual entente.async entente.spec]) :slow true)])
+  [{:name "first session" :target 1.25 :measure #(first-session harness/classpath)}
+   {:name "first entry after AOT" :target 55 :measure #(with-temporary-folder first-entry)}
+   {:name "as a git dependency"
+    :slow true
+    :measure (fn [] (first-session (remove #(str/ends-with? % "precompiled") harness/classpath)))}])
