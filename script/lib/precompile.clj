@@ -147,5 +147,5 @@
       (System/exit 1))
     (copy-precompiled! classes sources output)
     (println "Precompiled" (count (filter :precompiled? (vals namespaces))) "of"
-             (count namespaces) "namespaces.")
+             (count namespaces) "namespaces with Clojure" (clojure-version))
     (System/exit 0)))
