@@ -80,10 +80,11 @@
                (list 'a/go (list 'a/>! '(k ::client ::log) value))
                '(a/<!! (k ::client ::log)))})
 
+(g/defn total-weight [node]
+  (reduce + (:weight node 1) (map total-weight (:branches node))))
+
 (def ^:private tree-walk
-  (sending 'Number
-           '(letfn [(depth [node] (inc (reduce max 0 (map depth (:branches node)))))]
-              (depth input))))
+  (sending 'Number '(total-weight input)))
 
 (defn- settings [n]
   (map #(keyword (str "setting-" %)) (range n)))
