@@ -4,7 +4,6 @@
   The evaluator is in src/evaluate. It runs the code on abstract values, such as \"some Long\", and
   hands each process's channel operations to the checker."
   (:require
-   [clojure.core.async.impl.protocols]
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.checker :as checker]
    [entente.impl.frontend.requests :as requests]

@@ -2,8 +2,8 @@
   "Answers the evaluator's requests about what only the JVM knows: vars, classes, pure functions,
   roles, sorts and buffers. A request is a vector of a keyword and its arguments."
   (:require
-   [clojure.core.async.impl.protocols :as protocols]
    [entente.impl.frontend.globals :as globals]
+   [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.session :as session]
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.role :as role]
@@ -30,23 +30,14 @@
     (f (PureCall/real designator) indices)
     (catch clojure.lang.ExceptionInfo _ nil)))
 
-(def ^:private buffer-kinds
-  {"clojure.core.async.impl.buffers.DroppingBuffer" :dropping
-   "clojure.core.async.impl.buffers.FixedBuffer" :fixed
-   "clojure.core.async.impl.buffers.SlidingBuffer" :sliding})
-
-(defn- shape [buffer]
-  (cond
-    (nil? buffer) [:none 0]
-    (int? buffer) (when (< 0 buffer Integer/MAX_VALUE) [:fixed (long buffer)])
-    (and (satisfies? protocols/Buffer buffer) (zero? (count buffer)))
-    (when-let [kind (buffer-kinds (.getName (class buffer)))]
-      (some-> (shape (Reflector/getInstanceField buffer "n")) (assoc 0 kind)))))
-
 (defn buffer-shape
   "The [kind size] of the buffer that (k from to) gets under these options, or nil if not known."
   [automaton opts from to]
-  (shape (session/buffer-spec automaton opts from to)))
+  (let [buffer (session/buffer-spec automaton opts from to)
+        [kind size] (if (int? buffer) [:fixed buffer] (plain/buffer-shape buffer))]
+    (cond
+      (nil? buffer) [:none 0]
+      (and (int? size) (< 0 size Integer/MAX_VALUE)) [kind (long size)])))
 
 (defn- describe-sort [sort]
   (let [described (fn [test] #(vector test (globals/describe %)))]
