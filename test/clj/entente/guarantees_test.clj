@@ -1,7 +1,12 @@
 (ns entente.guarantees-test
   (:require
    [clojure.test :refer [deftest is testing]]
+   [entente.frontend.analysis.modelled :as modelled]
+   [entente.guarantees.calls :as calls]
+   [entente.guarantees.chance :refer [seeded]]
+   [entente.guarantees.home :refer [home]]
    [entente.guarantees.main :as main]
+   [entente.guarantees.preview :refer [preview]]
    [entente.guarantees.program :as program]
    [entente.guarantees.schedule :as schedule]
    [entente.guarantees.trial :as trial]))
@@ -22,6 +27,31 @@
       (doseq [guarantee [1 2 3 4 5]]
         (is (< 50 (cases guarantee 0)) guarantee)))))
 
+(defn- called-in
+  "The qualified names of the functions and macros that a program's body calls or applies."
+  [{:keys [body]}]
+  (for [[head applied] (filter seq? (tree-seq coll? seq body))
+        :let [called (if (= 'apply head) [head applied] [head])]
+        found (map #(ns-resolve home %) (filter symbol? called))
+        :when (var? found)]
+    (symbol found)))
+
+(deftest the-programs-call-every-modelled-function
+  (let [called (into #{} (mapcat (comp called-in program/generate)) (range programs))]
+    (is (empty? (remove called modelled/core-functions)) "There are too few programs.")
+    (is (empty? (remove called modelled/async-functions)) "Each needs a row in detours.clj.")))
+
+(deftest every-modelled-function-is-given-arguments-that-fit
+  (let [returns? (fn [function]
+                   (seeded 0
+                     (let [calls (mapv (fn [_] (calls/call function)) (range 20))]
+                       (< 10 (count (keep preview calls))))))]
+    (is (empty? (remove returns? modelled/core-functions)) "Each needs a row in signatures.clj.")))
+
+(deftest a-seed-fixes-the-program
+  (let [sources (fn [] (mapv (comp program/source program/generate) (range programs)))]
+    (is (empty? (keep-indexed #(when-not %2 %1) (map = (sources) (sources)))))))
+
 (deftest a-seed-fixes-the-schedule
   (let [session (program/compiled
                   '{:protocol (s/* (s/--> Long "a" "b"))
@@ -38,13 +68,19 @@
     (is (= #{[1 2 3] [1 3 2] [2 1 3] [2 3 1] [3 1 2] [3 2 1]} (set seen)))))
 
 (defn- trial-of [program]
-  (select-keys (schedule/with-gates #(trial/thorough-trial program)) [:verdict :broken]))
+  (select-keys (trial/with-harness #(trial/thorough-trial program)) [:verdict :broken]))
 
 (defn- sending
   "The trial of a program that puts `payload` where the protocol has a Long."
   [payload]
   (trial-of {:protocol '(s/--> Long "a" "b")
              :body (list 'do '(a/thread (a/<!! (k "a" "b"))) (list 'a/>!! '(k "a" "b") payload))}))
+
+(deftest a-leak-is-no-deadlock
+  (is (= #{:passed}
+         (set (:outcomes (trial/with-harness
+                           #(trial/thorough-trial '{:protocol (s/end)
+                                                    :body (do (a/mult (a/chan)) 1)})))))))
 
 (deftest a-lazy-seq-throws-where-it-is-walked-and-not-where-it-is-made
   (doseq [lazy '[(concat [1] 2) (take 1 2) (mapcat pos? [1 2]) (keys "s") (vals [1])]]

@@ -5,6 +5,7 @@
   \"a\" to role \"b\" is the local `ab`. The code keeps each role's own order, which
   need not be enough for the protocol."
   (:require
+   [entente.guarantees.calls :as calls]
    [entente.guarantees.chance :refer [below one-of percent? pick shuffled]]
    [entente.guarantees.payloads :as payloads]))
 
@@ -65,6 +66,13 @@
             (message cast p q 'Long (list 'if value 1 "s"))
             (message cast p q 'String (list 'if value 1 "s"))
             (message cast p q (pick '[Long String]) (list 'try value 1 '(catch Exception _ "s"))))))
+
+(defn- called
+  "A payload that a modelled function gives."
+  [cast p q]
+  (let [call (calls/call)
+        sort (calls/sort-of call)]
+    (message cast p q sort (one-of call (list 'try call '(catch Exception _ "s"))))))
 
 (defn- reply-channel [cast p q]
   {:protocol (arrow cast 'Object p q)
@@ -183,7 +191,7 @@
               (counted (inner))
               (side-by-side (inner) (inner)))
 
-      (percent? 8) (computed cast p q)
+      (percent? 8) (one-of (computed cast p q) (called cast p q))
       (percent? 65) (message cast p q)
       (and r (percent? 60)) (one-of (relay cast p q r) (gather cast p q r) (scatter cast p q r))
       :else (one-of (relay cast p q p) (overlap cast p q) (reply-channel cast p q)

@@ -1,7 +1,9 @@
 (ns entente.guarantees.edits
   "Changes to one place in a program: other ways to say the same, faults, escapes and marks."
   (:require
-   [entente.guarantees.chance :refer [one-of pick]]
+   [entente.guarantees.calls :as calls]
+   [entente.guarantees.chance :refer [one-of percent? pick]]
+   [entente.guarantees.detours :as detours]
    [entente.guarantees.payloads :as payloads]))
 
 (set! *warn-on-reflection* true)
@@ -132,6 +134,20 @@
 
 (defn escape [form]
   (edit-one form transfers through-unknown))
+
+(defn detour
+  "Makes one put or take through a function of entente.async."
+  [[operation replacement] form]
+  (edit-one form #{operation} #(detours/instead-of % replacement)))
+
+(defn depend-on
+  "Makes a payload right, or a statement happen, only if a test of a call of `function` is true."
+  [function form]
+  (let [condition (calls/condition function)]
+    (if (and (seq (paths (comp #{'a/>!!} first) form)) (percent? 80))
+      (edit-one form '#{a/>!!} (fn [[put port payload]]
+                                 (list put port (list 'if condition payload \x))))
+      (edit-one form statements #(list 'when condition %)))))
 
 (defn mark [form]
   (edit-one form statements #(list (one-of 'g/static 'g/static 'g/dynamic) %)))

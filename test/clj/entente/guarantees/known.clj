@@ -1,10 +1,17 @@
 (ns entente.guarantees.known
-  "Functions that generated programs call, and that the checker follows."
+  "Records and functions that generated programs use, and that the checker follows."
   (:require
    [entente.async :as a]
    [entente.gradual :as g]))
 
 (set! *warn-on-reflection* true)
+
+(defrecord Plain [n])
+
+(defrecord Primitive [^long n ^double m])
+
+(g/defn halve [^long n]
+  (quot n 2))
 
 (g/defn put [channel message]
   (a/>!! channel message))

@@ -1,6 +1,7 @@
 (ns entente.guarantees.payloads
   "Sorts, and expressions for payloads and tests that the checker knows more or less about."
   (:require
+   [entente.guarantees.calls :as calls]
    [entente.guarantees.chance :refer [one-of percent? pick]]))
 
 (set! *warn-on-reflection* true)
@@ -88,6 +89,7 @@
     (pick unknowns)
     (let [part #(expression (dec depth))]
       (one-of (part)
+              (calls/call)
               (list (pick unary) (part))
               (list (pick unary) (list 'identity (part)))
               (list (pick binary) (list 'identity (part)) (list 'identity (part)))

@@ -3,9 +3,12 @@
   forms of a `:protocol` and a `:body`, and the session's `:buffer` option."
   (:require
    [clojure.string :as str]
+   [entente.frontend.analysis.modelled :as modelled]
    [entente.guarantees.chance :refer [one-of percent? pick seeded shuffled]]
    [entente.guarantees.conversation :as conversation]
-   [entente.guarantees.edits :as edits])
+   [entente.guarantees.detours :as detours]
+   [entente.guarantees.edits :as edits]
+   [entente.guarantees.home :refer [at-home home]])
   (:import
    (java.io StringReader)))
 
@@ -42,6 +45,13 @@
                            'k))]))
         pairs))
 
+(defn- in-turn
+  "Makes `edit` in one of each `period` seeds. The choices take turns, so that a short range of
+  seeds has them all."
+  [form seed period edit choices]
+  (cond->> form
+    (zero? (mod seed period)) (edit (nth choices (mod (quot seed period) (count choices))))))
+
 (defn generate [seed]
   (seeded seed
     (let [roles (one-of ["a" "b"] ["a" "b" "c"] ["a" "b" "c"]
@@ -57,13 +67,17 @@
                                               (mapv #(apply conversation/channel %) used))
                                      (one-of 0 0 1 1 2))
                              (edited edits/escape (if (percent? 12) 1 0))
+                             (in-turn seed 9 edits/detour detours/detours)
+                             (in-turn seed 2 edits/depend-on modelled/core-functions)
                              (edited edits/reword (one-of 0 0 1 2))
                              (edited edits/mark (if (percent? 15) (one-of 1 2) 0)))]
       {:protocol protocol
        :buffer (when (seq buffered?)
                  (one-of nil nil nil 2 (one-of 2 'a/sliding-buffer 'a/dropping-buffer)))
        :buffered buffered?
+       ;; Equal bodies would share their proofs, and a trial must see its own being made.
        :body (list 'do
+                   seed
                    (apply list 'let (bindings used buffered?) (conj (mapv start others) own)))})))
 
 (defn- layout
@@ -85,26 +99,15 @@
   [{:keys [protocol body]}]
   (layout (list 'fn '[options] (list 'g/session ['k protocol] 'options body)) 0))
 
-(def ^:private home
-  (delay
-    (binding [*ns* (create-ns 'entente.guarantees.generated)]
-      (refer-clojure)
-      (require '[entente.async :as a]
-               '[entente.gradual :as g]
-               '[entente.guarantees.known :as known]
-               '[entente.guarantees.unknown :as u]
-               '[entente.spec :as s])
-      *ns*)))
-
 (defn- buffer-option [{:keys [buffer buffered]}]
   (if (symbol? buffer)
-    (fn [from to] (when (buffered [from to]) ((ns-resolve @home buffer) 1)))
+    (fn [from to] (when (buffered [from to]) ((ns-resolve home buffer) 1)))
     buffer))
 
 (defn compiled
   "A function that runs the program's session with the given options."
   [program]
-  (let [session (binding [*ns* @home *warn-on-reflection* false]
+  (let [session (at-home
                   (Compiler/load (StringReader. (source program)) "generated.clj" "generated.clj"))
         buffer (buffer-option program)]
     #(session (assoc % :buffer buffer))))

@@ -10,11 +10,14 @@
    [entente.impl.runtime.failure :as failure]
    [entente.impl.runtime.operation :as operation]
    [entente.impl.runtime.process :as process]
+   [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.runtime.supervisor :as supervisor])
   (:import
+   (clojure.lang Agent)
    (entente.impl.runtime.channels Port)
    (entente.impl.runtime.monitors Link)
-   (entente.impl.runtime.sessions Context Operation Proc Scope)
+   (entente.impl.runtime.sessions Clock Context Operation Proc Scope)
+   (java.io Writer)
    (java.lang StackWalker StackWalker$StackFrame)
    (java.util ArrayList Collections HashMap Map SplittableRandom WeakHashMap)
    (java.util.concurrent Semaphore)))
@@ -24,6 +27,8 @@
 (def ^:private max-steps
   "A run that is longer counts as endless."
   400)
+
+(def ^:private leak-milliseconds 2000)
 
 ;; `stands` has, for a process, the Semaphore of its gate or the Operation that its thread waits in.
 (defrecord Run [^SplittableRandom random ^Map stands ^ArrayList steps sites ending])
@@ -47,6 +52,27 @@
 (defn- open! [^Run run process]
   (.release ^Semaphore (.remove ^Map (.stands run) process)))
 
+(defn- give-up! [run scope outcome]
+  (end! run {:outcome outcome})
+  (supervisor/cancel! scope failure/closed))
+
+(defn- link-of ^Link [port]
+  (when (instance? Port port)
+    (.link (.channel ^Port port))))
+
+(defn- only-leaks?
+  "True if the session should end by itself, though these processes wait for ever."
+  [run ^Scope scope processes]
+  (and (not-any? #(.isBody ^Proc %) processes)
+       (not-any? (comp link-of :channel) (mapcat #(snapshot/waits (stand run %)) processes))
+       (.mayEnd (.owner scope))))
+
+(defn- expect-end!
+  "A session that goes on waiting for a leak has deadlocked."
+  [run ^Scope scope]
+  (Clock/after (double leak-milliseconds)
+               #(when-not (.hasEnded scope) (give-up! run scope :deadlock))))
+
 (defn- advance!
   "Called whenever a process comes to rest. The last one to do so opens the next gate."
   [^Run run ^Scope scope]
@@ -57,9 +83,10 @@
       (cond
         (not (and (seq processes) (every? #(at-rest? (stand run %)) processes))) nil
         (.isStopped scope) nil
-        (or (empty? gated) (<= max-steps (.size steps)))
-        (do (end! run {:outcome (if (empty? gated) :deadlock :endless)})
-            (supervisor/cancel! scope failure/closed))
+        (empty? gated) (if (only-leaks? run scope processes)
+                         (expect-end! run scope)
+                         (give-up! run scope :deadlock))
+        (<= max-steps (.size steps)) (give-up! run scope :endless)
         :else (open! run (gated (.nextInt ^SplittableRandom (.random run) (count gated)))))
       (when (.isStopped scope)
         (run! #(when (gate? (stand run %)) (open! run %)) processes)))))
@@ -105,12 +132,25 @@
                        (str (.getFileName frame) ":" (.getLineNumber frame))))
                    (iterator-seq (.iterator ^java.util.stream.Stream frames)))))))
 
+(defn- comparable
+  "`value` in a form that is equal from run to run."
+  [value]
+  (try
+    (walk/prewalk #(cond
+                     (instance? clojure.core.async.impl.protocols.ReadPort %) :channel
+                     (float? %) [(class %) (str %)]
+                     (map? %) (into {} %)
+                     (set? %) (into #{} %)
+                     :else %)
+                  value)
+    (catch RuntimeException _ :a-lazy-seq-that-throws)))
+
 (defn- describe [branch]
   (let [[port message] (if (vector? branch) branch [branch])
-        ^Link link (when (instance? Port port) (.link (.channel ^Port port)))]
+        link (link-of port)]
     [(some-> link .from)
      (some-> link .to)
-     (if ((some-fn number? string? keyword?) message) message (class message))]))
+     (if ((some-fn number? string? keyword?) message) (comparable message) (class message))]))
 
 (defn- take-turn
   "Calls `act` with the run when it is the caller's turn. `sites` keeps where
@@ -171,8 +211,9 @@
                      (try
                        (apply run-process process arguments)
                        (finally (some-> (.get runs scope) (advance! scope))))))
-   ;; A callback on its waker's thread would hold up two processes at one gate.
-   #'dispatch/run (fn [dispatch ^Runnable task] (dispatch #(.run task)))
+   ;; A callback on its waker's thread would hold up two processes at one gate. And a gate holds a
+   ;; thread, of which an older core.async has only eight for go blocks.
+   #'dispatch/run (fn [_ ^Runnable task] (.execute Agent/soloExecutor task))
    #'failure/refusal (fn [refusal ^Link link kind message refused actor peer]
                        (when-let [^Run run (.get runs (.scope (.guard link)))]
                          (let [sites @(.sites run)]
@@ -190,11 +231,6 @@
   (with-redefs-fn (into {} (for [[wrapped wrapper] wrappers] [wrapped (partial wrapper @wrapped)]))
                   f))
 
-(defn- comparable [value]
-  (try
-    (walk/postwalk #(if (instance? clojure.core.async.impl.protocols.ReadPort %) :channel %) value)
-    (catch RuntimeException _ :a-lazy-seq-that-throws)))
-
 (defn play
   "Calls `session` under the schedule `seed`, inside `with-gates`. Gives the `:steps`
   taken and the `:outcome`, with the `:value` if that is :passed and the first
@@ -202,7 +238,8 @@
   [session seed]
   (let [run (Run. (SplittableRandom. (long seed)) (HashMap.) (ArrayList.) (atom {}) (atom nil))]
     (try
-      (end! run {:outcome :passed :value (comparable (binding [*run* run] (session)))})
+      (end! run {:outcome :passed
+                 :value (comparable (binding [*run* run *out* (Writer/nullWriter)] (session)))})
       (catch clojure.lang.ExceptionInfo e
         (end! run {:outcome (keyword (name (or (:reason (ex-data e)) (throw e))))}))
       (finally

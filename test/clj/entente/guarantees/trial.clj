@@ -16,21 +16,34 @@
 (def ^:private optimised {:budget 500})
 (def ^:private plain (assoc optimised :elide false :reduce false))
 
+(def ^:private ^:dynamic *seen*
+  "A volatile of what the checker has done for this thread's trial."
+  nil)
+
+(defn- noting [what f]
+  (fn [& arguments]
+    (let [result (apply f arguments)]
+      (some-> *seen* (vswap! update what conj result))
+      result)))
+
+(defn with-harness
+  "Calls `f`, which may make trials on any number of threads."
+  [f]
+  (with-redefs [report/report (noting :reports report/report)
+                checker/explore (noting :searches checker/explore)]
+    (schedule/with-gates f)))
+
 (defn- observe
   "The `:report` that the session acted on, whether each search for it `:finished?`,
   and unless it was rejected, its `:runs`."
   [session options]
-  (let [made (volatile! nil)
-        searches (volatile! [])
-        report report/report
-        explore checker/explore
+  (let [seen (volatile! {:reports [] :searches []})
         play #(schedule/play (partial session options) %)
-        first-run (with-redefs [report/report #(vreset! made (report %))
-                                checker/explore #(peek (vswap! searches conj (apply explore %&)))]
-                    (play 0))]
-    (assert @made "The checker failed.")
-    {:report @made
-     :finished? (every? :complete @searches)
+        first-run (binding [*seen* seen] (play 0))
+        {:keys [reports searches]} @seen]
+    (assert (seq reports) "The checker failed.")
+    {:report (peek reports)
+     :finished? (every? :complete searches)
      :runs (when-not (= :rejected (:outcome first-run))
              (into [first-run] (map play) (range 1 *schedules*)))}))
 
@@ -62,7 +75,7 @@
    :kinds (set (map :kind findings))})
 
 (defn- marked? [program mark]
-  (some #{mark} (tree-seq coll? seq (:body program))))
+  (some #(= mark %) (tree-seq sequential? seq (:body program))))
 
 (defn- all-dynamic [program]
   (update program :body #(cons 'g/dynamic (rest %))))
@@ -106,7 +119,7 @@
 (defn trial
   "The program's `:verdict`, the `:outcomes` of its runs, how many `:cases` each
   guarantee had, and for those that are `:broken`, the case. An exception from
-  the compiler or the checker breaks :accepted. Call it inside `schedule/with-gates`."
+  the compiler or the checker breaks :accepted. Call it inside `with-harness`."
   [program]
   (try
     (let [{:keys [tests] :as result} (examine program)]
