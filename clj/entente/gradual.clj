@@ -3,7 +3,6 @@
   time where not."
   (:refer-clojure :exclude [defn])
   (:require
-   [entente.impl.frontend.analysis.types]
    [entente.impl.gradual.runtime]
    [entente.impl.runtime.operation]
    [entente.impl.runtime.plain]

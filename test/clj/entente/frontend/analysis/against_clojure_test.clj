@@ -7,6 +7,7 @@
   (:require
    [clojure.string]
    [clojure.test :refer [deftest is]]
+   [entente.frontend.analysis.modelled :as modelled]
    [entente.frontend.analysis.real.values :as values :refer [chance? pick]]
    [entente.impl.frontend.analysis :as analysis])
   (:import
@@ -20,11 +21,6 @@
   "What these give depends on how a collection and a key fit together, which takes more draws."
   [sym]
   (cond-> case-count (#{`assoc `conj `first `get `nth} sym) (* 20)))
-
-(def ^:private modelled
-  (let [{:keys [other pure string]} @analysis/modelled]
-    (sort (concat (map #(symbol "clojure.core" %) (into pure other))
-                  (map #(symbol "clojure.string" %) string)))))
 
 ;;; Drawing calls
 
@@ -123,7 +119,7 @@
     :else x))
 
 (deftest every-modelled-function-covers-the-real-one
-  (doseq [sym modelled
+  (doseq [sym modelled/core-functions
           :let [results (binding [*out* (Writer/nullWriter)]
                           (into [] (mapcat #(try-case sym (hash [sym %])))
                                 (range (cases-of sym))))]]
