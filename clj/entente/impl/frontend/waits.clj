@@ -100,7 +100,7 @@
   [sym]
   (let [found (expand/global nil sym)
         ^String simple (name sym)]
-    (or (contains? withdrawable found)
+    (or (withdrawable found)
         (= #'promise found)
         (= ".join" simple)
         (.contains simple "CompletableFuture")
