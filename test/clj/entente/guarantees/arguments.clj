@@ -84,7 +84,7 @@
 (defn- narrowed [kind]
   (if-let [kinds (unions kind)] (pick kinds) kind))
 
-(defn- constant [kind]
+(defn constant [kind]
   (pick (constants (narrowed kind))))
 
 (declare argument)
@@ -103,7 +103,7 @@
 (defn argument [wanted]
   (let [kind (narrowed wanted)]
     (cond
-      (percent? 55) (constant kind)
+      (percent? 45) (constant kind)
       (and (partly-known kind) (percent? 40)) (pick (partly-known kind))
       (and (#{:vector :seq :set :map} kind) (percent? 35)) (holding kind)
       :else (one-of (list 'u/hide (constant kind))

@@ -25,17 +25,19 @@
                (and walks? (fits? value) (arguments/data? value)))
             #(any-call (pick modelled/core-functions) depth)))
 
-(defn- argument [kind depth]
+(defn- argument [draw kind depth]
   (let [fits? (arguments/fits kind)]
     (or (when (and fits? (pos? depth) (percent? 25)) (nested-call fits? (dec depth)))
-        (arguments/argument (if (and fits? (percent? 6)) :any kind)))))
+        (draw (if (and fits? (percent? 6)) :any kind)))))
 
 (defn- any-call
   "Some calls go through `apply`, since the compiler inlines many calls by name."
   [function depth]
-  (let [written (signatures/written function)]
+  (let [written (signatures/written function)
+        ;; Many models say exactly what they give only if all their arguments are known.
+        draw (if (percent? 35) arguments/constant arguments/argument)]
     (walk/postwalk #(cond
-                      (arguments/kind? %) (argument % depth)
+                      (arguments/kind? %) (argument draw % depth)
                       (not (and (seq? %) (= '_ (first %)))) %
                       (percent? 8) (list 'apply written (vec (rest %)))
                       :else (apply list written (rest %)))
@@ -71,10 +73,10 @@
   (let [{:keys [value walks?]} (preview form)
         true-of-value? #((resolve (symbol "clojure.core" (name %))) value)]
     (cond
-      (and walks? (coll? value) (percent? 30))
+      (and walks? (coll? value) (percent? 20))
       (question (list (pick (if (map? value) '[:n count] '[count first last seq])) form))
 
-      (and walks? (arguments/data? value) (percent? 35)) (list '= form (literal value))
+      (and walks? (arguments/data? value) (percent? 55)) (list '= form (literal value))
       (and (number? value) (percent? 30)) (list 'instance? (pick '[Long Integer Double]) form)
       :else (one-of form
                     (list 'nil? form)

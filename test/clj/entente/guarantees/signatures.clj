@@ -66,7 +66,8 @@
                   (into [] (_ :function) :collection)]
     [mapv] [(_ :function :collection) (_ :binary :collection :collection)
             (_ vector :collection :collection :collection)]
-    [keep-indexed map-indexed] [(_ :binary :collection) (into [] (_ :binary) :collection)]
+    [keep-indexed map-indexed] [(_ :binary :collection) (into [] (_ :binary) :collection)
+                                (_ (fn [i x] (when (odd? i) x)) :sequential)]
     [sort-by] [(_ :function :collection) (_ :function :comparator :collection)]
     [reduce] [(_ :reducer :collection) (_ :reducer :any :collection)]
     [reduce-kv] [(_ :ternary :any :associative)]
@@ -79,7 +80,7 @@
     [comp] [((_) :any) ((_ :function :function) :any) ((_ :function :function :binary) :any :any)]
     [complement] [((_ :function) :any)]
     [constantly] [((_ :any)) ((_ :any) :any)]
-    [fnil] [((_ :function :any) :scalar) ((_ :binary :any) :scalar :any)
+    [fnil] [((_ :function :any) nil) ((_ :function :any) :scalar) ((_ :binary :any) :scalar :any)
             ((_ :binary :any :any) :scalar :scalar)]
     [juxt] [((_ :function) :any) ((_ :function :function) :any)]
     [partial] [((_ :function) :any) ((_ :binary :any) :any)]
