@@ -182,9 +182,9 @@ impl<'w> Automata<'w> {
                     .map(|branch| self.describe_branch(branch))
                     .collect(),
             },
-            &Effect::Close { site, channel } => Op::Close {
-                channel,
-                site: self.site_id(site),
+            Effect::Close { site, port } => Op::Close {
+                channel: port.as_own_channel()?.id,
+                site: self.site_id(*site),
                 to: self.resumed_id(stop, Value::Nil)?,
             },
             Effect::Link { port, link } => Op::Link {

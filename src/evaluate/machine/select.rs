@@ -283,12 +283,12 @@ impl Machine<'_> {
 
     pub(super) fn close(&mut self, mut state: State, port: &Value, hidden: bool) {
         let site = (state.site(), Operation::Close);
-        if let Some(channel) = port.as_own_channel() {
+        if port.as_own_channel().is_some() {
             self.stop(
                 state,
                 Effect::Close {
                     site: (!hidden).then_some(site),
-                    channel: channel.id,
+                    port: port.clone(),
                 },
             );
         } else if port.has_known_form() {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::channels::ChannelInfo;
 use super::notes::Thing;
-use crate::check::format::program::{ChannelId, LinkId};
+use crate::check::format::program::LinkId;
 use crate::evaluate::code::{Arity, At, Group, Handlers, Instruction, Mark, Operation, Pc};
 use crate::evaluate::code::{Register, Registers};
 use crate::evaluate::value::{Shape, Shared, Traits, Value};
@@ -91,7 +91,7 @@ pub enum Effect {
     },
     Close {
         site: Option<(Site, Operation)>,
-        channel: ChannelId,
+        port: Value,
     },
     Link {
         port: Value,
@@ -366,7 +366,7 @@ impl Stop {
                     }
                 }
             }
-            Effect::Link { port, .. } => values.push(port),
+            Effect::Close { port, .. } | Effect::Link { port, .. } => values.push(port),
             Effect::Spawn {
                 function, result, ..
             } => values.extend([function, result]),

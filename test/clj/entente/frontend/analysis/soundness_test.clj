@@ -247,6 +247,12 @@
                               (a/go (a/<! (k ::p ::r)))
                               (doseq [c #{(k ::p ::q) (k ::p ::r)}] (a/>!! c 1)))))))
 
+(deftest a-channel-that-only-one-branch-closes-keeps-its-link
+  (is (= #{[:incomplete :possible]}
+         (kinds (g/check [k (s/close ::p ::q)]
+                  (let [c (a/link (a/chan) ::p ::q k)]
+                    (when (outside) (a/close! c))))))))
+
 (deftest values-flow-through-channels
   (is (= :rejected (sending Long (a/<!! (a/go "text")))))
   (is (= :proved (sending Long (let [c (a/chan)] (a/close! c) (or (a/<!! c) 1))))))
