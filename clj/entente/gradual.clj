@@ -3,7 +3,7 @@
   time where not."
   (:refer-clojure :exclude [defn])
   (:require
-   [entente.impl.gradual.runtime]
+   [entente.impl.gradual.runtime :as runtime]
    [entente.impl.runtime.operation]
    [entente.impl.runtime.plain]
    [entente.impl.runtime.session :as session]
@@ -15,6 +15,12 @@
 
 ;; :reload-all stops at a precompiled namespace. So the namespaces that use core.async's classes are
 ;; required above, even though others require them too. script/precompile checks that.
+
+(defmacro ^:private when-compiled-ahead [& body]
+  (when *compile-files* `(do ~@body)))
+
+;; A session that was compiled ahead of time is checked on its first entry, which may be a request.
+(when-compiled-ahead (runtime/load-checker!))
 
 (def ^:private session-form (lazy/resolved 'entente.impl.gradual.syntax/session))
 (def ^:private check-form (lazy/resolved 'entente.impl.gradual.syntax/check))

@@ -49,6 +49,9 @@
 
 (def ^:private prove (lazy/resolved 'entente.impl.gradual.proof/on-entry))
 
+(defn load-checker! []
+  @prove)
+
 (defn options
   "Memoizes a `:buffer` function in `opts`, so that the check and the run get the same answers."
   [opts]
