@@ -9,11 +9,15 @@ use crate::check::format::report::{Doubt, Report};
 use crate::evaluate::code::{At, Instruction, Mark, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Effect, Escape, Flags, Offer, Site, Stop, Thing, Why};
+use crate::evaluate::machine::{Branch, Effect, Escape, Flags, Offer, Site, Stop, Thing, Why};
 use crate::evaluate::value::{GroupId, Traits, Value};
 use crate::{Result, json};
 
 type Sites = Vec<(Site, Operation)>;
+
+fn as_json(document: &impl serde::Serialize) -> Result<Datum> {
+    Ok(json::text(&json::write(document)?)?.into())
+}
 
 fn describe_origin(world: &World, at: At) -> Datum {
     let arity = world.code.arity(at.arity);
@@ -251,15 +255,19 @@ impl Attempt<'_> {
     /// True if a process other than the body may wait for ever for an outsider, with nothing left
     /// to do in a protocol. Only a monitor could then tell whether the session may end without it.
     fn may_leave_actor(&self) -> bool {
+        let escaped = self.escaped_channels();
+        let is_outside = |branch: &Branch| {
+            let own = branch.port.as_own_channel();
+            matches!(branch.offer, Offer::Wait(_)) || own.is_some_and(|it| escaped.contains(&it.id))
+        };
+        let ends = |branch: &Branch| {
+            matches!(branch.offer, Offer::Default(_)) || branch.port.has(Traits::TIMEOUT)
+        };
         self.stops().filter(|stop| !stop.is_main).any(|stop| {
-            let Effect::Select { branches, .. } = &stop.effect else {
-                return false;
-            };
-            branches.iter().any(|it| matches!(it.offer, Offer::Wait(_)))
-                && !branches
-                    .iter()
-                    .any(|it| matches!(it.offer, Offer::Default(_)) || it.port.has(Traits::TIMEOUT))
-                && !self.reaches_protocol(stop.values())
+            let waits = matches!(&stop.effect, Effect::Select { branches, .. }
+                if branches.iter().any(is_outside) && !branches.iter().any(ends));
+            // The code that a process hands a channel to may wait in that process too.
+            !stop.escaping.is_empty() || (waits && !self.reaches_protocol(stop.values()))
         })
     }
 
@@ -301,10 +309,15 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
     let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
     let (world, notes) = (machine.world, &machine.notes);
     let unchecked = || Datum::map([("complete", false.into()), ("states", Datum::Int(0))]);
-    let program = match &attempt.checked {
-        Some((_, checker)) if job.wants_program => Some(json::write(checker.program())?),
-        _ => None,
-    };
+    let program = attempt.checked.as_ref().filter(|_| job.wants_program);
+    let program = program
+        .map(|(_, checker)| as_json(checker.program()))
+        .transpose()?;
+    let residuals = attempt
+        .report()
+        .into_iter()
+        .flat_map(|report| &report.residuals);
+    let residuals: Result<Vec<_>> = residuals.map(as_json).collect();
     let operation = |(site, operation): &(Site, Operation)| {
         describe_site(world, *site, [("op", Datum::name_of(operation))])
     };
@@ -321,12 +334,8 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "checked",
             attempt.report().map_or_else(unchecked, Datum::of),
         ),
-        (
-            "program",
-            program
-                .map(|text| Datum::Text(String::from_utf8_lossy(&text).into()))
-                .into(),
-        ),
+        ("program", program.into()),
+        ("residuals", Datum::List(residuals?)),
         ("sites", Datum::list(automata.sites.iter().map(operation))),
         ("links", Datum::list(machine.links.iter().map(Datum::of))),
         ("channels", channels),

@@ -52,7 +52,7 @@
 (defn- run-case [{:strs [clojure program report steps]}]
   (let [protocol (automaton/automaton (evaluate clojure))
         result (when program (checker/explore [protocol] program))
-        m (monitor/start protocol (first (:residuals result)))]
+        m (monitor/start protocol (some-> (first (:residuals result)) native/encode))]
     (when program
       (is (= report (summary result))))
     (doseq [step steps]

@@ -49,6 +49,21 @@
       (f))
     @runs))
 
+(defn- calling [f]
+  (f))
+
+(deftest a-session-does-not-wait-for-an-actor-that-is-stuck-on-an-escaped-channel
+  (is (= 1 (g/session [k ::one]
+             (let [c (k ::p ::q)]
+               (a/thread (calling (fn [] (a/>!! c 1) (a/<!! (a/chan)))))
+               (a/<!! c)))))
+  (is (= 1 (g/session [k ::one]
+             (let [c (k ::p ::q)
+                   reply (a/chan)]
+               (calling (constantly reply))
+               (a/thread (a/>!! c 1) (a/<!! reply))
+               (a/<!! c))))))
+
 (deftest relay-has-two-casts-and-six-proofs
   (let [report (r/report)]
     (is (= :cast (:verdict report)))

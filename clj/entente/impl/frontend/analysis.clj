@@ -63,6 +63,7 @@
       :channels          the same, with the site that made each channel which a trace names
       :payloads          the same, with the description of each payload that a trace names
       :program           for g/check, the program as JSON; every payload is then described
+      :residuals         the residuals of :checked as JSON, which is how a monitor takes them
       :escapes           the sites at which a channel or a k escapes, and :why
       :escaped-links     the ids of the links whose channels an outsider may touch
       :unexplored        the sites that may reach a linked channel, unseen by the checker

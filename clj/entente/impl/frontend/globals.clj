@@ -18,8 +18,13 @@
         actual (.getName (class f))]
     (or (.equals actual expected)
         (.startsWith actual (.concat expected "__"))
-        (and (= "clojure.core$list" expected)
-             (= "clojure.lang.PersistentList$Primordial" actual)))))
+        ;; These three are not made by defn.
+        (case expected
+          "clojure.core$list" (= "clojure.lang.PersistentList$Primordial" actual)
+          ("clojure.core$not_any_QMARK_" "clojure.core$not_every_QMARK_")
+          (.startsWith actual "clojure.core$comp$")
+
+          false))))
 
 (defn- library-fn?
   "True if `f` is the real function that a library has under this name."

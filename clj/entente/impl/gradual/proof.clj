@@ -11,6 +11,7 @@
 
   entente.impl.gradual.runtime keeps proofs, and tests the last three on each entry."
   (:require
+   [entente.impl.bridge.native :as native]
    [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.requests :as requests]
@@ -102,7 +103,8 @@
                             :let [{:keys [protocol from to]} (links link)]
                             :when (= index protocol)]
                         [[from to] (keyword mode)])))
-     :residual (when elide? (get (:residuals checked) index))
+     :residual (when (and elide? (get (:residuals checked) index))
+                 (native/utf8 (get (:residuals analysed) index)))
      :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))
 
 (defn- fits

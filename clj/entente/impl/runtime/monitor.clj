@@ -26,12 +26,13 @@
     (if (identical? known residual)
       handle
       (let [handle (native/with-unshared-handle [protocol (automaton/handle automaton)]
-                     (native/own (Native/residualNew protocol (native/encode residual))))]
+                     (native/own (Native/residualNew protocol residual)))]
         (swap! cache #(assoc (if (< (count %) max-residuals) % {}) k [residual handle]))
         handle))))
 
 (defn start
-  "A monitor at the start of an automaton, or of the residual that the checker left of it."
+  "A monitor at the start of an automaton, or of the residual that the checker left of it, which is
+  given as the bytes of its JSON."
   ([automaton] (start automaton nil))
   ([automaton residual]
    (Stepper. automaton
