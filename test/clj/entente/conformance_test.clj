@@ -4,6 +4,7 @@
    [clojure.data.json :as json]
    [clojure.string :as str]
    [clojure.test :refer [deftest is testing]]
+   [entente.impl.bridge.native :as native]
    [entente.impl.frontend.checker :as checker]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton]
