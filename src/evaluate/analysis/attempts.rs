@@ -18,6 +18,8 @@ use crate::evaluate::value::ChannelKind;
 pub struct Attempt<'w> {
     pub automata: Automata<'w>,
     pub checked: Option<(Report, Checker)>,
+    /// This attempt or another ran out, so a larger budget might have given a different result.
+    pub met_budget: bool,
 }
 
 impl Attempt<'_> {
@@ -109,6 +111,7 @@ struct Attempts<'a, 'w> {
     job: &'a Job,
     premises: Premises,
     left: Budget,
+    met_budget: bool,
 }
 
 impl<'w> Attempts<'_, 'w> {
@@ -135,7 +138,12 @@ impl<'w> Attempts<'_, 'w> {
                 .left
                 .steps
                 .saturating_sub(automata.machine.steps_taken());
-            let found = Attempt { automata, checked };
+            let found = Attempt {
+                automata,
+                checked,
+                met_budget: false,
+            };
+            self.met_budget |= !found.is_complete();
             let corrected = found.corrected_premises();
             if corrected == premises {
                 return Ok(found);
@@ -157,6 +165,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         job,
         premises: job.premises.clone(),
         left,
+        met_budget: false,
     };
     let mut best = attempts.attempt(Limits::QUICK, whole, quarter)?;
     let mut may_sharpen = true;
@@ -193,5 +202,8 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
             best = other;
         }
     }
-    Ok(best)
+    Ok(Attempt {
+        met_budget: attempts.met_budget,
+        ..best
+    })
 }

@@ -383,6 +383,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "vars",
             Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),
         ),
+        ("met-budget?", attempt.met_budget.into()),
         ("read-data?", read_data.into()),
     ]))
 }

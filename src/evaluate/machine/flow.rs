@@ -31,8 +31,7 @@ impl Machine<'_> {
     pub(super) fn queue(&mut self, mut state: State) {
         state.top.keep(|here| &here.live);
         self.fuel -= state.top.registers.len() as i64 / 4;
-        if !self.run.seen.contains(&state) {
-            self.run.seen.insert(state.clone());
+        if self.run.seen.insert(state.clone()) {
             self.run.todo.push(state);
         }
     }

@@ -48,7 +48,7 @@ impl Limits {
     pub const QUICK: Self = Self {
         control: 32,
         pooled: 4,
-        paths: 16,
+        paths: 8,
         summary_steps: 5_000,
         ..Self::USUAL
     };

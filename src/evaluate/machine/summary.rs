@@ -182,6 +182,7 @@ impl Machine<'_> {
     }
 
     fn iterate(&mut self, call: &Call, index: usize) -> Verdict {
+        let (precision, before) = (Flags::WIDENED | Flags::CUT_SHORT, self.notes.flags);
         for _ in 0..MAX_ROUNDS {
             let start = self.first_state(&call.function, &call.arguments, call.context);
             let run = Run {
@@ -206,7 +207,8 @@ impl Machine<'_> {
             let Some(wider) = pending.so_far.widened_by(&summary) else {
                 return Verdict::HasEffects;
             };
-            self.notes.flags |= Flags::WIDENED;
+            // What a recursion returns is widened at any precision, so keeping more would not help.
+            self.notes.flags = (self.notes.flags - precision) | before;
             if wider.returned.is_empty() && wider.thrown == pending.so_far.thrown {
                 // It never returns, but a run goes on once the stack has overflowed.
                 break;

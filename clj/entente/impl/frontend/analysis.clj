@@ -74,6 +74,7 @@
       :unknown-code?     whether code may run that was not followed
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done
+      :met-budget?       whether any attempt ran out, even if the one that stands did not
       :vars              a map from each var that was read to the value that it had
       :read-data?        whether the evaluator read a var that holds no function
       :buffers           a map from [protocol from to] to the buffer that was assumed"

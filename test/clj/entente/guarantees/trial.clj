@@ -43,7 +43,7 @@
         {:keys [reports searches]} @seen]
     (assert (seq reports) "The checker failed.")
     {:report (peek reports)
-     :finished? (every? (comp :complete :checked) searches)
+     :finished? (not-any? :met-budget? searches)
      :runs (when-not (= :rejected (:outcome first-run))
              (into [first-run] (map play) (range 1 *schedules*)))}))
 
