@@ -21,24 +21,22 @@
   (= :proved (:verdict (checked report))))
 
 (defn no-findings?
-  "True if the report has no finding, and the checker did not run out of budget
-  before it could find one. Casts are allowed."
+  "True if the report has no finding, and the checker could have found one: it followed all the code
+  that may touch a channel, and did not run out of budget. Casts are allowed."
   [report]
   (and (empty? (:findings (checked report)))
-       (not (or (:exhausted? report) (:error report)))
+       (not (or (:exhausted? report) (:error report) (:escapes report)))
+       (not-any? #(= :unfollowed-code (:kind %)) (:assumptions report))
        (not= :rejected (:verdict report))))
 
-(defn ^:no-doc judge
-  "Reports to clojure.test whether `pred` holds of `report`."
+(defn ^:no-doc outcome
+  "What to tell clojure.test about whether `pred` holds of `report`."
   [pred report form message]
   (let [holds? (pred report)]
-    (test/do-report {:type (if holds? :pass :fail)
-                     :message (if holds?
-                                message
-                                (str (some-> message (str "\n")) (explain/text report)))
-                     :expected form
-                     :actual (select-keys report [:verdict :complete?])})
-    holds?))
+    {:type (if holds? :pass :fail)
+     :message (if holds? message (str (some-> message (str "\n")) (explain/text report)))
+     :expected form
+     :actual (select-keys report [:verdict :complete?])}))
 
 ;; clojure.test dispatches on the symbol as it is written, so this covers the usual
 ;; ways to write it. Under another alias the assertion works, without the explanation.
@@ -46,5 +44,8 @@
         prefix [nil "entente.test" "et"]]
   (defmethod test/assert-expr (symbol prefix (name sym)) [message [pred report :as form]]
     (if (and (= (resolve pred) (ns-resolve 'entente.test sym)) (= 2 (count form)))
-      `(judge ~pred ~report '~form ~message)
+      ;; do-report takes the place of a failure from its caller, which must be the user's test.
+      `(let [outcome# (outcome ~pred ~report '~form ~message)]
+         (test/do-report outcome#)
+         (= :pass (:type outcome#)))
       (test/assert-predicate message form))))

@@ -73,6 +73,10 @@ pub struct Site {
     /// The operation is always checked at run time, and a fault at it does not reject the program.
     #[serde(default, deserialize_with = "or_default")]
     pub dynamic: bool,
+    /// Taking a default branch here is a finding, but does not make the run a failure. Only the
+    /// evaluator sets this.
+    #[serde(skip)]
+    pub warns: bool,
 }
 
 /// A sender and a receiver in one protocol. The monitor sees the operations on their channels.
@@ -233,6 +237,9 @@ pub enum Offer {
     },
     /// A timeout or a foreign channel, which may fire at any time.
     Wait,
+    /// A timeout that fires only when nothing else can happen. Only the evaluator makes one.
+    #[serde(skip)]
+    LateWait,
     Default,
 }
 
@@ -240,7 +247,7 @@ impl Offer {
     pub fn channel(self) -> Option<ChannelId> {
         match self {
             Self::Put { channel, .. } | Self::Take { channel } => Some(channel),
-            Self::Wait | Self::Default => None,
+            Self::Wait | Self::LateWait | Self::Default => None,
         }
     }
 }

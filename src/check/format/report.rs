@@ -56,6 +56,17 @@ pub struct Finding {
     /// The sites that are refused, wait, spin or put nil.
     pub sites: Vec<SiteId>,
     pub expected: Vec<Expected>,
+    #[serde(skip)]
+    pub guesses: Guesses,
+}
+
+/// What the run to a finding takes for granted.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Guesses {
+    /// A process makes a choice that the program does not settle.
+    pub choice: bool,
+    /// An outsider does something with a channel that has escaped.
+    pub outsider: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -74,6 +85,8 @@ pub enum FindingKind {
     Orphan,
     /// The processes end before the protocol may.
     Incomplete,
+    /// A run reaches a site that `warns`.
+    Warning,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -8,7 +8,7 @@ mod trace;
 use std::collections::BTreeMap;
 
 use self::trace::ShortestPaths;
-use crate::check::format::report::{Certainty, Event, Finding, SiteReport};
+use crate::check::format::report::{Certainty, Event, Finding, FindingKind, SiteReport};
 use crate::check::model::Model;
 use crate::check::search::Search;
 use crate::check::search::scratch::Scratch;
@@ -86,9 +86,19 @@ impl<'a> ReportBuilder<'a> {
                     break;
                 }
                 let (trace, expected) = self.trace_to(fault)?;
+                let guesses = self
+                    .nearest(fault)
+                    .map_or_else(Default::default, |(_, at, node)| {
+                        self.paths[at].guesses(self.model, self.scratch, node)
+                    });
                 findings.push(Finding {
                     kind,
-                    certainty,
+                    certainty: if kind == FindingKind::Warning {
+                        Certainty::Possible
+                    } else {
+                        certainty
+                    },
+                    guesses,
                     trace,
                     sites: sites.to_vec(),
                     expected,

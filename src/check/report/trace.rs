@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::check::format::program::{Buffer, ProtocolId};
-use crate::check::format::report::{Doubt, Event, EventKind, FindingKind};
+use crate::check::format::report::{Doubt, Event, EventKind, FindingKind, Guesses};
 use crate::check::model::Model;
 use crate::check::search::Search;
 use crate::check::search::scratch::Scratch;
@@ -155,6 +155,39 @@ impl<'a> ShortestPaths<'a> {
         }
         events.reverse();
         events
+    }
+
+    /// What the shortest run to `node` takes for granted.
+    pub fn guesses(&self, model: &mut Model, scratch: &mut Scratch, mut node: Node) -> Guesses {
+        let mut guesses = Guesses::default();
+        while node != 0 {
+            let state = self.search.store.get(node);
+            node = self.parents[node as usize];
+            self.expand(model, scratch, node);
+            let effects = &scratch.effects;
+            let step = effects
+                .successors
+                .iter()
+                .find(|&step| effects.state(step) == state);
+            match step.map(|step| step.commit) {
+                Some(Commit {
+                    kind: CommitKind::Resume(_),
+                    actor,
+                    ..
+                }) => {
+                    let own = scratch.commits.list.iter().filter(|it| it.actor == actor);
+                    guesses.choice |= own.count() > 1;
+                }
+                Some(Commit {
+                    kind: CommitKind::OutsidePut { .. } | CommitKind::OutsideTake { .. },
+                    ..
+                }) => {
+                    guesses.outsider = true;
+                }
+                _ => {}
+            }
+        }
+        guesses
     }
 
     /// The actions that were allowed at a fault. They come from the protocol that refused, or else

@@ -113,6 +113,7 @@ pub struct Commits {
     /// The puts and takes that still need a partner.
     puts: Vec<Commit>,
     takes: Vec<Take>,
+    late: Vec<Commit>,
     /// For each channel, the head of its list in `takes`: a position plus one, or 0 if it is empty.
     last_take: Vec<u32>,
 }
@@ -164,6 +165,10 @@ impl Commits {
             }
         }
         self.pair_up(global);
+        if self.list.is_empty() {
+            self.list.append(&mut self.late);
+        }
+        self.late.clear();
         model.work += 4 * (global.processes.len() + self.list.len());
     }
 
@@ -177,6 +182,7 @@ impl Commits {
             let Some(channel) = offer.channel() else {
                 match offer {
                     Offer::Default => default = Some(branch),
+                    Offer::LateWait => self.late.push(commit),
                     _ => self.list.push(commit),
                 }
                 continue;

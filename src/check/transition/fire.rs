@@ -112,7 +112,14 @@ impl Firing<'_> {
         match commit.kind {
             CommitKind::Resume(to) | CommitKind::CloseAgain(to) => self.go_to(to),
             CommitKind::NilPut(to) => self.nil_put(to),
-            CommitKind::Wait | CommitKind::Default => self.follow(DONE),
+            CommitKind::Wait => self.follow(DONE),
+            CommitKind::Default => {
+                let site = commit.site(self.model, self.global);
+                if site.is_some_and(|site| self.model.tables().sites[site as usize].warns) {
+                    self.record(Fault::finding(FindingKind::Warning, site));
+                }
+                self.follow(DONE)
+            }
             CommitKind::ClosedPut | CommitKind::ClosedTake => self.follow(CLOSED),
             CommitKind::OutsidePut { closed: true } | CommitKind::OutsideTake { closed: true } => {
                 self.doubt_outsiders();

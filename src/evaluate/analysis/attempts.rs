@@ -12,7 +12,7 @@ use crate::Result;
 use crate::check::format::program::ChannelId;
 use crate::check::{Checker, Report};
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Flags, Following, Limits, Machine, Premises, Why};
+use crate::evaluate::machine::{Atoms, Flags, Following, Limits, Machine, Premises, Why};
 use crate::evaluate::value::ChannelKind;
 
 pub struct Attempt<'w> {
@@ -31,7 +31,7 @@ impl Attempt<'_> {
         self.report().is_some_and(|report| report.complete)
     }
 
-    fn has(&self, flags: Flags) -> bool {
+    pub fn has(&self, flags: Flags) -> bool {
         self.automata.machine.notes.flags.intersects(flags)
     }
 
@@ -153,6 +153,20 @@ impl<'w> Attempts<'_, 'w> {
     }
 }
 
+/// Repeats an attempt under other premises, on a part of the budget.
+pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<Attempt<'w>> {
+    let (Machine { world, limits, .. }, left) =
+        (&found.automata.machine, Budget::of(job.budget).quarter());
+    Attempts {
+        world,
+        job,
+        premises,
+        left,
+        met_budget: false,
+    }
+    .attempt(*limits, left, left)
+}
+
 pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     let (whole, quarter) = (Budget::of(job.budget), Budget::of(job.budget).quarter());
     let left = Budget {
@@ -185,16 +199,27 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         let sharp = attempts.attempt(Limits::SHARP, quarter, quarter)?;
         best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
     }
+    let escapes = |found: &Attempt| found.escaped_real_channels().len();
+    if best.has(Flags::CHANNELS_IN_ATOMS) {
+        let limits = Limits {
+            atoms: Atoms::All,
+            data: 32,
+            ..Limits::USUAL
+        };
+        let other = attempts.attempt(limits, quarter, quarter)?;
+        if other.is_complete() && (escapes(&other) < escapes(&best) || !best.is_complete()) {
+            best = other;
+        }
+    }
     if best.is_complete() && best.has(Flags::ATOMS) && best.faults() > 0 {
         let other = attempts.attempt(
             Limits {
-                atoms: true,
+                atoms: Atoms::Simple,
                 ..Limits::SHARP
             },
             quarter,
             quarter,
         )?;
-        let escapes = |found: &Attempt| found.escaped_real_channels().len();
         if other.is_complete()
             && other.faults() < best.faults()
             && escapes(&other) <= escapes(&best)

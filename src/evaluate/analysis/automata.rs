@@ -137,6 +137,9 @@ impl<'w> Automata<'w> {
                 payload: self.payload_id(value.clone()),
                 parked: *parked,
             },
+            Offer::Wait(_) if self.machine.premises.late_timeouts && port.has(Traits::TIMEOUT) => {
+                format::Offer::LateWait
+            }
             Offer::Wait(_) => format::Offer::Wait,
             Offer::Default(_) => format::Offer::Default,
         };
@@ -196,11 +199,26 @@ impl<'w> Automata<'w> {
                 function,
                 result,
                 site,
+                is_go,
             } => {
-                let child = self.machine.start_child(function, result, *site);
+                let child = self.machine.start_child(function, result, *site, *is_go);
                 Op::Spawn {
                     child: self.choice_id(child)?,
                     to: self.resumed_id(stop, result.clone())?,
+                }
+            }
+            Effect::Warn(site) => {
+                let stops = self.machine.resume_warned(stop.state.as_ref()?);
+                let (offer, to) = (format::Offer::Default, Some(self.choice_id(stops)?));
+                let branches = vec![format::Branch {
+                    offer,
+                    to,
+                    closed: None,
+                    on: Vec::new(),
+                }];
+                Op::Select {
+                    site: self.site_id(Some(*site)),
+                    branches,
                 }
             }
             Effect::NilPut(site) => {
@@ -261,7 +279,8 @@ impl<'w> Automata<'w> {
         let sites = self.sites[sent.sites..].iter();
         let tables = Tables {
             sites: sites
-                .map(|(site, _)| format::Site {
+                .map(|(site, operation)| format::Site {
+                    warns: operation.is_warning(),
                     dynamic: site.mark == Some(Mark::Dynamic),
                 })
                 .collect(),

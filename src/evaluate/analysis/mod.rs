@@ -3,6 +3,7 @@
 mod attempts;
 mod automata;
 mod budget;
+mod needs;
 mod result;
 mod serve;
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Job;
 use super::attempts::Attempt;
 use super::automata::{Local, held};
+use super::{Job, needs};
 use crate::check::format::report::{Doubt, Report};
 use crate::evaluate::code::{At, Instruction, Mark, Operation};
 use crate::evaluate::host::Datum;
@@ -99,7 +99,13 @@ impl Attempt<'_> {
     /// The evaluator notes each place where a value goes out of its sight. These are the ones that
     /// the checker confirms, each with whether a protocol is concerned.
     fn escapes(&self) -> Vec<(Escape, bool)> {
-        let channels = self.escaped_real_channels().into_iter().map(Thing::Channel);
+        // A cell that escapes matters only if it takes a real channel with it.
+        let has_real = !self.escaped_real_channels().is_empty();
+        let channels = self
+            .escaped_channels()
+            .into_iter()
+            .filter(|_| has_real)
+            .map(Thing::Channel);
         let protocols = self
             .report()
             .into_iter()
@@ -142,18 +148,24 @@ impl Attempt<'_> {
     /// The channel operations that are written in a group and in the functions that it names.
     fn written_sites(&mut self, group: GroupId, mark: Option<Mark>) -> Sites {
         let (code, mut sites) = (&self.automata.machine.world.code, Vec::new());
-        self.automata.machine.find_reachable(group, |reached| {
-            if !code.group(reached).is_model {
-                code.each_instruction(reached, &mut |at, here| {
-                    let site = Site {
-                        origin: Some(at),
-                        mark: here.mark().or(mark),
-                    };
-                    sites.extend(here.operation().map(|operation| (site, operation)));
-                });
-            }
-            false
-        });
+        self.automata
+            .machine
+            .find_reachable(&[Value::closure(group, 0, vec![])], |function| {
+                let Value::Closure(closure) = function else {
+                    return false;
+                };
+                let reached = closure.group;
+                if !code.group(reached).is_model {
+                    code.each_instruction(reached, &mut |at, here| {
+                        let site = Site {
+                            origin: Some(at),
+                            mark: here.mark().or(mark),
+                        };
+                        sites.extend(here.operation().map(|operation| (site, operation)));
+                    });
+                }
+                false
+            });
         sites
     }
 
@@ -304,6 +316,11 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         .values()
         .any(|root| !root.is_function);
     let escapes = attempt.escapes();
+    // A session's plan rests on its findings, and it shows them to no one.
+    if job.wants_program {
+        let gave_up_channels = escapes.iter().any(|(escape, _)| escape.why == Why::Widened);
+        needs::drop_guesses(&mut attempt, gave_up_channels);
+    }
     // This may read more vars, so it comes before the notes are taken.
     let unexplored = attempt.unexplored(job, &escapes);
     let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
@@ -384,6 +401,15 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),
         ),
         ("met-budget?", attempt.met_budget.into()),
+        ("needs", needs::needs(&attempt, job)?),
+        (
+            "assumptions",
+            Datum::list(
+                notes.assumptions.iter().map(|(site, kind)| {
+                    describe_site(world, *site, [("kind", Datum::name_of(kind))])
+                }),
+            ),
+        ),
         ("read-data?", read_data.into()),
     ]))
 }

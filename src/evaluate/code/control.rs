@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::desugar::always_recurs;
-use super::emit::{Emitter, Env, Loop, Scope};
+use super::emit::{Emitter, Env, Loop, Scope, helper};
 use super::form::Form;
 use super::instruction::{Op, Operand, Pc, Register};
 use super::lower::NIL;
@@ -11,7 +11,7 @@ use super::prepare::{self, prepare};
 use super::reader::{call, template};
 use super::{Arity, Group};
 use crate::evaluate::host::Class;
-use crate::evaluate::value::GroupId;
+use crate::evaluate::value::{GroupId, Value};
 
 /// The environment for a test whose branches may leave the loop around it.
 fn deciding<'f>(env: &Env, mut branches: impl Iterator<Item = &'f Form>) -> Env {
@@ -20,6 +20,20 @@ fn deciding<'f>(env: &Env, mut branches: impl Iterator<Item = &'f Form>) -> Env 
         env.exit = Some(around.head);
     }
     env
+}
+
+/// `(name [this x] body)` as an arity. A `recur` in a method leaves out the object.
+fn method_arity(method: &Form) -> Form {
+    let signature = method.part(1);
+    let bindings = signature
+        .parts_from(1)
+        .iter()
+        .flat_map(|name| [name.clone(), name.clone()]);
+    let body = call(
+        "loop*",
+        &[&[Form::vector(bindings)], method.parts_from(2)].concat(),
+    );
+    Form::list([signature, body])
 }
 
 fn guarded(env: &Env, handler: Pc) -> Env {
@@ -178,6 +192,9 @@ impl Emitter<'_> {
             clauses: clauses.clone(),
             otherwise,
             locked: false,
+            reports: catches
+                .iter()
+                .any(|clause| clause.part(3).head() == Some("clojure.test/do-report")),
         };
         self.emit_into(env, thrown, catch, vec![]);
         for (clause, (_, label)) in catches.iter().zip(clauses) {
@@ -220,6 +237,7 @@ impl Emitter<'_> {
                 clauses: vec![],
                 otherwise,
                 locked,
+                reports: false,
             },
             vec![],
         );
@@ -240,6 +258,7 @@ impl Emitter<'_> {
     fn arity(&mut self, env: &Env, names: &[Option<&str>], parts: &[Form]) -> Rc<Arity> {
         let mut env = env.for_value();
         (env.handler, env.exit) = (None, None);
+        let is_go = std::mem::take(&mut env.starts_go);
         for (index, name) in names.iter().enumerate() {
             if let Some(name) = name {
                 let sibling = self.compute(&env, Op::Sibling(index), vec![Operand::Register(0)]);
@@ -273,6 +292,7 @@ impl Emitter<'_> {
             unit: self.unit_id,
             is_model: self.unit.model.is_some(),
             has_rest: !names.is_empty() && names.len() < signature.parts().len(),
+            is_go,
             parameters,
             code,
             merged,
@@ -342,6 +362,28 @@ impl Emitter<'_> {
             self.bind(&mut env, name.text().unwrap_or_default(), sibling);
         }
         self.body(&env, form.parts_from(2))
+    }
+
+    /// An object whose methods are closures. Each takes the object first, as in the source.
+    pub(super) fn reify(&mut self, env: &Env, form: &Form) -> Operand {
+        let methods: Vec<_> = form
+            .parts_from(2)
+            .iter()
+            .filter(|part| part.is_list())
+            .collect();
+        let simple = |method: &Form| Some(method.head()?.rsplit('/').next()?.replace('-', "_"));
+        let names: std::collections::BTreeSet<_> =
+            methods.iter().filter_map(|it| simple(it)).collect();
+        let mut operands = vec![helper("reify")];
+        for name in names {
+            let own = methods
+                .iter()
+                .filter(|method| simple(method).as_ref() == Some(&name));
+            let arities: Vec<_> = own.map(|method| method_arity(method)).collect();
+            operands.push(Operand::Constant(Value::keyword(&name)));
+            operands.push(self.closure(env, &[], &[call("fn*", &arities)]));
+        }
+        self.compute(env, Op::Call, operands)
     }
 
     /// Lowers a unit's function. It captures all of `outer`, in that order.

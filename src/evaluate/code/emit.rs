@@ -31,6 +31,8 @@ pub struct Env {
     pub handler: Option<Pc>,
     pub exit: Option<Pc>,
     pub tail: Option<Rc<Loop>>,
+    /// The next function is the body of a go block.
+    pub starts_go: bool,
     /// What a call here would say of itself.
     pub written: Written,
 }

@@ -58,11 +58,13 @@ pub enum Op {
     Throw {
         after_finally: bool,
     },
-    /// Never runs. A throw reads it to find the clause to go to. `locked` marks that of `locking`.
+    /// Never runs. A throw reads it to find the clause to go to. `locked` marks that of `locking`,
+    /// and `reports` that of `clojure.test/is`.
     Catch {
         clauses: Vec<(Class, Pc)>,
         otherwise: Pc,
         locked: bool,
+        reports: bool,
     },
     Closure(GroupId),
     /// Gives the function at this index, of the group that its operand belongs to.
@@ -105,7 +107,7 @@ pub enum Mark {
 
 /// The kinds of operation that a report lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Operation {
     Put,
     Take,
@@ -113,7 +115,29 @@ pub enum Operation {
     Close,
     /// A call of unknown code, which may do any of the others.
     Call,
+    /// A wait for a promise, a future, a thread, a latch or a lock.
+    Wait,
+    // Reaching one of these is a finding of the same name.
+    BlockingInGo,
+    ClosedTimeout,
+    ParkingOutsideGo,
 }
+
+impl Operation {
+    pub fn is_warning(self) -> bool {
+        self > Self::Wait
+    }
+}
+
+/// The methods of Java's locks, latches, threads and futures that wait with no time limit.
+const WAITING_METHODS: &[&str] = &[
+    "acquire",
+    "acquireUninterruptibly",
+    "await",
+    "join",
+    "lock",
+    "lockInterruptibly",
+];
 
 /// What is known of a call that stands in the source.
 #[derive(Clone, Debug, Default)]
@@ -210,9 +234,19 @@ impl Instruction {
         library.is_async().then_some(name)
     }
 
-    pub fn names_async(&self) -> bool {
+    /// It is a call such as `(.await latch)`.
+    pub fn is_java_wait(&self) -> bool {
+        matches!(&self.op, Op::Interop(Member { kind: MemberKind::Instance, name })
+            if self.operands.len() == 1 && WAITING_METHODS.contains(&name.as_str()))
+    }
+
+    /// It names a function that uses channels, or waits in some other way.
+    pub fn may_wait(&self) -> bool {
         let mut names = self.operands.iter().filter_map(Operand::function_name);
-        names.any(|(library, _)| library.is_async())
+        self.is_java_wait()
+            || names.any(|(library, name)| {
+                library.is_async() || (library, name) == (Library::Core, "deref")
+            })
     }
 
     pub fn operation(&self) -> Option<Operation> {

@@ -27,11 +27,6 @@ fn conversion(tag: &str) -> Option<&'static str> {
     })
 }
 
-fn symbols<'f>(form: &'f Form, found: &mut Vec<&'f str>) {
-    found.extend(form.text());
-    form.parts().iter().for_each(|part| symbols(part, found));
-}
-
 impl Emitter<'_> {
     pub(super) fn lower(&mut self, env: &Env, form: &Form) -> Option<Operand> {
         let value = match form.kind() {
@@ -84,7 +79,9 @@ impl Emitter<'_> {
         self.compute_at(&env.for_value(), form, Op::Call, operands)
     }
 
-    fn unknown_call_on(&mut self, env: &Env, form: &Form, mut locals: Vec<&str>) -> Operand {
+    /// Code that is not followed, and may do anything with any local.
+    pub(super) fn opaque(&mut self, env: &Env, form: &Form) -> Operand {
+        let mut locals = env.local_names();
         locals.sort_unstable();
         locals.dedup();
         let operands = locals
@@ -92,11 +89,6 @@ impl Emitter<'_> {
             .filter_map(|name| self.local(env, name))
             .collect();
         self.unknown_call(env, form, operands)
-    }
-
-    /// Code that is not followed, and may do anything with any local.
-    pub(super) fn opaque(&mut self, env: &Env, form: &Form) -> Operand {
-        self.unknown_call_on(env, form, env.local_names())
     }
 
     fn symbol(&mut self, env: &Env, form: &Form, name: &str) -> Operand {
@@ -252,11 +244,7 @@ impl Emitter<'_> {
                 self.values(env, tail);
                 NIL
             }
-            "reify*" => {
-                let mut mentioned = Vec::new();
-                symbols(form, &mut mentioned);
-                self.unknown_call_on(env, form, mentioned)
-            }
+            "reify*" => self.reify(env, form),
             "case*" | "deftype*" | "clojure.core/import*" | "catch" | "finally" | "&" => {
                 self.opaque(env, form)
             }
@@ -292,7 +280,9 @@ impl Emitter<'_> {
         let callee = match (meaning, meaning.function_name()) {
             (_, Some(named @ (library, "go" | "thread" | "io-thread"))) if library.is_async() => {
                 let thunk = call("fn*", &[&[Form::vector([])], arguments].concat());
-                let operands = vec![known(named), self.closure(env, &[], &[thunk])];
+                let mut inside = env.clone();
+                inside.starts_go = named.1 == "go";
+                let operands = vec![known(named), self.closure(&inside, &[], &[thunk])];
                 return Some(self.compute_at(env, form, Op::Call, operands));
             }
             (_, Some(named @ (Library::EntenteAsync, "<!" | ">!" | "alts!"))) => known(named),

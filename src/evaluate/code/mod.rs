@@ -42,7 +42,7 @@ pub struct Unit {
     pub model: Option<String>,
     pub file: Datum,
     pub line: Option<u32>,
-    /// The host's name for the plain `defn` that this was read from.
+    /// Set if this was read again from its file. It is the host's name for it.
     pub plain: Option<Datum>,
     /// It has a `g/dynamic`.
     pub dynamic: bool,
@@ -69,6 +69,8 @@ pub struct Arity {
     pub id: u32,
     pub unit: UnitId,
     pub is_model: bool,
+    /// It is the body of a go block, so the parking operations that are written in it work.
+    pub is_go: bool,
     pub parameters: Vec<Register>,
     pub has_rest: bool,
     pub code: Vec<Instruction>,

@@ -68,6 +68,7 @@ well_known! {
     ARRAY_MAP "clojure.lang.PersistentArrayMap"
     HASH_MAP "clojure.lang.PersistentHashMap"
     RECORD "clojure.lang.IRecord"
+    TYPE "clojure.lang.IType"
     SET "clojure.lang.IPersistentSet"
     ABSTRACT_SET "clojure.lang.APersistentSet"
     HASH_SET "clojure.lang.PersistentHashSet"
@@ -80,6 +81,9 @@ well_known! {
     FUNCTION "clojure.lang.AFunction"
     ATOM "clojure.lang.Atom"
     VOLATILE "clojure.lang.Volatile"
+    REF "clojure.lang.IRef"
+    DELAY "clojure.lang.Delay"
+    FUTURE "java.util.concurrent.Future"
     REDUCED "clojure.lang.Reduced"
     READ_PORT "clojure.core.async.impl.protocols.ReadPort"
     THROWABLE "java.lang.Throwable"
@@ -87,8 +91,12 @@ well_known! {
     ARITY_EXCEPTION "clojure.lang.ArityException"
     ASSERTION_ERROR "java.lang.AssertionError"
     CLASS_CAST "java.lang.ClassCastException"
+    EXECUTION_EXCEPTION "java.util.concurrent.ExecutionException"
+    ILLEGAL_MONITOR_STATE "java.lang.IllegalMonitorStateException"
+    REJECTED_EXECUTION "java.util.concurrent.RejectedExecutionException"
     ILLEGAL_ARGUMENT "java.lang.IllegalArgumentException"
     INTERRUPTED "java.lang.InterruptedException"
+    UNSUPPORTED_OPERATION "java.lang.UnsupportedOperationException"
     NULL_POINTER "java.lang.NullPointerException"
 }
 
@@ -125,7 +133,7 @@ pub struct ClassInfo {
     pub is_interface: bool,
     /// Every class and interface that it extends, and itself.
     supertypes: Vec<Class>,
-    /// The fields of a record: the name, and the name of the type if that is primitive.
+    /// The fields of a record, or of a deftype that cannot change them: the name, and the name of the type if that is primitive.
     pub fields: Vec<(String, Option<String>)>,
 }
 

@@ -102,7 +102,7 @@ impl World<'_> {
             Datum::Keyword(name) => return Value::keyword(name),
             _ => (description.at(0).text(), &description.items()[1..]),
         };
-        let parts = |from: usize| {
+        let parts = |from: usize| -> Vec<Value> {
             rest[from..]
                 .iter()
                 .map(|part| self.value_among(part, tokens))
@@ -135,9 +135,11 @@ impl World<'_> {
             }
             "function" => self.library_function(rest[0].text(), rest[1].text()),
             "helper" => Value::function_of(Library::Model, rest[0].text(), Some(rest[1].object())),
+            "made-by" => self.made_by(rest[0].text(), parts(1)),
             "code" => {
                 let group = self.source(rest[0].object());
-                let captured = vec![Value::anything(); self.code.group(group).captures.len()];
+                let mut captured = parts(1);
+                captured.resize(self.code.group(group).captures.len(), Value::anything());
                 Value::closure(group, 0, captured)
             }
             _ => match SHAPES.iter().find(|(name, _)| *name == tag) {
@@ -150,6 +152,20 @@ impl World<'_> {
     /// The host has made sure that this is the real function of that name.
     fn library_function(&self, namespace: &str, name: &str) -> Value {
         let library = match (Library::of(namespace), namespace, name) {
+            (Some(Library::Core), _, "await") => {
+                return Value::function(Library::Model, "unfollowed");
+            }
+            (Some(Library::Core), _, "satisfies?") | (None, "clojure.test", "do-report") => {
+                return Value::function(Library::Model, "look-at");
+            }
+            (None, "entente.util", _) => {
+                let model = format!("util.{name}");
+                let is_known = Self::has_model(Library::Model, &model);
+                return Value::function(
+                    Library::Model,
+                    if is_known { &model } else { "unfollowed" },
+                );
+            }
             (Some(Library::Core), ..) => self.knows_core(name).then_some(Library::Core),
             (Some(Library::Strings), ..) => super::string_result(name).map(|_| Library::Strings),
             (None, "entente.impl.frontend.expanded", "indexed-role")

@@ -3,7 +3,7 @@
 use super::{Outcome, World};
 use crate::evaluate::code::{Member, MemberKind};
 use crate::evaluate::host::{Class, Classes, Datum};
-use crate::evaluate::value::{Shape, Traits, Value, join_all};
+use crate::evaluate::value::{Shape, Tag, Traits, Value, join_all};
 
 /// Their members call none of the program's code, unless an argument does.
 const QUIET_CLASSES: &[&str] = &[
@@ -37,6 +37,12 @@ impl World<'_> {
             MemberKind::Constructor(class) if classes.extends(class, Class::THROWABLE) => {
                 Outcome::sure(vec![Value::some(&[class])]).losing(arguments)
             }
+            MemberKind::Constructor(class) if self.is_plain_type(class, arguments) => {
+                Outcome::sure(vec![Value::boxed(
+                    Tag::Instance(class),
+                    Value::vector(arguments.to_vec()),
+                )])
+            }
             MemberKind::Constructor(class) => call(class, classes.instance(class).into()),
             MemberKind::StaticField(Class::QUEUE) if name == "EMPTY" => {
                 Outcome::sure(vec![Value::collection(Shape::Queue, vec![])])
@@ -55,6 +61,37 @@ impl World<'_> {
             }
             MemberKind::Instance => self.instance_member(name, arguments),
         }
+    }
+
+    /// True for a deftype whose fields are these arguments for good.
+    fn is_plain_type(&self, class: Class, arguments: &[Value]) -> bool {
+        let info = self.classes.info(class);
+        self.classes.extends(class, Class::TYPE)
+            && info.fields.len() == arguments.len()
+            && !info.has_primitive_field()
+    }
+
+    /// The field of a known record or deftype that a member's name stands for.
+    pub fn field(&self, target: &Value, name: &str) -> Option<Value> {
+        let (class, fields): (_, Vec<_>) = match target {
+            Value::Collection(map) => (
+                map.shape.record_class()?,
+                map.entries().map(|it| it.1).collect(),
+            ),
+            Value::Boxed(boxed) => match boxed.tag {
+                Tag::Instance(class) => (class, boxed.content.parts().iter().collect()),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let wanted = name.trim_start_matches('-').replace('_', "-");
+        let index = self
+            .classes
+            .info(class)
+            .fields
+            .iter()
+            .position(|(field, _)| field.replace('_', "-") == wanted)?;
+        Some(fields[index].clone())
     }
 
     fn is_quiet(&self, class: Class) -> bool {
@@ -88,15 +125,8 @@ impl World<'_> {
 
     fn instance_member(&self, name: &str, arguments: &[Value]) -> Outcome {
         let (target, rest) = (&arguments[0], &arguments[1..]);
-        if let (Some(class), []) = (target.shape().and_then(Shape::record_class), rest) {
-            let wanted = name.trim_start_matches('-').replace('_', "-");
-            let fields = &self.classes.info(class).fields;
-            if let Some(index) = fields
-                .iter()
-                .position(|(field, _)| field.replace('_', "-") == wanted)
-            {
-                return Outcome::sure(vec![target.parts()[2 * index + 1].clone()]);
-            }
+        if let Some(field) = self.field(target, name).filter(|_| rest.is_empty()) {
+            return Outcome::sure(vec![field]);
         }
         let sole = match target.types().as_slice() {
             [class] if !class.is_falsy() => Some(*class),

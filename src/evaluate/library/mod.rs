@@ -18,5 +18,5 @@ mod world;
 
 pub use models::model_names;
 pub use pure::Outcome;
-pub use table::string_result;
+pub use table::{WAITS, string_result};
 pub use world::{VarRoot, World};

@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use super::World;
-use crate::evaluate::code::{Form, Unit, read_all};
+use crate::evaluate::code::{Form, Op, Unit, read_all};
 use crate::evaluate::value::{Library, Value};
 
 struct Model {
@@ -18,6 +18,8 @@ static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
     let files = [
         include_str!("models/core.clj"),
         include_str!("models/async.clj"),
+        include_str!("models/objects.clj"),
+        include_str!("models/waits.clj"),
     ];
     let definitions = files.into_iter().flat_map(|file| file.split("\n(").skip(1));
     let mut models: Vec<_> = definitions.map(Model::read).collect();
@@ -72,6 +74,29 @@ impl World<'_> {
             self.code.lower(&self.classes, unit, &function, &[])
         });
         Some(Value::closure(group, 0, vec![]))
+    }
+
+    /// The closure that the first function inside a model is, when it has captured these values.
+    fn first_closure(&self, library: Library, model: &str, captured: Vec<Value>) -> Value {
+        let mut groups = Vec::new();
+        if let Some(Value::Closure(outer)) = self.model(library, model) {
+            self.code.each_instruction(outer.group, &mut |_, here| {
+                if let Op::Closure(group) = here.op {
+                    groups.push(group);
+                }
+            });
+        }
+        Value::closure(groups[0], 0, captured)
+    }
+
+    /// What `(comp f g)` gives, or a transducer such as `(map f)`.
+    pub(super) fn made_by(&self, model: &str, arguments: Vec<Value>) -> Value {
+        let closure = self.first_closure(Library::Core, model, arguments);
+        if model == "comp" {
+            closure
+        } else {
+            self.first_closure(Library::Model, "transducer", vec![closure])
+        }
     }
 
     /// Gives `None` unless the transducer is made only of clojure.core's that keep no state, never

@@ -110,7 +110,10 @@ impl World<'_> {
     }
 
     pub(super) fn knows_core(&self, name: &str) -> bool {
-        self.is_pure(name) || table::RULES.contains(&name) || Self::has_model(Library::Core, name)
+        self.is_pure(name)
+            || table::RULES.contains(&name)
+            || table::WAITS.contains(&name)
+            || Self::has_model(Library::Core, name)
     }
 
     pub fn pure_names(&self) -> Vec<&str> {

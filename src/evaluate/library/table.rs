@@ -197,6 +197,9 @@ pub const TESTS: &[&str] = &[
 /// The functions of clojure.core for which the machine has a rule.
 pub const RULES: &[&str] = &["apply", "deref", "reduced"];
 
+/// Those that are followed only with no protocol, by the models of waits.
+pub const WAITS: &[&str] = &["deliver", "future-call", "promise", "realized?"];
+
 const TO_STRING: &[&str] = &[
     "capitalize",
     "join",

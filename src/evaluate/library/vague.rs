@@ -36,6 +36,12 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
     if let Some(value) = on_cycle(name, arguments) {
         return Some(Outcome::sure(vec![value]));
     }
+    if let Some(class) = refusal(classes, name, arguments) {
+        return Some(Outcome {
+            throws: Some(class),
+            ..Outcome::default()
+        });
+    }
     if let [Value::Unknown(unknown), rest @ ..] = arguments {
         if let Some(value) = on_unknown(classes, name, unknown, rest) {
             return Some(Outcome::risky(value));
@@ -94,6 +100,23 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
         }
         _ => None,
     }
+}
+
+/// What a function surely throws if it is to walk an exception or a channel, as destructuring does.
+fn refusal(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Class> {
+    let thrown = match (name, arguments.len()) {
+        ("nth", 2 | 3) | ("count", 1) => Class::UNSUPPORTED_OPERATION,
+        ("seq" | "first" | "next" | "rest", 1) => Class::ILLEGAL_ARGUMENT,
+        _ => return None,
+    };
+    // Another class of exception may be iterable, as SQLException is.
+    let is_refused = arguments[0].as_own_channel().is_some()
+        || classes.is_surely(&arguments[0], &[Class::EXCEPTION_INFO]);
+    (is_refused
+        && arguments
+            .get(1)
+            .is_none_or(|index| index.as_int().is_some()))
+    .then_some(thrown)
 }
 
 /// What the items of a collection are, if that loses nothing.

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::notes::{Flags, Place, Why};
+use super::notes::{Assumption, Flags, Place, Why};
 use super::state::{Caller, Effect, Frame, Site, State};
 use super::summary::Verdict;
 use super::{Following, Machine, Purpose};
@@ -46,7 +46,16 @@ impl Machine<'_> {
 
     pub(super) fn call_unknown(&mut self, state: State, function: &Value, arguments: &[Value]) {
         let values = [std::slice::from_ref(function), arguments].concat();
+        self.assume_of_code(&state, &values);
         self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
+    }
+
+    /// Unknown code may call the functions among these values, and those may wait. If they hold a
+    /// channel, its escape already says so.
+    pub(super) fn assume_of_code(&mut self, state: &State, values: &[Value]) {
+        if !values.iter().any(|value| value.has(Traits::CHANNEL)) && self.may_wait(values) {
+            self.assume(state, Assumption::UnfollowedCode);
+        }
     }
 
     /// Calls a function for the current instruction.
@@ -151,9 +160,9 @@ impl Machine<'_> {
             .chain(arguments)
             .all(Value::is_plain);
         if let Some(name) = &self.world.code.unit(group.unit).plain {
-            // A plain defn that cannot touch a channel stays unknown, as it is to a session.
+            // A plain defn that cannot wait stays unknown, as it is to a session.
             let may_skip = self.premises.following != Following::All && is_on_data && group.is_top;
-            if may_skip && !self.may_use_channels(std::slice::from_ref(function)) {
+            if may_skip && !self.may_wait(std::slice::from_ref(function)) {
                 return self.call_unknown(state, function, arguments);
             }
             self.notes.followed.insert(name.clone());
@@ -177,7 +186,7 @@ impl Machine<'_> {
             if !lazy_rest {
                 match self.summarise(&mut state, function, arity, &arguments) {
                     Verdict::Known(summary) => return self.apply_summary(state, &summary),
-                    Verdict::TooCostly if !self.may_use_channels(&[function.clone(), all]) => {
+                    Verdict::TooCostly if !self.may_wait(&[function.clone(), all]) => {
                         self.notes.flags |= Flags::WIDENED | Flags::CUT_SHORT;
                         return self.call_unknown(state, function, &arguments);
                     }

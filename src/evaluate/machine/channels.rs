@@ -6,6 +6,7 @@ use super::select::Manner;
 use super::state::{Effect, Site, State, Stop};
 use super::{IndexSet, Machine, Purpose};
 use crate::check::format::program::{Buffer, ChannelId, Link, LinkId, ProtocolId};
+use crate::evaluate::code::Operation;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{
     BufferShape, Channel, ChannelKind, Function, Library, Tag, Traits, Value,
@@ -109,7 +110,16 @@ impl Machine<'_> {
             ..Manner::default()
         };
         let is_outsider = self.premises.is_session && !is_ours && !QUIET_MODELS.contains(&name);
+        // Only a go block's own compiler makes these work, and only where it sees their names.
+        let arity = &state.top.arity;
+        let is_rewritten =
+            (arity.is_go || arity.is_model) && state.instruction().async_callee() == Some(name);
         match (name, arguments) {
+            ("<!" | ">!" | "alts!", _) if !is_rewritten => {
+                if let Some(state) = self.warn(state, Operation::ParkingOutsideGo) {
+                    self.throw_surely(state, Class::ASSERTION_ERROR);
+                }
+            }
             ("<!" | "<!!" | "poll!", [port]) => self.take(state, port, manner()),
             (">!" | ">!!" | "offer!", [port, value]) => {
                 self.put(state, function, port, value, manner())

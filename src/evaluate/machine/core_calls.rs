@@ -1,11 +1,11 @@
 //! Calls a function of clojure.core, by a rule, a model or the table of pure functions.
 
-use super::Machine;
 use super::calls::Arguments;
 use super::notes::{Flags, Why};
 use super::state::State;
+use super::{Atoms, Machine};
 use crate::evaluate::host::Class;
-use crate::evaluate::library::World;
+use crate::evaluate::library::{WAITS, World};
 use crate::evaluate::value::{Library, Shape, Tag, Traits, Value};
 
 /// These walk all of their last argument at once.
@@ -50,7 +50,7 @@ impl Machine<'_> {
             }
             ("cons", [_, Value::Lazy(_)]) => self.call_helper(state, "lazy-cons", arguments),
             ("apply", _) => self.apply(state, arguments),
-            ("atom", [initial]) if self.follows_atom(initial) => {
+            ("atom" | "volatile!", [initial]) if self.follows_atom(initial) => {
                 self.call_helper(state, name, arguments)
             }
             ("deref", [atom]) | ("reset!" | "swap!" | "compare-and-set!", [atom, ..])
@@ -58,6 +58,10 @@ impl Machine<'_> {
             {
                 self.call_helper(state, name, arguments);
             }
+            ("deref", [place]) | ("vreset!", [place, _]) if place.inside("volatile").is_some() => {
+                self.call_helper(state, name, arguments);
+            }
+            _ if WAITS.contains(&name) => self.call_waiting(state, name, arguments),
             ("reduced", [value]) => {
                 self.give_built(state, Value::boxed(Tag::Reduced, value.clone()))
             }
@@ -72,6 +76,7 @@ impl Machine<'_> {
             {
                 self.give(state, Value::anything());
             }
+            ("deref", _) => self.call_waiting(state, name, arguments),
             // Only `into` has both, and its model is for the call with a transducer.
             _ if self.world.is_pure(name)
                 && !(arguments.len() == 3 && World::has_model(Library::Core, name)) =>
@@ -106,11 +111,13 @@ impl Machine<'_> {
     /// Counters and flags multiply states, so they are followed only to settle a doubt.
     fn follows_atom(&mut self, initial: &Value) -> bool {
         let is_simple = matches!(initial, Value::Int(..) | Value::Bool(_)) || initial.is_keyword();
-        if is_simple && !self.run.is_hypothetical {
-            self.notes.flags |= Flags::ATOMS;
-            return self.limits.atoms;
+        if self.run.is_hypothetical {
+            return false;
         }
-        false
+        if is_simple {
+            self.notes.flags |= Flags::ATOMS;
+        }
+        self.limits.atoms == Atoms::All || (is_simple && self.limits.atoms == Atoms::Simple)
     }
 
     fn apply(&mut self, state: State, arguments: &[Value]) {
@@ -131,7 +138,27 @@ impl Machine<'_> {
         } else {
             Value::anything()
         };
+        self.assume_of_code(&state, arguments);
         self.call_unfollowed(state, arguments, result, Why::UnknownCode);
+    }
+
+    /// True for a call that throws only in theory. A proof allows for that, but a finding should not.
+    fn is_safe_in_practice(&self, name: &str, arguments: &[Value]) -> bool {
+        let is = |value, class| self.world.classes.is_surely(value, &[class]);
+        match (name, arguments) {
+            ("print" | "println" | "prn" | "newline" | "flush" | "str" | "pr-str", _) => true,
+            ("count" | "empty?" | "seq" | "first", [collection]) => {
+                [Class::VECTOR, Class::MAP, Class::SET, Class::STRING]
+                    .into_iter()
+                    .any(|it| is(collection, it))
+            }
+            ("reset!", [atom, _]) => is(atom, Class::ATOM),
+            ("swap!", [atom, change, ..]) => {
+                is(atom, Class::ATOM) && change.name_in(Library::Core).is_some()
+            }
+            ("get", _) => true,
+            _ => false,
+        }
     }
 
     /// A loop whose test is more turns from ending it than will be unrolled is widened at once.
@@ -162,6 +189,15 @@ impl Machine<'_> {
     ) {
         let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
         self.look_ahead(&mut state, name, arguments);
+        outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);
+        let stores = matches!(name, "atom" | "volatile!" | "swap!" | "reset!" | "vreset!");
+        if stores
+            && arguments
+                .iter()
+                .any(|argument| argument.has(Traits::CHANNEL))
+        {
+            self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
+        }
         if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
             let lazy = arguments
                 .iter()

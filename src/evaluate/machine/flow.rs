@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::notes::{Flags, Why};
+use super::notes::{Assumption, Flags, Why};
 use super::state::{Caller, Effect, State, Stop};
 use super::{Machine, Purpose};
-use crate::evaluate::code::{Handlers, Register};
+use crate::evaluate::code::{Handlers, Operation, Register};
 use crate::evaluate::host::Class;
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::widen::Widening;
@@ -110,16 +110,38 @@ impl Machine<'_> {
         }
         let (is_main, escaping) = (state.is_main, std::mem::take(&mut state.escaping));
         let goes_on = !matches!(effect, Effect::End | Effect::Failing);
-        let state = goes_on.then(|| State {
-            top: state.top.suspended(),
-            ..state
+        state.is_warned = matches!(effect, Effect::Warn(_));
+        state.top.keep(|here| {
+            if state.is_warned {
+                &here.live
+            } else {
+                &here.waiting
+            }
         });
+        let state = goes_on.then_some(state);
         self.run.stops.insert(Stop {
             state,
             is_main,
             escaping,
             effect,
         });
+    }
+
+    /// Stops to make a finding, unless this instruction has just done so. Gives the state back then.
+    pub(super) fn warn(&mut self, state: State, kind: Operation) -> Option<State> {
+        if state.is_warned {
+            return Some(state);
+        }
+        let site = state.site();
+        self.stop(state, Effect::Warn((site, kind)));
+        None
+    }
+
+    /// Notes that whether the process goes on depends on something that is not seen.
+    pub(super) fn assume(&mut self, state: &State, assumption: Assumption) {
+        if !self.run.is_hypothetical {
+            self.notes.assumptions.insert((state.site(), assumption));
+        }
     }
 
     /// Finishes the current instruction with `value`. An unknown boolean is tried both ways if it
@@ -135,6 +157,7 @@ impl Machine<'_> {
         }
         let result = here.result.expect("the instruction gives a value");
         state.top.set(result, value);
+        state.is_warned = false;
         state.top.pc += 1;
         self.proceed(state);
     }

@@ -3,7 +3,7 @@
 use super::Machine;
 use super::calls::Arguments;
 use super::channels::{ChannelInfo, buffer_shape};
-use super::notes::Why;
+use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::{Caller, Frame, State};
 use crate::evaluate::host::{Class, Datum};
@@ -12,6 +12,8 @@ use crate::evaluate::value::{
     Aliases, BufferShape, ChannelKind, Function, Library, Shape, Tag, Traits, Value,
 };
 
+const MAX_LOCKS: usize = 16;
+
 fn handle(name: &str, content: Value) -> Value {
     Value::boxed(Tag::Model(name.to_owned()), content)
 }
@@ -19,7 +21,7 @@ fn handle(name: &str, content: Value) -> Value {
 impl Machine<'_> {
     pub(super) fn call_model_helper(
         &mut self,
-        state: State,
+        mut state: State,
         function: &Function,
         arguments: &[Value],
     ) {
@@ -35,11 +37,14 @@ impl Machine<'_> {
             },
             parked: name == "parked-put",
             hidden: name == "put-result",
-            blocking: false,
+            blocking: name == "wait",
+            stands_for_wait: name.starts_with("wait"),
         };
         let subject = || Class(function.subject.expect("a factory has a class"));
         match (name, arguments) {
-            ("take" | "try-take", [port]) => self.take(state, port, manner()),
+            ("take" | "try-take" | "wait" | "wait-briefly", [port]) => {
+                self.take(state, port, manner())
+            }
             ("put" | "try-put" | "parked-put" | "put-result", [port, value]) => {
                 self.put(state, function, port, value, manner());
             }
@@ -57,6 +62,42 @@ impl Machine<'_> {
             }
             ("name-port", [port]) => self.give(state, port.clone()),
             ("spawn", [function, result]) => self.spawn(state, function, result.clone()),
+            ("hold", [lock]) => {
+                // A loop that takes a lock again and again would have no end of states.
+                if state.locks.len() < MAX_LOCKS {
+                    state.locks.push(lock.clone());
+                } else {
+                    self.lose(&mut state, arguments, Why::Widened);
+                }
+                self.give(state, Value::Nil);
+            }
+            ("let-go", [lock]) => {
+                let position = state.locks.iter().rposition(|held| held == lock);
+                position.map(|index| state.locks.remove(index));
+                self.give(state, Value::Nil);
+            }
+            ("unfollowed", _) => {
+                self.assume(&state, Assumption::UnfollowedCode);
+                self.call_unfollowed(state, arguments, Value::anything(), Why::UnknownCode);
+            }
+            ("look-at", _) => {
+                let runs_code = arguments.iter().any(|it| it.has(Traits::RUNS_CODE));
+                let lazy: Vec<_> = arguments
+                    .iter()
+                    .filter(|it| it.has(Traits::LAZY))
+                    .cloned()
+                    .collect();
+                let outcome = Outcome {
+                    runs_code,
+                    ..Outcome::risky(Value::anything()).losing(&lazy)
+                };
+                self.apply_outcome(state, outcome, Why::Lazy);
+            }
+            ("multimethod", _) => self.call_multimethod(state, function, arguments),
+            ("method", [Value::Function(multimethod), value]) => {
+                self.choose_method(state, multimethod, value)
+            }
+            ("protocol-method", _) => self.call_protocol_method(state, function, arguments),
             ("lazy", [thunk]) => self.make_lazy(state, thunk),
             ("realised", [pending, items]) => self.realised(state, pending, items),
             ("escape", [why, values @ ..]) => {
@@ -100,6 +141,7 @@ impl Machine<'_> {
     fn compute_helper(&mut self, state: &State, name: &str, arguments: &[Value]) -> Option<Value> {
         let answer = match (name, arguments) {
             ("anything", []) => return Some(Value::anything()),
+            ("reify", _) => return Some(handle("reify", Value::vector(arguments.to_vec()))),
             ("status", _) => return Some(Value::something()),
             ("handle", [name, content]) => {
                 return Some(handle(name.as_keyword()?, content.clone()));
@@ -115,9 +157,11 @@ impl Machine<'_> {
                 });
             }
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),
+            ("holds?", [lock]) => state.locks.contains(lock),
+            ("inside-try?", []) => !self.handlers(state).is_empty(),
+            ("effect-free?", [thunk]) => self.is_effect_free(state, thunk),
             ("lazy?", [value]) => value.is_lazy(),
             ("nil?", [value]) => value.is_nil(),
-            ("plain?", [value]) => value.is_plain(),
             ("unknown?", [value]) => value.is_unknown(),
             ("no-channels?", [value]) => !value.has(Traits::CHANNEL),
             ("assumed?", [thrown]) => thrown.as_unknown().is_some_and(|it| it.assumed.is_some()),

@@ -35,7 +35,7 @@ impl Machine<'_> {
     }
 
     /// True if calling the thunk always returns, having at most made channels.
-    fn is_effect_free(&mut self, state: &State, thunk: &Value) -> bool {
+    pub(super) fn is_effect_free(&mut self, state: &State, thunk: &Value) -> bool {
         let start = self.first_state(
             &self.helper("run"),
             std::slice::from_ref(thunk),

@@ -24,8 +24,16 @@ pub struct Limits {
     pub paths: usize,
     /// The steps that a call on data may take before it counts as unknown code.
     pub summary_steps: i64,
-    /// Whether an atom that holds a counter or a flag is followed.
-    pub atoms: bool,
+    pub atoms: Atoms,
+}
+
+/// The atoms that are followed. Each one multiplies the states.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atoms {
+    None,
+    /// Those that start as a counter or a flag.
+    Simple,
+    All,
 }
 
 impl Limits {
@@ -41,7 +49,7 @@ impl Limits {
         depth: 6,
         paths: 128,
         summary_steps: 100_000,
-        atoms: false,
+        atoms: Atoms::None,
     };
 
     /// Enough for most bodies.

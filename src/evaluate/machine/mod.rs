@@ -10,6 +10,7 @@
 mod calls;
 mod channels;
 mod core_calls;
+mod dispatch;
 mod flow;
 mod helpers;
 mod lazy;
@@ -22,11 +23,12 @@ mod step;
 mod summary;
 mod throws;
 mod vars;
+mod waits;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use channels::{ChannelInfo, ChannelKey};
-pub use limits::Limits;
+pub use limits::{Atoms, Limits};
 pub use notes::{Escape, Flags, Notes, Thing, Why};
 pub use state::{Branch, Effect, Offer, Site, State, Stop};
 
@@ -65,6 +67,10 @@ pub struct Premises {
     pub timeouts_carry: bool,
     /// A buffer object may serve two channels.
     pub shared_buffers: bool,
+    /// No call throws unless it surely does. This proves nothing, but shows what a finding needs.
+    pub no_assumed_throws: bool,
+    /// A timeout fires only when nothing else can happen. The same holds for this.
+    pub late_timeouts: bool,
     /// The vars that may change while the body runs.
     pub assigned: std::collections::BTreeSet<std::rc::Rc<Name>>,
 }
@@ -111,6 +117,8 @@ pub struct Machine<'w> {
     run: Run,
     summaries: summary::Summaries,
     var_values: FxHashMap<std::rc::Rc<Name>, Value>,
+    /// Whether the functions in a value may wait.
+    waiting: FxHashMap<Value, bool>,
 }
 
 impl<'w> Machine<'w> {
@@ -131,6 +139,7 @@ impl<'w> Machine<'w> {
             run: Run::default(),
             summaries: summary::Summaries::default(),
             var_values: FxHashMap::default(),
+            waiting: FxHashMap::default(),
         }
     }
 
@@ -198,11 +207,13 @@ impl<'w> Machine<'w> {
         function: &Value,
         result: &Value,
         site: Site,
+        is_go: bool,
     ) -> Option<IndexSet<Stop>> {
         let state = self.first_state(&self.helper("run"), std::slice::from_ref(function), site);
         self.settle(|machine| {
             machine.proceed(State {
                 result: result.clone(),
+                is_go,
                 ..state
             })
         })
@@ -211,6 +222,11 @@ impl<'w> Machine<'w> {
     /// Goes on after an effect that gave `value`.
     pub fn resume(&mut self, state: &State, value: Value) -> Option<IndexSet<Stop>> {
         self.settle(|machine| machine.give(state.clone(), value))
+    }
+
+    /// Runs the instruction again, after a warning.
+    pub fn resume_warned(&mut self, state: &State) -> Option<IndexSet<Stop>> {
+        self.settle(|machine| machine.proceed(state.clone()))
     }
 
     /// Goes on after an effect that threw.

@@ -15,7 +15,7 @@ use crate::evaluate::value::{GroupId, Traits, Value};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Default)]
-    pub struct Flags: u8 {
+    pub struct Flags: u16 {
         /// Something known was forgotten.
         const WIDENED = 1;
         /// A limit was met that the usual attempt has more of than the quick one.
@@ -26,6 +26,10 @@ bitflags::bitflags! {
         const UNKNOWN_CODE = 1 << 3;
         const TIMEOUTS_CARRY = 1 << 4;
         const SHARED_BUFFERS = 1 << 5;
+        /// A channel was lost in an atom or a volatile.
+        const CHANNELS_IN_ATOMS = 1 << 6;
+        /// A call inside a `try` was assumed to throw.
+        const ASSUMED_THROWS = 1 << 7;
     }
 }
 
@@ -55,6 +59,18 @@ pub enum Why {
     Widened,
 }
 
+/// What a process may wait for unseen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Assumption {
+    /// Clojure code that was not followed.
+    UnfollowedCode,
+    /// A channel that the body did not make.
+    OutsideChannel,
+    /// A promise, future, latch or lock that is not followed.
+    OutsideWait,
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Escape {
     pub site: Site,
@@ -76,6 +92,7 @@ pub struct Notes {
     /// The vars that the code which was seen may change.
     pub assigned: FxHashSet<Rc<Name>>,
     pub escapes: IndexSet<Escape>,
+    pub assumptions: IndexSet<(Site, Assumption)>,
     /// The code that outsiders may run, with the mark that it was under.
     pub lost_code: IndexSet<(GroupId, Option<Mark>)>,
     /// The operations on channels that are not known.

@@ -41,13 +41,16 @@ impl Machine<'_> {
 
     pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
         let function = self.crossing(&mut state, function, self.limits.spawns);
-        let site = state.site();
+        let (site, code) = (state.site(), &self.world.code);
+        let is_go = matches!(&function, Value::Closure(body)
+            if code.group(body.group).functions[0].iter().any(|arity| arity.is_go && !arity.is_model));
         self.stop(
             state,
             Effect::Spawn {
                 function,
                 result,
                 site,
+                is_go,
             },
         );
     }

@@ -1,8 +1,8 @@
 //! Puts, takes, `alts!` and `close!`, which all other uses of channels are modelled with.
 
-use super::Machine;
-use super::notes::{Flags, Place, Why};
+use super::notes::{Assumption, Flags, Place, Why};
 use super::state::{Branch, Effect, Offer, State};
+use super::{Atoms, Machine};
 use crate::evaluate::code::{Handlers, Operation};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::widen::Widening;
@@ -19,6 +19,8 @@ pub struct Manner {
     pub parked: bool,
     /// It is no operation of the user's.
     pub hidden: bool,
+    /// It stands for a wait that is no channel operation.
+    pub stands_for_wait: bool,
 }
 
 fn kind(port: &Value) -> Option<ChannelKind> {
@@ -60,6 +62,7 @@ impl Machine<'_> {
         result: Value,
     ) {
         self.notes.loose_sites.insert((state.site(), operation));
+        self.assume(&state, Assumption::OutsideChannel);
         self.call_unfollowed(state, values, result, Why::UnknownChannel);
     }
 
@@ -90,7 +93,10 @@ impl Machine<'_> {
         }
         let offer = match put {
             Some((_, nil, parked)) if is_own => {
-                let limit = if kind(&port) == Some(ChannelKind::Cell) {
+                // Following every atom would keep every count that the program makes.
+                let is_exact =
+                    kind(&port) == Some(ChannelKind::Cell) && self.limits.atoms != Atoms::All;
+                let limit = if is_exact {
                     MAX_SIZE
                 } else {
                     self.limits.payloads
@@ -153,6 +159,18 @@ impl Machine<'_> {
                 (false, _) => self.stop(state, Effect::NilPut(site)),
             };
         }
+        if manner.blocking && state.is_go {
+            let Some(warned) = self.warn(state, Operation::BlockingInGo) else {
+                return;
+            };
+            state = warned;
+        }
+        let is_bounded = manner.default.is_some()
+            || manner.parked
+            || branches.iter().any(|it| it.port.has(Traits::TIMEOUT));
+        if !is_bounded && branches.iter().any(|it| it.port.as_own_channel().is_none()) {
+            self.assume(&state, Assumption::OutsideChannel);
+        }
         // With no session no check depends on an interrupt, so only code that expects one gets one.
         let interrupt = if self.premises.is_session {
             Handlers::CATCHES_INTERRUPT
@@ -190,7 +208,12 @@ impl Machine<'_> {
             port: port.clone(),
             offer: Offer::Take,
         };
-        self.select(state, Operation::Take, vec![branch], manner);
+        let operation = if manner.stands_for_wait {
+            Operation::Wait
+        } else {
+            Operation::Take
+        };
+        self.select(state, operation, vec![branch], manner);
     }
 
     /// A put on a channel with a transducer goes through a model, which calls `function` again.
@@ -283,6 +306,12 @@ impl Machine<'_> {
 
     pub(super) fn close(&mut self, mut state: State, port: &Value, hidden: bool) {
         let site = (state.site(), Operation::Close);
+        if kind(port) == Some(ChannelKind::Timeout) {
+            let Some(warned) = self.warn(state, Operation::ClosedTimeout) else {
+                return;
+            };
+            state = warned;
+        }
         if port.as_own_channel().is_some() {
             self.stop(
                 state,

@@ -59,6 +59,12 @@ pub struct State {
     /// The channel on which the process puts its value, or nil.
     pub result: Value,
     pub is_main: bool,
+    /// The process is one of the user's go blocks.
+    pub is_go: bool,
+    /// The current instruction has had its warning, and is being run again.
+    pub is_warned: bool,
+    /// The locks that it holds, once for each time that it has taken them.
+    pub locks: Vec<Value>,
     /// What has gone out of sight since the last effect.
     pub escaping: BTreeSet<Thing>,
     /// The loops whose current turn has had no choice in it, by the depth of the call and the head.
@@ -101,8 +107,11 @@ pub enum Effect {
         function: Value,
         result: Value,
         site: Site,
+        is_go: bool,
     },
     NilPut((Site, Operation)),
+    /// Makes a finding, and then the instruction is run again.
+    Warn((Site, Operation)),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -295,6 +304,9 @@ impl State {
             callers: Callers::default(),
             result: Value::Nil,
             is_main: false,
+            is_go: false,
+            is_warned: false,
+            locks: Vec::new(),
             escaping: BTreeSet::new(),
             choice_free: SmallVec::new(),
         }
@@ -352,7 +364,8 @@ impl Stop {
                 state
                     .frames()
                     .flat_map(Frame::values)
-                    .chain([&state.result]),
+                    .chain([&state.result])
+                    .chain(&state.locks),
             );
         }
         match &self.effect {

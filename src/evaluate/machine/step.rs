@@ -118,7 +118,7 @@ impl Machine<'_> {
             Op::Collect(literal) => self.collect(state, *literal, values),
             Op::Interop(member) => match (member.kind, &values[..]) {
                 (MemberKind::Constructor(Class::LAZY_SEQ), [thunk]) => self.make_lazy(state, thunk),
-                _ => self.apply_outcome(state, self.world.interop(member, &values), Why::Interop),
+                _ => self.call_member(state, member, &values),
             },
             Op::Call => self.invoke(state, &values[0], &values[1..], Arguments::Operands),
         }

@@ -15,7 +15,7 @@ use super::{IndexSet, Machine, Purpose, Run};
 use crate::evaluate::code::{Arity, Handlers};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::widen::Widening;
-use crate::evaluate::value::{GroupId, Traits, Value, join_all};
+use crate::evaluate::value::{Traits, Value, join_all};
 
 const MAX_ROUNDS: usize = 8;
 const MAX_NESTING: usize = 256;
@@ -60,8 +60,6 @@ pub struct Summaries {
     pending: Vec<Pending>,
     /// The arities that were seen to have effects.
     inlined: FxHashSet<u32>,
-    /// Whether each group may reach a channel operation.
-    pub channel_users: FxHashMap<GroupId, bool>,
 }
 
 impl Summary {

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::notes::Flags;
 use super::state::{Callers, Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Op};
@@ -19,7 +20,8 @@ impl Machine<'_> {
 
     /// Within a `try`, the current instruction may throw an instance of `class`.
     pub(super) fn may_throw(&mut self, state: &State, class: Class) {
-        if !self.handlers(state).is_empty() {
+        if !self.handlers(state).is_empty() && !self.premises.no_assumed_throws {
+            self.notes.flags |= Flags::ASSUMED_THROWS;
             let thrown = Unknown {
                 assumed: Some(Assumed::Thrown),
                 ..self.world.classes.instance(class)
@@ -80,13 +82,23 @@ impl Machine<'_> {
             .map(|pc| &state.top.arity.code[pc as usize]);
         let Some((
             Op::Catch {
-                clauses, otherwise, ..
+                clauses,
+                otherwise,
+                reports,
+                ..
             },
             Some(register),
         )) = handler.map(|it| (&it.op, it.result))
         else {
             unreachable!("a handler is a Catch")
         };
+        // With no protocol there is nothing to prove, and `is` would report such a throw itself.
+        if *reports
+            && !self.premises.is_session
+            && thrown.as_unknown().is_some_and(|it| it.assumed.is_some())
+        {
+            return;
+        }
         let mut rest = Some(thrown.clone());
         for &(class, pc) in clauses.iter().chain([&(Class::OBJECT, *otherwise)]) {
             let Some(thrown) = &rest else { break };
@@ -94,7 +106,7 @@ impl Machine<'_> {
             if let Some(caught) = split.yes {
                 let mut state = state.clone();
                 state.top.set(register, caught);
-                state.top.pc = pc;
+                (state.top.pc, state.is_warned) = (pc, false);
                 self.queue(state);
             }
             rest = split.no;

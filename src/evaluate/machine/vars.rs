@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{IndexSet, Machine};
 use crate::evaluate::code::{Instruction, Name, Operand};
-use crate::evaluate::value::{GroupId, Traits, Value};
+use crate::evaluate::value::{Library, Traits, Value};
 
 /// The most functions that are searched for channel operations.
 const MAX_REACH: usize = 256;
@@ -40,27 +40,33 @@ impl Machine<'_> {
         }
     }
 
-    /// Visits `group`, and the code of the functions that it names, directly or not, until `found`
-    /// is true of one. Gives `None` if there were too many to tell.
+    /// Visits the closures in these values, and the functions that they name, directly or not, until
+    /// `found` is true of one. Gives `None` if there were too many to tell.
     pub fn find_reachable(
         &mut self,
-        group: GroupId,
-        mut found: impl FnMut(GroupId) -> bool,
+        values: &[Value],
+        mut found: impl FnMut(&Value) -> bool,
     ) -> Option<bool> {
-        let mut reached = IndexSet::from_iter([group]);
+        let mut reached = IndexSet::default();
+        values
+            .iter()
+            .for_each(|value| add_functions(&mut reached, value));
         for index in 0..MAX_REACH {
-            let Some(&group) = reached.get_index(index) else {
+            let Some(function) = reached.get_index(index) else {
                 return Some(false);
             };
-            if found(group) {
+            if found(function) {
                 return Some(true);
             }
+            let Value::Closure(closure) = function else {
+                continue;
+            };
             self.world
                 .code
-                .each_instruction(group, &mut |_, instruction| {
+                .each_instruction(closure.group, &mut |_, instruction| {
                     for operand in &instruction.operands {
                         if let Operand::Var(var) = operand {
-                            reached.extend(group_of(&self.value_of(var)));
+                            add_functions(&mut reached, &self.value_of(var));
                         }
                     }
                 });
@@ -68,30 +74,41 @@ impl Machine<'_> {
         None
     }
 
-    /// True unless the code in these values is known to name none of core.async's functions.
-    pub(super) fn may_use_channels(&mut self, values: &[Value]) -> bool {
-        let (code, mut groups, mut found) = (&self.world.code, Vec::new(), false);
-        for value in values {
-            value.visit(Traits::TRACKED, &mut |part| {
-                groups.extend(group_of(part));
-                found |= matches!(part, Value::Function(known) if known.library.is_async());
-            });
-        }
-        let names_async = |group| code.any_instruction(group, Instruction::names_async);
-        found
-            || groups.into_iter().any(|group| {
-                let known = self.summaries.channel_users.get(&group).copied();
-                let uses =
-                    known.unwrap_or_else(|| self.find_reachable(group, names_async) != Some(false));
-                self.summaries.channel_users.insert(group, uses);
-                uses
+    /// True unless the functions in these values are known neither to use a channel nor to wait.
+    pub(super) fn may_wait(&mut self, values: &[Value]) -> bool {
+        let code = &self.world.code;
+        let waits = |function: &Value| match function {
+            Value::Closure(closure) => code.any_instruction(closure.group, Instruction::may_wait),
+            Value::Function(known) => {
+                known.library.is_async()
+                    || matches!(
+                        &*known.name,
+                        "unfollowed" | "multimethod" | "protocol-method"
+                    )
+            }
+            _ => false,
+        };
+        values
+            .iter()
+            .filter(|value| !value.is_plain())
+            .any(|value| {
+                if let Some(&known) = self.waiting.get(value) {
+                    return known;
+                }
+                let answer = self.find_reachable(std::slice::from_ref(value), waits) != Some(false);
+                self.waiting.insert(value.clone(), answer);
+                answer
             })
     }
 }
 
-fn group_of(value: &Value) -> Option<GroupId> {
-    match value {
-        Value::Closure(closure) => Some(closure.group),
-        _ => None,
-    }
+/// Adds the closures in a value, without what they capture, and the functions that are not pure.
+fn add_functions(functions: &mut IndexSet<Value>, value: &Value) {
+    value.visit(Traits::TRACKED, &mut |part| match part {
+        Value::Closure(closure) => _ = functions.insert(Value::closure(closure.group, 0, vec![])),
+        Value::Function(known) if known.library != Library::Core => {
+            _ = functions.insert(part.clone())
+        }
+        _ => {}
+    });
 }

@@ -128,6 +128,8 @@ pub enum Tag {
     Cycle,
     /// An object that a model made, such as a mult, by the name that the model gave it.
     Model(String),
+    /// An instance of a deftype. The content is a vector of its fields.
+    Instance(Class),
 }
 
 impl Library {

@@ -82,6 +82,8 @@ impl Value {
                 Tag::Reduced => Class::REDUCED,
                 Tag::Cycle => Class::SEQ,
                 Tag::Model(name) if name == "atom" => Class::ATOM,
+                Tag::Model(name) if name == "volatile" => Class::VOLATILE,
+                Tag::Instance(class) => *class,
                 Tag::Model(_) | Tag::Buffer(_) => Class::OBJECT,
             },
         };

@@ -6,10 +6,11 @@
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use jni::EnvUnowned;
-use jni::objects::{JByteArray, JClass};
+use jni::objects::{JByteArray, JClass, JObject};
 
 use super::check::Protocols;
 use super::handle::Handle;
+use super::jvmti::Jvmti;
 use super::{guard, guard_primitive, read_bytes, write_bytes};
 use crate::evaluate::{self, Class, Datum, Host};
 use crate::{Error, Result};
@@ -76,5 +77,27 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
             CoroutineResult::Yield(request) => write_bytes(env, &request),
             CoroutineResult::Return(result) => write_bytes(env, &result?),
         }
+    })
+}
+
+/// The name of a class's source file, and then a line of text for each method: its name, a space
+/// and the line where it starts. It is empty if the JVM does not tell.
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    class: JObject<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        let origin = Jvmti::get(env).and_then(|jvmti| {
+            let mut text = jvmti.source_file(&class)?.to_vec();
+            for &method in jvmti.methods(&class)?.iter() {
+                if let Some(((name, _), line)) = jvmti.name(method).zip(jvmti.first_line(method)) {
+                    text.extend([b"\n", &*name, format!(" {line}").as_bytes()].concat());
+                }
+            }
+            Some(text)
+        });
+        write_bytes(env, &origin.unwrap_or_default())
     })
 }

@@ -14,6 +14,7 @@ use once_cell::sync::OnceCell;
 const VERSION_1_2: jint = 0x3001_0200;
 const CAN_GET_BYTECODES: u32 = 3;
 const CAN_GET_SOURCE_FILE_NAME: u32 = 11;
+const CAN_GET_LINE_NUMBERS: u32 = 12;
 
 /// Calls the function that has this number in the JVMTI specification, and gives `None` if it
 /// fails. The arguments after the environment are listed with their C types.
@@ -46,6 +47,12 @@ pub struct Frame {
     pub method: MethodId,
     /// The offset into the method's bytecode, or -1 if it is native.
     pub offset: jlong,
+}
+
+#[repr(C)]
+struct Line {
+    offset: jlong,
+    number: jint,
 }
 
 /// An array that the JVM allocated, and that is given back when dropped.
@@ -86,7 +93,8 @@ impl Jvmti {
         }
         let jvmti = Self(raw.cast_const().cast());
         // The capabilities are C bit fields, which a big-endian target fills from the top.
-        let mut wanted: u32 = 1 << CAN_GET_BYTECODES | 1 << CAN_GET_SOURCE_FILE_NAME;
+        let mut wanted: u32 =
+            1 << CAN_GET_BYTECODES | 1 << CAN_GET_SOURCE_FILE_NAME | 1 << CAN_GET_LINE_NUMBERS;
         if cfg!(target_endian = "big") {
             wanted = wanted.reverse_bits();
         }
@@ -175,6 +183,20 @@ impl Jvmti {
                 &mut code => &mut *mut u8)?;
             self.array(code, count as usize)
         }
+    }
+
+    /// The line of a method's first instruction that has one.
+    pub fn first_line(&self, method: MethodId) -> Option<jint> {
+        let (mut count, mut lines) = (0, null_mut());
+        // SAFETY: this is GetLineNumberTable.
+        let lines = unsafe {
+            call!(self, 70, method => MethodId, &mut count => &mut jint, &mut lines => &mut *mut Line)?;
+            self.array(lines, count as usize)?
+        };
+        lines
+            .iter()
+            .min_by_key(|line| line.offset)
+            .map(|line| line.number)
     }
 
     /// A thread's whole stack at one moment, innermost frame first.

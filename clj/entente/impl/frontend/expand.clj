@@ -208,6 +208,8 @@
               (expand env
                       (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
 
+              ;; Expanding one of these defines a class, which may happen only once.
+              (clojure.core/gen-class clojure.core/gen-interface) form
               clojure.core/case (expand-case env form)
               clojure.core/for
               (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)

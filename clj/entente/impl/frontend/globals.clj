@@ -6,8 +6,9 @@
    [entente.impl.spec.role :as role]
    [entente.impl.support.lazy :as lazy])
   (:import
-   (clojure.lang IRecord Var)
-   (entente.impl.frontend Descriptions Wire$Opaque)))
+   (clojure.lang AFunction IRecord MultiFn Var)
+   (entente.impl.frontend Descriptions Wire$Opaque)
+   (java.lang.reflect Field)))
 
 (set! *warn-on-reflection* true)
 
@@ -30,7 +31,8 @@
   "True if `f` is the real function that a library has under this name."
   [home simple f]
   (case home
-    ("clojure.core" "clojure.string") (compiled-as? home simple f)
+    ("clojure.core" "clojure.string" "entente.util") (compiled-as? home simple f)
+    "clojure.test" (and (= "do-report" simple) (compiled-as? home simple f))
     ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
     (let [actual (.getName (class f))]
       (or (.startsWith actual "clojure.core.async$")
@@ -53,19 +55,80 @@
                :when (identical? f (.getRawRoot found))]
            [:function home (name simple)])))
 
-(defn describe-function
+(def ^:private trusted-name
+  "Matches the classes of Clojure's own libraries, of core.async and of Entente. What the evaluator
+  does not know of these is like Java: it is taken to return."
+  (re-pattern (str "(clojure\\.(core|core\\.(async|async\\.impl\\..*|protocols)|data|edn|instant"
+                   "|java\\..*|lang\\..*|main|math|pprint|repl|set|spec\\..*|stacktrace|string"
+                   "|template|test|uuid|walk|xml|zip)"
+                   "|entente\\.(impl\\..*|[a-z]+|spec\\.lts))(\\$.*)?")))
+
+(defn- trusted? [text]
+  (.matches (re-matcher trusted-name text)))
+
+(defn- field-value [object ^Field field]
+  (.get (doto field (.setAccessible true)) object))
+
+(def ^:private code-of (lazy/resolved 'entente.impl.frontend.loaded-code/code-of))
+
+(def ^:private anything [:unknown [:nil :false Object] nil false nil])
+
+(def ^:private unfollowed [:helper "unfollowed" Object])
+
+(def ^:private max-nesting
+  "Closures may hold each other in a cycle."
+  8)
+
+(declare describe-within)
+
+(defn- core-closure
+  "Describes what `comp` or one of three transducers has made, as the closure of its model."
+  [f describe-part]
+  (let [[_ maker] (re-matches #"clojure\.core\$(comp|filter|keep|map)\$fn__\d+" (.getName (class f)))
+        fields (when maker (into {} (map (juxt #(.getName ^Field %) identity))
+                                 (.getDeclaredFields (class f))))
+        names (case maker "comp" ["f" "g"] "filter" ["pred"] ["f"])
+        is-outermost? (not-any? #(contains? fields %) ["coll" "c1" "cs" "step"])]
+    (when (and maker is-outermost? (every? fields names))
+      (into [:made-by maker] (map #(describe-part (field-value f (fields %)))) names))))
+
+(defn- closure [f describe-part]
+  (when-let [{:keys [source fields]} (@code-of (class f) nil)]
+    (into [:code source] (map #(if % (describe-part (field-value f %)) anything)) fields)))
+
+(defn- describe-function
   "The description of `f`, if more than its class is known."
-  [f]
-  (if-let [source (expanded/source-of f)]
-    [:code source]
-    (if (role/role-fn? f)
-      [:helper "role" (Wire$Opaque. f)]
-      (or (core-function f) (async-function f)))))
+  [f follow? nesting]
+  (let [class-name (.getName (class f))
+        describe-part #(describe-within % follow? (inc (long nesting)))
+        dispatching (cond
+                      (instance? MultiFn f) "multimethod"
+                      (.-__methodImplCache ^AFunction f) "protocol-method")]
+    (cond
+      (expanded/source-of f) [:code (expanded/source-of f)]
+      (role/role-fn? f) [:helper "role" (Wire$Opaque. f)]
+      (< (long max-nesting) (long nesting)) unfollowed
+      dispatching (if follow? [:helper dispatching (Wire$Opaque. f)] unfollowed)
+
+      ;; with-meta has wrapped another function.
+      (= "clojure.lang.AFunction$1" class-name)
+      (describe-part (field-value f (.getDeclaredField (class f) "this$0")))
+
+      ;; Only a closure of clojure.core, such as a partial, may hold a function of the user's.
+      (and (trusted? class-name) (not (re-matches #"clojure\.core\$.+\$.+" class-name)))
+      (or (core-function f) (async-function f))
+
+      :else (or (core-closure f describe-part)
+                (when follow? (closure f describe-part))
+                unfollowed))))
+
+(defn- describe-within [x follow? nesting]
+  (Descriptions/of x #(describe-function % follow? nesting)))
 
 (defn describe
-  "The description of any value."
-  [x]
-  (Descriptions/of x describe-function))
+  "The description of any value. If `follow?`, functions are looked for in their source files."
+  ([x] (describe-within x false 0))
+  ([x follow?] (describe-within x follow? 0)))
 
 (defn- record-factory [^Var found ^String simple f]
   (let [[_ prefix record] (re-matches #"(->|map->)(.+)" simple)
@@ -75,27 +138,22 @@
                (.contains (.getName (class f)) (str "$" (munge simple) "__")))
       [:helper (if (= "->" prefix) "record" "map->record") c])))
 
-(def ^:private plain-source (lazy/resolved 'entente.impl.frontend.plain-source/source-of))
-
-(defn- plain-function [found home simple f]
-  (when (and (compiled-as? home simple f)
-             (not (re-find #"^clojure\.|^entente\.(impl\..*|[a-z]+|spec\.lts)$" home)))
-    (some->> (@plain-source found f) (vector :code))))
-
 (defn describe-var
-  "Gives nil for a var that is dynamic or does not exist. Else it gives an array of the var and its
-  root, whether the root is a function, and the root's description."
-  [home simple follow-plain?]
+  "Gives nil for a var that does not exist, or that is dynamic and not a function to follow. Else it
+  gives an array of the var and its root, whether that is a function, and the root's description."
+  [home simple follow?]
   (when-let [^Var found (when (find-ns (symbol home)) (find-var (symbol home simple)))]
-    (when-not (.isDynamic found)
-      (let [root (.getRawRoot found)]
+    (let [root (.getRawRoot found)
+          function? (or (fn? root) (instance? MultiFn root))]
+      (when (or (not (.isDynamic found)) (and follow? function? (not (thread-bound? found))))
         [(object-array [found root])
-         (fn? root)
+         function?
          (cond
-           (not (.hasRoot found)) [:unknown [:nil :false Object] nil false nil]
-           (not (fn? root)) (describe root)
+           (not (.hasRoot found)) anything
+           (not function?) (describe root follow?)
            (library-fn? home simple root) [:function home simple]
-           :else (or (record-factory found simple root)
-                     (describe-function root)
-                     (when follow-plain? (plain-function found home simple root))
-                     (Descriptions/byClass root)))]))))
+           ;; Such as print-method, or the methods of core.async's protocols.
+           (and (trusted? home) (or (not (fn? root)) (:protocol (meta found))))
+           (Descriptions/byClass root)
+
+           :else (or (record-factory found simple root) (describe root follow?)))]))))

@@ -1,13 +1,14 @@
 (ns entente.impl.frontend.requests
   "Answers the evaluator's requests about what only the JVM knows: vars, classes, pure functions,
-  roles, sorts and buffers. A request is a vector of a keyword and its arguments."
+  dispatch, roles, sorts and buffers. A request is a vector of a keyword and its arguments."
   (:require
    [entente.impl.frontend.globals :as globals]
    [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.session :as session]
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.role :as role]
-   [entente.impl.spec.sort :as sort])
+   [entente.impl.spec.sort :as sort]
+   [entente.impl.support.lazy :as lazy])
   (:import
    (clojure.lang Reflector)
    (entente.impl.frontend ClassFacts PureCall Source)))
@@ -51,12 +52,22 @@
                   :vector-of #(vector :vector-of (mapv describe-sort %))
                   :otherwise (constantly [:otherwise])})))
 
+;; Only g/check needs these.
+(def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
+(def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
+(def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
+(def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
+
 (defn answer
   "The answer to a request. The volatile `buffers` gets a map from [protocol from to] to each buffer
   shape that was given."
   [{:keys [automata opts follow-plain?]} buffers [kind a b c d]]
   (case kind
     :var (globals/describe-var a b follow-plain?)
+    :dispatch-function (@dispatch-function a)
+    :methods (@methods-for a b)
+    :own-method (when follow-plain? (@own-method a b))
+    :implementation (@implementation a b)
     :source (.describe ^Source a)
     :class (ClassFacts/describe a)
     :member (ClassFacts/memberTypes a b c d)

@@ -48,7 +48,15 @@
 (defn- sites-text [sites]
   (str/join ", " (distinct (map #(str "the " (name (:op %)) " at " (describe/place %)) sites))))
 
-(defn- finding-lines [{:keys [kind certainty sites trace] :as finding}]
+(def ^:private need-texts
+  {:throw "a call inside try throws"
+   :timeout "a timeout fires while other work could still go on"
+   :unknown-value "a value that is not known makes the program take this way"})
+
+(defn- places-text [sites]
+  (str/join ", " (distinct (map describe/place sites))))
+
+(defn- finding-lines [{:keys [kind certainty needs sites trace] :as finding}]
   (concat [(str "  " (if (= :always certainty) "Every run fails, as here: " "Possible: ")
                 (case kind
                   :violation "the protocol refuses a step."
@@ -58,15 +66,24 @@
                   :orphan "a message is left in a buffer."
                   :incomplete "the session ends before its protocol does."
                   :spin (str "a loop spins on a closed channel: " (sites-text sites) ".")
-                  :nil-put (str "nil is put by " (sites-text sites) ".")))]
+                  :nil-put (str "nil is put by " (sites-text sites) ".")
+                  :parking-outside-go (str "at " (places-text sites) " a parking operation runs "
+                                           "where no go block has rewritten it, and throws. Write "
+                                           "it in the go block itself, or use its blocking twin.")
+                  :blocking-in-go (str "at " (places-text sites) " a go block blocks, and holds a "
+                                       "thread that others need. Park there, or use a/thread.")
+                  :closed-timeout (str "at " (places-text sites) " a timeout is closed, though "
+                                       "core.async may have given it to other callers too.")))]
+          (when (seq needs)
+            [(str "    It happens only if " (str/join ", and " (map need-texts (sort needs))) ".")])
           (trace-lines trace)
           (expected-lines finding true)))
 
 (def ^:private escape-texts
   "For each way to escape, what happens to the channel and how to avoid that."
   {:unknown-code {:what "goes to code that is not followed"
-                  :remedy (str "define that function with g/defn, "
-                               "or pass it values in place of channels")}
+                  :remedy (str "pass that code values in place of channels, "
+                               "or define it with g/defn if it is a function of yours")}
    :outsider {:what "goes to a process of core.async's own"
               :remedy "start it with entente.async"}
    :interop {:what "goes to Java"
@@ -95,6 +112,12 @@
         :let [{:keys [what remedy]} (escape-texts why)]]
     (str "  " (if line (str "At " (describe/place escape) " a") "A") " channel or k " what
          ". To follow it, " remedy ".")))
+
+(def ^:private assumption-texts
+  {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. A session "
+                         "follows only a g/defn, and g/check only code that was loaded from a file.")
+   :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
+   :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
 
 (defn- reason-lines [{:keys [reason trace] :as action}]
   (case reason
@@ -145,7 +168,9 @@
                       ".")))))
 
 (defn- lines
-  [{:keys [findings error escapes exhausted? followed locked protocols throws] :as report} actions]
+  [{:keys [assumptions error escapes exhausted? findings followed locked protocols throws]
+    :as report}
+   actions]
   (let [explained (set (keep :trace actions))
         certain (set (map :trace (filter #(= :always (:certainty %)) findings)))]
     (concat [(headline report)]
@@ -153,6 +178,8 @@
                     (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
             (doubt-lines (remove #(certain (:trace %)) actions))
             (escape-lines escapes)
+            (for [{:keys [kind] :as place} assumptions]
+              (str "  At " (describe/place place) " a process " (assumption-texts kind)))
             (for [place locked]
               (str "  At " (describe/place place) " a process may wait while it holds a lock, and "
                    "a deadlock on that is not ruled out."))
@@ -172,7 +199,8 @@
 (defn rejection
   "The text of a rejected report. It shows only what stops the session from compiling."
   [report]
-  (str/join "\n" (lines (update report :findings (partial filter #(= :always (:certainty %))))
+  (str/join "\n" (lines (-> (dissoc report :assumptions)
+                            (update :findings (partial filter #(= :always (:certainty %)))))
                         (filter #(= :rejected (:status %)) (:actions report)))))
 
 (defn report? [x]

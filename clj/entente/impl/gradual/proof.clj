@@ -27,15 +27,16 @@
 
 (defn- holds-function? [description]
   (and (vector? description)
-       (or (#{:code :function :helper} (first description)) (some holds-function? description))))
+       (not= "unfollowed" (second description))
+       (or (#{:code :function :helper :made-by} (first description)) (some holds-function? description))))
 
 (defn- describe-locals
   "The descriptions of the `captured` locals, or nil if `captured` is nil. If `by-class?`, only the
   class of a local is kept, unless it holds a known function or the protocol is made from it."
-  [^Source source captured by-class?]
+  [^Source source captured by-class? follow?]
   (when captured
     (mapv (fn [value in-protocol?]
-            (let [known (globals/describe value)]
+            (let [known (globals/describe value follow?)]
               (if (and by-class? (not in-protocol?) (not (holds-function? known)))
                 (Descriptions/byClass value)
                 known)))
@@ -84,7 +85,7 @@
   (session/check-options! opts)
   (let [source (Source. chunks classes nil)]
     (or-else #(report/report (analyse {:source source
-                                       :captured (describe-locals source captured false)
+                                       :captured (describe-locals source captured false true)
                                        :automata automata
                                        :opts opts
                                        :session? (boolean (seq automata))
@@ -122,7 +123,7 @@
                             (= shape (requests/buffer-shape (automata index) other from to)))
                           buffers))
              (= buffer (:buffer other)))
-           (or (empty? given) (= captured (describe-locals source locals by-class?)))))))
+           (or (empty? given) (= captured (describe-locals source locals by-class? false)))))))
 
 (defn- elides? [{:keys [job] :as analysed}]
   (some #(report/elided? analysed %) (range (count (:automata job)))))
@@ -159,7 +160,7 @@
 
 (defn- prove [source automata opts captured by-class?]
   (let [job {:source source
-             :captured (describe-locals source captured by-class?)
+             :captured (describe-locals source captured by-class? false)
              :automata automata
              :opts opts
              :session? true}

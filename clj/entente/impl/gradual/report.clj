@@ -17,7 +17,7 @@
 
 (defn- places [sites]
   (vec (sort-by (juxt :file :line) (distinct (for [site sites :when (:origin site)]
-                                               (merge (place site) (select-keys site [:class])))))))
+                                               (merge (place site) (select-keys site [:class :kind])))))))
 
 (defn- event
   [{:keys [sites links channels payloads]} {:keys [link channel payload refused] :as step}]
@@ -32,15 +32,20 @@
       (and channel (not link))
       (assoc :channel (describe/channel (place (channels channel)))))))
 
-(defn- trace [analysed steps]
-  (mapv #(event analysed %) steps))
+(def ^:private warnings
+  "The checker sees one of these as a step at a site of its own."
+  #{:blocking-in-go :closed-timeout :parking-outside-go})
+
+(defn- trace [{:keys [sites] :as analysed} steps]
+  (into [] (comp (remove #(warnings (:op (some-> (:site %) sites)))) (map #(event analysed %))) steps))
 
 (defn- expected [moves]
   (mapv #(update % :type keyword) moves))
 
-(defn- finding [analysed {:keys [kind certainty sites] :as raw}]
-  {:kind (keyword kind)
+(defn- finding [analysed {:keys [kind certainty sites] :as raw} needs]
+  {:kind (if (= "warning" kind) (:op ((:sites analysed) (first sites))) (keyword kind))
    :certainty (keyword certainty)
+   :needs (set needs)
    :trace (trace analysed (:trace raw))
    :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]]
                            (assoc (place site) :op (:op site)))))
@@ -142,12 +147,17 @@
   [{:keys [checked escapes followed job] :as analysed}]
   (let [actions (one-per-site-and-channel (concat (explored-actions analysed)
                                                   (unexplored-actions analysed)))
-        findings (vec (distinct (map #(finding analysed %) (:findings checked))))
+        findings (vec (distinct (map #(finding analysed %1 %2)
+                                      (:findings checked)
+                                      (:needs analysed))))
         locked (places (:locked analysed))
         throws (places (:throws analysed))
+        assumptions (places (:assumptions analysed))
+        followed (filter symbol? followed)
         complete? (boolean (and (:complete checked)
                                 (empty? escapes)
                                 (empty? locked)
+                                (empty? assumptions)
                                 (not-any? (comp #{:escaped} :reason) actions)))]
     (with-meta (cond-> {:verdict (verdict checked actions findings complete?)
                         :actions actions
@@ -159,6 +169,7 @@
                         :protocols (mapv automaton/label (:automata job))}
                  (not (:complete checked)) (assoc :exhausted? true)
                  (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
+                 (seq assumptions) (assoc :assumptions assumptions)
                  (seq locked) (assoc :locked locked)
                  (seq throws) (assoc :throws throws)
                  (seq followed) (assoc :followed (vec (sort followed))))

@@ -87,6 +87,9 @@ public final class Native {
   /** Takes the job, or the answer to the last request. Gives a request, or [:done result]. */
   public static native byte[] evaluationResume(long evaluation, byte[] input);
 
+  /** The name of its source file, and then a line with each method's name and first line. */
+  public static native byte[] classOrigin(Class<?> type);
+
   // Graphs and lint
 
   public static native long builderNew(long protocol, byte[] bounds);

@@ -2,6 +2,7 @@ package entente.impl.frontend;
 
 import clojure.lang.Compiler;
 import clojure.lang.IRecord;
+import clojure.lang.IType;
 import clojure.lang.Keyword;
 import clojure.lang.RT;
 import clojure.lang.Reflector;
@@ -18,19 +19,20 @@ import java.util.Set;
 public final class ClassFacts {
   private ClassFacts() {}
 
-  /** A map of :name, :final?, :interface?, :supertypes, and the :fields of a record. */
+  /** A map of :name, :final?, :interface?, :supertypes, and the :fields of a record or type. */
   public static Object describe(Class<?> type) {
     Set<Class<?>> supertypes = new LinkedHashSet<>();
     addSupertypes(type, supertypes);
     // An array's class counts as final, but an Object[] may be a String[].
     boolean isOpen = type.isArray() || type.isInterface();
-    boolean isRecord = !isOpen && supertypes.contains(IRecord.class);
+    boolean hasBasis =
+        !isOpen && (supertypes.contains(IRecord.class) || supertypes.contains(IType.class));
     return RT.map(
         Keyword.intern("name"), type.getName(),
         Keyword.intern("final?"), !isOpen && Modifier.isFinal(type.getModifiers()),
         Keyword.intern("interface?"), isOpen,
         Keyword.intern("supertypes"), new ArrayList<>(supertypes),
-        Keyword.intern("fields"), isRecord ? fields(type) : null);
+        Keyword.intern("fields"), hasBasis ? fields(type) : null);
   }
 
   private static void addSupertypes(Class<?> type, Set<Class<?>> found) {
@@ -46,7 +48,12 @@ public final class ClassFacts {
   private static Object fields(Class<?> record) {
     List<Object> fields = new ArrayList<>();
     for (Object name : (List<?>) Reflector.invokeStaticMethod(record, "getBasis", new Object[0])) {
-      Class<?> type = Reflector.getField(record, Compiler.munge(name.toString()), false).getType();
+      Field field = Reflector.getField(record, Compiler.munge(name.toString()), false);
+      // Only a mutable field is not public.
+      if (field == null) {
+        return null;
+      }
+      Class<?> type = field.getType();
       fields.add(Arrays.asList(name.toString(), type.isPrimitive() ? type.getName() : null));
     }
     return fields;

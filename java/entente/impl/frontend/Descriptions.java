@@ -14,6 +14,7 @@ import clojure.lang.Keyword;
 import clojure.lang.LazilyPersistentVector;
 import clojure.lang.LongRange;
 import clojure.lang.MapEntry;
+import clojure.lang.MultiFn;
 import clojure.lang.Named;
 import clojure.lang.PersistentArrayMap;
 import clojure.lang.PersistentHashMap;
@@ -45,7 +46,8 @@ import java.util.UUID;
  * [:array-map key value ...]               or :hash-map
  * [:record class hashed? key value ...]
  * [:unknown classes [item] filled? [key value ...]]     with :nil and :false among the classes
- * [:function namespace name]  [:helper name subject]  [:code source]     functions
+ * [:function namespace name]               or [:helper name subject], for a function with a rule
+ * [:code source captured...]               or [:made-by model captured...], for a closure
  * [:token number]                          a part of a call's argument that is not data
  * </pre>
  */
@@ -247,7 +249,8 @@ public class Descriptions {
       Object known = RT.vector(entries.toArray());
       return tagged("unknown", RT.vector(value.getClass()), null, false, known);
     }
-    boolean mayBeKnown = describeFunction != null && value instanceof AFunction;
+    boolean isFunction = value instanceof AFunction || value instanceof MultiFn;
+    boolean mayBeKnown = describeFunction != null && isFunction;
     Object function = mayBeKnown ? describeFunction.invoke(value) : null;
     return function != null ? function : byClass(value);
   }

@@ -26,10 +26,10 @@ public final class Source {
   private final List<?> header;
   private final byte[] code;
   private final List<?> classes;
-  private final Symbol plainName;
+  private final Object plainName;
 
-  /** Reads what a compiled form carries. plainName is that of a plain defn, or else nil. */
-  public Source(List<String> chunks, List<?> classes, Symbol plainName) {
+  /** Reads what a compiled form carries. plainName is nil, unless it was read from a file. */
+  public Source(List<String> chunks, List<?> classes, Object plainName) {
     Wire wire = new Wire(List.of());
     this.header = (List<?>) wire.read(Base64.getDecoder().decode(String.join("", chunks)));
     this.code = wire.unread();

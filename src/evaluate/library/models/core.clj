@@ -110,29 +110,6 @@
            ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
 (into [to xf from] (transduce xf conj to from))
 
-;; An atom is a cell that holds [value], for as long as it holds only data and is changed by
-;; inert functions.
-(m/holding [c x] (m/put c x) c)
-(m/atom [x] (m/handle :atom (m/holding (m/cell) [x])))
-(m/exchange [a f]
-            (let [held (m/take (m/content a))
-                  before (if (m/unknown? held) (m/anything) (if held (nth held 0) (m/anything)))
-                  after (f before)]
-              (when-not (m/plain? after) (m/escape :lost-in-data a after))
-              (m/put (m/content a) [after])
-              [before after]))
-(m/deref [a] (first (m/exchange a identity)))
-(m/reset! [a x] (second (m/exchange a (constantly x))))
-(m/swap! [a f & args]
-         (if (m/inert? f)
-           (second (m/exchange a (fn [x] (apply f x args))))
-           (m/escape :lost-in-data a f args)))
-(m/compare-and-set! [a old new]
-                    (if (or (boolean? old) (keyword? old))
-                      (let [before (first (m/exchange a (fn [x] (if (= x old) new x))))]
-                        (= before old))
-                      (boolean (m/escape :lost-in-data a new))))
-
 (partial [f & fixed] (if fixed (fn [& args] (apply f (concat fixed args))) f))
 (comp ([] identity)
       ([f] f)

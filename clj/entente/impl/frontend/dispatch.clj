@@ -1,0 +1,47 @@
+(ns entente.impl.frontend.dispatch
+  "Tells the evaluator where a call of a multimethod or of a protocol's method leads."
+  (:require
+   [entente.impl.frontend.globals :as globals]
+   [entente.impl.frontend.loaded-code :as loaded-code])
+  (:import
+   (clojure.lang AFunction MultiFn)
+   (entente.impl.frontend PureCall)))
+
+(set! *warn-on-reflection* true)
+
+(defn dispatch-function [^MultiFn multimethod]
+  (globals/describe (.-dispatchFn multimethod) true))
+
+(defn methods-for
+  "The method for a described dispatch value, which `known` holds. If it is empty, all the methods."
+  [^MultiFn multimethod known]
+  (mapv #(globals/describe % true)
+        (if (seq known)
+          (try
+            (some-> (.getMethod multimethod (PureCall/real (first known))) vector)
+            (catch IllegalArgumentException _ambiguous nil))
+          (map val (sort-by (comp str key) (methods multimethod))))))
+
+(defn own-method [c method]
+  (when-let [{:keys [source]} (loaded-code/code-of c (munge method))]
+    [:code source]))
+
+(defn- extension
+  "What `extend` has given the class, found in the order that Clojure looks."
+  [{:keys [impls]} c]
+  (some #(get impls %) (if c (concat (butlast (#'clojure.core/super-chain c)) [Object]) [nil])))
+
+(defn implementation
+  "The name of a protocol's method, and the description of its implementation for the class, if that
+  is known. The class may be :nil or :false."
+  [^AFunction method c]
+  (let [cache (.-__methodImplCache method)
+        protocol (.-protocol cache)
+        simple (name (.-methodk cache))]
+    [simple
+     (when (and c (not (:extend-via-metadata protocol)))
+       (let [real-class (get {:nil nil :false Boolean} c c)]
+         (if (isa? real-class (:on-interface protocol))
+           (own-method real-class simple)
+           (some-> (get (extension protocol real-class) (keyword simple))
+                   (globals/describe true)))))]))

@@ -1,0 +1,91 @@
+;; Models of the waits that are not channel operations. Each object is a handle round channels.
+;;
+;; A model named m/Class.member stands for that member, and m/Class.new for the constructor. Using
+;; any other member makes the object's channels escape.
+
+;; These hold [value] in a promise-chan. A future that has thrown leaves it closed and empty.
+(m/promise [] (m/handle :promise (a/promise-chan)))
+(m/deliver [p x] (m/put-result (m/content p) [x]) (m/anything))
+(m/realized? [p] (not (m/handle? :nothing (m/try-take (m/content p)))))
+(m/outcome [result]
+           (cond (m/unknown? result) (m/anything)
+                 result (nth result 0)
+                 :else (throw (new java.util.concurrent.ExecutionException))))
+(m/promise.deref ([p] (m/outcome (m/wait (m/content p))))
+                 ([p _ late]
+                  (let [chosen (m/wait-a-while (m/content p))]
+                    (if chosen (m/outcome (first chosen)) late))))
+(m/wait-a-while [c]
+                (let [timer (a/timeout 1)
+                      chosen (a/alts!! [c timer])]
+                  (when-not (= timer (second chosen)) [(first chosen)])))
+(m/future-call [f] (let [p (m/promise)] (m/spawn (fn [] [(f)]) (m/content p)) p))
+(m/promise.get [p] (m/promise.deref p))
+(m/promise.join [p] (m/promise.deref p))
+(m/promise.complete [p x] (boolean (m/deliver p x)))
+(m/promise.isDone [p] (m/realized? p))
+(m/CompletableFuture.new [] (m/promise))
+
+(m/Thread.new ([f] (m/handle :Thread [(m/task f) (a/promise-chan)]))
+              ([f name] (if (string? name) (m/Thread.new f) (m/escape :interop f name))))
+(m/task [f] (if (fn? f) f (fn [] (m/escape :interop f))))
+(m/Thread.start [t] (m/spawn (fn [] ((first (m/content t))) nil) (second (m/content t))) nil)
+(m/Thread.join [t] (m/wait (second (m/content t))) nil)
+(m/Thread.setDaemon [_ _] nil)
+(m/Thread.setName [_ _] nil)
+
+;; A pool is [tasks stopped]. Each thread passes its tasks to a process, so that a throw ends only
+;; that. `stopped` closes once all threads have.
+(m/Executors.newFixedThreadPool
+  [n]
+  (let [tasks (m/chan 1024)
+        stopped (m/CountDownLatch.new n)
+        work (fn []
+               (m/each-taken tasks
+                             (fn [task]
+                               (m/spawn (fn [] [((first task))]) (second task))
+                               (m/take (second task))))
+               (m/CountDownLatch.countDown stopped))]
+    (m/for-each (fn [_] (m/spawn work nil)) (range n))
+    (m/handle :pool [tasks stopped])))
+(m/Executors.newSingleThreadExecutor [] (m/Executors.newFixedThreadPool 1))
+(m/pool.submit [pool f]
+               (let [p (m/promise)]
+                 (if (m/put-result (first (m/content pool)) [(m/task f) (m/content p)])
+                   p
+                   (throw (new java.util.concurrent.RejectedExecutionException)))))
+(m/pool.execute [pool f] (m/pool.submit pool f) nil)
+(m/pool.shutdown [pool] (m/close-result (first (m/content pool))))
+(m/pool.awaitTermination [pool n unit] (m/CountDownLatch.await (second (m/content pool)) n unit))
+
+;; A latch is [count zero], of which the second closes when the first gets to 0.
+(m/CountDownLatch.new [n]
+                      (let [zero (m/chan nil)]
+                        (when-not (pos? n) (m/close-result zero))
+                        (m/handle :CountDownLatch [(m/atom n) zero])))
+(m/CountDownLatch.countDown [latch]
+                            (let [down (fn [n] (if (pos? n) (dec n) n))]
+                              (when-not (pos? (second (m/exchange (first (m/content latch)) down)))
+                                (m/close-result (second (m/content latch))))))
+(m/CountDownLatch.await ([latch] (m/wait (second (m/content latch))) nil)
+                        ([latch _ _] (some? (m/wait-a-while (second (m/content latch))))))
+
+;; These are a channel with one message for each permit.
+(m/permits [n]
+           (let [c (m/chan 1024)]
+             (m/for-each (fn [_] (m/put-result c true)) (range n))
+             c))
+(m/Semaphore.new ([n] (if (m/unknown? n) (m/escape :interop) (m/handle :Semaphore (m/permits n))))
+                 ([n _] (m/Semaphore.new n)))
+(m/Semaphore.acquire [s] (m/wait-briefly (m/content s)) nil)
+(m/Semaphore.release [s] (m/put-result (m/content s) true) nil)
+(m/ReentrantLock.new ([] (m/handle :ReentrantLock (m/permits 1)))
+                     ([_] (m/ReentrantLock.new)))
+(m/ReentrantLock.lock [lock]
+                      (when-not (m/holds? lock) (m/wait-briefly (m/content lock)))
+                      (m/hold lock))
+(m/ReentrantLock.unlock [lock]
+                        (when-not (m/holds? lock) (throw (new java.lang.IllegalMonitorStateException)))
+                        (m/let-go lock)
+                        (when-not (m/holds? lock) (m/put-result (m/content lock) true))
+                        nil)

@@ -1,0 +1,115 @@
+//! Calls of multimethods, and of the methods of protocols, records, types and `reify`.
+//!
+//! The host does the dispatch, on the real multimethod or protocol, and describes the function that
+//! it leads to.
+
+use super::Machine;
+use super::calls::Arguments;
+use super::state::State;
+use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::value::{Function, Library, Shape, Tag, Value};
+
+fn subject(function: &Function) -> Datum {
+    Datum::Object(
+        function
+            .subject
+            .expect("the host names what it dispatches on"),
+    )
+}
+
+impl Machine<'_> {
+    pub(super) fn call_multimethod(
+        &mut self,
+        state: State,
+        multimethod: &Function,
+        arguments: &[Value],
+    ) {
+        let value_of = self
+            .world
+            .value(&self.world.ask("dispatch-function", [subject(multimethod)]));
+        let own = Value::function_of(Library::Model, &multimethod.name, multimethod.subject);
+        self.call_helper(state, "dispatch", &[&[own, value_of], arguments].concat());
+    }
+
+    /// Gives the method for a dispatch value, or each method if that is not known.
+    pub(super) fn choose_method(&mut self, state: State, multimethod: &Function, value: &Value) {
+        let known = Datum::list(value.is_constant().then(|| self.world.describe(value)));
+        let methods = self.world.values(
+            self.world
+                .ask("methods", [subject(multimethod), known])
+                .items(),
+        );
+        if methods.is_empty() {
+            return self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
+        }
+        if !value.is_constant() {
+            self.may_throw(&state, Class::ILLEGAL_ARGUMENT);
+        }
+        self.fork(state, methods, Self::give);
+    }
+
+    /// The class of a value at run time, if that is known exactly.
+    fn exact_class(&self, value: &Value) -> Option<Class> {
+        match (
+            value.types().as_slice(),
+            value.shape().and_then(Shape::exact_class),
+        ) {
+            (_, Some(class)) => Some(class),
+            (&[class], _) => {
+                (class.is_falsy() || self.world.classes.info(class).is_final).then_some(class)
+            }
+            _ => None,
+        }
+    }
+
+    fn reified_method(target: &Value, name: &str) -> Option<Value> {
+        let name = Value::keyword(&name.replace('-', "_"));
+        let mut methods = target.inside("reify")?.parts().chunks(2);
+        methods
+            .find(|method| method[0] == name)
+            .map(|method| method[1].clone())
+    }
+
+    /// The function for `(.name target argument...)`, if the target's own Clojure code has it.
+    pub(super) fn own_method(&self, name: &str, arguments: &[Value]) -> Option<Value> {
+        let target = arguments.first()?;
+        if let Some(method) = Self::reified_method(target, name) {
+            return Some(method);
+        }
+        let is_own = target.shape().and_then(Shape::record_class).is_some()
+            || matches!(target, Value::Boxed(boxed) if matches!(boxed.tag, Tag::Instance(_)));
+        let class = self
+            .exact_class(target)
+            .filter(|_| is_own && self.world.field(target, name).is_none())?;
+        let method = self
+            .world
+            .ask("own-method", [Datum::Object(class.0), name.into()]);
+        method.some().map(|method| self.world.value(method))
+    }
+
+    pub(super) fn call_protocol_method(
+        &mut self,
+        state: State,
+        method: &Function,
+        arguments: &[Value],
+    ) {
+        let target = arguments.first().unwrap_or(&Value::Nil);
+        let class = self.exact_class(target).map(|class| Datum::Object(class.0));
+        let answer = self
+            .world
+            .ask("implementation", [subject(method), class.into()]);
+        let function = match (
+            Self::reified_method(target, answer.at(0).text()),
+            answer.at(1).some(),
+        ) {
+            (Some(own), _) => own,
+            (None, Some(implementation)) => self.world.value(implementation),
+            // An object that came from outside is like a function that did.
+            (None, None) if target.is_unknown() && self.exact_class(target).is_none() => {
+                Value::something()
+            }
+            (None, None) => Value::function(Library::Model, "unfollowed"),
+        };
+        self.invoke(state, &function, arguments, Arguments::Computed);
+    }
+}

@@ -1,0 +1,78 @@
+//! Waits that are not channel operations: promises, futures, threads, latches and locks.
+//!
+//! They are followed only where there is no protocol. A session does not count a future as its own
+//! process, and may use a wait that never ends to keep itself open. There they are assumptions.
+
+use super::Machine;
+use super::calls::Arguments;
+use super::notes::{Assumption, Why};
+use super::state::State;
+use crate::evaluate::code::{Member, MemberKind};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::{Library, Tag, Value};
+
+impl Machine<'_> {
+    /// `deref` of anything but an atom, and the functions that make and complete promises.
+    pub(super) fn call_waiting(&mut self, state: State, name: &str, arguments: &[Value]) {
+        let is_promise = arguments
+            .first()
+            .is_some_and(|it| it.inside("promise").is_some());
+        match (name, arguments) {
+            ("deref", _) if is_promise => self.call_helper(state, "promise.deref", arguments),
+            ("deliver" | "realized?", _) if is_promise => self.call_helper(state, name, arguments),
+            ("promise" | "future-call", _) if !self.premises.is_session => {
+                self.call_helper(state, name, arguments)
+            }
+            _ => {
+                let never_waits = |place| {
+                    self.world
+                        .classes
+                        .is_surely(place, &[Class::REF, Class::DELAY])
+                };
+                if matches!((name, arguments), ("deref", [place]) if !never_waits(place)) {
+                    self.assume(&state, Assumption::OutsideWait);
+                }
+                self.call_unknown(state, &Value::something(), arguments);
+            }
+        }
+    }
+
+    /// The model of a constructor, of a static method, or of a method of an object that a model made.
+    fn member_model(&self, member: &Member, arguments: &[Value]) -> Option<Value> {
+        let owner = match (member.kind, arguments.first()) {
+            (MemberKind::Instance, Some(Value::Boxed(boxed))) => match &boxed.tag {
+                Tag::Model(name) => name.clone(),
+                _ => return None,
+            },
+            (MemberKind::Constructor(class) | MemberKind::Static(class), _)
+                if !self.premises.is_session =>
+            {
+                let info = self.world.classes.info(class);
+                info.name
+                    .strip_prefix("java.")?
+                    .rsplit('.')
+                    .next()?
+                    .to_owned()
+            }
+            _ => return None,
+        };
+        self.world
+            .model(Library::Model, &format!("{owner}.{}", member.name))
+    }
+
+    pub(super) fn call_member(&mut self, state: State, member: &Member, arguments: &[Value]) {
+        let own = || {
+            self.own_method(&member.name, arguments)
+                .filter(|_| member.kind == MemberKind::Instance)
+        };
+        if let Some(function) = self.member_model(member, arguments).or_else(own) {
+            return self.invoke(state, &function, arguments, Arguments::Computed);
+        }
+        let gets_future = matches!(arguments, [target] if member.name == "get"
+            && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
+        if state.instruction().is_java_wait() || gets_future {
+            self.assume(&state, Assumption::OutsideWait);
+        }
+        self.apply_outcome(state, self.world.interop(member, arguments), Why::Interop);
+    }
+}
