@@ -109,17 +109,13 @@ type Pass = (Option<MonitorStateId>, PayloadId);
 impl Firing<'_> {
     pub fn fire(&mut self) -> Interruptible<()> {
         let commit = self.commit;
+        if matches!(commit.kind, CommitKind::Default | CommitKind::Enqueue) {
+            self.warn_if_asked();
+        }
         match commit.kind {
             CommitKind::Resume(to) | CommitKind::CloseAgain(to) => self.go_to(to),
             CommitKind::NilPut(to) => self.nil_put(to),
-            CommitKind::Wait => self.follow(DONE),
-            CommitKind::Default => {
-                let site = commit.site(self.model, self.global);
-                if site.is_some_and(|site| self.model.tables().sites[site as usize].warns) {
-                    self.record(Fault::finding(FindingKind::Warning, site));
-                }
-                self.follow(DONE)
-            }
+            CommitKind::Wait | CommitKind::Default => self.follow(DONE),
             CommitKind::ClosedPut | CommitKind::ClosedTake => self.follow(CLOSED),
             CommitKind::OutsidePut { closed: true } | CommitKind::OutsideTake { closed: true } => {
                 self.doubt_outsiders();
@@ -207,6 +203,18 @@ impl Firing<'_> {
         if let Some(link) = self.commit.link {
             let site = self.commit.site(self.model, self.global);
             self.record(Fault::Doubt(site, link, Doubt::Escaped));
+        }
+    }
+
+    fn warn_if_asked(&mut self) {
+        let (model, global, commit) = (&*self.model, self.global, self.commit);
+        let site = commit.site(model, global);
+        if site.is_some_and(|site| model.tables().sites[site as usize].warns)
+            && commit
+                .channel
+                .is_none_or(|channel| !model.is_held_by_others(global, channel, commit.actor))
+        {
+            self.record(Fault::finding(FindingKind::Warning, site));
         }
     }
 

@@ -111,7 +111,7 @@ impl<'w> Automata<'w> {
         }
     }
 
-    pub(super) fn resumed_id(&mut self, stop: &Stop, value: Value) -> Option<LocalId> {
+    fn resumed_id(&mut self, stop: &Stop, value: Value) -> Option<LocalId> {
         let stops = self.machine.resume(stop.state.as_ref()?, value);
         self.choice_id(stops)
     }

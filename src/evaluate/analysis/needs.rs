@@ -54,7 +54,7 @@ impl Variant {
 }
 
 /// Removes the findings that an outsider would have to bring about, or that follow from a guess
-/// after a loop's channels were given up. The report is not complete in either case.
+/// after a loop's channels were given up. The report must not be complete.
 pub fn drop_guesses(attempt: &mut Attempt, gave_up_channels: bool) {
     use FindingKind::{Deadlock, Leak, NilPut, Spin};
     let is_guess = |it: &Finding| {

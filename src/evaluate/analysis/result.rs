@@ -317,7 +317,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         .any(|root| !root.is_function);
     let escapes = attempt.escapes();
     // A session's plan rests on its findings, and it shows them to no one.
-    if job.wants_program {
+    if job.wants_program && !escapes.is_empty() {
         let gave_up_channels = escapes.iter().any(|(escape, _)| escape.why == Why::Widened);
         needs::drop_guesses(&mut attempt, gave_up_channels);
     }

@@ -143,14 +143,19 @@ impl Automata<'_> {
                 (Offer::Take, Input::Signal(_)) => Value::Nil,
                 (Offer::Wait(value) | Offer::Default(value), _) => value.clone(),
             };
-            self.resumed_id(
-                stop,
-                if *paired {
-                    Value::vector(vec![value, port.clone()])
-                } else {
-                    value
-                },
-            )?
+            let given = if *paired {
+                Value::vector(vec![value.clone(), port.clone()])
+            } else {
+                value.clone()
+            };
+            let stops = match offer {
+                Offer::Take => {
+                    self.machine
+                        .resume_taking(stop.state.as_ref()?, port, &value, given)
+                }
+                _ => self.machine.resume(stop.state.as_ref()?, given),
+            };
+            self.choice_id(stops)?
         } else {
             self.local_id(Local::Stop(Stop {
                 effect: Effect::Abort,

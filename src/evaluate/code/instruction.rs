@@ -120,6 +120,7 @@ pub enum Operation {
     // Reaching one of these is a finding of the same name.
     BlockingInGo,
     ClosedTimeout,
+    LostMessage,
     ParkingOutsideGo,
 }
 

@@ -196,6 +196,14 @@ impl Emitter<'_> {
             self.unit.assigned.push(var.name.clone());
         }
         let operands = self.values(env, form.parts_from(if target.is_list() { 1 } else { 2 }));
+        if form.head() == Some("var") {
+            let handle = vec![
+                helper("handle"),
+                Operand::Constant(Value::keyword("var")),
+                NIL,
+            ];
+            return self.compute(env, Op::Call, handle);
+        }
         self.unknown_call(env, form, operands)
     }
 

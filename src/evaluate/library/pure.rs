@@ -322,10 +322,6 @@ impl World<'_> {
             ("<" | ">" | "<=" | ">=" | "==", [_, ..])
             | ("zero?" | "pos?" | "neg?", [_])
             | ("rand", [] | [_]) => are_numbers(),
-            ("ex-info", [message, data]) => {
-                self.classes.is_surely(message, &[Class::STRING])
-                    && self.classes.is_surely(data, &[Class::MAP])
-            }
             ("atom" | "volatile!" | "class" | "ex-message", [_]) | ("random-uuid", []) => true,
             _ => false,
         }

@@ -60,6 +60,35 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             sequence.shaped(Shape::is_sequential)?;
             lookup(classes, sequence, index, default.first())
         }
+        ("ex-info", [message, data, cause @ ..])
+            if classes.is_surely(message, &[Class::STRING])
+                && classes.is_surely(data, &[Class::MAP])
+                && cause.len() <= 1
+                && cause
+                    .iter()
+                    .all(|it| classes.is_surely(it, &[Class::THROWABLE])) =>
+        {
+            let content = Value::vector(arguments.to_vec());
+            Some(Outcome::sure(vec![Value::boxed(
+                Tag::Instance(Class::EXCEPTION_INFO),
+                content,
+            )]))
+        }
+        ("ex-message" | "ex-data" | "ex-cause", [Value::Boxed(thrown)])
+            if thrown.tag == Tag::Instance(Class::EXCEPTION_INFO) =>
+        {
+            let index = ["ex-message", "ex-data", "ex-cause"]
+                .iter()
+                .position(|it| *it == name)?;
+            Some(Outcome::sure(vec![
+                thrown
+                    .content
+                    .parts()
+                    .get(index)
+                    .cloned()
+                    .unwrap_or_default(),
+            ]))
+        }
         ("rand-nth", [sequence]) => {
             let items = sequence
                 .as_sequence()
@@ -115,7 +144,7 @@ fn refusal(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Class> 
     (is_refused
         && arguments
             .get(1)
-            .is_none_or(|index| index.as_int().is_some()))
+            .is_none_or(|index| index.as_int().is_some_and(|it| i32::try_from(it).is_ok())))
     .then_some(thrown)
 }
 

@@ -100,7 +100,7 @@ impl Machine<'_> {
             {
                 self.throw_surely(state, Class::CLASS_CAST);
             }
-            _ => self.call_unknown(state, function, arguments),
+            _ => self.call_object(state, function, arguments),
         }
     }
 

@@ -5,7 +5,9 @@
 
 use super::Machine;
 use super::calls::Arguments;
+use super::notes::Assumption;
 use super::state::State;
+use crate::evaluate::code::Operand;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Value};
 
@@ -85,6 +87,29 @@ impl Machine<'_> {
             .world
             .ask("own-method", [Datum::Object(class.0), name.into()]);
         method.some().map(|method| self.world.value(method))
+    }
+
+    /// Calls something that is not known to be a function, but may implement `IFn`.
+    pub(super) fn call_object(&mut self, state: State, object: &Value, arguments: &[Value]) {
+        let with_object = [std::slice::from_ref(object), arguments].concat();
+        if let Some(method) = self.own_method("invoke", &with_object) {
+            return self.invoke(state, &method, &with_object, Arguments::Computed);
+        }
+        let classes = &self.world.classes;
+        let is_clojure = |class: Class| {
+            classes.is_surely(object, &[Class::TYPE, Class::RECORD, Class::REF])
+                || classes.info(class).name.contains("$reify__")
+        };
+        // A var that the body may set has lost its value, but is known to have held a function.
+        let is_changed_var = matches!(state.instruction().operands.first(), Some(Operand::Var(var))
+            if self.premises.assigned.contains(var) && self.world.var(var).is_some_and(|root| root.is_function));
+        if is_changed_var
+            || object.inside("var").is_some()
+            || self.exact_class(object).is_some_and(is_clojure)
+        {
+            self.assume(&state, Assumption::UnfollowedCode);
+        }
+        self.call_unknown(state, object, arguments);
     }
 
     pub(super) fn call_protocol_method(

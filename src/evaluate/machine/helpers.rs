@@ -6,6 +6,7 @@ use super::channels::{ChannelInfo, buffer_shape};
 use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::{Caller, Frame, State};
+use crate::evaluate::code::Operation;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::{
@@ -38,21 +39,30 @@ impl Machine<'_> {
             parked: name == "parked-put",
             hidden: name == "put-result",
             blocking: name == "wait",
-            stands_for_wait: name.starts_with("wait"),
+            stands_for: match name {
+                "wait" | "wait-briefly" => Some(Operation::Wait),
+                "put-taken" => Some(Operation::LostMessage),
+                _ => None,
+            },
         };
         let subject = || Class(function.subject.expect("a factory has a class"));
         match (name, arguments) {
             ("take" | "try-take" | "wait" | "wait-briefly", [port]) => {
                 self.take(state, port, manner())
             }
-            ("put" | "try-put" | "parked-put" | "put-result", [port, value]) => {
+            ("put" | "try-put" | "parked-put" | "put-result" | "put-taken", [port, value]) => {
                 self.put(state, function, port, value, manner());
             }
             ("close-result", [port]) => self.close(state, port, true),
             ("chan", _) => self.chan(state, arguments, false),
-            ("cell", []) => {
+            ("cell" | "result-chan", []) => {
+                let kind = if name == "cell" {
+                    ChannelKind::Cell
+                } else {
+                    ChannelKind::Result
+                };
                 let one_slot = buffer_shape(&Value::long(1)).unwrap_or_default();
-                self.new_channel(state, ChannelInfo::new(ChannelKind::Cell, one_slot));
+                self.new_channel(state, ChannelInfo::new(kind, one_slot));
             }
             ("name-port", [Value::Unknown(_)]) => {
                 self.new_channel(

@@ -35,7 +35,7 @@ pub use state::{Branch, Effect, Offer, Site, State, Stop};
 use super::code::{At, Handlers, Name};
 use super::host::Class;
 use super::library::World;
-use super::value::{Aliases, Value};
+use super::value::{Aliases, ChannelKind, Value};
 use crate::check::format::program::Link;
 use state::Frame;
 
@@ -222,6 +222,35 @@ impl<'w> Machine<'w> {
     /// Goes on after an effect that gave `value`.
     pub fn resume(&mut self, state: &State, value: Value) -> Option<IndexSet<Stop>> {
         self.settle(|machine| machine.give(state.clone(), value))
+    }
+
+    /// `resume` after a take from `port`. The value is the message, or for `alts!` a pair with it.
+    pub fn resume_taking(
+        &mut self,
+        state: &State,
+        port: &Value,
+        message: &Value,
+        value: Value,
+    ) -> Option<IndexSet<Stop>> {
+        // A signal, or the value of another process, is no message that anyone would miss.
+        let is_message = matches!(port, Value::Channel(it) if matches!(it.kind, ChannelKind::Plain | ChannelKind::Linkable))
+            && !matches!(message, Value::Bool(_))
+            && !state.result.is_nil()
+            && !state.top.arity.is_model;
+        let taken = if is_message {
+            message.clone()
+        } else {
+            Value::Nil
+        };
+        self.settle(|machine| {
+            machine.give(
+                State {
+                    taken,
+                    ..state.clone()
+                },
+                value,
+            )
+        })
     }
 
     /// Runs the instruction again, after a warning.

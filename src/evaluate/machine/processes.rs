@@ -3,7 +3,7 @@
 use super::notes::Why;
 use super::state::{Caller, Effect, Frame, State};
 use super::{Machine, Purpose};
-use crate::evaluate::value::Value;
+use crate::evaluate::value::{ChannelKind, Value};
 
 impl Machine<'_> {
     /// `go` and `thread`. A result channel that nothing reads is left out.
@@ -65,9 +65,17 @@ impl Machine<'_> {
             }
             self.stop(state, Effect::End);
         } else {
-            let arguments = [state.result.clone(), value];
-            let delivering =
-                self.first_state(&self.helper("deliver-result"), &arguments, state.site());
+            let is_promise = state
+                .result
+                .as_own_channel()
+                .is_some_and(|it| it.kind != ChannelKind::Result);
+            let is_taken = !value.is_nil() && value == state.taken && !is_promise;
+            let model = self.helper(if is_taken {
+                "deliver-taken"
+            } else {
+                "deliver-result"
+            });
+            let delivering = self.first_state(&model, &[state.result.clone(), value], state.site());
             self.proceed(State {
                 escaping: state.escaping,
                 ..delivering

@@ -19,8 +19,8 @@ pub struct Manner {
     pub parked: bool,
     /// It is no operation of the user's.
     pub hidden: bool,
-    /// It stands for a wait that is no channel operation.
-    pub stands_for_wait: bool,
+    /// What a report calls it, if not a put or a take.
+    pub stands_for: Option<Operation>,
 }
 
 fn kind(port: &Value) -> Option<ChannelKind> {
@@ -208,11 +208,7 @@ impl Machine<'_> {
             port: port.clone(),
             offer: Offer::Take,
         };
-        let operation = if manner.stands_for_wait {
-            Operation::Wait
-        } else {
-            Operation::Take
-        };
+        let operation = manner.stands_for.unwrap_or(Operation::Take);
         self.select(state, operation, vec![branch], manner);
     }
 
@@ -242,7 +238,7 @@ impl Machine<'_> {
         };
         self.select(
             state,
-            Operation::Put,
+            manner.stands_for.unwrap_or(Operation::Put),
             vec![Branch {
                 port: port.clone(),
                 offer,

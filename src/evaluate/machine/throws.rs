@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::notes::Flags;
+use super::notes::{Flags, Why};
 use super::state::{Callers, Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Op};
@@ -114,12 +114,20 @@ impl Machine<'_> {
     }
 
     /// An exception that was only assumed makes no finding, so its path just ends.
-    fn uncaught(&mut self, state: State, thrown: &Value) {
+    fn uncaught(&mut self, mut state: State, thrown: &Value) {
         let assumed = thrown.as_unknown().and_then(|unknown| unknown.assumed);
         match (self.run.purpose, assumed) {
             (Purpose::Summary, _) => _ = self.run.summary.thrown.insert(thrown.clone()),
             (_, Some(Assumed::Thrown)) => {}
-            (Purpose::Process, None) if !self.premises.is_session => self.finish(state, Value::Nil),
+            (Purpose::Process, None) if !self.premises.is_session => {
+                let why = if state.is_main {
+                    Why::Returned
+                } else {
+                    Why::Interop
+                };
+                self.lose(&mut state, std::slice::from_ref(thrown), why);
+                self.finish(state, Value::Nil);
+            }
             _ => self.stop(state, Effect::Failing),
         }
     }

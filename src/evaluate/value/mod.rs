@@ -73,6 +73,8 @@ pub enum ChannelKind {
     Plain,
     /// An Entente channel that `a/link` would accept.
     Linkable,
+    /// What a go block or a thread puts its value on.
+    Result,
     /// A one-slot channel in which a model keeps its state.
     Cell,
     Timeout,
@@ -128,7 +130,7 @@ pub enum Tag {
     Cycle,
     /// An object that a model made, such as a mult, by the name that the model gave it.
     Model(String),
-    /// An instance of a deftype. The content is a vector of its fields.
+    /// An instance of a deftype, or an `ex-info`. The content is a vector of its fields.
     Instance(Class),
 }
 

@@ -329,7 +329,7 @@
   (let [text (with-out-str (g/explain (r/report)))]
     (is (str/includes? text "6 operations proved, 2 cast"))
     (is (str/includes? text "To prove it")))
-  (is (str/includes? (with-out-str (g/explain (g/check [k ::one] (atom (k ::p ::q)))))
+  (is (str/includes? (with-out-str (g/explain (g/check [k ::one] (reset! (read) (k ::p ::q)))))
                      "mutable or unknown data"))
   (is (thrown-with-msg? IllegalArgumentException #"takes a report" (g/explain 3)))
   (is (thrown-with-msg? Exception #"macroexpanding" (compiled '(g/session k ::one)))))

@@ -72,6 +72,9 @@
                                            "it in the go block itself, or use its blocking twin.")
                   :blocking-in-go (str "at " (places-text sites) " a go block blocks, and holds a "
                                        "thread that others need. Park there, or use a/thread.")
+                  :lost-message (str "at " (places-text sites) " a process takes a message for a "
+                                     "reader that has given up on it. Give the channel itself to "
+                                     "alts!, and not a process that reads it.")
                   :closed-timeout (str "at " (places-text sites) " a timeout is closed, though "
                                        "core.async may have given it to other callers too.")))]
           (when (seq needs)

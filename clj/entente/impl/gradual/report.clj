@@ -34,7 +34,7 @@
 
 (def ^:private warnings
   "The checker sees one of these as a step at a site of its own."
-  #{:blocking-in-go :closed-timeout :parking-outside-go})
+  #{:blocking-in-go :closed-timeout :lost-message :parking-outside-go})
 
 (defn- trace [{:keys [sites] :as analysed} steps]
   (into [] (comp (remove #(warnings (:op (some-> (:site %) sites)))) (map #(event analysed %))) steps))

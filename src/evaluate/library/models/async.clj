@@ -1,10 +1,11 @@
 ;; Models of core.async's library: small processes that read ahead and buffer as the real ones do.
 ;; `m/put` and `m/take` are the operations that no interrupt ends.
 
-(m/with-result [f] (let [result (m/chan 1)] (m/spawn f result) result))
+(m/with-result [f] (let [result (m/result-chan)] (m/spawn f result) result))
 (m/deliver-result [result value]
                   (when (some? value) (m/put-result result value))
                   (m/close-result result))
+(m/deliver-taken [result value] (m/put-taken result value) (m/close-result result))
 (a/chan ([from to k _] (a/link (a/chan) from to k))
         ([buffer from to k _] (a/link (a/chan buffer) from to k)))
 
@@ -139,7 +140,31 @@
                        (m/expanding? xf) (m/escape :transducer xf handler value)
                        handler (if-some [instead (handler e)] [instead] [])
                        :else [])))
-             (m/escape :transducer xf handler value)))
+             (m/any-outputs xf handler value)))
+;; Any other transducer may ignore what `add` returns, so the outputs are kept in an atom. The real
+;; channel completes it again whenever it is found empty, which is followed only if that adds nothing.
+(m/any-outputs [xf handler value]
+               (let [outputs (m/atom [])
+                     add (fn ([buffer] buffer)
+                           ([buffer x]
+                            (m/reset! outputs ((m/add-output handler) (m/deref outputs) x))
+                            buffer))
+                     step (xf add)
+                     guarded (fn [& args]
+                               (try
+                                 (apply step :buffer args)
+                                 (catch java.lang.Throwable e
+                                   (if (and (not handler) (or (m/session?) (m/assumed? e)))
+                                     (throw e)
+                                     (when-some [instead (when handler (handler e))]
+                                       (add :buffer instead))))))]
+                 (guarded value)
+                 (guarded)
+                 (let [all (m/deref outputs)]
+                   (guarded)
+                   (if (= (count all) (count (m/deref outputs)))
+                     all
+                     (m/escape :transducer xf handler value)))))
 (a/pipeline ([n to xf from] (a/pipeline n to xf from true))
             ([n to xf from close?] (a/pipeline n to xf from close? nil))
             ([n to xf from close? handler]

@@ -2,7 +2,8 @@
   "Functions that generated programs call, and that the checker cannot follow."
   (:require
    [entente.async :as a]
-   [entente.guarantees.schedule :as schedule]))
+   [entente.guarantees.schedule :as schedule]
+   [entente.opaque :as opaque]))
 
 (set! *warn-on-reflection* true)
 
@@ -35,3 +36,7 @@
 
 (defn close [channel]
   (a/close! channel))
+
+;; A session that called a plain defn would never be :proved, and so would test less.
+(doseq [function (vals (ns-publics *ns*))]
+  (alter-var-root function opaque/function))

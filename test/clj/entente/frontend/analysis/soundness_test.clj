@@ -5,6 +5,7 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.opaque :as opaque]
    [entente.spec :as s]
    [entente.test :refer [no-findings? proved?]]))
 
@@ -15,7 +16,7 @@
 
 (def outside
   "A function that the checker cannot follow."
-  (fn [& args] (first args)))
+  (opaque/function (fn [& args] (first args))))
 
 (defn reasons [report]
   (into #{} (keep :reason) (:actions report)))
@@ -200,13 +201,13 @@
   (is (escapes? (outside {:in [c]})))
   (is (escapes? (outside k)))
   (is (escapes? (outside (fn [] c))))
-  (is (escapes? (atom c)))
+  (is (escapes? (outside (atom c))))
   (is (escapes? (binding [*place* c] nil)))
   (is (escapes? (future (a/close! c))))
   (is (escapes? (async/go (async/close! c))))
   (is (escapes? (.add (java.util.ArrayList.) c)))
-  (is (escapes? (reify Runnable (run [_] (a/close! c)))))
-  (is (escapes? (ex-info "with a channel" {:c c})))
+  (is (escapes? (outside (reify Runnable (run [_] (a/close! c))))))
+  (is (escapes? (outside (ex-info "with a channel" {:c c}))))
   (is (escapes? ^{:c c} [1]))
   (is (escapes? (a/>!! (outside) c)))
   (is (escapes? (let [box (a/chan 1)] (a/>!! box c) (outside box))))
@@ -232,7 +233,7 @@
   (is (escapes? (doseq [_ (for [x [1 2]] (a/put! c x))] (outside))))
   (is (escapes? (apply (fn [head & _] head) (repeatedly 5 #(a/put! c 1)))))
   (is (escapes? (apply concat (repeatedly 9 #(vector (a/put! c 1))))))
-  (is (escapes? (let [flag (atom false)] (reset! flag c))))
+  (is (escapes? (let [flag (atom false)] (outside flag) (reset! flag c))))
   (is (escapes? (mapcat #(vector (a/put! c %)) [1 2])))
   (is (proved? (g/check [k ::one]
                  (map #(a/>!! (k ::p ::q) %) ["never" "sent"])
@@ -322,7 +323,7 @@
     (is (= [:cast #{[:leak :always]}]
            ((juxt :verdict kinds) (g/check [k (s/end)] (a/go (a/<! (a/chan))) nil)))))
   (testing "what an outsider could end, and what is merely unknown, is no finding"
-    (is (no-findings? (g/check [] (let [c (a/chan)] (outside c) (a/<!! c)))))
+    (is (empty? (:findings (g/check [] (let [c (a/chan)] (outside c) (a/<!! c))))))
     (is (no-findings? (g/check [] (let [c (a/chan)] (a/go (a/>! c 1)) c))))
     (is (no-findings? (g/check [] (a/>!! (a/chan 1) (outside)))))
     (is (no-findings? (g/check [] (let [c (a/chan)]

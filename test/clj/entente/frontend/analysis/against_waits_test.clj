@@ -1,0 +1,91 @@
+(ns entente.frontend.analysis.against-waits-test
+  "Tests the models of promises, futures, threads, pools, latches, locks and atoms against the real
+  ones. Each program is run, and the checker must allow its outcome and rule a strange one out."
+  (:require
+   [clojure.core.async :as a]
+   [clojure.test :refer [deftest is]]
+   [entente.frontend.analysis.real.cases :refer [cases]]
+   [entente.gradual :as g])
+  (:import
+   (java.util.concurrent CompletableFuture CountDownLatch Executors Semaphore TimeUnit)
+   (java.util.concurrent.locks ReentrantLock)))
+
+(def ^:private ending
+  "Programs that end, whatever the schedule."
+  '[(let [p (promise)] (deliver p (one-of 1 nil false)) (deliver p 2) [@p (realized? p)])
+    (let [p (promise)] [(realized? p) (deref p 1 :late)])
+    (let [p (promise)] (future (deliver p 1)) (future (deliver p 2)) [@p (= @p @p)])
+    (let [f (future (one-of 1 nil (throw (Error.))))]
+      [(try (one-of @f (.get f)) (catch java.util.concurrent.ExecutionException _ :failed))])
+    (let [f (CompletableFuture.)] (a/thread (.complete f 1)) [(one-of (.join f) @f) (.isDone f)])
+    (let [c (a/chan 1) t (Thread. #(a/>!! c 1) "named")]
+      (doto t (.setDaemon true) (.setName "renamed") .start .join)
+      [(a/poll! c)])
+    (let [pool (one-of (Executors/newFixedThreadPool 2) (Executors/newSingleThreadExecutor))
+          c (a/chan 2)
+          last-one (do (.execute pool #(a/>!! c 1)) (.submit pool ^Callable #(a/>!! c 2)))]
+      (.shutdown pool)
+      [@last-one
+       (a/<!! c)
+       (try (.execute pool #()) (catch java.util.concurrent.RejectedExecutionException _ :refused))
+       (if (.awaitTermination pool 1 TimeUnit/MINUTES) :stopped :running)])
+    (let [latch (CountDownLatch. (one-of 0 1 2))]
+      (.countDown latch)
+      [(.await latch 1 TimeUnit/MILLISECONDS) (do (.countDown latch) (.await latch))])
+    (let [permits (Semaphore. (one-of 0 1)) c (a/chan 1)]
+      (a/thread (a/>!! c 1) (.release permits))
+      (.acquire permits)
+      [(a/poll! c)])
+    (let [lock (ReentrantLock.) c (a/chan 1)]
+      (.lock lock)
+      (.lock lock)
+      (.unlock lock)
+      (a/thread (.lock lock) (a/>!! c 1) (.unlock lock))
+      [(a/poll! c)
+       (do (.unlock lock) (a/<!! c))
+       (try (.unlock lock) (catch IllegalMonitorStateException _ :not-held))])
+    (let [c (a/chan 1) d (a/chan 1) place (atom [c])]
+      (a/<!! (a/thread (one-of (swap! place conj d) (reset! place [d]))))
+      (a/>!! (peek @place) 1)
+      [(a/poll! c) (a/poll! d)])
+    (let [c (a/chan 1) place (volatile! [])]
+      (vswap! place conj c)
+      (a/>!! (first @place) 1)
+      [(a/poll! c)])])
+
+(def ^:private stuck
+  "Programs that always wait for ever."
+  '[@(promise)
+    @(future (a/<!! (a/chan)))
+    (.join (CompletableFuture.))
+    (doto (Thread. #(a/<!! (a/chan))) .start .join)
+    (let [pool (Executors/newSingleThreadExecutor) p (promise)]
+      (.execute pool #(deref p))
+      (.execute pool #(deliver p 1))
+      @p)
+    (doto (CountDownLatch. 2) .countDown .await)
+    (doto (Semaphore. 1) .acquire .acquire)
+    (let [lock (ReentrantLock.)] (a/<!! (a/thread (.lock lock))) (.lock lock))])
+
+(defn- evaluated [form]
+  (binding [*ns* (the-ns 'entente.frontend.analysis.against-waits-test)]
+    (eval form)))
+
+(defn- deadlocks [program]
+  (let [report (evaluated `(g/check [] ~program nil))]
+    (is (:complete? report) (pr-str program))
+    (into #{} (comp (filter #(= :deadlock (:kind %))) (map :certainty)) (:findings report))))
+
+(defn- allows? [program outcome]
+  (boolean (seq (deadlocks `(when (= '~outcome ~program) (a/<!! (a/chan)))))))
+
+(deftest the-checker-allows-every-real-outcome-and-no-strange-one
+  (doseq [program (mapcat #(cases % 6) ending)
+          outcome (set (repeatedly 10 (evaluated (list 'fn [] program))))]
+    (is (allows? program outcome) (pr-str program outcome))
+    (is (not-any? #(allows? program (assoc outcome % :strange)) (range (count outcome)))
+        (pr-str program))))
+
+(deftest the-checker-finds-each-endless-wait
+  (doseq [program stuck]
+    (is (= #{:always} (deadlocks program)) (pr-str program))))

@@ -1,0 +1,198 @@
+(ns entente.frontend.analysis.ordinary-code-test
+  "g/check follows Clojure as it is written, and says so when it has not seen something."
+  (:require
+   [clojure.core.async :as a]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async :as ours]
+   [entente.gradual :as g]
+   [entente.opaque :as opaque]
+   [entente.spec :as s]
+   [entente.test :as et]
+   [entente.util :as util]))
+
+(defn- kinds [report]
+  (mapv (juxt :kind :certainty) (:findings report)))
+
+(defmacro ^:private passes-on
+  "The call hands on the channel `c` in such a way that both a proof and a deadlock can be seen."
+  [call]
+  `(do (is (et/proved? (g/check [] (let [~'c (a/chan 1)] ~call (a/<!! ~'c)))))
+       (is (= [[:deadlock :always]] (kinds (g/check [] (let [~'c (a/chan)] ~call (a/<!! ~'c))))))))
+
+(defn- send-one [c] (a/>!! c 1))
+
+(def ^:private by-def (fn [c] (send-one c)))
+
+(defn- sender [message] (fn [c] (a/>!! c message)))
+
+(def ^:private by-factory (sender 1))
+
+(def ^:private by-partial (partial (fn [message c] (a/>!! c message)) 1))
+
+(def ^:private by-comp (comp send-one first vector))
+
+(def ^:private in-a-map {:send (with-meta (sender 2) {:wrapped true})})
+
+(defmacro ^:private defsender [simple] `(defn ~simple [c#] (send-one c#)))
+
+(defsender by-macro)
+
+(defn ^:dynamic *by-dynamic* [c] (send-one c))
+
+(deftest functions-however-they-were-made
+  (passes-on (by-def c))
+  (passes-on (by-factory c))
+  (passes-on (by-partial c))
+  (passes-on (by-comp c))
+  (passes-on ((:send in-a-map) c))
+  (passes-on (by-macro c))
+  (passes-on (*by-dynamic* c))
+  (testing "a closure keeps what it captured"
+    (is (et/proved? (g/check [] (let [c (a/chan 1)]
+                                  ((:send in-a-map) c)
+                                  (when-not (= 2 (a/<!! c)) (a/<!! c))))))))
+
+(defprotocol Sender
+  (send-to [this c]))
+
+(defrecord Courier [message]
+  Sender
+  (send-to [_ c] (a/>!! c message)))
+
+(deftype Repeater [times]
+  Sender
+  (send-to [this c] (dotimes [_ times] (a/>!! c this))))
+
+(extend-protocol Sender
+  String
+  (send-to [text c] (a/>!! c text))
+  nil
+  (send-to [_ c] (send-one c)))
+
+(def ^:private reified (reify Sender (send-to [_ c] (send-one c))))
+
+(defmulti route (fn [message _] (:type message)))
+(defmethod route ::parcel [_ c] (send-one c))
+(defmethod route :default [_ _] nil)
+(derive ::box ::parcel)
+
+(deftest protocols-and-multimethods
+  (passes-on (send-to (->Courier 1) c))
+  (passes-on (.send-to (->Courier 1) c))
+  (passes-on (send-to (->Repeater 1) c))
+  (passes-on (send-to "text" c))
+  (passes-on (send-to nil c))
+  (passes-on (send-to reified c))
+  (passes-on (send-to (reify Sender (send-to [_ _] (send-one c))) nil))
+  (passes-on (route {:type ::box} c))
+  (testing "an unknown dispatch value may lead to any method"
+    (is (= [[:deadlock :possible]]
+           (kinds (g/check [] (let [c (a/chan 1)] (route (read) c) (a/<!! c)))))))
+  (testing "checking defines no class anew"
+    (is (true? (send-to (->Courier 1) (a/chan 1))))))
+
+(defmulti late :type)
+(defmethod late :default [_] nil)
+
+(deftest a-method-that-is-added-is-seen-by-the-next-check
+  (let [check #(kinds (g/check [] (late {:type :new})))]
+    (is (= [] (check)))
+    (defmethod late :new [_] (a/<!! (a/chan)))
+    (is (= [[:deadlock :always]] (check)))
+    (remove-method late :new)))
+
+(deftest channels-in-atoms-and-exceptions
+  (passes-on (let [place (atom {})] (swap! place assoc :reply c) (send-one (:reply @place))))
+  (passes-on (let [place (volatile! nil)] (vreset! place c) (send-one @place)))
+  (passes-on (try (throw (ex-info "failed" {:reply c}))
+                  (catch Exception e (send-one (:reply (ex-data e)))))))
+
+(s/defrole ::node)
+
+(deftest networks
+  (is (= [[:deadlock :always]] (kinds (g/check [] (a/<!! ((util/mesh a/chan [0 1]) 0 1))))))
+  (is (et/proved? (g/check [k (s/--> Long (::node 0) (::node 1))]
+                    (let [ring (util/ring ours/chan [0 1 2])]
+                      (util/link-ring ring node k)
+                      (ours/thread (ours/>!! (ring 0 1) 1))
+                      (let [[_ c] (ours/alts!! (vec (util/takes ring [0 2] 1)))]
+                        (when-not (= [0 1] [(util/putter-id ring c) (util/taker-id ring c)])
+                          (ours/<!! c)))))))
+  (is (et/proved? (g/check [k (s/--> Long "hub" (::node 1))]
+                    (let [star (util/star ours/chan nil [0 1])]
+                      (util/link-star star (constantly "hub") ::node k)
+                      (ours/thread (ours/alts!! (vec (util/puts star [nil 1] [0 1]))))
+                      (ours/<!! (star nil 1)))))))
+
+(def ^:private sourceless (eval `(fn [] (a/<!! (a/chan)))))
+
+(def ^:private jobs (a/chan))
+
+(def ^:private ready (promise))
+
+(defn- stuck [] (a/<!! (a/chan)))
+
+(def ^:private java (opaque/function (constantly nil)))
+
+(defmacro ^:private assumed [& body]
+  `(let [report# (g/check [] ~@body)]
+     (is (= [:cast false] ((juxt :verdict :complete?) report#)))
+     (mapv :kind (:assumptions report#))))
+
+(deftest what-may-wait-unseen-is-an-assumption
+  (is (= [:unfollowed-code] (assumed (sourceless))))
+  (is (= [:unfollowed-code] (assumed (#'stuck))))
+  (is (= [:unfollowed-code] (assumed (pmap (fn [_] (stuck)) [1]))))
+  (is (= [:outside-channel] (assumed (a/>!! jobs 1))))
+  (is (= [:outside-wait] (assumed @ready)))
+  (is (not (et/no-findings? (g/check [] (sourceless)))))
+  (is (not (et/no-findings? (g/check [] (java (a/chan))))))
+  (is (et/no-findings? (g/check [] (a/>!! jobs 1))))
+  (testing "but not a wait with an end, or Java"
+    (is (et/proved? (g/check [] (a/alts!! [jobs (a/timeout 1)]) (a/put! jobs 1) (java)))))
+  (testing "the operations of a session stay proved"
+    (let [report (g/check [k (s/--> Long "a" "b")]
+                   (ours/thread (ours/>!! (k "a" "b") 1))
+                   @ready
+                   (ours/<!! (k "a" "b")))]
+      (is (= [:cast {["a" "b"] :off}] ((juxt :verdict :plan) report)))
+      (is (= [:proved :proved] (map :status (:actions report)))))))
+
+(defmacro ^:private needs [& body]
+  `(mapv :needs (:findings (g/check [] ~@body))))
+
+(deftest a-finding-says-what-it-rests-on
+  (is (= [#{}] (needs (let [c (a/chan)] (a/go (a/offer! c 1)) (a/<!! c)))))
+  (is (= [#{:timeout}]
+         (needs (let [c (a/chan)] (a/go (a/>! c 1)) (a/alts!! [c (a/timeout 100000)]) nil))))
+  (is (= [#{:throw}]
+         (needs (let [c (a/chan)] (a/go (try (java) (a/>! c 1) (catch Exception _))) (a/<!! c)))))
+  (is (= [#{:unknown-value}] (needs (let [c (a/chan)] (a/go (when (java) (a/>! c 1))) (a/<!! c)))))
+  (testing "a call that throws only in theory, or inside an assertion, gives none"
+    (is (= [] (needs (let [c (a/chan)]
+                       (a/go (try (println) (a/>! c 1) (catch Exception _)))
+                       (a/<!! c)))))
+    (is (= [] (needs (let [c (a/chan)] (a/go (a/<! c)) (is (do (java) (a/>!! c 1)))))))))
+
+(defn- parks [c] (a/<! c))
+
+(deftest mistakes-with-go-blocks-and-timeouts
+  (is (= [[:parking-outside-go :possible]] (kinds (g/check [] (a/go (parks (a/go 1))) nil))))
+  (is (= [[:parking-outside-go :possible]] (kinds (g/check [] (a/go (mapv a/<! [(a/go 1)])) nil))))
+  (is (= [[:blocking-in-go :possible]] (kinds (g/check [] (a/go (send-one (a/chan 1))) nil))))
+  (is (= [[:blocking-in-go :possible]] (kinds (g/check [] (a/go @(future 1)) nil))))
+  (is (et/proved? (g/check [] (a/go (a/thread (send-one (a/chan 1))) nil) nil)))
+  (is (= [[:closed-timeout :possible]] (kinds (g/check [] (a/close! (a/timeout 1))))))
+  (let [late-message (fn [reader]
+                       (kinds (g/check [] (let [c (a/chan 1)]
+                                            (a/alts!! [(reader c) (a/timeout 1)])
+                                            (a/>!! c :late)
+                                            (a/close! c)))))]
+    (is (= [[:lost-message :possible]] (late-message (fn [c] (a/go (a/<! c))))))
+    (is (= [] (late-message identity)))))
+
+(deftest a-sure-throw-ends-its-process
+  (is (= [[:deadlock :always]]
+         (kinds (g/check [] (let [c (a/chan)]
+                              (a/go (let [[x] (ex-info "as a value" {})] (a/>! c x)))
+                              (a/<!! c)))))))
