@@ -200,7 +200,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
     }
     let escapes = |found: &Attempt| found.escaped_real_channels().len();
-    if best.has(Flags::CHANNELS_IN_ATOMS) {
+    if best.has(Flags::CHANNELS_IN_ATOMS) && escapes(&best) > 0 {
         let limits = Limits {
             atoms: Atoms::All,
             data: 32,

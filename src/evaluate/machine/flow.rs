@@ -110,7 +110,7 @@ impl Machine<'_> {
         }
         let (is_main, escaping) = (state.is_main, std::mem::take(&mut state.escaping));
         let goes_on = !matches!(effect, Effect::End | Effect::Failing);
-        state.taken = Value::Nil;
+        state.taken = None;
         state.is_warned = matches!(effect, Effect::Warn(_));
         state.top.keep(|here| {
             if state.is_warned {

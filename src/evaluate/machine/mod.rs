@@ -237,11 +237,7 @@ impl<'w> Machine<'w> {
             && !matches!(message, Value::Bool(_))
             && !state.result.is_nil()
             && !state.top.arity.is_model;
-        let taken = if is_message {
-            message.clone()
-        } else {
-            Value::Nil
-        };
+        let taken = is_message.then(|| (message.clone(), state.site()));
         self.settle(|machine| {
             machine.give(
                 State {

@@ -26,7 +26,7 @@ bitflags::bitflags! {
         const UNKNOWN_CODE = 1 << 3;
         const TIMEOUTS_CARRY = 1 << 4;
         const SHARED_BUFFERS = 1 << 5;
-        /// A channel was lost in an atom or a volatile.
+        /// A channel may have been lost in an atom or a volatile.
         const CHANNELS_IN_ATOMS = 1 << 6;
         /// A call inside a `try` was assumed to throw.
         const ASSUMED_THROWS = 1 << 7;

@@ -69,13 +69,14 @@ impl Machine<'_> {
                 .result
                 .as_own_channel()
                 .is_some_and(|it| it.kind != ChannelKind::Result);
-            let is_taken = !value.is_nil() && value == state.taken && !is_promise;
-            let model = self.helper(if is_taken {
-                "deliver-taken"
-            } else {
-                "deliver-result"
-            });
-            let delivering = self.first_state(&model, &[state.result.clone(), value], state.site());
+            let (model, site) = match &state.taken {
+                Some((taken, site)) if *taken == value && !value.is_nil() && !is_promise => {
+                    ("deliver-taken", *site)
+                }
+                _ => ("deliver-result", state.site()),
+            };
+            let delivering =
+                self.first_state(&self.helper(model), &[state.result.clone(), value], site);
             self.proceed(State {
                 escaping: state.escaping,
                 ..delivering

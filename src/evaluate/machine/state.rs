@@ -63,8 +63,8 @@ pub struct State {
     pub is_go: bool,
     /// The current instruction has had its warning, and is being run again.
     pub is_warned: bool,
-    /// The message that its last effect took, or nil.
-    pub taken: Value,
+    /// The message that its last effect took, and where.
+    pub taken: Option<(Value, Site)>,
     /// The locks that it holds, once for each time that it has taken them.
     pub locks: Vec<Value>,
     /// What has gone out of sight since the last effect.
@@ -309,7 +309,7 @@ impl State {
             is_go: false,
             is_warned: false,
             locks: Vec::new(),
-            taken: Value::Nil,
+            taken: None,
             escaping: BTreeSet::new(),
             choice_free: SmallVec::new(),
         }

@@ -5,7 +5,7 @@
 
 use super::Machine;
 use super::calls::Arguments;
-use super::notes::{Assumption, Why};
+use super::notes::{Assumption, Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{Member, MemberKind};
 use crate::evaluate::host::Class;
@@ -70,6 +70,10 @@ impl Machine<'_> {
         }
         let gets_future = matches!(arguments, [target] if member.name == "get"
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
+        // `vswap!` expands to this call, by when a channel in its new value is already lost.
+        if member.name == "reset" && arguments.len() == 2 {
+            self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
+        }
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);
         }

@@ -80,8 +80,8 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
     })
 }
 
-/// The name of a class's source file, and then a line of text for each method: its name, a space
-/// and the line where it starts. It is empty if the JVM does not tell.
+/// The name of a class's source file, and then a line of text for each method: its name, the
+/// line where it starts and its last line, with spaces between. It is empty if the JVM does not tell.
 #[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
     env: EnvUnowned<'local>,
@@ -92,8 +92,10 @@ extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
         let origin = Jvmti::get(env).and_then(|jvmti| {
             let mut text = jvmti.source_file(&class)?.to_vec();
             for &method in jvmti.methods(&class)?.iter() {
-                if let Some(((name, _), line)) = jvmti.name(method).zip(jvmti.first_line(method)) {
-                    text.extend([b"\n", &*name, format!(" {line}").as_bytes()].concat());
+                if let Some(((name, _), (first, last))) =
+                    jvmti.name(method).zip(jvmti.lines(method))
+                {
+                    text.extend([b"\n", &*name, format!(" {first} {last}").as_bytes()].concat());
                 }
             }
             Some(text)

@@ -185,18 +185,16 @@ impl Jvmti {
         }
     }
 
-    /// The line of a method's first instruction that has one.
-    pub fn first_line(&self, method: MethodId) -> Option<jint> {
+    /// The line of a method's first instruction that has one, and the greatest of its lines.
+    pub fn lines(&self, method: MethodId) -> Option<(jint, jint)> {
         let (mut count, mut lines) = (0, null_mut());
         // SAFETY: this is GetLineNumberTable.
         let lines = unsafe {
             call!(self, 70, method => MethodId, &mut count => &mut jint, &mut lines => &mut *mut Line)?;
             self.array(lines, count as usize)?
         };
-        lines
-            .iter()
-            .min_by_key(|line| line.offset)
-            .map(|line| line.number)
+        let first = lines.iter().min_by_key(|line| line.offset)?;
+        Some((first.number, lines.iter().map(|line| line.number).max()?))
     }
 
     /// A thread's whole stack at one moment, innermost frame first.

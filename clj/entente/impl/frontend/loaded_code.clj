@@ -48,7 +48,12 @@
   (when (and (coll? form) (not (head? '#{quote} form)))
     (let [line (:line (meta form) line)
           name-inside (when (head? '#{def} form) (second form))
-          parts (if (head? '#{deftype*} form) (map #(as-function form [%]) (methods-of form)) form)]
+          parts (cond
+                  (head? '#{deftype*} form) (map #(as-function form [%]) (methods-of form))
+                  ;; `deftest` keeps its body in the metadata of its name.
+                  name-inside (cons (expand/expand {:plain? true} {:test (:test (meta name-inside))})
+                                    form)
+                  :else form)]
       (concat (when (head? '#{deftype* fn* reify*} form) [{:form form :line line :defined defined}])
               (mapcat #(class-forms % line name-inside) parts)))))
 
@@ -89,7 +94,13 @@
 (defn- only [items]
   (when-not (next items) (first items)))
 
-(defn- function-form [^Class c {:keys [line] :as origin}]
+(defn- the-one-on
+  "A macro such as `extend-protocol` gives all its functions one line. Their bodies keep their own."
+  [line candidates]
+  (let [has-line? (fn [{:keys [form]}] (some #(= line (:line (meta %))) (tree-seq coll? seq form)))]
+    (or (only candidates) (only (filter has-line? candidates)))))
+
+(defn- function-form [^Class c {:keys [line last-line] :as origin}]
   (let [simple (str/replace (peek (str/split (.getName c) #"\$")) #"__\d+$" "")
         name-of #(or (first (expand/fn-parts (:form %))) (:defined %))
         fitting (filter #(and (head? '#{fn*} (:form %))
@@ -98,7 +109,7 @@
                               (captures c (:form %)))
                         (candidates origin))
         has-name? #(= (without-numbers simple) (some-> (name-of %) name munge without-numbers))]
-    (:form (only (or (seq (filter has-name? fitting)) (remove name-of fitting))))))
+    (:form (the-one-on last-line (or (seq (filter has-name? fitting)) (remove name-of fitting))))))
 
 (defn- method-form [^Class c method {:keys [line] :as origin}]
   (let [is-own? (fn [{:keys [form] :as candidate}]

@@ -60,17 +60,19 @@
         forms))))
 
 (defn origin
-  "The :home namespace, :file and :line of the class's methods that pass `wanted?`, and the top-level
-  :forms that hold that line. Gives nil if there is no such file."
+  "The :home namespace, :file, first :line and :last-line of the class's methods that pass `wanted?`,
+  and the top-level :forms that hold the first. Gives nil if there is no such file."
   [c wanted?]
   (let [[file-name & methods] (str/split-lines (native/text (Native/classOrigin c)))
-        lines (for [[method line] (map #(str/split % #" ") methods) :when (wanted? method)]
-                (parse-long line))]
+        lines (for [[method & lines] (map #(str/split % #" ") methods) :when (wanted? method)]
+                (mapv parse-long lines))]
     (when-let [home (and (seq lines) (home-of c))]
       (when-let [[file text] (some #(some->> (text-of %) (vector %))
                                    (distinct (paths c home file-name)))]
-        (let [line (apply min lines)]
+        (let [line (apply min (map first lines))
+              holds-line? #(<= (:line (meta %)) line (:end-line (meta %)))]
           {:home home
            :file file
            :line line
-           :forms (filter #(<= (:line (meta %)) line (:end-line (meta %))) (forms-of home file text))})))))
+           :last-line (apply max (map second lines))
+           :forms (filter holds-line? (forms-of home file text))})))))

@@ -51,8 +51,11 @@
              (m/network make (m/both-ways (mapv vector ids (conj (vec (rest ids)) (first ids)))) nil))
 (m/util.mesh [make ids]
              (m/check-ids (seq ids))
-             (let [from (fn [p] (mapv (partial vector p) (filterv (partial not= p) ids)))]
-               (m/network make (m/each into [] (mapv from ids)) nil)))
+             (loop [ps (seq ids) qs (next ids) pairs []]
+               (cond
+                 qs (recur ps (next qs) (conj pairs [(first ps) (first qs)]))
+                 (next ps) (recur (next ps) (next (next ps)) pairs)
+                 :else (m/network make (m/both-ways pairs) nil))))
 (m/util.star [make hub leaves]
              (m/check-ids (cons hub leaves))
              (m/network make (m/both-ways (mapv (partial vector hub) leaves)) [hub]))

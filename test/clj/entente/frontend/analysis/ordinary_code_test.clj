@@ -176,6 +176,12 @@
 
 (defn- parks [c] (a/<! c))
 
+(defmacro ^:private with-late-message [port]
+  `(kinds (g/check [] (let [~'c (a/chan 1)]
+                        (a/alts!! [~port (a/timeout 1)])
+                        (a/>!! ~'c :late)
+                        (a/close! ~'c)))))
+
 (deftest mistakes-with-go-blocks-and-timeouts
   (is (= [[:parking-outside-go :possible]] (kinds (g/check [] (a/go (parks (a/go 1))) nil))))
   (is (= [[:parking-outside-go :possible]] (kinds (g/check [] (a/go (mapv a/<! [(a/go 1)])) nil))))
@@ -183,13 +189,8 @@
   (is (= [[:blocking-in-go :possible]] (kinds (g/check [] (a/go @(future 1)) nil))))
   (is (et/proved? (g/check [] (a/go (a/thread (send-one (a/chan 1))) nil) nil)))
   (is (= [[:closed-timeout :possible]] (kinds (g/check [] (a/close! (a/timeout 1))))))
-  (let [late-message (fn [reader]
-                       (kinds (g/check [] (let [c (a/chan 1)]
-                                            (a/alts!! [(reader c) (a/timeout 1)])
-                                            (a/>!! c :late)
-                                            (a/close! c)))))]
-    (is (= [[:lost-message :possible]] (late-message (fn [c] (a/go (a/<! c))))))
-    (is (= [] (late-message identity)))))
+  (is (= [[:lost-message :possible]] (with-late-message (a/go (a/<! c)))))
+  (is (= [] (with-late-message c))))
 
 (deftest a-sure-throw-ends-its-process
   (is (= [[:deadlock :always]]

@@ -39,7 +39,7 @@
 
 (def ^:private map-keys [:a :a :b :c 0 1 "a" nil])
 
-(def ^:private other-scalars 
+(def ^:private other-scalars
   [nil nil true false \c "" "12" "a b" :a :b :n/a 's (ex-info "failed" {})])
 
 (def ^:private functions
