@@ -73,8 +73,8 @@ pub struct Site {
     /// The operation is always checked at run time, and a fault at it does not reject the program.
     #[serde(default, deserialize_with = "or_default")]
     pub dynamic: bool,
-    /// It is a finding to take a default branch here, or to put on a channel that no one else holds.
-    /// That does not make the run a failure. Only the evaluator sets this.
+    /// It is a finding to take a default branch here, or to put on a channel that no one else
+    /// holds. That does not make the run a failure. Only the evaluator sets this.
     #[serde(skip)]
     pub warns: bool,
 }

@@ -133,7 +133,8 @@ pub struct ClassInfo {
     pub is_interface: bool,
     /// Every class and interface that it extends, and itself.
     supertypes: Vec<Class>,
-    /// The fields of a record, or of a deftype that cannot change them: the name, and the name of the type if that is primitive.
+    /// The fields of a record, or of a deftype that cannot change them: the name, and the name of
+    /// the type if that is primitive.
     pub fields: Vec<(String, Option<String>)>,
 }
 

@@ -142,7 +142,8 @@ impl Machine<'_> {
         self.call_unfollowed(state, arguments, result, Why::UnknownCode);
     }
 
-    /// True for a call that throws only in theory. A proof allows for that, but a finding should not.
+    /// True for a call that throws only in theory. A proof allows for that, but a finding should
+    /// not.
     fn is_safe_in_practice(&self, name: &str, arguments: &[Value]) -> bool {
         let is = |value, class| self.world.classes.is_surely(value, &[class]);
         match (name, arguments) {

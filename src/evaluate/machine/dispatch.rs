@@ -101,8 +101,12 @@ impl Machine<'_> {
                 || classes.info(class).name.contains("$reify__")
         };
         // A var that the body may set has lost its value, but is known to have held a function.
-        let is_changed_var = matches!(state.instruction().operands.first(), Some(Operand::Var(var))
-            if self.premises.assigned.contains(var) && self.world.var(var).is_some_and(|root| root.is_function));
+        let is_changed_var = match state.instruction().operands.first() {
+            Some(Operand::Var(var)) if self.premises.assigned.contains(var) => {
+                self.world.var(var).is_some_and(|root| root.is_function)
+            }
+            _ => false,
+        };
         if is_changed_var
             || object.inside("var").is_some()
             || self.exact_class(object).is_some_and(is_clojure)

@@ -128,7 +128,8 @@ impl Machine<'_> {
         });
     }
 
-    /// Stops to make a finding, unless this instruction has just done so. Gives the state back then.
+    /// Stops to make a finding, unless this instruction has just done so. Gives the state back
+    /// then.
     pub(super) fn warn(&mut self, state: State, kind: Operation) -> Option<State> {
         if state.is_warned {
             return Some(state);

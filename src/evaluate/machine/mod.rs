@@ -233,7 +233,8 @@ impl<'w> Machine<'w> {
         value: Value,
     ) -> Option<IndexSet<Stop>> {
         // A signal, or the value of another process, is no message that anyone would miss.
-        let is_message = matches!(port, Value::Channel(it) if matches!(it.kind, ChannelKind::Plain | ChannelKind::Linkable))
+        let is_plain = |kind| matches!(kind, ChannelKind::Plain | ChannelKind::Linkable);
+        let is_message = matches!(port, Value::Channel(it) if is_plain(it.kind))
             && !matches!(message, Value::Bool(_))
             && !state.result.is_nil()
             && !state.top.arity.is_model;

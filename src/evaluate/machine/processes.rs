@@ -42,8 +42,12 @@ impl Machine<'_> {
     pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
         let function = self.crossing(&mut state, function, self.limits.spawns);
         let (site, code) = (state.site(), &self.world.code);
-        let is_go = matches!(&function, Value::Closure(body)
-            if code.group(body.group).functions[0].iter().any(|arity| arity.is_go && !arity.is_model));
+        let is_go = match &function {
+            Value::Closure(body) => code.group(body.group).functions[0]
+                .iter()
+                .any(|arity| arity.is_go && !arity.is_model),
+            _ => false,
+        };
         self.stop(
             state,
             Effect::Spawn {

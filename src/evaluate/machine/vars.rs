@@ -40,8 +40,8 @@ impl Machine<'_> {
         }
     }
 
-    /// Visits the closures in these values, and the functions that they name, directly or not, until
-    /// `found` is true of one. Gives `None` if there were too many to tell.
+    /// Visits the closures in these values, and the functions that they name, directly or not,
+    /// until `found` is true of one. Gives `None` if there were too many to tell.
     pub fn find_reachable(
         &mut self,
         values: &[Value],

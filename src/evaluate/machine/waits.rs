@@ -37,7 +37,8 @@ impl Machine<'_> {
         }
     }
 
-    /// The model of a constructor, of a static method, or of a method of an object that a model made.
+    /// The model of a constructor, of a static method, or of a method of an object that a model
+    /// made.
     fn member_model(&self, member: &Member, arguments: &[Value]) -> Option<Value> {
         let owner = match (member.kind, arguments.first()) {
             (MemberKind::Instance, Some(Value::Boxed(boxed))) => match &boxed.tag {

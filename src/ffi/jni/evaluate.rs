@@ -81,7 +81,8 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
 }
 
 /// The name of a class's source file, and then a line of text for each method: its name, the
-/// line where it starts and its last line, with spaces between. It is empty if the JVM does not tell.
+/// line where it starts and its last line, with spaces between. It is empty if the JVM does not
+/// tell.
 #[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
     env: EnvUnowned<'local>,

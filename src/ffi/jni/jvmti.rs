@@ -190,7 +190,8 @@ impl Jvmti {
         let (mut count, mut lines) = (0, null_mut());
         // SAFETY: this is GetLineNumberTable.
         let lines = unsafe {
-            call!(self, 70, method => MethodId, &mut count => &mut jint, &mut lines => &mut *mut Line)?;
+            call!(self, 70, method => MethodId, &mut count => &mut jint,
+                &mut lines => &mut *mut Line)?;
             self.array(lines, count as usize)?
         };
         let first = lines.iter().min_by_key(|line| line.offset)?;

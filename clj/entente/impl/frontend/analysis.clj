@@ -53,7 +53,7 @@
       :session?       whether it runs as a session
       :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
-      :follow-plain?  whether to follow loaded code that may touch a channel or wait, or :all of them
+      :follow-plain?  whether to follow loaded code that may touch a channel or wait, or :all code
 
   A site is a map of its :mark and its :origin, which is the call in the source. The result has the
   :job, and:
@@ -72,7 +72,7 @@
       :assumptions       the sites at which a process may wait unseen, and the :kind of wait
       :locked            the sites at which a process may wait while it holds a lock
       :throws            the sites at which a process may end by throwing
-      :followed          the names of the plain defns that were followed, and true for other loaded code
+      :followed          the names of the plain defns that were followed, and true for other code
       :unknown-code?     whether code may run that was not followed
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done

@@ -84,7 +84,8 @@
 (defn- core-closure
   "Describes what `comp` or one of three transducers has made, as the closure of its model."
   [f describe-part]
-  (let [[_ maker] (re-matches #"clojure\.core\$(comp|filter|keep|map)\$fn__\d+" (.getName (class f)))
+  (let [[_ maker] (re-matches #"clojure\.core\$(comp|filter|keep|map)\$fn__\d+"
+                              (.getName (class f)))
         fields (when maker (into {} (map (juxt #(.getName ^Field %) identity))
                                  (.getDeclaredFields (class f))))
         names (case maker "comp" ["f" "g"] "filter" ["pred"] ["f"])

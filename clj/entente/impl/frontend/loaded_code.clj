@@ -3,8 +3,8 @@
 
   A class tells its file and its line. Among the forms on that line, the right one has the class's
   name and arities, and mentions the locals that the class has fields for. If that does not single
-  one out, the code is not followed. Nothing here shows that the file is still what was loaded, so no
-  session rests on it."
+  one out, the code is not followed. Nothing here shows that the file is still what was loaded, so
+  no session rests on it."
   (:require
    [clojure.string :as str]
    [entente.impl.frontend.expand :as expand]
@@ -42,8 +42,8 @@
     (expand/expand {:plain? true} (cons 'fn* (map #(method-arity fields %) methods)))))
 
 (defn- class-forms
-  "Each form inside an expanded one that compiles to a class: the :form, its :line, and the name that
-  it is :defined as."
+  "Each form inside an expanded one that compiles to a class: the :form, its :line, and the name
+  that it is :defined as."
   [form line defined]
   (when (and (coll? form) (not (head? '#{quote} form)))
     (let [line (:line (meta form) line)
@@ -51,8 +51,7 @@
           parts (cond
                   (head? '#{deftype*} form) (map #(as-function form [%]) (methods-of form))
                   ;; `deftest` keeps its body in the metadata of its name.
-                  name-inside (cons (expand/expand {:plain? true} {:test (:test (meta name-inside))})
-                                    form)
+                  name-inside (cons (expand/expand {:plain? true} (:test (meta name-inside))) form)
                   :else form)]
       (concat (when (head? '#{deftype* fn* reify*} form) [{:form form :line line :defined defined}])
               (mapcat #(class-forms % line name-inside) parts)))))
@@ -132,7 +131,8 @@
         true)))
 
 (defn- find-code [^Class c method]
-  (when-let [{:keys [file home line] :as origin} (source-files/origin c (if method #{method} invoker?))]
+  (when-let [{:keys [file home line] :as origin}
+             (source-files/origin c (if method #{method} invoker?))]
     (binding [*ns* home]
       (when-let [form (if method (method-form c method origin) (function-form c origin))]
         (let [fields (if (and method (not (str/includes? (.getName c) "$"))) {} (captures c form))

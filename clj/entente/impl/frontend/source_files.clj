@@ -60,8 +60,8 @@
         forms))))
 
 (defn origin
-  "The :home namespace, :file, first :line and :last-line of the class's methods that pass `wanted?`,
-  and the top-level :forms that hold the first. Gives nil if there is no such file."
+  "The :home namespace, :file, first :line and :last-line of the class's methods that pass
+  `wanted?`, and the top-level :forms that hold the first. Gives nil if there is no such file."
   [c wanted?]
   (let [[file-name & methods] (str/split-lines (native/text (Native/classOrigin c)))
         lines (for [[method & lines] (map #(str/split % #" ") methods) :when (wanted? method)]

@@ -118,7 +118,7 @@
 
 (def ^:private assumption-texts
   {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. A session "
-                         "follows only a g/defn, and g/check only code that was loaded from a file.")
+                         "follows only a g/defn, and g/check only code loaded from a file.")
    :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
    :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
 

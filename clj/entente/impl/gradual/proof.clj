@@ -28,7 +28,8 @@
 (defn- holds-function? [description]
   (and (vector? description)
        (not= "unfollowed" (second description))
-       (or (#{:code :function :helper :made-by} (first description)) (some holds-function? description))))
+       (or (#{:code :function :helper :made-by} (first description))
+           (some holds-function? description))))
 
 (defn- describe-locals
   "The descriptions of the `captured` locals, or nil if `captured` is nil. If `by-class?`, only the

@@ -16,8 +16,11 @@
   {:file (:file origin) :line (:line origin)})
 
 (defn- places [sites]
-  (vec (sort-by (juxt :file :line) (distinct (for [site sites :when (:origin site)]
-                                               (merge (place site) (select-keys site [:class :kind])))))))
+  (->> (filter :origin sites)
+       (map #(merge (place %) (select-keys % [:class :kind])))
+       distinct
+       (sort-by (juxt :file :line))
+       vec))
 
 (defn- event
   [{:keys [sites links channels payloads]} {:keys [link channel payload refused] :as step}]
@@ -37,7 +40,9 @@
   #{:blocking-in-go :closed-timeout :lost-message :parking-outside-go})
 
 (defn- trace [{:keys [sites] :as analysed} steps]
-  (into [] (comp (remove #(warnings (:op (some-> (:site %) sites)))) (map #(event analysed %))) steps))
+  (into []
+        (comp (remove #(warnings (:op (some-> (:site %) sites)))) (map #(event analysed %)))
+        steps))
 
 (defn- expected [moves]
   (mapv #(update % :type keyword) moves))

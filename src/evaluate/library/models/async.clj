@@ -142,7 +142,8 @@
                        :else [])))
              (m/any-outputs xf handler value)))
 ;; Any other transducer may ignore what `add` returns, so the outputs are kept in an atom. The real
-;; channel completes it again whenever it is found empty, which is followed only if that adds nothing.
+;; channel completes it again whenever it is found empty, which is followed only if that adds
+;; nothing.
 (m/any-outputs [xf handler value]
                (let [outputs (m/atom [])
                      add (fn ([buffer] buffer)

@@ -48,7 +48,8 @@
                (throw (new java.lang.IllegalArgumentException))))
 (m/util.ring [make ids]
              (m/check-ids (seq ids))
-             (m/network make (m/both-ways (mapv vector ids (conj (vec (rest ids)) (first ids)))) nil))
+             (let [neighbours (conj (vec (rest ids)) (first ids))]
+               (m/network make (m/both-ways (mapv vector ids neighbours)) nil)))
 (m/util.mesh [make ids]
              (m/check-ids (seq ids))
              (loop [ps (seq ids) qs (next ids) pairs []]
@@ -59,7 +60,8 @@
 (m/util.star [make hub leaves]
              (m/check-ids (cons hub leaves))
              (m/network make (m/both-ways (mapv (partial vector hub) leaves)) [hub]))
-(m/ends [network c] (m/each (fn [found entry] (if (= c (val entry)) (key entry) found)) nil (network)))
+(m/ends [network c]
+        (m/each (fn [found entry] (if (= c (val entry)) (key entry) found)) nil (network)))
 (m/util.putter-id [network c] (first (m/ends network c)))
 (m/util.taker-id [network c] (second (m/ends network c)))
 (m/util.puts [network put tos] (map (fn [to] [(network (first put) to) (second put)]) tos))

@@ -85,7 +85,8 @@
                       (when-not (m/holds? lock) (m/wait-briefly (m/content lock)))
                       (m/hold lock))
 (m/ReentrantLock.unlock [lock]
-                        (when-not (m/holds? lock) (throw (new java.lang.IllegalMonitorStateException)))
+                        (when-not (m/holds? lock)
+                          (throw (new java.lang.IllegalMonitorStateException)))
                         (m/let-go lock)
                         (when-not (m/holds? lock) (m/put-result (m/content lock) true))
                         nil)
