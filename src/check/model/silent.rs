@@ -265,17 +265,21 @@ impl Model {
 
     /// Whether a message, or a process other than the one at this position, holds a pooled channel.
     pub fn is_held_by_others(&self, global: &GlobalState, channel: ChannelId, actor: u32) -> bool {
-        let tables = self.tables();
         let mut others = (0..).zip(&global.processes).filter(|&(at, _)| at != actor);
+        let holds = |process| {
+            self.tables().states[self.state_of(process) as usize]
+                .holds
+                .contains(&channel)
+        };
+        others.any(|(_, &process)| holds(process)) || self.is_in_a_message(global, channel)
+    }
+
+    pub fn is_in_a_message(&self, global: &GlobalState, channel: ChannelId) -> bool {
         let mut messages = global
             .channels
             .iter()
             .flat_map(|&(_, content)| self.contents[content].payloads());
-        others.any(|(_, &process)| {
-            tables.states[self.state_of(process) as usize]
-                .holds
-                .contains(&channel)
-        }) || messages.any(|payload| tables.payload(payload).holds.contains(&channel))
+        messages.any(|payload| self.tables().payload(payload).holds.contains(&channel))
     }
 
     /// The channel's link, if a message is left in its buffer.

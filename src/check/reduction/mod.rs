@@ -38,6 +38,7 @@ pub struct Reducer {
     /// The groups in the set that is being built, the resources that they need, and the others.
     inside: Vec<u32>,
     needed: Vec<u64>,
+    watched: Vec<ChannelId>,
     outside: Vec<u32>,
 }
 
@@ -45,6 +46,8 @@ pub struct Reducer {
 struct Group {
     state: LocalId,
     commits: usize,
+    /// Its put is a finding once no one else holds this channel, so it depends on those who do.
+    watches: Option<ChannelId>,
     /// A set has already been grown from this group.
     tried: bool,
     /// The group is in the smallest set found so far.
@@ -63,6 +66,7 @@ impl Reducer {
             group_at: Vec::new(),
             inside: Vec::new(),
             needed: Vec::new(),
+            watched: Vec::new(),
             outside: Vec::new(),
         }
     }
@@ -99,7 +103,7 @@ impl Reducer {
             if group.tried || group.commits == 0 || fewest == 1 {
                 continue;
             }
-            if let Some(count) = self.grow_set(seed, fewest, &mut model.work) {
+            if let Some(count) = self.grow_set(model, seed, fewest) {
                 fewest = count;
                 self.groups
                     .iter_mut()
@@ -118,7 +122,7 @@ impl Reducer {
     }
 
     /// Grows a set from `seed`. Returns its number of commits, if that is below `bound`.
-    fn grow_set(&mut self, seed: u32, bound: usize, work: &mut usize) -> Option<usize> {
+    fn grow_set(&mut self, model: &mut Model, seed: u32, bound: usize) -> Option<usize> {
         let words = self.footprints.words;
         let needs_of = |group: u32| &self.needs[group as usize * words..][..words];
         let mut count = self.groups[seed as usize].commits;
@@ -126,6 +130,8 @@ impl Reducer {
         self.inside.push(seed);
         self.needed.clear();
         self.needed.extend(needs_of(seed));
+        self.watched.clear();
+        self.watched.extend(self.groups[seed as usize].watches);
         self.outside.clear();
         self.outside
             .extend((seed + 1..self.groups.len() as u32).chain(0..seed));
@@ -134,11 +140,18 @@ impl Reducer {
         {
             let mut kept = 0;
             for at in 0..self.outside.len() {
-                *work += 1 + words / 4;
+                model.work += 1 + words / 4;
                 let other = self.outside[at];
                 let candidate = &self.groups[other as usize];
                 let touches = self.footprints.row(candidate.state);
-                if self.needed.iter().zip(touches).all(|(a, b)| a & b == 0) {
+                let holds = |channel| {
+                    model.tables().states[candidate.state as usize]
+                        .holds
+                        .contains(channel)
+                };
+                if self.needed.iter().zip(touches).all(|(a, b)| a & b == 0)
+                    && !self.watched.iter().any(holds)
+                {
                     self.outside[kept] = other;
                     kept += 1;
                     continue;
@@ -149,6 +162,7 @@ impl Reducer {
                     return None;
                 }
                 self.inside.push(other);
+                self.watched.extend(candidate.watches);
                 union_into(&mut self.needed, needs_of(other));
             }
             self.outside.truncate(kept);
@@ -174,14 +188,23 @@ impl Reducer {
             let group = self.groups.len();
             let state = model.state_of(twins[0]);
             self.group_at.extend(twins.iter().map(|_| group as u32));
+            let op = model.tables().op(state);
+            let warns = op
+                .site()
+                .is_some_and(|site| model.tables().sites[site as usize].warns);
+            let watches = op
+                .channels()
+                .next()
+                .filter(|&channel| warns && !model.view(global, channel).escaped);
             self.groups.push(Group {
                 state,
                 commits: 0,
-                tried: false,
+                watches,
+                // Anyone might take that message, so no set with this group is known to be enough.
+                tried: watches.is_some_and(|channel| model.is_in_a_message(global, channel)),
                 chosen: false,
             });
             let needs = &mut self.needs[group * words..][..words];
-            let op = model.tables().op(state);
             if let Op::Close { channel, .. } = *op {
                 channel_needs(&self.footprints, model, global, channel, None, needs);
             }

@@ -190,7 +190,19 @@
   (is (et/proved? (g/check [] (a/go (a/thread (send-one (a/chan 1))) nil) nil)))
   (is (= [[:closed-timeout :possible]] (kinds (g/check [] (a/close! (a/timeout 1))))))
   (is (= [[:lost-message :possible]] (with-late-message (a/go (a/<! c)))))
-  (is (= [] (with-late-message c))))
+  (is (= [] (with-late-message c)))
+  (testing "the reader may give up after the take"
+    (is (= [[:lost-message :possible]]
+           (kinds (g/check [] (let [c (a/chan)]
+                                (a/go (a/>! c 1))
+                                (let [reader (a/go (a/<! c))]
+                                  (when (java) (a/<!! reader))
+                                  nil)))))))
+  (testing "many readers that are all waited for do not multiply the states"
+    (let [report (g/check [] (let [reader #(let [c (a/chan 1)] (a/>!! c %) (a/go (a/<! c)))]
+                               (run! a/<!! (mapv reader (range 20)))))]
+      (is (et/proved? report))
+      (is (< (:states report) 500)))))
 
 (deftest a-sure-throw-ends-its-process
   (is (= [[:deadlock :always]]
