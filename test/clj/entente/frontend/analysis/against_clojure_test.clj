@@ -18,9 +18,9 @@
   (parse-long (or (System/getenv "ENTENTE_MODEL_CASES") "150")))
 
 (defn- cases-of
-  "What these give depends on how a collection and a key fit together, which takes more draws."
+  "What these give depends on how their arguments fit together, which takes more draws."
   [sym]
-  (cond-> case-count (#{`assoc `conj `first `get `nth} sym) (* 20)))
+  (cond-> case-count (#{`= `assoc `conj `first `get `nth} sym) (* 20)))
 
 ;;; Drawing calls
 
@@ -71,9 +71,15 @@
 (defn- real-outcome [f args]
   (try (apply f args) (catch Throwable _ nil)))
 
-(defn- draw-arguments [seed function]
-  (let [random (SplittableRandom. seed)]
-    (mapv #(values/draw random %) (concat (draw-kinds random function) [:collection]))))
+(defn- draw-arguments
+  "Sometimes the arguments are copies of one collection. Only then does a comparison go deep."
+  [seed function]
+  (let [random (SplittableRandom. seed)
+        kinds (draw-kinds random function)]
+    (conj (if (and (next kinds) (chance? random 0.1))
+            (mapv (fn [_] (values/draw (SplittableRandom. (inc seed)) :collection)) kinds)
+            (mapv #(values/draw random %) kinds))
+          (values/draw random :collection))))
 
 (defn- settings-for [outcome]
   (let [[value] (when (vector? outcome) outcome)
