@@ -142,7 +142,10 @@ impl World<'_> {
         // Arithmetic and the tests of class look at no more than a number or a class.
         let looks_inside = match pure {
             Some(pure) => pure.keeps_arguments || pure.needs != [Need::Constant],
-            None => matches!(name, "=" | "not=") && !arguments.iter().any(Value::is_scalar),
+            None => {
+                matches!(name, "=" | "not=")
+                    && arguments.iter().filter(|it| !it.is_scalar()).count() > 1
+            }
         };
         if !outcome.ran && looks_inside && arguments.iter().any(|it| it.has(Traits::RUNS_CODE)) {
             outcome.runs_code = true;
@@ -193,7 +196,13 @@ impl World<'_> {
         let counts = pure.needs.contains(&Need::Constant) && arguments.iter().any(is_odd_count);
         let asks_class =
             (counts || matches!(name, "peek" | "pop")) && arguments.iter().any(is_any_seq);
-        if pure.needs == [Need::Never] || asks_class || !arguments.iter().enumerate().all(is_ready)
+        // Subtracting the least long overflows if the compiler has boxed it, and may not otherwise.
+        let asks_boxing = matches!(name, "-" | "unchecked-subtract")
+            && arguments.iter().any(|it| it.as_int() == Some(i64::MIN));
+        if pure.needs == [Need::Never]
+            || asks_class
+            || asks_boxing
+            || !arguments.iter().enumerate().all(is_ready)
         {
             return None;
         }

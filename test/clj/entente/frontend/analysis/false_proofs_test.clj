@@ -65,6 +65,10 @@
   (testing "a lazy seq of unknown length throws where it is compared"
     (caught (let [xs (parse-all (unknown ["1" "x"]))]
               (try (if (= xs [1 2]) 1 2) (catch Exception _ "bad")))))
+  (testing "a sorted map refuses the keys of a map that it is compared with"
+    (caught (let [m (unknown (sorted-map :a 1))] (try (= {1 1} m 1) 1 (catch Exception _ "bad")))))
+  (testing "boxed numbers overflow where primitives do not"
+    (caught (try (apply - [-1 -9223372036854775808]) (catch Exception _ "bad"))))
   (testing "an interrupt passes a finally on its way to a catch"
     (is (not (et/proved? (sending g/check (try (try (a/<!! (a/go 1)) (finally nil))
                                                (catch InterruptedException _ "stopped"))))))))
