@@ -154,11 +154,13 @@ fn lookup<'v>(collection: &'v Value, key: &Value) -> Option<Option<&'v Value>> {
     match known.shape {
         Shape::Set => Some(known.position(key).map(|at| &known.parts[at])),
         shape if shape.is_map() => Some(known.get(key)),
-        shape if shape.is_vector() => Some(
-            known
-                .parts
-                .get(usize::from(u16::try_from(key.as_int()?).ok()?)),
-        ),
+        // A vector does not take a Byte or a Short for a key.
+        shape if shape.is_vector() => match *key {
+            Value::Int(index, Class::LONG | Class::INTEGER) => {
+                Some(known.parts.get(usize::from(u16::try_from(index).ok()?)))
+            }
+            _ => None,
+        },
         _ => None,
     }
 }

@@ -36,6 +36,10 @@
   (caught (or (:id (first (drop (unknown 2) [{:id 1} {:id 2}]))) "none"))
   (caught (let [[_ & words] (str/split (unknown "quit") #" ")] (if (nth words 0) 1 "none"))))
 
+(deftest answers-that-depend-on-a-class-or-on-identity
+  (caught (get [1 2] (byte 1) "none"))
+  (caught (let [xs (list 1)] (try (str (compare xs xs)) (catch ClassCastException _ 1)))))
+
 (deftest a-primitive-field-converts-what-it-is-given
   (caught (:amount (assoc (unknown (->Price 2.5)) :amount 10)))
   (is (= 2 (sending g/session
