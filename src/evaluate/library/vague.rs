@@ -138,13 +138,14 @@ fn refusal(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Class> 
         ("seq" | "first" | "next" | "rest", 1) => Class::ILLEGAL_ARGUMENT,
         _ => return None,
     };
-    // Another class of exception may be iterable, as SQLException is.
+    // Another class of exception may be iterable, as SQLException is. A negative index gives
+    // `nth`'s default without a look at the collection.
     let is_refused = arguments[0].as_own_channel().is_some()
         || classes.is_surely(&arguments[0], &[Class::EXCEPTION_INFO]);
     (is_refused
         && arguments
             .get(1)
-            .is_none_or(|index| index.as_int().is_some_and(|it| i32::try_from(it).is_ok())))
+            .is_none_or(|index| index.as_int().is_some_and(|it| u16::try_from(it).is_ok())))
     .then_some(thrown)
 }
 

@@ -73,6 +73,15 @@
   (Clock/after (double leak-milliseconds)
                #(when-not (.hasEnded scope) (give-up! run scope :deadlock))))
 
+(defn- end-cleanup!
+  "After a failure, a `finally` in the body may wait for a reply from a process that was stopped. No
+  session can tell that no outsider will answer, so the schedule closes that channel."
+  [run processes]
+  (when-let [waiting (some #(when (.isBody ^Proc %) (stand run %)) processes)]
+    (Clock/after (double leak-milliseconds)
+                 #(when (and (instance? Operation waiting) (.isActive ^Operation waiting))
+                    (run! (comp operation/close! :channel) (snapshot/waits waiting))))))
+
 (defn- advance!
   "Called whenever a process comes to rest. The last one to do so opens the next gate."
   [^Run run ^Scope scope]
@@ -82,7 +91,7 @@
           ^ArrayList steps (.steps run)]
       (cond
         (not (and (seq processes) (every? #(at-rest? (stand run %)) processes))) nil
-        (.isStopped scope) nil
+        (.isStopped scope) (end-cleanup! run processes)
         (empty? gated) (if (only-leaks? run scope processes)
                          (expect-end! run scope)
                          (give-up! run scope :deadlock))

@@ -38,6 +38,7 @@
 
 (deftest answers-that-depend-on-a-class-or-on-identity
   (caught (get [1 2] (byte 1) "none"))
+  (caught (try (nth (ex-info "" {}) -1 "none") (catch Exception _ 1)))
   (caught (let [xs (list 1)] (try (str (compare xs xs)) (catch ClassCastException _ 1)))))
 
 (deftest a-primitive-field-converts-what-it-is-given
