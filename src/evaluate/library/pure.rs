@@ -247,8 +247,7 @@ impl World<'_> {
                 if answer.some()?.at(0).text() == "threw" {
                     let throws = Some(Class(answer.at(1).object()));
                     // `compare` refuses two lists, unless they are one object, which is not known.
-                    let may_be_identical = throws == Some(Class::CLASS_CAST)
-                        && arguments.iter().any(|it| it.as_collection().is_some());
+                    let may_be_identical = name == "compare" || name.starts_with("sort");
                     let is_sure = arguments.iter().all(Value::is_constant) && !may_be_identical;
                     return is_sure.then(|| Outcome {
                         throws,
