@@ -123,11 +123,23 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             seq_of(join(start, &Value::some(&[Class::LONG])))
         }
         ("repeat", [_, x]) if x.is_plain() => seq_of(x.clone()),
-        ("with-meta", [x, _]) => Some(Outcome::risky(x.clone()).losing(&arguments[1..])),
+        ("with-meta", [x, _]) if !may_be_range(classes, x) => {
+            Some(Outcome::risky(x.clone()).losing(&arguments[1..]))
+        }
         ("seq", [seq @ Value::Unknown(unknown)]) if unknown.filled => {
             Some(Outcome::sure(vec![seq.clone()]))
         }
         _ => None,
+    }
+}
+
+/// In Clojure 1.11, `with-meta` changes the items of some ranges.
+fn may_be_range(classes: &Classes, value: &Value) -> bool {
+    match value.as_unknown() {
+        Some(unknown) => {
+            unknown.item.is_some() && !classes.is_surely(value, &[Class::VECTOR, Class::SET])
+        }
+        None => value.shape() == Some(Shape::Seq) && value.parts().iter().any(Value::is_number),
     }
 }
 

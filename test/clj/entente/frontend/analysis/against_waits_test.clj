@@ -23,7 +23,8 @@
       [(a/poll! c)])
     (let [pool (one-of (Executors/newFixedThreadPool 2) (Executors/newSingleThreadExecutor))
           c (a/chan 2)
-          last-one (do (.execute pool #(a/>!! c 1)) (.submit pool ^Callable #(a/>!! c 2)))]
+          task #(a/>!! c 2)
+          last-one (do (.execute pool #(a/>!! c 1)) (.submit pool ^Callable task))]
       (.shutdown pool)
       [@last-one
        (a/<!! c)
