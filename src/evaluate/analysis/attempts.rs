@@ -74,6 +74,21 @@ impl Attempt<'_> {
             .map_or(0, |report| doubts(report) + report.findings.len())
     }
 
+    /// How much it has not seen, and how many faults it has.
+    fn gaps(&self) -> (usize, usize) {
+        let notes = &self.automata.machine.notes;
+        let escapes = notes.escapes.iter().filter(|it| it.why != Why::Returned);
+        (
+            escapes.count() + notes.assumptions.len() + notes.locked.len(),
+            self.faults(),
+        )
+    }
+
+    /// It has fewer gaps, or shows that every run has a fault.
+    fn is_surer_than(&self, other: &Self) -> bool {
+        self.gaps() < other.gaps() || self.report().is_some_and(|report| report.rejected)
+    }
+
     /// A limit that has this flag was met, and may be why something is not proved.
     fn may_suffer_from(&self, flag: Flags) -> bool {
         let mut escapes = self.automata.machine.notes.escapes.iter();
@@ -192,12 +207,26 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     }
     if !best.is_complete() {
         // This last try has a share of its own.
-        (attempts.premises.following, attempts.left) = (Following::ChannelUsers, quarter);
+        let following = attempts.premises.following.min(Following::ChannelUsers);
+        (attempts.premises.following, attempts.left) = (following, quarter);
         let blunt = attempts.attempt(Limits::BLUNT, quarter, quarter)?;
         best = Some(blunt).filter(Attempt::is_complete).unwrap_or(best);
     } else if may_sharpen && best.may_suffer_from(Flags::WIDENED) {
         let sharp = attempts.attempt(Limits::SHARP, quarter, quarter)?;
         best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
+    }
+    let may_follow_more = job.premises.following == Following::ChannelUsers;
+    if may_follow_more
+        && best.is_complete()
+        && best.has(Flags::SKIPPED_CODE)
+        && best.gaps() > (0, 0)
+    {
+        attempts.premises.following = Following::All;
+        let other = attempts.attempt(best.automata.machine.limits, quarter, quarter)?;
+        match other.is_complete() && other.is_surer_than(&best) {
+            true => best = other,
+            false => attempts.premises.following = Following::ChannelUsers,
+        }
     }
     let escapes = |found: &Attempt| found.escaped_real_channels().len();
     if best.has(Flags::CHANNELS_IN_ATOMS) && escapes(&best) > 0 {

@@ -34,18 +34,18 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
     let body = world.source(job.get("source").object());
     let mut captured = world.values(job.get("captured").items());
     captured.resize(world.code.group(body).captures.len(), Value::anything());
-    let follows_all = *job.get("follow-plain?") == Datum::keyword("all");
+    let following = match (flag("body-only?"), flag("session?")) {
+        (true, _) => Following::None,
+        (_, true) => Following::ChannelUsers,
+        (_, false) => Following::All,
+    };
     let job = Job {
         body,
         captured,
         protocols,
         premises: Premises {
             is_session: flag("session?"),
-            following: if follows_all {
-                Following::All
-            } else {
-                Following::ChannelUsers
-            },
+            following,
             unknown_data: flag("unknown-data?"),
             assigned: world
                 .code
@@ -62,7 +62,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
             .map_or(budget::DEFAULT_STATES, |budget| budget.int() as usize),
         reduce: flag("reduce?"),
         elide: flag("elide?"),
-        wants_program: flag("follow-plain?"),
+        wants_program: flag("explained?"),
     };
     result::describe(attempts::best(world, &job)?, &job)
 }

@@ -150,7 +150,7 @@ impl Attempt<'_> {
         let (code, mut sites) = (&self.automata.machine.world.code, Vec::new());
         self.automata
             .machine
-            .find_reachable(&[Value::closure(group, 0, vec![])], |function| {
+            .find_reachable(&[Value::closure(group, 0, vec![])], |_, function| {
                 let Value::Closure(closure) = function else {
                     return false;
                 };

@@ -332,7 +332,6 @@ impl Emitter<'_> {
         groups.push(Rc::new(Group {
             unit,
             is_model,
-            is_top,
             is_named,
             functions,
             captures,

@@ -131,7 +131,7 @@ impl Operation {
 }
 
 /// The methods of Java's locks, latches, threads and futures that wait with no time limit.
-const WAITING_METHODS: &[&str] = &[
+pub const WAITING_METHODS: &[&str] = &[
     "acquire",
     "acquireUninterruptibly",
     "await",
@@ -139,6 +139,9 @@ const WAITING_METHODS: &[&str] = &[
     "lock",
     "lockInterruptibly",
 ];
+
+/// The functions of clojure.core that do.
+pub const WAITING_FUNCTIONS: &[&str] = &["await", "deref"];
 
 /// What is known of a call that stands in the source.
 #[derive(Clone, Debug, Default)]
@@ -246,7 +249,8 @@ impl Instruction {
         let mut names = self.operands.iter().filter_map(Operand::function_name);
         self.is_java_wait()
             || names.any(|(library, name)| {
-                library.is_async() || (library, name) == (Library::Core, "deref")
+                library.is_async()
+                    || (library == Library::Core && WAITING_FUNCTIONS.contains(&name))
             })
     }
 

@@ -26,7 +26,7 @@ use std::rc::Rc;
 pub use form::{Form, Name, Sources};
 pub use instruction::{
     At, Handlers, Instruction, Literal, Mark, Member, MemberKind, Op, Operand, Operation, Pc,
-    Register, Registers,
+    Register, Registers, WAITING_FUNCTIONS, WAITING_METHODS,
 };
 pub use reader::read_all;
 
@@ -54,8 +54,6 @@ pub struct Unit {
 pub struct Group {
     pub unit: UnitId,
     pub is_model: bool,
-    /// It is the outermost function of its unit.
-    pub is_top: bool,
     /// It has a name, by which it may call itself.
     pub is_named: bool,
     /// The arities of each function.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::notes::{Assumption, Flags, Place, Why};
 use super::state::{Caller, Effect, Frame, Site, State};
 use super::summary::Verdict;
-use super::{Following, Machine, Purpose};
+use super::{Machine, Purpose};
 use crate::evaluate::code::Arity;
 use crate::evaluate::host::Class;
 use crate::evaluate::library::{Outcome, string_result};
@@ -159,14 +159,8 @@ impl Machine<'_> {
             .iter()
             .chain(arguments)
             .all(Value::is_plain);
-        if let Some(name) = &self.world.code.unit(group.unit).plain {
-            // A plain defn that cannot wait stays unknown, as it is to a session.
-            let may_skip = self.premises.following != Following::All && is_on_data && group.is_top;
-            if may_skip && !self.may_wait(std::slice::from_ref(function)) {
-                return self.call_unknown(state, function, arguments);
-            }
-            self.notes.followed.insert(name.clone());
-        }
+        let unit = self.world.code.unit(group.unit);
+        self.notes.followed.extend(unit.plain.clone());
         self.note_assignments(function);
         let is_deep = is_too_deep(&state, arity, self.depth_limit(function, arguments));
         if is_deep && is_on_data && self.run.purpose != Purpose::Speculation {
@@ -279,6 +273,9 @@ impl Machine<'_> {
             Library::Core => self.call_core(state, name, arguments, source),
             Library::CoreAsync | Library::EntenteAsync => {
                 self.call_async(state, function, arguments)
+            }
+            Library::Model if name == "loaded" => {
+                self.call_loaded(state, function, arguments, source)
             }
             Library::Model => self.call_model_helper(state, function, arguments),
             Library::Strings => {

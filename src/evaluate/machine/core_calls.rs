@@ -95,7 +95,7 @@ impl Machine<'_> {
 
     /// True if `apply` walks all the arguments that it gives this function, at once.
     fn takes_all(&self, function: &Value) -> bool {
-        match function {
+        match self.open(function).as_ref().unwrap_or(function) {
             Value::Closure(closure) => {
                 let group = self.world.code.group(closure.group);
                 !group.functions[closure.index]

@@ -3,10 +3,10 @@
 //! The host does the dispatch, on the real multimethod or protocol, and describes the function that
 //! it leads to.
 
-use super::Machine;
 use super::calls::Arguments;
-use super::notes::Assumption;
+use super::notes::{Assumption, Flags};
 use super::state::State;
+use super::{Following, Machine};
 use crate::evaluate::code::Operand;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Value};
@@ -82,7 +82,8 @@ impl Machine<'_> {
             || matches!(target, Value::Boxed(boxed) if matches!(boxed.tag, Tag::Instance(_)));
         let class = self
             .exact_class(target)
-            .filter(|_| is_own && self.world.field(target, name).is_none())?;
+            .filter(|_| is_own && self.premises.following != Following::None)
+            .filter(|_| self.world.field(target, name).is_none())?;
         let method = self
             .world
             .ask("own-method", [Datum::Object(class.0), name.into()]);
@@ -127,6 +128,10 @@ impl Machine<'_> {
         let answer = self
             .world
             .ask("implementation", [subject(method), class.into()]);
+        // What a function that was skipped has made is no object from outside.
+        let is_from_outside = target.is_unknown()
+            && self.exact_class(target).is_none()
+            && !self.notes.flags.contains(Flags::SKIPPED_CODE);
         let function = match (
             Self::reified_method(target, answer.at(0).text()),
             answer.at(1).some(),
@@ -134,9 +139,7 @@ impl Machine<'_> {
             (Some(own), _) => own,
             (None, Some(implementation)) => self.world.value(implementation),
             // An object that came from outside is like a function that did.
-            (None, None) if target.is_unknown() && self.exact_class(target).is_none() => {
-                Value::something()
-            }
+            (None, None) if is_from_outside => Value::something(),
             (None, None) => Value::function(Library::Model, "unfollowed"),
         };
         self.invoke(state, &function, arguments, Arguments::Computed);

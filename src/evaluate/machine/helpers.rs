@@ -1,11 +1,11 @@
 //! The rules that models are written with, under the alias `m`.
 
-use super::Machine;
 use super::calls::Arguments;
 use super::channels::{ChannelInfo, buffer_shape};
 use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::{Caller, Frame, State};
+use super::{Following, Machine};
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::library::Outcome;
@@ -85,6 +85,18 @@ impl Machine<'_> {
                 let position = state.locks.iter().rposition(|held| held == lock);
                 position.map(|index| state.locks.remove(index));
                 self.give(state, Value::Nil);
+            }
+            ("multimethod" | "protocol-method", _)
+                if self.premises.following == Following::None =>
+            {
+                self.call_model_helper(
+                    state,
+                    &Function {
+                        name: "unfollowed".into(),
+                        ..function.clone()
+                    },
+                    arguments,
+                )
             }
             ("unfollowed", _) => {
                 self.assume(&state, Assumption::UnfollowedCode);

@@ -63,7 +63,8 @@ impl Machine<'_> {
                     .name_in(Library::Core)
                     .is_some_and(|name| world.is_pure(name))
         };
-        let Value::Closure(closure) = function else {
+        let opened = self.open(function);
+        let Value::Closure(closure) = opened.as_ref().unwrap_or(function) else {
             return is_harmless(function) || function.shape() == Some(Shape::Set);
         };
         closure.captured.iter().all(Value::is_plain)

@@ -15,6 +15,7 @@ mod flow;
 mod helpers;
 mod lazy;
 mod limits;
+mod loaded;
 mod notes;
 mod processes;
 mod select;
@@ -45,10 +46,11 @@ pub type IndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 /// How many steps pass before the host gets a chance to cancel.
 const STEPS_BETWEEN_PAUSES: i64 = 1 << 16;
 
-/// Which plain `defn`s are followed.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+/// Which loaded functions and methods are followed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Following {
-    /// Those that may touch a channel, if the host offers them.
+    None,
+    /// Those that are given a channel or a function, or that may wait.
     #[default]
     ChannelUsers,
     All,
@@ -117,6 +119,8 @@ pub struct Machine<'w> {
     run: Run,
     summaries: summary::Summaries,
     var_values: FxHashMap<std::rc::Rc<Name>, Value>,
+    /// The loaded functions that only compute on data, and have been followed.
+    opened: FxHashSet<Value>,
     /// Whether the functions in a value may wait.
     waiting: FxHashMap<Value, bool>,
 }
@@ -139,6 +143,7 @@ impl<'w> Machine<'w> {
             run: Run::default(),
             summaries: summary::Summaries::default(),
             var_values: FxHashMap::default(),
+            opened: FxHashSet::default(),
             waiting: FxHashMap::default(),
         }
     }

@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const CHANNELS_IN_ATOMS = 1 << 6;
         /// A call inside a `try` was assumed to throw.
         const ASSUMED_THROWS = 1 << 7;
+        /// A loaded function that only computes on data was not followed.
+        const SKIPPED_CODE = 1 << 8;
     }
 }
 

@@ -45,7 +45,7 @@ impl Machine<'_> {
     pub fn find_reachable(
         &mut self,
         values: &[Value],
-        mut found: impl FnMut(&Value) -> bool,
+        mut found: impl FnMut(&Self, &Value) -> bool,
     ) -> Option<bool> {
         let mut reached = IndexSet::default();
         values
@@ -55,10 +55,12 @@ impl Machine<'_> {
             let Some(function) = reached.get_index(index) else {
                 return Some(false);
             };
-            if found(function) {
+            if found(self, function) {
                 return Some(true);
             }
             let Value::Closure(closure) = function else {
+                let opened = self.is_waiting_code(function).then(|| self.open(function));
+                add_functions(&mut reached, &opened.flatten().unwrap_or_default());
                 continue;
             };
             self.world
@@ -77,10 +79,11 @@ impl Machine<'_> {
     /// True unless the functions in these values are known neither to use a channel nor to wait.
     pub(super) fn may_wait(&mut self, values: &[Value]) -> bool {
         let code = &self.world.code;
-        let waits = |function: &Value| match function {
+        let waits = |machine: &Self, function: &Value| match function {
             Value::Closure(closure) => code.any_instruction(closure.group, Instruction::may_wait),
             Value::Function(known) => {
                 known.library.is_async()
+                    || machine.is_waiting_code(function)
                     || matches!(
                         &*known.name,
                         "unfollowed" | "multimethod" | "protocol-method"

@@ -10,7 +10,7 @@ use jni::objects::{JByteArray, JClass, JObject};
 
 use super::check::Protocols;
 use super::handle::Handle;
-use super::jvmti::Jvmti;
+use super::jvmti::{Jvmti, class_file};
 use super::{guard, guard_primitive, read_bytes, write_bytes};
 use crate::evaluate::{self, Class, Datum, Host};
 use crate::{Error, Result};
@@ -80,9 +80,8 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
     })
 }
 
-/// The name of a class's source file, and then a line of text for each method: its name, the
-/// line where it starts and its last line, with spaces between. It is empty if the JVM does not
-/// tell.
+/// The name of a class's source file, and then the first line of each method, a line of text each.
+/// It is empty if the JVM does not tell.
 #[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
     env: EnvUnowned<'local>,
@@ -93,14 +92,24 @@ extern "system" fn Java_entente_impl_bridge_Native_classOrigin<'local>(
         let origin = Jvmti::get(env).and_then(|jvmti| {
             let mut text = jvmti.source_file(&class)?.to_vec();
             for &method in jvmti.methods(&class)?.iter() {
-                if let Some(((name, _), (first, last))) =
-                    jvmti.name(method).zip(jvmti.lines(method))
-                {
-                    text.extend([b"\n", &*name, format!(" {first} {last}").as_bytes()].concat());
+                if let Some(line) = jvmti.first_line(method) {
+                    text.extend(format!("\n{line}").as_bytes());
                 }
             }
             Some(text)
         });
         write_bytes(env, &origin.unwrap_or_default())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_classFile<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    class: JObject<'local>,
+) -> JByteArray<'local> {
+    guard(env, |env| {
+        let bytes = class_file(env, &class).unwrap_or_default();
+        write_bytes(env, &bytes)
     })
 }

@@ -200,7 +200,7 @@
 
 (deftest a-proof-is-redone-when-what-it-read-changes
   (is (= 0 (analyses #(is (= 1 (send-amount))))) "the proof made at compile time serves")
-  (is (= :entente/violation (with-redefs [amount (constantly "one")] (reason send-amount))))
+  (is (= :entente/rejected (with-redefs [amount (constantly "one")] (reason send-amount))))
   (is (= :entente/rejected (with-redefs [quantity "one"] (reason send-amount))))
   (is (= 2 (with-redefs [quantity 2] (send-amount))))
   (is (= 1 (send-amount))))

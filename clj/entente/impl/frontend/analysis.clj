@@ -53,7 +53,8 @@
       :session?       whether it runs as a session
       :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
-      :follow-plain?  whether to follow loaded code that may touch a channel or wait, or :all code
+      :body-only?     whether to follow no loaded code, but only the body and g/defns
+      :explained?     whether people will read the report, as they do that of g/check
 
   A site is a map of its :mark and its :origin, which is the call in the source. The result has the
   :job, and:
@@ -79,9 +80,10 @@
       :met-budget?       whether any attempt ran out, even if the one that stands did not
       :vars              a map from each var that was read to the value that it had
       :read-data?        whether the evaluator read a var that holds no function
-      :buffers           a map from [protocol from to] to the buffer that was assumed"
+      :buffers           a map from [protocol from to] to the buffer that was assumed
+      :multimethods      a map from each multimethod that was called to its dispatch-state"
   [{:keys [automata opts permissive?] :as job}]
-  (let [buffers (volatile! {})
+  (let [assumed (volatile! {})
         protocols (if permissive? (mapv (constantly allows-all) automata) automata)
         result (evaluate protocols
                          (assoc (dissoc job :automata :opts)
@@ -89,18 +91,17 @@
                                 :budget (:budget opts)
                                 :reduce? (not (false? (:reduce opts)))
                                 :elide? (not (or permissive? (false? (:elide opts)))))
-                         #(requests/answer job buffers %))]
-    (assoc result
+                         #(requests/answer job assumed %))]
+    (assoc (merge result @assumed)
            :job job
            :checked (checker/with-history protocols (:links result) (:checked result))
-           :vars (into {} (map vec) (:vars result))
-           :buffers @buffers)))
+           :vars (into {} (map vec) (:vars result)))))
 
 (defn returns
   "The descriptions of what a described function may return for described arguments, or nil if that
   is not known. The tests of the models compare these with real calls."
   [function arguments]
-  (evaluate [] {:job :returns :function function :arguments arguments} #(requests/answer {} nil %)))
+  (evaluate [] {:job :returns :function function :arguments arguments} #(requests/answer {} (volatile! {}) %)))
 
 (def modelled
   "A delay of the names that the evaluator knows: the :pure and the :other functions of

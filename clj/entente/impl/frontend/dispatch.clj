@@ -1,5 +1,5 @@
 (ns entente.impl.frontend.dispatch
-  "Tells the evaluator where a call of a multimethod or of a protocol's method leads."
+  "Tells the evaluator where a call of a loaded function, a multimethod or a protocol's method leads."
   (:require
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.loaded-code :as loaded-code])
@@ -9,13 +9,19 @@
 
 (set! *warn-on-reflection* true)
 
+(defn code
+  "The description of a loaded function as a closure, or nil if its source is not to be had."
+  [f]
+  (when-let [{:keys [source fields]} (loaded-code/code-of (class f) nil)]
+    (into [:code source] (map #(globals/describe (globals/field-value f %))) fields)))
+
 (defn dispatch-function [^MultiFn multimethod]
-  (globals/describe (.-dispatchFn multimethod) true))
+  (globals/describe (.-dispatchFn multimethod)))
 
 (defn methods-for
   "The method for a described dispatch value, which `known` holds. If it is empty, all the methods."
   [^MultiFn multimethod known]
-  (mapv #(globals/describe % true)
+  (mapv #(globals/describe %)
         (if (seq known)
           (try
             (some-> (.getMethod multimethod (PureCall/real (first known))) vector)
@@ -44,4 +50,4 @@
          (if (isa? real-class (:on-interface protocol))
            (own-method real-class simple)
            (some-> (get (extension protocol real-class) (keyword simple))
-                   (globals/describe true)))))]))
+                   globals/describe))))]))

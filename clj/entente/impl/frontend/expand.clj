@@ -38,7 +38,9 @@
     (when (or (symbol? tag) (string? tag))
       (symbol tag))))
 
-(defn- bind [env syms]
+(defn bind
+  "The environment, with these symbols as locals too."
+  [env syms]
   (reduce (fn [env sym]
             (assoc-in env [:locals sym] (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)))
           env

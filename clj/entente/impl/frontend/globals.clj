@@ -3,12 +3,11 @@
   follow, or just something of a class. Descriptions.java has the format."
   (:require
    [entente.impl.frontend.expanded :as expanded]
-   [entente.impl.spec.role :as role]
-   [entente.impl.support.lazy :as lazy])
+   [entente.impl.spec.role :as role])
   (:import
    (clojure.lang AFunction IRecord MultiFn Var)
    (entente.impl.frontend Descriptions Wire$Opaque)
-   (java.lang.reflect Field)))
+   (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
 
@@ -63,20 +62,37 @@
                    "|template|test|uuid|walk|xml|zip)"
                    "|entente\\.(impl\\..*|[a-z]+|spec\\.lts))(\\$.*)?")))
 
-(defn- trusted? [text]
+(defn trusted? [text]
   (.matches (re-matcher trusted-name text)))
 
-(defn- field-value [object ^Field field]
+(defn leaf?
+  "True for the name of a trusted class that holds no function of the user's, as a partial would."
+  [class-name]
+  (and (trusted? class-name)
+       (not (re-matches #"clojure\.(core\$.+\$.+|lang\.AFunction\$1)" class-name))))
+
+(defn asynchronous?
+  "True for a namespace of core.async or of Entente."
+  [home]
+  (and (trusted? home) (some? (re-find #"^(entente\.|clojure\.core\.async)" home))))
+
+(defn dispatch-kind [f]
+  (cond
+    (instance? MultiFn f) "multimethod"
+    (.-__methodImplCache ^AFunction f) "protocol-method"))
+
+(defn field-value [object ^Field field]
   (.get (doto field (.setAccessible true)) object))
 
-(def ^:private code-of (lazy/resolved 'entente.impl.frontend.loaded-code/code-of))
+(defn captured-values [f]
+  (for [^Field field (.getDeclaredFields (class f))
+        :when (not (Modifier/isStatic (.getModifiers field)))]
+    (field-value f field)))
 
 (def ^:private anything [:unknown [:nil :false Object] nil false nil])
 
-(def ^:private unfollowed [:helper "unfollowed" Object])
-
 (def ^:private max-nesting
-  "Closures may hold each other in a cycle."
+  "How deep compositions of functions are described."
   8)
 
 (declare describe-within)
@@ -93,43 +109,29 @@
     (when (and maker is-outermost? (every? fields names))
       (into [:made-by maker] (map #(describe-part (field-value f (fields %)))) names))))
 
-(defn- closure [f describe-part]
-  (when-let [{:keys [source fields]} (@code-of (class f) nil)]
-    (into [:code source] (map #(if % (describe-part (field-value f %)) anything)) fields)))
-
 (defn- describe-function
   "The description of `f`, if more than its class is known."
-  [f follow? nesting]
+  [f nesting]
   (let [class-name (.getName (class f))
-        describe-part #(describe-within % follow? (inc (long nesting)))
-        dispatching (cond
-                      (instance? MultiFn f) "multimethod"
-                      (.-__methodImplCache ^AFunction f) "protocol-method")]
+        describe-part #(describe-within % (inc (long nesting)))]
     (cond
       (expanded/source-of f) [:code (expanded/source-of f)]
       (role/role-fn? f) [:helper "role" (Wire$Opaque. f)]
-      (< (long max-nesting) (long nesting)) unfollowed
-      dispatching (if follow? [:helper dispatching (Wire$Opaque. f)] unfollowed)
-
+      (dispatch-kind f) [:helper (dispatch-kind f) (Wire$Opaque. f)]
+      (leaf? class-name) (or (core-function f) (async-function f))
+      (< (long max-nesting) (long nesting)) [:helper "unfollowed" Object]
       ;; with-meta has wrapped another function.
       (= "clojure.lang.AFunction$1" class-name)
       (describe-part (field-value f (.getDeclaredField (class f) "this$0")))
+      :else (or (core-closure f describe-part) [:helper "loaded" (Wire$Opaque. f)]))))
 
-      ;; Only a closure of clojure.core, such as a partial, may hold a function of the user's.
-      (and (trusted? class-name) (not (re-matches #"clojure\.core\$.+\$.+" class-name)))
-      (or (core-function f) (async-function f))
-
-      :else (or (core-closure f describe-part)
-                (when follow? (closure f describe-part))
-                unfollowed))))
-
-(defn- describe-within [x follow? nesting]
-  (Descriptions/of x #(describe-function % follow? nesting)))
+(defn- describe-within [x nesting]
+  (Descriptions/of x #(describe-function % nesting)))
 
 (defn describe
-  "The description of any value. If `follow?`, functions are looked for in their source files."
-  ([x] (describe-within x false 0))
-  ([x follow?] (describe-within x follow? 0)))
+  "The description of any value."
+  [x]
+  (describe-within x 0))
 
 (defn- record-factory [^Var found ^String simple f]
   (let [[_ prefix record] (re-matches #"(->|map->)(.+)" simple)
@@ -140,21 +142,21 @@
       [:helper (if (= "->" prefix) "record" "map->record") c])))
 
 (defn describe-var
-  "Gives nil for a var that does not exist, or that is dynamic and not a function to follow. Else it
+  "Gives nil for a var that does not exist, or that is dynamic and has no function in force. Else it
   gives an array of the var and its root, whether that is a function, and the root's description."
-  [home simple follow?]
+  [home simple]
   (when-let [^Var found (when (find-ns (symbol home)) (find-var (symbol home simple)))]
     (let [root (.getRawRoot found)
           function? (or (fn? root) (instance? MultiFn root))]
-      (when (or (not (.isDynamic found)) (and follow? function? (not (thread-bound? found))))
+      (when (or (not (.isDynamic found)) (and function? (not (thread-bound? found))))
         [(object-array [found root])
          function?
          (cond
            (not (.hasRoot found)) anything
-           (not function?) (describe root follow?)
+           (not function?) (describe root)
            (library-fn? home simple root) [:function home simple]
            ;; Such as print-method, or the methods of core.async's protocols.
            (and (trusted? home) (or (not (fn? root)) (:protocol (meta found))))
            (Descriptions/byClass root)
 
-           :else (or (record-factory found simple root) (describe root follow?)))]))))
+           :else (or (record-factory found simple root) (describe root)))]))))

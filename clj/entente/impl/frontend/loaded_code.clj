@@ -1,29 +1,23 @@
 (ns entente.impl.frontend.loaded-code
-  "Finds the source of a function or a method that is loaded, so that `g/check` can follow it.
+  "Finds the source of a function or a method that is loaded, and makes sure of it.
 
-  A class tells its file and its line. Among the forms on that line, the right one has the class's
-  name and arities, and mentions the locals that the class has fields for. If that does not single
-  one out, the code is not followed. Nothing here shows that the file is still what was loaded, so
-  no session rests on it."
+  A class tells its file and its line. The form there is compiled again, and must give a class that
+  does the same. So a file that was edited after it was loaded, or a function that came from an
+  editor's unsaved buffer, is never mistaken for the code that will run."
   (:require
    [clojure.string :as str]
+   [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.expand :as expand]
+   [entente.impl.frontend.recompile :as recompile]
    [entente.impl.frontend.source-files :as source-files])
   (:import
-   (entente.impl.frontend Source)
-   (java.lang.reflect Field Method Modifier)
-   (java.util Collections Map WeakHashMap)))
+   (clojure.lang DynamicClassLoader RT)
+   (entente.impl.frontend Source)))
 
 (set! *warn-on-reflection* true)
 
-(defn- head? [heads form]
-  (and (seq? form) (contains? heads (first form))))
-
 (defn- symbols [form]
   (into #{} (filter simple-symbol?) (tree-seq coll? seq form)))
-
-(defn- methods-of [form]
-  (filter seq? (drop 2 form)))
 
 (defn- method-arity
   "A method as an arity of a function. `recur` in it leaves out the object."
@@ -31,95 +25,40 @@
   (let [[object & given :as all] (repeatedly (inc (count parameters)) gensym)
         read-field (fn [field] [field (list '. object (symbol (str "-" field)))])]
     (list (vec all)
-          (list 'let*
-                (conj (into [] (mapcat read-field) (filter (symbols body) fields)) this object)
+          (list 'let* (conj (into [] (mapcat read-field) (filter (symbols body) fields))
+                            this object)
                 (list* 'loop* (vec (interleave parameters given)) body)))))
 
-(defn- as-function
-  "These methods of a deftype* or reify* form, as one expanded function."
-  [form methods]
-  (let [fields (when (head? '#{deftype*} form) (nth form 3))]
-    (expand/expand {:plain? true} (cons 'fn* (map #(method-arity fields %) methods)))))
+(defn- method-function
+  "The methods of this name in a deftype* or reify* form, as one function."
+  [form method]
+  (let [fields (when (= 'deftype* (first form)) (nth form 3))
+        methods (filter #(and (seq? %) (= method (munge (name (first %))))) (drop 2 form))]
+    (when (and (seq methods)
+               (not-any? #(some (or (meta %) {}) [:volatile-mutable :unsynchronized-mutable])
+                         (filter (symbols methods) fields)))
+      (cons 'fn* (map #(method-arity fields %) methods)))))
 
-(defn- class-forms
-  "Each form inside an expanded one that compiles to a class: the :form, its :line, and the name
-  that it is :defined as."
-  [form line defined]
-  (when (and (coll? form) (not (head? '#{quote} form)))
-    (let [line (:line (meta form) line)
-          name-inside (when (head? '#{def} form) (second form))
-          parts (cond
-                  (head? '#{deftype*} form) (map #(as-function form [%]) (methods-of form))
-                  ;; `deftest` keeps its body in the metadata of its name.
-                  name-inside (cons (expand/expand {:plain? true} (:test (meta name-inside))) form)
-                  :else form)]
-      (concat (when (head? '#{deftype* fn* reify*} form) [{:form form :line line :defined defined}])
-              (mapcat #(class-forms % line name-inside) parts)))))
+(defn- ways-to-compile
+  "A class does not tell with which options it was compiled ahead of time."
+  [^Class c]
+  (if (instance? DynamicClassLoader (.getClassLoader c))
+    [{:compiler *compiler-options*}]
+    (for [compiler [nil {:direct-linking true}]]
+      {:ahead-of-time? true :compiler compiler})))
 
-(defn- candidates [{:keys [forms]}]
-  (mapcat #(class-forms (expand/expand {:plain? true} %) (:line (meta %)) nil) forms))
-
-(defn- without-numbers
-  "Macros number the names that they make up, and differently each time."
-  [text]
-  (str/replace text #"__\d+|(?<=^G|^p)\d+" "__"))
-
-(defn- fields-of [^Class c]
-  (for [^Field field (.getDeclaredFields c)
-        :when (not (Modifier/isStatic (.getModifiers field)))
-        :when (not (#{"__extmap" "__hash" "__hasheq" "__meta"} (.getName field)))]
-    field))
-
-(defn- captures
-  "For each symbol in the form that the class has a field for, that field, or nil if several fit.
-  Gives nil if some field fits no symbol."
-  [c form]
-  (let [by-name (group-by #(without-numbers (.getName ^Field %)) (fields-of c))
-        key-of #(without-numbers (munge (name %)))
-        found (into {} (for [sym (symbols form)
-                             :let [[field & others] (by-name (key-of sym))]
-                             :when field]
-                         [sym (when-not others field)]))]
-    (when (every? (set (map key-of (keys found))) (keys by-name))
-      found)))
-
-(def ^:private invoker? #{"doInvoke" "invoke" "invokeStatic"})
-
-(defn- same-arities? [^Class c form]
-  (= (set (for [^Method method (.getDeclaredMethods c) :when (invoker? (.getName method))]
-            (.getParameterCount method)))
-     (set (for [[parameters] (second (expand/fn-parts form))] (count (remove #{'&} parameters))))))
-
-(defn- only [items]
-  (when-not (next items) (first items)))
-
-(defn- the-one-on
-  "A macro such as `extend-protocol` gives all its functions one line. Their bodies keep their own."
-  [line candidates]
-  (let [has-line? (fn [{:keys [form]}] (some #(= line (:line (meta %))) (tree-seq coll? seq form)))]
-    (or (only candidates) (only (filter has-line? candidates)))))
-
-(defn- function-form [^Class c {:keys [line last-line] :as origin}]
-  (let [simple (str/replace (peek (str/split (.getName c) #"\$")) #"__\d+$" "")
-        name-of #(or (first (expand/fn-parts (:form %))) (:defined %))
-        fitting (filter #(and (head? '#{fn*} (:form %))
-                              (= line (:line %))
-                              (same-arities? c (:form %))
-                              (captures c (:form %)))
-                        (candidates origin))
-        has-name? #(= (without-numbers simple) (some-> (name-of %) name munge without-numbers))]
-    (:form (the-one-on last-line (or (seq (filter has-name? fitting)) (remove name-of fitting))))))
-
-(defn- method-form [^Class c method {:keys [line] :as origin}]
-  (let [is-own? (fn [{:keys [form] :as candidate}]
-                  (case (first form)
-                    deftype* (= (.getName c) (str (nth form 2)))
-                    reify* (and (str/includes? (.getName c) "$reify__") (= line (:line candidate)))
-                    false))
-        form (:form (only (filter is-own? (candidates origin))))
-        methods (filter #(= method (munge (name (first %)))) (methods-of form))]
-    (when (and (seq methods) (every? #(Modifier/isFinal (.getModifiers ^Field %)) (fields-of c)))
-      (as-function form methods))))
+(defn- twin
+  "The class of the source file that does the same as `c`, as recompile/classes gives it."
+  [c {:keys [forms] :as origin}]
+  (when-let [{:keys [fingerprint]} (class-files/loaded-summary c)]
+    (first (for [{:keys [form compiled]} forms
+                 options (ways-to-compile c)
+                 found (or (get @compiled options)
+                           (get (swap! compiled assoc options
+                                       (recompile/classes origin form options))
+                                options))
+                 :when (= fingerprint (:fingerprint @found))]
+             (assoc @found :line (:line (meta (:form @found)) (:line origin)))))))
 
 (defn- var-name
   "The name of a function that is a var's whole definition, or else true."
@@ -130,25 +69,38 @@
                 (keys (ns-interns home))))
         true)))
 
-(defn- find-code [^Class c method]
-  (when-let [{:keys [file home line] :as origin}
-             (source-files/origin c (if method #{method} invoker?))]
-    (binding [*ns* home]
-      (when-let [form (if method (method-form c method origin) (function-form c origin))]
-        (let [fields (if (and method (not (str/includes? (.getName c) "$"))) {} (captures c form))
-              {:keys [chunks classes free]} (Source/encode form (set (keys fields)) #{} file line)]
-          {:source (Source. chunks classes (var-name c home))
-           :fields (mapv #(get fields %) free)})))))
+(defn- encode [^Class c method {:keys [file home]} {:keys [form line fields]}]
+  (when-let [function (if method (method-function form method) form)]
+    (let [loaded (:fields (class-files/loaded-summary c))
+          captured (when-not (= 'deftype* (first form))
+                     (into {} (for [[k field] fields] [field (loaded k)])))
+          field-of #(get captured (munge (name %)))
+          locals #(filter field-of (symbols %))
+          expansion (expand/expand (expand/bind {:plain? true :line line} (locals function))
+                                   function)
+          {:keys [chunks classes free]} (Source/encode expansion (set (locals expansion)) #{}
+                                                       file line)]
+      {:source (Source. chunks classes (var-name c home))
+       :fields (mapv #(.getDeclaredField c (field-of %)) free)})))
 
-(def ^:private ^Map found
-  "For each class, what `code-of` gave for each method."
-  (Collections/synchronizedMap (WeakHashMap.)))
+(defn- find-code [c method]
+  (when-let [origin (source-files/origin c)]
+    (when-let [found (twin c origin)]
+      (recompile/at-top-level origin (RT/makeClassLoader) #(encode c method origin found)))))
+
+(def ^:private found
+  "An atom of the code that has been found for each method of a class."
+  (class-files/per-class (fn [_] (atom {}))))
 
 (defn code-of
-  "The :source of a function's class, or of the method of this name in a record, type or reify. Its
-  :fields have the Field, or nil, for each local that it captures. Gives nil if it is not found."
+  "The :source of a function's class, or of the method of this name in a record, type or reify.
+  Its :fields have the Field of each local that it captures. Gives nil if no file has that code."
   [c method]
-  (when-not (contains? (.get found c) method)
-    ;; A file that has changed, or whose macros fail, is just not followed.
-    (.put found c (assoc (.get found c) method (try (find-code c method) (catch Exception _ nil)))))
-  (get (.get found c) method))
+  (or (get @(found c) method)
+      ;; A file that no longer compiles is like any other that has changed.
+      (when-let [code (try (find-code c method)
+                           (catch Exception _ nil)
+                           (catch AssertionError _ nil)
+                           (catch LinkageError _ nil))]
+        (swap! (found c) assoc method code)
+        code)))

@@ -10,7 +10,7 @@
    [entente.impl.spec.sort :as sort]
    [entente.impl.support.lazy :as lazy])
   (:import
-   (clojure.lang Reflector)
+   (clojure.lang MultiFn Reflector)
    (entente.impl.frontend ClassFacts PureCall Source)))
 
 (set! *warn-on-reflection* true)
@@ -52,21 +52,31 @@
                   :vector-of #(vector :vector-of (mapv describe-sort %))
                   :otherwise (constantly [:otherwise])})))
 
-;; Only g/check needs these.
+;; A body that calls no plain function needs none of these.
+(def ^:private may-wait? (lazy/resolved 'entente.impl.frontend.reach/may-wait?))
+(def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
 (def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
 (def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
 
+(defn dispatch-state
+  "All that decides which method a multimethod chooses."
+  [^MultiFn multimethod]
+  [(.getMethodTable multimethod) (.getPreferTable multimethod) @(.-hierarchy multimethod)])
+
 (defn answer
-  "The answer to a request. The volatile `buffers` gets a map from [protocol from to] to each buffer
-  shape that was given."
-  [{:keys [automata opts follow-plain?]} buffers [kind a b c d]]
+  "The answer to a request. The volatile `assumed` gets the :buffers and the :multimethods that
+  entente.impl.frontend.analysis/analyse describes."
+  [{:keys [automata opts]} assumed [kind a b c d]]
   (case kind
-    :var (globals/describe-var a b follow-plain?)
+    :var (globals/describe-var a b)
+    :may-wait (@may-wait? a b)
+    :code (@code a)
     :dispatch-function (@dispatch-function a)
-    :methods (@methods-for a b)
-    :own-method (when follow-plain? (@own-method a b))
+    :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))
+                 (@methods-for a b))
+    :own-method (@own-method a b)
     :implementation (@implementation a b)
     :source (.describe ^Source a)
     :class (ClassFacts/describe a)
@@ -76,7 +86,7 @@
     :indexed-role (some-> (unless-invalid role/role-name a b) globals/describe)
     :role (some-> (unless-invalid apply a b) globals/describe)
     :buffer (let [found (buffer-shape (automata a) opts b c)]
-              (vswap! buffers assoc [a b c] found)
+              (vswap! assumed assoc-in [:buffers [a b c]] found)
               found)
     :sort (describe-sort (automaton/sort-of (automata a) b))
     :expand (automaton/answer! (automata a) b)

@@ -15,9 +15,11 @@
 (defn- home-of
   "The namespace of a class such as my.app$start$fn__12 or my.app.Server."
   [^Class c]
-  (let [prefix (first (str/split (.getName c) #"\$"))
-        by-name (into {} (map (juxt (comp munge str) identity)) (all-ns))]
-    (or (by-name prefix) (by-name (.getPackageName c)))))
+  (let [named (fn [munged]
+                (or (find-ns (symbol (Compiler/demunge munged)))
+                    (first (filter #(= munged (munge (str %))) (all-ns)))))]
+    (or (named (first (str/split (.getName c) #"\$")))
+        (named (.getPackageName c)))))
 
 (defn- paths
   "Where the class's source may be. A var knows its file, but a class only that file's simple name."
@@ -35,7 +37,8 @@
     (slurp found :encoding "UTF-8")))
 
 (defn- read-forms
-  "The lists in a text, as far as it can be read. Each has its :end-line in its metadata."
+  "The lists in a text, as far as it can be read. Each is a map of the :form, its :end-line, and an
+  atom in which to keep what it is :compiled to."
   [text]
   (binding [*read-eval* false
             *default-data-reader-fn* (or *default-data-reader-fn* tagged-literal)]
@@ -44,7 +47,7 @@
       (into []
             (comp (take-while #(not= ::end %))
                   (filter (comp :line meta))
-                  (map #(vary-meta % assoc :end-line (.getLineNumber reader))))
+                  (map #(hash-map :form % :end-line (.getLineNumber reader) :compiled (atom {}))))
             (repeatedly read-one)))))
 
 (def ^:private ^Map files
@@ -59,20 +62,24 @@
         (.put files home (assoc (.get files home) path [text forms]))
         forms))))
 
+(defn- defines? [^Class c {:keys [form]}]
+  (and (symbol? (second form))
+       (some #{(munge (name (second form)))} (str/split (.getName c) #"[.$]"))))
+
 (defn origin
-  "The :home namespace, :file, first :line and :last-line of the class's methods that pass
-  `wanted?`, and the top-level :forms that hold the first. Gives nil if there is no such file."
-  [c wanted?]
-  (let [[file-name & methods] (str/split-lines (native/text (Native/classOrigin c)))
-        lines (for [[method & lines] (map #(str/split % #" ") methods) :when (wanted? method)]
-                (mapv parse-long lines))]
-    (when-let [home (and (seq lines) (home-of c))]
+  "The :home namespace, :file and first :line of a class, and the top-level :forms that it may have
+  come from. Gives nil if there is no such file."
+  [c]
+  (let [[file-name & lines] (str/split-lines (native/text (Native/classOrigin c)))]
+    (when-let [home (and lines (home-of c))]
       (when-let [[file text] (some #(some->> (text-of %) (vector %))
                                    (distinct (paths c home file-name)))]
-        (let [line (apply min (map first lines))
-              holds-line? #(<= (:line (meta %)) line (:end-line (meta %)))]
+        (let [line (apply min (map parse-long lines))
+              forms (forms-of home file text)
+              holds-line? #(<= (:line (meta (:form %))) line (:end-line %))]
           {:home home
            :file file
            :line line
-           :last-line (apply max (map second lines))
-           :forms (filter holds-line? (forms-of home file text))})))))
+           ;; An edit further up may have moved the form.
+           :forms (concat (filter holds-line? forms)
+                          (filter #(and (defines? c %) (not (holds-line? %))) forms))})))))

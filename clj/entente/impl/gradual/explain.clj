@@ -85,8 +85,8 @@
 (def ^:private escape-texts
   "For each way to escape, what happens to the channel and how to avoid that."
   {:unknown-code {:what "goes to code that is not followed"
-                  :remedy (str "pass that code values in place of channels, "
-                               "or define it with g/defn if it is a function of yours")}
+                  :remedy (str "pass that code values in place of channels; or, if it is yours, "
+                               "save its file and load it again, or define it with g/defn")}
    :outsider {:what "goes to a process of core.async's own"
               :remedy "start it with entente.async"}
    :interop {:what "goes to Java"
@@ -117,8 +117,8 @@
          ". To follow it, " remedy ".")))
 
 (def ^:private assumption-texts
-  {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. A session "
-                         "follows only a g/defn, and g/check only code loaded from a file.")
+  {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. Code is "
+                         "followed if a file has it as it was loaded, or if g/defn defined it.")
    :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
    :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
 
@@ -133,7 +133,7 @@
                            ") is not known to be of the sort expected.")]
                      (expected-lines action false)
                      [(str "    To prove it, convert or test the value first, "
-                           "as with (long x) or (string? x), or make it in a g/defn.")
+                           "as with (long x) or (string? x), or make it in Clojure code.")
                       "    A predicate of your own is always left to run time."])
     :escaped ["    Its channel escapes the analysis."]
     :marked ["    It is inside g/dynamic. Remove the mark to have it proved where possible."]
@@ -171,7 +171,7 @@
                       ".")))))
 
 (defn- lines
-  [{:keys [assumptions error escapes exhausted? findings followed locked protocols throws]
+  [{:keys [assumptions error escapes exhausted? findings locked throws]
     :as report}
    actions]
   (let [explained (set (keep :trace actions))
@@ -191,10 +191,7 @@
                    (.getSimpleName thrown) "."))
             (when error [(str "  " error)])
             (when (and exhausted? (empty? actions))
-              ["  The budget ran out, so there may be more. Raise :budget."])
-            (when (and (seq followed) (seq protocols))
-              [(str "  g/session will follow " (str/join ", " followed)
-                    " only once defined with g/defn.")]))))
+              ["  The budget ran out, so there may be more. Raise :budget."]))))
 
 (defn text [report]
   (str/join "\n" (lines report (remove #(= :proved (:status %)) (:actions report)))))

@@ -27,17 +27,17 @@
 
 (defn- holds-function? [description]
   (and (vector? description)
-       (not= "unfollowed" (second description))
+       (not (contains? #{"loaded" "unfollowed"} (second description)))
        (or (#{:code :function :helper :made-by} (first description))
            (some holds-function? description))))
 
 (defn- describe-locals
   "The descriptions of the `captured` locals, or nil if `captured` is nil. If `by-class?`, only the
   class of a local is kept, unless it holds a known function or the protocol is made from it."
-  [^Source source captured by-class? follow?]
+  [^Source source captured by-class?]
   (when captured
     (mapv (fn [value in-protocol?]
-            (let [known (globals/describe value follow?)]
+            (let [known (globals/describe value)]
               (if (and by-class? (not in-protocol?) (not (holds-function? known)))
                 (Descriptions/byClass value)
                 known)))
@@ -86,11 +86,11 @@
   (session/check-options! opts)
   (let [source (Source. chunks classes nil)]
     (or-else #(report/report (analyse {:source source
-                                       :captured (describe-locals source captured false true)
+                                       :captured (describe-locals source captured false)
                                        :automata automata
                                        :opts opts
                                        :session? (boolean (seq automata))
-                                       :follow-plain? (if (seq automata) true :all)}))
+                                       :explained? true}))
              #(report/failed (.place source) automata %))))
 
 (defn- protocol-config [{:keys [checked links] :as analysed} index automaton]
@@ -110,12 +110,17 @@
      :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))
 
 (defn- fits
-  "Gives a function of options and locals. It tells whether a proof made for `job` serves them too."
-  [{:keys [source automata opts captured]} buffers given by-class?]
-  (let [{:keys [budget elide]} opts
+  "Gives a function of options and locals. It tells whether the analysis serves them too, with
+  the methods that multimethods now have."
+  [{:keys [job buffers multimethods]} given by-class?]
+  (let [{:keys [source automata opts captured]} job
+        {:keys [budget elide]} opts
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
     (fn [other locals]
       (and (or (nil? other) (map? other))
+           (every? (fn [[multimethod state]]
+                     (every? true? (map identical? state (requests/dispatch-state multimethod))))
+                   multimethods)
            (= budget (:budget other))
            (= elide (:elide other))
            (if (fn? (:buffer other))
@@ -124,7 +129,7 @@
                             (= shape (requests/buffer-shape (automata index) other from to)))
                           buffers))
              (= buffer (:buffer other)))
-           (or (empty? given) (= captured (describe-locals source locals by-class? false)))))))
+           (or (empty? given) (= captured (describe-locals source locals by-class?)))))))
 
 (defn- elides? [{:keys [job] :as analysed}]
   (some #(report/elided? analysed %) (range (count (:automata job)))))
@@ -151,17 +156,24 @@
 
 (def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))
 
+(defn- rests-on-loaded-code?
+  "True if only the plain functions that the body calls make it fail. They may yet be redefined."
+  [{:keys [job followed]}]
+  (and (seq followed)
+       (not (:rejected (:checked (analysis/analyse (assoc job :body-only? true)))))))
+
 (defn- rejection [summary analysed]
   (let [text (@rejection-text summary)
         marked-static? (some #(and (= :static (:mark %)) (= :rejected (:status %)))
                              (:actions summary))]
     {:rejection #(ex-info text {:reason :entente/rejected :report summary})
      :marked-static? marked-static?
-     :rests-on-vars? (:rests-on-vars? analysed)}))
+     :rests-on-vars? (or (:rests-on-vars? analysed)
+                         (and (not marked-static?) (rests-on-loaded-code? analysed)))}))
 
 (defn- prove [source automata opts captured by-class?]
   (let [job {:source source
-             :captured (describe-locals source captured by-class? false)
+             :captured (describe-locals source captured by-class?)
              :automata automata
              :opts opts
              :session? true}
@@ -170,7 +182,7 @@
         closed? (and complete? (not (:unknown-code? analysed)))]
     (merge {:automata automata
             :vars (vec (:vars analysed))
-            :fits? (fits job (:buffers analysed) (not-empty (map some? captured)) by-class?)
+            :fits? (fits analysed (not-empty (map some? captured)) by-class?)
             :config (session/prepare
                       {:place (:place summary)
                        :closed? closed?

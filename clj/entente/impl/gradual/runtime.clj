@@ -39,7 +39,7 @@
 
 (defn- holds? [proof automata opts captured]
   (and (same-items? (:automata proof) automata)
-       (reduce (fn [_ [^Var read root]] (or (identical? root (.getRawRoot read)) (reduced false)))
+       (reduce (fn [_ [^Var read root]] (or (identical? root (.deref read)) (reduced false)))
                true
                (:vars proof))
        ((:fits? proof) opts captured)))

@@ -123,5 +123,5 @@
   "Where the form that is being expanded starts a process. See entente.impl.runtime.process."
   [form]
   {:place (place form)
-   :site (clojure.lang.RT/nextID)
+   :site (str "entente-site-" (clojure.lang.RT/nextID))
    :direct? (true? (:direct? (meta (first form))))})

@@ -79,7 +79,8 @@
     (.linkTo (.channel ch)
              (Link. guard from to (.port known))
              (not (identical? Mode/OFF (.mode scope)))
-             (when vouched? scope))))
+             (when vouched? scope)
+             (Context/current))))
 
 (defn- new-channel [^MonitorGuard guard protocol options from to]
   (let [scope (.scope guard)
@@ -169,7 +170,7 @@
       (refuse "A channel with a transducer cannot be linked: "
               "what is taken from it is not what was put."))
     (when-not (attach! ch guard from to known (:closed (.options ^Monitor monitor)))
-      (refuse "This channel has been used already. Link it before any put, take or close."))
+      (refuse "This channel has been used already. Link it before any put or close."))
     ch))
 
 (defn finish! [monitor]

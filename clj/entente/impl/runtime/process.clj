@@ -2,7 +2,7 @@
   "Starts and runs processes: threads, routines (go blocks and their kin) and callbacks.
 
   An `origin` says where a process is started. It is nil, or a map that a macro made: the :place
-  as \"file:line\", a number for the :site that tells two forms on one line apart, and :direct? if
+  as \"file:line\", a name for the :site that tells two forms on one line apart, and :direct? if
   the form is outside any function, catch or finally of the parent."
   (:require
    [entente.impl.runtime.channel :as channel]

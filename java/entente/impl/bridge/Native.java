@@ -87,8 +87,11 @@ public final class Native {
   /** Takes the job, or the answer to the last request. Gives a request, or [:done result]. */
   public static native byte[] evaluationResume(long evaluation, byte[] input);
 
-  /** The name of its source file, and then a line with each method's name and first line. */
+  /** The name of its source file, and then the first line of each method, a line of text each. */
   public static native byte[] classOrigin(Class<?> type);
+
+  /** The class file of a loaded class. It is empty if the JVM does not give it. */
+  public static native byte[] classFile(Class<?> type);
 
   // Graphs and lint
 

@@ -65,6 +65,15 @@
       #"linked channel is made with" (a/chan ::a ::b m)
       #"no option :histroy" (a/monitor ::anything :histroy true))))
 
+(deftest a-channel-can-be-linked-while-takes-wait
+  (let [m (a/monitor (s/--> Long ::a ::b))
+        [good bad idle] (repeatedly a/chan)
+        taken (mapv #(doto (promise) (->> (partial deliver) (a/take! %))) [good bad idle])]
+    (run! #(a/link % ::a ::b m) [good bad idle])
+    (a/>!! good 1)
+    (is (= :entente/violation (reason (thrown (a/>!! bad 2)))))
+    (is (= [1 nil nil] (map deref taken)))))
+
 (deftest linking-again-replaces-the-link
   (let [[old new] (repeatedly #(a/monitor ::anything))]
     (a/>!! (-> (a/chan 1 ::b ::a old {}) (a/link ::a ::b new {})) 1)

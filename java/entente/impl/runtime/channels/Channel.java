@@ -82,19 +82,30 @@ public final class Channel {
   }
 
   /**
-   * False, with nothing changed, if the channel has been used.
+   * False, with nothing changed, if the channel has been used. Takes that only wait are no use of it,
+   * since a service starts its workers before anyone can link their channel.
    *
    * @param vouchedFor the session for which the user says that the channel is private, or null
    */
-  public synchronized boolean linkTo(Gate newLink, boolean monitored, Object vouchedFor) {
-    if (used) {
-      return false;
+  public boolean linkTo(Gate newLink, boolean monitored, Object vouchedFor, Deferred deferred) {
+    synchronized (this) {
+      if (used) {
+        return false;
+      }
+      if (vouchedFor != null) {
+        privateTo = vouchedFor;
+      }
+      link = newLink;
+      gate = monitored ? newLink : null;
+      enrolled = false;
+      if (takes.purge() > 0) {
+        enrol(deferred);
+        if (isStopped()) {
+          wakeAll(takes, null, deferred);
+        }
+      }
     }
-    if (vouchedFor != null) {
-      privateTo = vouchedFor;
-    }
-    link = newLink;
-    gate = monitored ? newLink : null;
+    deferred.runDeferred();
     return true;
   }
 
@@ -400,7 +411,7 @@ public final class Channel {
     if (isStopped()) {
       return isPut ? putLocked(offer, party, deferred) : takeLocked(party, deferred);
     }
-    used = true;
+    used |= isPut;
     if (!(isPut ? puts : takes).add(new Waiter(this, party, offer))) {
       throw new AssertionError(
           "No more than "

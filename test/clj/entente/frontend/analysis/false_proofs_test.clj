@@ -6,6 +6,7 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.opaque :as opaque]
    [entente.impl.frontend.analysis :as analysis]
    [entente.runtime.support :as support :refer [reason thrown]]
    [entente.spec :as s]
@@ -25,8 +26,7 @@
   [payload]
   `(is (= :entente/violation (reason (thrown (sending g/session ~payload))))))
 
-(defn- unknown [x]
-  x)
+(def ^:private unknown (opaque/function identity))
 
 (defrecord Price [^double amount])
 

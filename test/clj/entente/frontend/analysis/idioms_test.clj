@@ -5,6 +5,7 @@
    [clojure.test :refer [deftest is]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.opaque :as opaque]
    [entente.spec :as s]
    [entente.test :refer [proved?]]
    [two-buyers :as buyers]))
@@ -20,7 +21,7 @@
   `(do (is (~'proved? (g/check [~'k ~protocol] ~@body)))
        (is (= ~expected (g/session [~'k ~protocol] {:timeout 60000} ~@body)))))
 
-(defn outside [x] x)
+(def outside (opaque/function identity))
 
 (g/defn drain [c]
   (loop [items []]
@@ -251,14 +252,12 @@
 (defn plain-sender [c]
   (a/thread (a/>!! c 1)))
 
-(deftest check-follows-a-plain-defn-but-a-session-does-not
+(deftest a-session-follows-a-plain-defn
   (let [report (g/check [k (::times 1)] (plain-sender (k ::p ::q)) (a/<!! (k ::p ::q)))]
     (is (proved? report))
     (is (= [`plain-sender] (:followed report))))
-  (is (thrown? Exception (binding [*ns* (the-ns 'entente.frontend.analysis.idioms-test)]
-                           (eval '(fn [] (g/session [k (::times 1)]
-                                           (plain-sender (k ::p ::q))
-                                           (g/static (a/<!! (k ::p ::q))))))))))
+  (is (= 1 (g/session [k (::times 1)]
+             (g/static (plain-sender (k ::p ::q)) (a/<!! (k ::p ::q)))))))
 
 (s/defsession ::orders []
   (s/alt [(s/--> (s/like {:type :buy :count Long}) ::p ::q) (s/--> Long ::q ::p)]

@@ -1,6 +1,6 @@
 //! The few functions of the JVM Tool Interface that read methods and stacks, made safe.
 //!
-//! None of them runs Java code, initialises a class or throws. A failure of any kind is `None`.
+//! None of them initialises a class or throws. A failure of any kind is `None`.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ops::Deref;
@@ -26,6 +26,10 @@ macro_rules! call {
         function.filter(|function| function(raw $(, $argument)*) == 0).map(|_| ())
     }};
 }
+
+mod class_file;
+
+pub use class_file::class_file;
 
 /// Points to a pointer to the table of functions.
 type RawEnv = *const *const *const c_void;
@@ -82,10 +86,15 @@ impl Jvmti {
     /// Asks the JVM for an environment on the first call only.
     pub fn get(env: &Env<'_>) -> Option<&'static Self> {
         static JVMTI: OnceCell<Option<Jvmti>> = OnceCell::new();
-        JVMTI.get_or_init(|| Self::new(env)).as_ref()
+        let wanted = [
+            CAN_GET_BYTECODES,
+            CAN_GET_SOURCE_FILE_NAME,
+            CAN_GET_LINE_NUMBERS,
+        ];
+        JVMTI.get_or_init(|| Self::new(env, &wanted)).as_ref()
     }
 
-    fn new(env: &Env<'_>) -> Option<Self> {
+    fn new(env: &Env<'_>, capabilities: &[u32]) -> Option<Self> {
         let (vm, mut raw) = (env.get_java_vm().ok()?.get_raw(), null_mut());
         // SAFETY: the JVM is running, and this thread is one of its own.
         if unsafe { ((**vm).v1_2.GetEnv)(vm, &mut raw, VERSION_1_2) } != JNI_OK || raw.is_null() {
@@ -93,13 +102,15 @@ impl Jvmti {
         }
         let jvmti = Self(raw.cast_const().cast());
         // The capabilities are C bit fields, which a big-endian target fills from the top.
-        let mut wanted: u32 =
-            1 << CAN_GET_BYTECODES | 1 << CAN_GET_SOURCE_FILE_NAME | 1 << CAN_GET_LINE_NUMBERS;
+        let mut wanted = [0_u32; 4];
+        for &number in capabilities {
+            wanted[number as usize / 32] |= 1 << (number % 32);
+        }
         if cfg!(target_endian = "big") {
-            wanted = wanted.reverse_bits();
+            wanted = wanted.map(u32::reverse_bits);
         }
         // SAFETY: this is AddCapabilities, which reads 16 bytes.
-        unsafe { call!(jvmti, 142, &[wanted, 0, 0, 0] => &[u32; 4]) }?;
+        unsafe { call!(jvmti, 142, &wanted => &[u32; 4]) }?;
         Some(jvmti)
     }
 
@@ -185,8 +196,8 @@ impl Jvmti {
         }
     }
 
-    /// The line of a method's first instruction that has one, and the greatest of its lines.
-    pub fn lines(&self, method: MethodId) -> Option<(jint, jint)> {
+    /// The line of a method's first instruction that has one.
+    pub fn first_line(&self, method: MethodId) -> Option<jint> {
         let (mut count, mut lines) = (0, null_mut());
         // SAFETY: this is GetLineNumberTable.
         let lines = unsafe {
@@ -194,8 +205,7 @@ impl Jvmti {
                 &mut lines => &mut *mut Line)?;
             self.array(lines, count as usize)?
         };
-        let first = lines.iter().min_by_key(|line| line.offset)?;
-        Some((first.number, lines.iter().map(|line| line.number).max()?))
+        Some(lines.iter().min_by_key(|line| line.offset)?.number)
     }
 
     /// A thread's whole stack at one moment, innermost frame first.

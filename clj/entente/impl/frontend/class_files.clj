@@ -1,0 +1,57 @@
+(ns entente.impl.frontend.class-files
+  "Reads the code of a class that is loaded, as the JVM has it. So it needs no source, and cannot be
+  out of date."
+  (:require
+   [clojure.string :as str])
+  (:import
+   (clojure.lang RT)
+   (entente.impl.bridge Native)
+   (entente.impl.frontend Bytecode Fingerprint)))
+
+(set! *warn-on-reflection* true)
+
+(defn per-class
+  "Memoizes a function of a class. It does not keep the class from being unloaded."
+  [f]
+  (let [values (proxy [java.lang.ClassValue] [] (computeValue [c] (delay (f c))))]
+    #(deref (.get ^java.lang.ClassValue values %))))
+
+(defn- bytecode
+  "Gives nil if the JVM does not hand the class over."
+  ^Bytecode [^Class c]
+  ;; This links the class, which some JVMs must not do while they are reading it.
+  (.getDeclaredFields c)
+  (let [class-file (Native/classFile c)]
+    (when (pos? (alength class-file))
+      (Bytecode. class-file))))
+
+(defn named-in
+  "The class that this name means in the code of `c`."
+  ^Class [^Class c ^String class-name]
+  (RT/classForName class-name false (.getClassLoader c)))
+
+(def references
+  "What the code of a class names, as Bytecode.java lists it, or nil if it cannot be read."
+  (per-class #(some-> (bytecode %) .references)))
+
+(defn field-keys
+  "For each field that a class has captured, a text that is the same each time its form is compiled.
+  Macros number the names that they make up. The numbers change, but their order does not."
+  [fields]
+  (let [number #"(?<=[a-zA-Z_])\d{3,}"]
+    (into {}
+          (for [[stem alike] (group-by #(str/replace % number "") fields)
+                [rank field] (map-indexed vector (sort-by (juxt count identity) alike))]
+            [field (str stem " " rank)]))))
+
+(defn summary
+  "The :fingerprint of some Bytecode, and the name of each of its captured :fields by its key.
+  `find-closure` gives the Bytecode for the name of a class."
+  [^Bytecode code find-closure]
+  (let [keys-by-name (field-keys (.capturedFields code))]
+    {:fingerprint (Fingerprint/of code find-closure keys-by-name)
+     :fields (zipmap (vals keys-by-name) (keys keys-by-name))}))
+
+(def loaded-summary
+  "The `summary` of a loaded class, or nil if it cannot be read."
+  (per-class (fn [c] (some-> (bytecode c) (summary #(bytecode (named-in c %)))))))

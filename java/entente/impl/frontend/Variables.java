@@ -1,0 +1,83 @@
+package entente.impl.frontend;
+
+import clojure.asm.Opcodes;
+import entente.impl.frontend.Bytecode.Instruction;
+import entente.impl.frontend.Bytecode.Local;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeSet;
+
+/** Tells which local each load and store of one method means, whatever slot the local was given. */
+final class Variables {
+  private final List<Instruction> code;
+  private final Map<Integer, List<Local>> bySlot = new HashMap<>();
+  private final Set<Local> reassigned = new HashSet<>();
+  private final Map<String, Integer> ranks = new HashMap<>();
+
+  Variables(Bytecode.Method method) {
+    code = method.code;
+    Comparator<String> byNumber =
+        Comparator.comparingInt(String::length).thenComparing(Comparator.naturalOrder());
+    Set<String> numbered = new TreeSet<>(byNumber);
+    for (Local local : method.locals) {
+      bySlot.computeIfAbsent(local.slot, slot -> new ArrayList<>()).add(local);
+      if (GoBlockTokens.isValueName(local.name)) {
+        numbered.add(local.name);
+      }
+    }
+    numbered.forEach(name -> ranks.put(name, ranks.size()));
+    for (int index = 0; index < code.size(); index++) {
+      if (code.get(index).isStore() && boundAt(index) == null && !clears(index)) {
+        reassigned.add(inScope(index));
+      }
+    }
+  }
+
+  private List<Local> sharingSlot(int index) {
+    return bySlot.getOrDefault(code.get(index).slot(), List.of());
+  }
+
+  /** The local that the instruction at this position uses, or null if that has no name. */
+  Local inScope(int index) {
+    for (Local local : sharingSlot(index)) {
+      if (local.start <= index && index < local.end) {
+        return local;
+      }
+    }
+    return null;
+  }
+
+  /** The local that the store at this position gives its first value, or null. */
+  Local boundAt(int index) {
+    for (Local local : sharingSlot(index)) {
+      if (local.start == index + 1) {
+        return local;
+      }
+    }
+    return null;
+  }
+
+  /** True for the store by which Clojure lets go of a local after its last use. */
+  boolean clears(int index) {
+    return index >= 2
+        && code.get(index - 1).opcode == Opcodes.ACONST_NULL
+        && code.get(index - 2).isLoad()
+        && code.get(index - 2).slot() == code.get(index).slot()
+        && boundAt(index) == null;
+  }
+
+  /** False for the variable of a loop. */
+  boolean isConstant(Local local) {
+    return !reassigned.contains(local);
+  }
+
+  /** For one of a go block's values, its position among them all, and else null. */
+  Integer rank(Local local) {
+    return ranks.get(local.name);
+  }
+}

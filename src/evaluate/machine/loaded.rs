@@ -1,0 +1,61 @@
+//! Calls a function that was loaded as plain Clojure.
+//!
+//! The host has to compile its source again to be sure of it, so that is asked for only when the
+//! function is called, and only if it matters.
+
+use super::calls::Arguments;
+use super::notes::Flags;
+use super::state::State;
+use super::{Following, Machine};
+use crate::evaluate::code::{WAITING_FUNCTIONS, WAITING_METHODS};
+use crate::evaluate::host::Datum;
+use crate::evaluate::value::{Function, Library, Value};
+
+/// The most functions that one attempt follows for the sake of data alone.
+const MAX_OPENED: usize = 48;
+
+fn subject(value: &Value) -> Option<Datum> {
+    match value {
+        Value::Function(known) if value.name_in(Library::Model) == Some("loaded") => {
+            known.subject.map(Datum::Object)
+        }
+        _ => None,
+    }
+}
+
+impl Machine<'_> {
+    /// The closure that a loaded function is, if its source is known.
+    pub(super) fn open(&self, function: &Value) -> Option<Value> {
+        let subject = subject(function).filter(|_| self.premises.following != Following::None)?;
+        let code = self.world.ask("code", [subject]);
+        code.some().map(|code| self.world.value(code))
+    }
+
+    /// True for a loaded function that may use a channel or wait.
+    pub(super) fn is_waiting_code(&self, function: &Value) -> bool {
+        let names = || Datum::list(WAITING_METHODS.iter().chain(WAITING_FUNCTIONS).copied());
+        subject(function).is_some_and(|it| self.world.ask("may-wait", [it, names()]).is_truthy())
+    }
+
+    pub(super) fn call_loaded(
+        &mut self,
+        state: State,
+        known: &Function,
+        arguments: &[Value],
+        source: Arguments,
+    ) {
+        let function = Value::function_of(known.library, &known.name, known.subject);
+        if arguments.iter().all(Value::is_plain) && !self.is_waiting_code(&function) {
+            let has_room = self.opened.len() < MAX_OPENED || self.opened.contains(&function);
+            if self.premises.following != Following::All || !has_room {
+                self.notes.flags |= Flags::SKIPPED_CODE;
+                return self.call_unknown(state, &function, arguments);
+            }
+            self.opened.insert(function.clone());
+        }
+        match self.open(&function) {
+            Some(closure) => self.invoke(state, &closure, arguments, source),
+            None => self.call_unknown(state, &function, arguments),
+        }
+    }
+}

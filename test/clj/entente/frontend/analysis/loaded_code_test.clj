@@ -1,0 +1,150 @@
+(ns entente.frontend.analysis.loaded-code-test
+  "A plain function is followed only while its file says what was loaded, and no proof outlives the
+  code that it read."
+  (:require
+   [clojure.java.io :as io]
+   [clojure.string :as str]
+   [clojure.test :refer [deftest is testing]]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.impl.frontend.loaded-code :as loaded-code]
+   [entente.runtime.support :refer [reason thrown]]
+   [entente.spec :as s])
+  (:import
+   (java.io File StringReader)))
+
+(defn- new-file
+  "Gives a map of a new :file, its namespace's :home, and a function that gives its :text."
+  []
+  (let [home (gensym "loaded-code-sample")]
+    {:file (doto (File/createTempFile "sample" ".clj") .deleteOnExit)
+     :home home
+     :text #(str "(ns " home " (:require [entente.async :as a] [clojure.core.async :as plain]))\n"
+                 %)}))
+
+(defn- save! [{:keys [file text]} code]
+  (spit file (text code)))
+
+(defn- load-buffer!
+  "Loads the code under the file's name, as an editor does with a buffer."
+  [{:keys [file text]} code]
+  (Compiler/load (StringReader. (text code)) (str file) (.getName (io/file file))))
+
+(defn- follows?
+  "Loads one text while the file has another, and tells whether `f` is then followed."
+  [loaded saved]
+  (let [sample (doto (new-file) (save! saved) (load-buffer! loaded))]
+    (some? (loaded-code/code-of (class @(ns-resolve (:home sample) 'f)) nil))))
+
+(def ^:private edits
+  "Each has a function with a mark, and two texts for the mark that make it do different things."
+  [["(defn f [c] (a/>!! c ?))" "1" "2"]
+   ["(defn f [c] (a/>!! c ?))" "\"x__1\"" "\"x__2\""]
+   ["(defn f [c d] (a/>!! ? 1))" "c" "d"]
+   ["(defn f [c d] #(vector ?))" "c d" "d c"]
+   ["(defn f [c d] (let [x c y d] (fn [] (a/>!! ?))))" "x y" "y x"]
+   ["(defn f [c d] (loop [x c y d] (when (a/<!! x) (recur ?))))" "x y" "y x"]
+   ["(defn f [c d] (loop [x c] (when (a/<!! ?) (recur d))))" "x" "c"]
+   ["(defn f [c] (try (a/<!! c) (catch ? _ (throw (Error.)))))" "Exception" "Throwable"]
+   ["(defn f [c] ?(a/<!! c) (catch Exception _ nil)))" "(a/poll! c) (try " "(try (a/poll! c) "]
+   ["(defn f [c d] (letfn [(g [] (h c)) (h [x] (a/>!! x d) (?))] g))" "g" "f"]
+   ["(defn f [c d] (reify Runnable (run [_] (a/>!! ?))))" "c d" "d c"]
+   ["(defn f [c] (case (a/<!! c) ? 1 2))" ":x" ":y"]
+   ["(defn f [c] (for [[x y] (a/<!! c)] ?))" "x" "y"]
+   ["(defn f [c] (assert (every? #(? %) c)))" "odd?" "even?"]
+   ["(defn f [c d] (a/thread (a/>!! ?)))" "c d" "d c"]
+   ["(defn f [c d] (GO/go (GO/>! ? 1)))" "c" "d"]
+   ["(defn f [c d] (GO/go (let [x (GO/<! c) y (GO/<! d)] (GO/>! c ?))))" "x" "y"]
+   ["(defn f [c d] (GO/go-loop [x c y d n 0] (GO/<! x) (recur ? (inc n))))" "x y" "y x"]
+   ["(defn f [c] (GO/go (try (GO/<! c) (catch ? _ nil))))" "Exception" "Error"]
+   [(str "(defn f [{:keys [b c d e g h i]} [j k] ^long n]"
+         " (GO/go (GO/<! b) (GO/go (GO/>! ? (map #(+ n % c d) [e g h i])))))")
+    "j" "k"]])
+
+(deftest only-the-text-that-was-loaded-is-followed
+  (doseq [[code & choices] edits
+          library (if (str/includes? code "GO") ["a" "plain"] [""])
+          :let [[one other] (map #(-> code (str/replace "GO" library) (str/replace "(?" "( ?")
+                                      (str/replace #"(?<=[ \]])\?" (str/re-quote-replacement %)))
+                                 choices)]]
+    (is (follows? one one) one)
+    (is (not (follows? one other)) other)))
+
+(deftest an-edit-elsewhere-in-the-file-does-not-matter
+  (let [code "(defn f [c] (a/<!! c))"]
+    (is (follows? code (str ";; A comment.\r\n\r\n(defn g [])\r\n" code "\r\n(unfinished")))))
+
+(deftest looking-at-a-file-defines-nothing
+  (let [code #(str "(defrecord R [] Runnable (run [_] " % ")) (defn f [" % "] :" % ")")
+        {:keys [home] :as sample} (doto (new-file) (load-buffer! (code "_")) (save! (code "f")))
+        [record f] (map #(ns-resolve home %) '[R f])]
+    (is (nil? (loaded-code/code-of (class @f) nil)))
+    (is (nil? (loaded-code/code-of record "run")))
+    (is (= '([_]) (:arglists (meta f))))
+    (is (identical? record (clojure.lang.RT/classForName (.getName ^Class record))))
+    (testing "and once it is saved, it is followed"
+      (save! sample (code "_"))
+      (is (some? (loaded-code/code-of record "run"))))))
+
+(s/defsession ::one [] (s/--> Long "p" "q"))
+
+(defn- sending
+  "A function that runs a session, in which the sample's `f` is given the channel."
+  [{:keys [home]}]
+  (eval `(fn [] (g/session [k# ::one]
+                  (a/thread (~(symbol (str home) "f") (k# "p" "q")))
+                  (a/<!! (k# "p" "q"))))))
+
+(defn- plan [{:keys [home]}]
+  (:plan (eval `(g/check [k# ::one]
+                  (a/thread (~(symbol (str home) "f") (k# "p" "q")))
+                  (a/<!! (k# "p" "q"))))))
+
+(def ^:private good "(defn f [c] (a/>!! c 1))")
+(def ^:private bad "(defn f [c] (a/>!! c :bad))")
+
+(deftest no-proof-rests-on-a-file-that-was-edited
+  (let [sample (doto (new-file) (load-buffer! bad) (save! good))]
+    (is (= {["p" "q"] :check} (plan sample)))
+    (is (= :entente/violation (reason (thrown ((sending sample))))))))
+
+(deftest a-proof-ends-when-an-unsaved-buffer-is-loaded
+  (let [sample (doto (new-file) (save! good) (load-buffer! good))
+        run (sending sample)]
+    (is (= {["p" "q"] :off} (plan sample)))
+    (is (= 1 (run)))
+    (load-buffer! sample bad)
+    (is (= :entente/violation (reason (thrown (run)))))))
+
+(deftest a-plain-function-may-be-mended-after-its-session-is-compiled
+  (let [sample (doto (new-file) (save! bad) (load-buffer! bad))
+        run (sending sample)]
+    (is (= :entente/rejected (reason (thrown (run)))))
+    (doto sample (save! good) (load-buffer! good))
+    (is (= 1 (run)))))
+
+(deftest a-proof-ends-when-dispatch-changes
+  (let [multimethod (str "(defmulti g (fn [kind _] kind)) (defn f [c] (g ::x c))\n"
+                         "(defmethod g :default [_ c] (a/>!! c 1))\n"
+                         "(defmethod g ::parent [_ c] (a/>!! c :bad))")]
+    (doseq [[code change]
+            [[multimethod "(defmethod g ::x [_ c] (a/>!! c :bad))"]
+             [multimethod "(derive ::x ::parent)"]
+             [(str "(defprotocol P (g [x c])) (defn f [c] (g \"text\" c))\n"
+                   "(extend-type Object P (g [_ c] (a/>!! c 1)))")
+              "(extend-type String P (g [_ c] (a/>!! c :bad)))"]]
+            :let [sample (doto (new-file) (save! code) (load-buffer! code))
+                  run (sending sample)]]
+      (is (= {["p" "q"] :off} (plan sample)))
+      (is (= 1 (run)))
+      (load-buffer! sample change)
+      (is (#{:entente/rejected :entente/violation} (reason (thrown (run)))) change))))
+
+(defn ^:dynamic *payload* [] 1)
+
+(deftest a-proof-ends-while-a-dynamic-function-is-bound
+  (let [run #(g/session [k ::one]
+               (a/thread (a/>!! (k "p" "q") (*payload*)))
+               (a/<!! (k "p" "q")))]
+    (is (= 1 (run)))
+    (is (= :entente/violation (reason (thrown (binding [*payload* (constantly :bad)] (run))))))))
