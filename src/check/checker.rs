@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::format::program::Program;
+use super::format::program::{Program, SiteId};
 use super::format::report::{Escaped, LinkPlan, Report};
 use super::format::requests::{Answers, Requests};
 use super::model::Model;
@@ -141,6 +141,11 @@ impl Checker {
         self.model.work
     }
 
+    /// Notes sites that a process reaches after it has slept. A loop through one causes no overflow.
+    pub fn pace(&mut self, sites: impl IntoIterator<Item = SiteId>) {
+        self.model.paced_sites.extend(sites);
+    }
+
     /// Lowers the most states that a search may keep, and the most work that all may do together.
     pub fn restrict(&mut self, states: usize, work: usize) {
         (self.budget, self.max_work) = (self.budget.min(states), self.max_work.min(work));
@@ -194,6 +199,7 @@ impl Checker {
         self.learnt_an_edge = false;
         let mut search = Search::new(reducer, budget, self.work_from);
         search.restrict(budget, self.max_work);
+        search.seeks_overflow = goal == Goal::Verdict;
         search.breaks_every_cycle = goal == Goal::Certainty;
         self.running = Some((goal, search));
     }
@@ -289,6 +295,7 @@ impl Checker {
             version: VERSION,
             complete: search.complete,
             limit: self.limit.clone(),
+            growth: (!search.complete).then(|| search.growth(model)).flatten(),
             states: search.store.len(),
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,

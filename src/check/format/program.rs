@@ -47,6 +47,10 @@ pub struct Program {
     /// The program is partial, and the host answers requests for the rest.
     #[serde(default, deserialize_with = "or_default", skip_serializing)]
     pub lazy: bool,
+    /// It is a finding if more processes than this wait at one end of a channel. Only the evaluator
+    /// sets it.
+    #[serde(skip)]
+    pub max_waiting: Option<usize>,
     /// The state in which the main process starts.
     pub main: LocalId,
     #[serde(flatten)]
@@ -231,6 +235,9 @@ pub enum Offer {
         /// The put is already waiting, so a close does not fail it.
         #[serde(default, deserialize_with = "or_default")]
         parked: bool,
+        /// Only the evaluator sets this.
+        #[serde(skip)]
+        stage: Stage,
     },
     Take {
         channel: ChannelId,
@@ -241,6 +248,30 @@ pub enum Offer {
     #[serde(skip)]
     LateWait,
     Default,
+}
+
+/// A put on a channel with a transducer may add any number of messages, so it is made in stages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Stage {
+    /// An ordinary put, which adds its payload.
+    #[default]
+    Whole,
+    /// Waits or fails as an ordinary put does, but only reserves a place in the buffer.
+    Reserve,
+    /// Adds its payload, even to a channel that is full or closed.
+    Add,
+    /// Gives a reserved place back.
+    Release,
+    /// The transducer wants no more, so from now on no put waits.
+    End,
+    /// Changes nothing, and only learns whether the channel is closed.
+    Look,
+}
+
+impl Stage {
+    pub fn may_wait(self) -> bool {
+        matches!(self, Self::Whole | Self::Reserve)
+    }
 }
 
 impl Offer {
@@ -319,6 +350,14 @@ impl Tables {
 
     pub fn protocol_of(&self, link: LinkId) -> usize {
         self.links[link as usize].protocol as usize
+    }
+
+    pub fn warns(&self, site: Option<SiteId>) -> bool {
+        site.is_some_and(|site| self.sites[site as usize].warns)
+    }
+
+    pub fn holds(&self, state: LocalId, channel: ChannelId) -> bool {
+        self.states[state as usize].holds.contains(&channel)
     }
 
     pub fn is_dynamic(&self, site: SiteId) -> bool {

@@ -13,6 +13,9 @@ pub struct Report {
     pub complete: bool,
     /// A description of that limit.
     pub limit: Option<String>,
+    /// What made the states so many, if a limit was met.
+    #[serde(skip)]
+    pub growth: Option<Growth>,
     pub states: usize,
     /// Every run meets a fault at a site that is not marked dynamic.
     pub rejected: bool,
@@ -22,6 +25,23 @@ pub struct Report {
     pub plan: Vec<LinkPlan>,
     /// For each protocol, the smaller monitor that the plan needs in place of the full one, if any.
     pub residuals: Vec<Option<Residual>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub cause: Cause,
+    /// Fewer new states were being found than before, so a larger budget may well be enough.
+    pub is_slowing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// A process reaches this site with many different values.
+    Data { site: SiteId },
+    /// This channel's buffer has many different contents.
+    Buffer { channel: ChannelId },
+    /// So many processes stand at this site at once.
+    Processes { site: SiteId, count: usize },
 }
 
 /// The verdict on one site, when it is used with one link or with an unlinked channel.
@@ -85,6 +105,8 @@ pub enum FindingKind {
     Orphan,
     /// The processes end before the protocol may.
     Incomplete,
+    /// More processes than `max_waiting` wait at one end of a channel.
+    Overflow,
     /// A run reaches a site that `warns`.
     Warning,
 }

@@ -41,6 +41,8 @@ pub struct Reached {
     pub noted: Vec<bool>,
     pub escaped_channels: BTreeSet<ChannelId>,
     pub escaped_protocols: BTreeSet<ProtocolId>,
+    /// For each end of a channel, the longest queue from which no overflow could be reached.
+    pub probed: FxHashMap<(ChannelId, bool), usize>,
     /// The links on which a message may be left unread.
     pub orphaned_links: FxHashSet<LinkId>,
 }
@@ -64,6 +66,8 @@ pub struct Model {
     pub silent: SilentSteps,
     /// The effort spent so far, in steps of about equal cost. Limits use this in place of a clock.
     pub work: usize,
+    /// The sites that a process reaches after it has slept.
+    pub paced_sites: FxHashSet<SiteId>,
     /// The roles of each link.
     pub pairs: Vec<Pair>,
     /// The pairs that have a link, to refuse a second link for one of them.
@@ -95,6 +99,7 @@ impl Model {
             reached: Reached::default(),
             silent: SilentSteps::default(),
             work: 0,
+            paced_sites: FxHashSet::default(),
             pairs: Vec::new(),
             linked_pairs: FxHashSet::default(),
             matches: FxHashMap::default(),

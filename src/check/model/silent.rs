@@ -266,11 +266,7 @@ impl Model {
     /// Whether a message, or a process other than the one at this position, holds a pooled channel.
     pub fn is_held_by_others(&self, global: &GlobalState, channel: ChannelId, actor: u32) -> bool {
         let mut others = (0..).zip(&global.processes).filter(|&(at, _)| at != actor);
-        let holds = |process| {
-            self.tables().states[self.state_of(process) as usize]
-                .holds
-                .contains(&channel)
-        };
+        let holds = |process| self.tables().holds(self.state_of(process), channel);
         others.any(|(_, &process)| holds(process)) || self.is_in_a_message(global, channel)
     }
 

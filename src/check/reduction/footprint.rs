@@ -25,6 +25,8 @@ pub enum Resource {
     /// Used by a take, and by a poll that can find the buffer not ready.
     TakeSide(ChannelId),
     Close(ChannelId),
+    /// Used by a put whose payload holds this channel.
+    Hand(ChannelId),
     Action(LinkId, Kind),
     /// Used by any step that can make a channel escape.
     Escape,
@@ -52,6 +54,8 @@ pub struct Footprints {
     /// The links on which a close may count a put that is one branch of several, and so lose
     /// track of the monitor.
     pub untracked_after_close: FxHashSet<LinkId>,
+    /// The resources that a process can use without holding a pooled channel.
+    pub public: Vec<u64>,
     /// The actions that occur anywhere in the program.
     pub actions: FxHashSet<(LinkId, Kind)>,
 }
@@ -59,7 +63,7 @@ pub struct Footprints {
 impl Footprints {
     pub fn new(program: &Program) -> Self {
         let tables = &program.tables;
-        let actions_from = 2 + 3 * tables.channels.len();
+        let actions_from = 2 + 4 * tables.channels.len();
         let words = (actions_from + 4 * tables.links.len()).div_ceil(64);
         let states = tables.states.len() as LocalId;
         let mut footprints = Self {
@@ -73,6 +77,7 @@ impl Footprints {
             escaping_protocols: FxHashSet::default(),
             partly_escaping_protocols: FxHashSet::default(),
             untracked_after_close: FxHashSet::default(),
+            public: Vec::new(),
             actions: FxHashSet::default(),
         };
         footprints.find_links(tables);
@@ -82,6 +87,7 @@ impl Footprints {
         }
         footprints.add_rows(tables);
         footprints.close_over_edges(tables);
+        footprints.public = footprints.public_resources(tables);
         footprints
     }
 
@@ -94,9 +100,10 @@ impl Footprints {
         let mut bit = match resource {
             Resource::Escape => 0,
             Resource::Spawn => 1,
-            Resource::PutSide(channel) => 2 + 3 * channel as usize,
-            Resource::TakeSide(channel) => 3 + 3 * channel as usize,
-            Resource::Close(channel) => 4 + 3 * channel as usize,
+            Resource::PutSide(channel) => 2 + 4 * channel as usize,
+            Resource::TakeSide(channel) => 3 + 4 * channel as usize,
+            Resource::Close(channel) => 4 + 4 * channel as usize,
+            Resource::Hand(channel) => 5 + 4 * channel as usize,
             Resource::Action(link, kind) => self.actions_from + 4 * link as usize + kind as usize,
         };
         if bit >= 64 * self.words {
@@ -108,6 +115,32 @@ impl Footprints {
     pub fn set(&self, row: &mut [u64], resource: Resource) {
         let (word, mask) = self.place(resource);
         row[word] |= mask;
+    }
+
+    /// Adds every resource of a channel to a row.
+    pub fn set_channel(&self, row: &mut [u64], channel: ChannelId) {
+        for resource in [
+            Resource::PutSide,
+            Resource::TakeSide,
+            Resource::Close,
+            Resource::Hand,
+        ] {
+            self.set(row, resource(channel));
+        }
+    }
+
+    fn public_resources(&self, tables: &Tables) -> Vec<u64> {
+        let mut row = vec![0; self.words];
+        let kinds = [Kind::Sync, Kind::Send, Kind::Receive, Kind::Close];
+        let actions = (0..tables.links.len() as LinkId)
+            .flat_map(|link| kinds.map(|kind| Resource::Action(link, kind)));
+        for resource in actions.chain([Resource::Escape, Resource::Spawn]) {
+            self.set(&mut row, resource);
+        }
+        for (channel, _) in (0..).zip(&tables.channels).filter(|(_, it)| !it.pooled) {
+            self.set_channel(&mut row, channel);
+        }
+        row
     }
 
     pub fn may_touch(&self, state: LocalId, resource: Resource) -> bool {
@@ -245,8 +278,17 @@ impl Footprints {
             if polls && buffered {
                 out.extend(both(channel));
             }
-            if let Offer::Put { payload, .. } = branch.offer {
+            if let Offer::Put { payload, stage, .. } = branch.offer {
                 out.push(Resource::PutSide(channel));
+                out.extend(
+                    tables
+                        .payload(payload)
+                        .holds
+                        .iter()
+                        .map(|&held| Resource::Hand(held)),
+                );
+                // Such a stage can make room, as a take does.
+                out.extend((!stage.may_wait()).then_some(Resource::TakeSide(channel)));
                 // A handshake always involves a put, so only the put lists that action.
                 out.extend(acts(
                     channel,

@@ -9,6 +9,10 @@
 //!
 //! To build a set, the reducer starts from one process. It adds every process whose [`footprint`]
 //! includes a resource that the set needs, until there is none left to add.
+//!
+//! A pooled channel is used again and again, so it is in the footprints of processes that have
+//! nothing to do with its present use. Unless it is in a message, only a process that holds it now
+//! counts, and such a process also counts if it may hand the channel on.
 
 mod footprint;
 
@@ -33,6 +37,10 @@ pub struct Reducer {
     groups: Vec<Group>,
     /// One bit set for each group: the resources whose users must be in any set with that group.
     needs: Vec<u64>,
+    /// One bit set for each group: the part of its footprint that it can get at in this state.
+    touches: Vec<u64>,
+    /// The resources of the channels that are in messages.
+    posted: Vec<u64>,
     /// The group of the process at each position.
     group_at: Vec<u32>,
     /// The groups in the set that is being built, the resources that they need, and the others.
@@ -63,6 +71,8 @@ impl Reducer {
             conflicts: FxHashMap::default(),
             groups: Vec::new(),
             needs: Vec::new(),
+            touches: Vec::new(),
+            posted: Vec::new(),
             group_at: Vec::new(),
             inside: Vec::new(),
             needed: Vec::new(),
@@ -96,9 +106,21 @@ impl Reducer {
             }
         }
         self.collect_needs(model, global, commits)?;
-        let preferred = preferred.map(|at| self.group_at[at]);
+        // A process that is about to end goes first, or a loop could leave ever more of them.
+        let is_ending = |group: &Group| match *model.tables().op(group.state) {
+            Op::Close { to, .. } => matches!(model.tables().op(to), Op::End),
+            _ => false,
+        };
+        let ending = self
+            .groups
+            .iter()
+            .position(is_ending)
+            .map(|group| group as u32);
+        let preferred = ending
+            .into_iter()
+            .chain(preferred.map(|at| self.group_at[at]));
         let mut fewest = commits.len();
-        for seed in preferred.into_iter().chain(0..self.groups.len() as u32) {
+        for seed in preferred.chain(0..self.groups.len() as u32) {
             let group = &self.groups[seed as usize];
             if group.tried || group.commits == 0 || fewest == 1 {
                 continue;
@@ -143,12 +165,8 @@ impl Reducer {
                 model.work += 1 + words / 4;
                 let other = self.outside[at];
                 let candidate = &self.groups[other as usize];
-                let touches = self.footprints.row(candidate.state);
-                let holds = |channel| {
-                    model.tables().states[candidate.state as usize]
-                        .holds
-                        .contains(channel)
-                };
+                let touches = &self.touches[other as usize * words..][..words];
+                let holds = |&channel| model.tables().holds(candidate.state, channel);
                 if self.needed.iter().zip(touches).all(|(a, b)| a & b == 0)
                     && !self.watched.iter().any(holds)
                 {
@@ -184,14 +202,21 @@ impl Reducer {
         self.group_at.clear();
         self.needs.clear();
         self.needs.resize(global.processes.len() * words, 0);
+        self.touches.clear();
+        self.posted.clone_from(&self.footprints.public);
+        for &(_, content) in &global.channels {
+            for payload in model.contents[content].payloads() {
+                for &channel in &model.tables().payload(payload).holds {
+                    self.footprints.set_channel(&mut self.posted, channel);
+                }
+            }
+        }
         for twins in global.processes.chunk_by(|a, b| a == b) {
             let group = self.groups.len();
             let state = model.state_of(twins[0]);
             self.group_at.extend(twins.iter().map(|_| group as u32));
             let op = model.tables().op(state);
-            let warns = op
-                .site()
-                .is_some_and(|site| model.tables().sites[site as usize].warns);
+            let warns = model.tables().warns(op.site());
             let watches = op
                 .channels()
                 .next()
@@ -204,6 +229,15 @@ impl Reducer {
                 tried: watches.is_some_and(|channel| model.is_in_a_message(global, channel)),
                 chosen: false,
             });
+            self.touches.extend(&self.posted);
+            let touches = &mut self.touches[group * words..];
+            for &channel in &model.tables().states[state as usize].holds {
+                self.footprints.set_channel(touches, channel);
+            }
+            touches
+                .iter_mut()
+                .zip(self.footprints.row(state))
+                .for_each(|(a, b)| *a &= b);
             let needs = &mut self.needs[group * words..][..words];
             if let Op::Close { channel, .. } = *op {
                 channel_needs(&self.footprints, model, global, channel, None, needs);
@@ -292,6 +326,7 @@ fn channel_needs(
     let (put_side, take_side) = match (offer, shape.buffer) {
         _ if view.escaped => (false, false),
         (None, _) => (!content.closed, !content.closed),
+        (Some(Offer::Put { stage, .. }), _) if !stage.may_wait() => (true, true),
         // If there is room, a put competes with other puts. If not, it waits for a take.
         (Some(Offer::Put { .. }), Buffer::None | Buffer::Fixed) => {
             let blocked = content.blocks_put(shape);
@@ -303,7 +338,11 @@ fn channel_needs(
         (Some(_), Buffer::Promise) => (view.link.is_some(), view.link.is_some()),
         (Some(_), _) => (true, true),
     };
-    if put_side || footprints.may_be_linked_later(channel) {
+    let is_linkable = footprints.may_be_linked_later(channel);
+    if shape.pooled && (put_side || take_side || is_linkable) {
+        footprints.set(needs, Resource::Hand(channel));
+    }
+    if put_side || is_linkable {
         footprints.set(needs, Resource::PutSide(channel));
     }
     if take_side {

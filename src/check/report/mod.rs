@@ -93,7 +93,7 @@ impl<'a> ReportBuilder<'a> {
                     });
                 findings.push(Finding {
                     kind,
-                    certainty: if kind == FindingKind::Warning {
+                    certainty: if matches!(kind, FindingKind::Overflow | FindingKind::Warning) {
                         Certainty::Possible
                     } else {
                         certainty

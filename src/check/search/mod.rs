@@ -8,6 +8,8 @@
 //! graph, so [`endless`] finds them afterwards.
 
 pub mod endless;
+mod growth;
+mod overflow;
 pub mod scratch;
 pub mod store;
 
@@ -15,6 +17,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use self::overflow::Probe;
 use self::scratch::Scratch;
 use self::store::{Node, StateStore};
 use crate::check::format::program::ProtocolId;
@@ -76,6 +79,11 @@ pub struct Search {
     /// Expands a state in full on every cycle, so that every fair endless run is found. Otherwise
     /// this is done only in each terminal component, which is enough for doubts and findings.
     pub breaks_every_cycle: bool,
+    pub seeks_overflow: bool,
+    probe: Option<Probe>,
+    /// An overflow that the search has run into. It counts if the search ends, since an endless
+    /// loop that is slowed is no finding.
+    bounded_overflow: Option<(Fault, Vec<Node>)>,
     /// The search ended without reaching a limit.
     pub complete: bool,
     /// The search pauses once it has this many states.
@@ -84,6 +92,8 @@ pub struct Search {
     max_work: usize,
     /// The first node that has not been taken up yet.
     unexpanded: Node,
+    /// The most nodes that have been waiting for that at once.
+    widest: usize,
     /// The nodes to expand again, each with whether to fire all its commits.
     retry: VecDeque<(Node, bool)>,
     /// Every node before this one is known to reach a fully expanded node.
@@ -105,11 +115,15 @@ impl Search {
             reducer,
             reduced: false,
             breaks_every_cycle: false,
+            seeks_overflow: false,
+            probe: None,
+            bounded_overflow: None,
             complete: false,
             pause_at: usize::MAX,
             budget,
             max_work: work_from.saturating_add(work),
             unexpanded: 0,
+            widest: 0,
             retry: VecDeque::new(),
             ignoring_checked_to: 0,
         }
@@ -137,16 +151,22 @@ impl Search {
         if self.store.len() == 0 {
             self.add_root(model)?;
         }
+        self.run_probe(model, scratch)?;
         let mut waiting = Vec::new();
         let mut batch = 0;
         let pause = model.work + WORK_BETWEEN_PAUSES;
-        while batch < BATCH_STATES && model.work < pause && self.store.len() < self.pause_at {
+        while batch < BATCH_STATES
+            && model.work < pause
+            && self.store.len() < self.pause_at
+            && self.probe.is_none()
+        {
             let Some((node, full)) = self.next_node() else {
                 if !waiting.is_empty() {
                     break;
                 } else if self.queue_ignored_states() {
                     continue;
                 }
+                self.witnesses.extend(self.bounded_overflow.take());
                 return Ok(());
             };
             match self.expand(model, scratch, node, full) {
@@ -158,6 +178,25 @@ impl Search {
         }
         self.retry.extend(waiting);
         Err(Interrupt::NeedsHost)
+    }
+
+    /// Ends the search if the probe finds an overflow, since the run would throw there.
+    fn run_probe(&mut self, model: &mut Model, scratch: &mut Scratch) -> Interruptible<()> {
+        let Some(probe) = &mut self.probe else {
+            return Ok(());
+        };
+        let found = probe.run(model, scratch, self.max_work)?;
+        let (origin, has_grown) = (probe.origin, probe.has_grown());
+        self.probe = None;
+        let Some(fault) = found else { return Ok(()) };
+        if !has_grown {
+            (self.bounded_overflow, self.seeks_overflow) = (Some((fault, vec![origin])), false);
+            return Ok(());
+        }
+        self.witnesses.insert(fault, vec![origin]);
+        Err(Interrupt::Limit(
+            "Too many processes wait on one channel.".into(),
+        ))
     }
 
     fn add_root(&mut self, model: &mut Model) -> Interruptible<()> {
@@ -181,6 +220,7 @@ impl Search {
     fn next_node(&mut self) -> Option<(Node, bool)> {
         self.retry.pop_front().or_else(|| {
             let node = self.unexpanded;
+            self.widest = self.widest.max(self.store.len() - node as usize);
             self.unexpanded += Node::from((node as usize) < self.store.len());
             (node < self.unexpanded).then_some((node, false))
         })
@@ -244,6 +284,9 @@ impl Search {
     ) -> Interruptible<()> {
         scratch.load(model, &self.store, node);
         model.note_sites(&scratch.global);
+        if self.seeks_overflow {
+            self.probe = Probe::start(model, &scratch.global, node);
+        }
         end::judge(model, &scratch.global, &mut scratch.effects)?;
         let commits = &mut scratch.commits.list;
         let all = commits.len();

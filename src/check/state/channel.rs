@@ -7,7 +7,7 @@ use std::ops::Index;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::check::format::program::{Buffer, Channel, LinkId, PayloadId};
+use crate::check::format::program::{Buffer, Channel, LinkId, PayloadId, Stage};
 use crate::check::support::interner::Interner;
 
 pub type ContentId = u32;
@@ -22,6 +22,10 @@ pub struct Content {
     pub escaped: bool,
     /// The link that a `link` operation gave the channel.
     pub link: Option<LinkId>,
+    /// The places that puts have reserved, for what their transducer will give.
+    pub reserved: u32,
+    /// Its transducer wants no more, so no put waits.
+    ended: bool,
     length: u32,
     /// The buffer from front to back, as pairs of a payload and how often it repeats.
     runs: SmallVec<[(PayloadId, u32); 2]>,
@@ -44,7 +48,7 @@ impl Content {
     pub fn blocks_put(&self, channel: &Channel) -> bool {
         match channel.buffer {
             Buffer::None => true,
-            Buffer::Fixed => self.is_full(channel),
+            Buffer::Fixed => !self.ended && u64::from(self.length + self.reserved) >= channel.size,
             Buffer::Dropping | Buffer::Sliding | Buffer::Promise => false,
         }
     }
@@ -111,7 +115,25 @@ impl ContentTable {
     }
 
     /// The content after a put that does not have to wait.
-    pub fn put(&mut self, id: ContentId, channel: &Channel, payload: PayloadId) -> ContentId {
+    pub fn put(
+        &mut self,
+        id: ContentId,
+        channel: &Channel,
+        payload: PayloadId,
+        stage: Stage,
+    ) -> ContentId {
+        match stage {
+            Stage::Whole | Stage::Add => self.add(id, channel, payload),
+            Stage::Reserve => self.edit(id, |content| content.reserved += 1),
+            Stage::Release => self.edit(id, |content| {
+                content.reserved = content.reserved.saturating_sub(1)
+            }),
+            Stage::End => self.edit(id, |content| content.ended = true),
+            Stage::Look => id,
+        }
+    }
+
+    fn add(&mut self, id: ContentId, channel: &Channel, payload: PayloadId) -> ContentId {
         let content = &self[id];
         let (empty, full) = (content.front().is_none(), content.is_full(channel));
         match channel.buffer {

@@ -83,7 +83,8 @@ impl Firing<'_> {
                         channel: target,
                         payload,
                         parked,
-                    } if target == channel => {
+                        stage,
+                    } if target == channel && stage.may_wait() => {
                         may_wait |= blocked && !parked;
                         surely_waits |= counts && parked;
                         lone_payload = (op.branches().len() == 1).then_some(payload);

@@ -4,7 +4,7 @@
 //! channels, and does not ask whether a protocol allows the commit.
 
 use crate::check::format::program::{
-    Buffer, ChannelId, LinkId, LocalId, Offer, Op, PayloadId, SiteId, UNKNOWN,
+    Buffer, ChannelId, LinkId, LocalId, Offer, Op, PayloadId, SiteId, Stage, UNKNOWN,
 };
 use crate::check::model::Model;
 use crate::check::state::global::{GlobalState, Process};
@@ -191,7 +191,10 @@ impl Commits {
             let (content, shape) = (view.content, model.tables().channel(channel));
             (commit.channel, commit.link) = (Some(channel), view.link);
             let ready = if let Offer::Put {
-                payload, parked, ..
+                payload,
+                parked,
+                stage,
+                ..
             } = offer
             {
                 commit.payload = payload;
@@ -199,7 +202,15 @@ impl Commits {
                     self.both_ways(commit, |closed| CommitKind::OutsidePut { closed });
                     continue;
                 }
-                if content.closed && !parked && !model.parked_on(process).contains(&channel) {
+                if !stage.may_wait() {
+                    let fails = stage == Stage::Look && content.closed;
+                    Some(if fails {
+                        CommitKind::ClosedPut
+                    } else {
+                        CommitKind::Enqueue
+                    })
+                } else if content.closed && !parked && !model.parked_on(process).contains(&channel)
+                {
                     Some(CommitKind::ClosedPut)
                 } else if shape.buffer == Buffer::None {
                     self.puts.push(commit);
@@ -216,7 +227,10 @@ impl Commits {
             } else if let Some(payload) = content.front() {
                 commit.payload = payload;
                 Some(CommitKind::Dequeue)
-            } else if content.closed && !has_parked_put(model, global, channel) {
+            } else if content.closed
+                && content.reserved == 0
+                && !has_parked_put(model, global, channel)
+            {
                 Some(CommitKind::ClosedTake)
             } else {
                 self.wait_to_take(commit.actor, branch, channel);

@@ -209,7 +209,7 @@ impl Firing<'_> {
     fn warn_if_asked(&mut self) {
         let (model, global, commit) = (&*self.model, self.global, self.commit);
         let site = commit.site(model, global);
-        if site.is_some_and(|site| model.tables().sites[site as usize].warns)
+        if model.tables().warns(site)
             && commit
                 .channel
                 .is_none_or(|channel| !model.is_held_by_others(global, channel, commit.actor))
@@ -303,10 +303,12 @@ impl Firing<'_> {
                 let to = self.edge(actor, branch, input)?;
                 let shape = self.model.program.tables.channel(channel);
                 let content = self.global.content(channel);
-                let content = if puts {
-                    self.model.contents.put(content, shape, payload)
-                } else {
-                    self.model.contents.take(content, shape)
+                let op = self.model.op_of(self.global.processes[actor as usize]);
+                let content = match op.branches()[branch as usize].offer {
+                    Offer::Put { stage, .. } => {
+                        self.model.contents.put(content, shape, payload, stage)
+                    }
+                    _ => self.model.contents.take(content, shape),
                 };
                 self.begin(monitor_state);
                 self.effects.next.set_content(channel, content);

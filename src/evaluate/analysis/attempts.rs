@@ -74,12 +74,29 @@ impl Attempt<'_> {
             .map_or(0, |report| doubts(report) + report.findings.len())
     }
 
+    /// It follows the changes to vars, but code that it has lost sight of may make some.
+    fn loses_var_changes(&self) -> bool {
+        let Machine {
+            notes,
+            premises,
+            world,
+            ..
+        } = &self.automata.machine;
+        let assigns = |(group, _): &(_, _)| {
+            !world
+                .code
+                .unit(world.code.group(*group).unit)
+                .assigned
+                .is_empty()
+        };
+        premises.follows_vars && notes.lost_code.iter().any(assigns)
+    }
+
     /// How much it has not seen, and how many faults it has.
     fn gaps(&self) -> (usize, usize) {
         let notes = &self.automata.machine.notes;
-        let escapes = notes.escapes.iter().filter(|it| it.why != Why::Returned);
         (
-            escapes.count() + notes.assumptions.len() + notes.locked.len(),
+            self.escapes().len() + notes.assumptions.len() + notes.locked.len(),
             self.faults(),
         )
     }
@@ -110,6 +127,9 @@ impl Attempt<'_> {
         premises.aliases |= !aliases.asked.borrow().is_disjoint(&self.escaped_channels());
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
+        if premises.follows_vars {
+            premises.assigned.extend(notes.assigned.iter().cloned());
+        }
         premises.assigned.extend(
             notes
                 .vars
@@ -197,6 +217,20 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         met_budget: false,
     };
     let mut best = attempts.attempt(Limits::QUICK, whole, quarter)?;
+    let may_follow_more = job.premises.following == Following::ChannelUsers;
+    if may_follow_more
+        && best.is_complete()
+        && best.has(Flags::SKIPPED_CODE)
+        && best.gaps() > (0, 0)
+    {
+        attempts.premises.following = Following::All;
+        let budget = if best.gaps().0 > 0 { whole } else { quarter };
+        let other = attempts.attempt(Limits::QUICK, budget, quarter)?;
+        match other.is_complete() && other.is_surer_than(&best) {
+            true => best = other,
+            false => attempts.premises.following = Following::ChannelUsers,
+        }
+    }
     let mut may_sharpen = true;
     if best.may_suffer_from(Flags::CUT_SHORT) {
         let usual = attempts.attempt(Limits::USUAL, whole, whole)?;
@@ -215,19 +249,6 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         let sharp = attempts.attempt(Limits::SHARP, quarter, quarter)?;
         best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
     }
-    let may_follow_more = job.premises.following == Following::ChannelUsers;
-    if may_follow_more
-        && best.is_complete()
-        && best.has(Flags::SKIPPED_CODE)
-        && best.gaps() > (0, 0)
-    {
-        attempts.premises.following = Following::All;
-        let other = attempts.attempt(best.automata.machine.limits, quarter, quarter)?;
-        match other.is_complete() && other.is_surer_than(&best) {
-            true => best = other,
-            false => attempts.premises.following = Following::ChannelUsers,
-        }
-    }
     let escapes = |found: &Attempt| found.escaped_real_channels().len();
     if best.has(Flags::CHANNELS_IN_ATOMS) && escapes(&best) > 0 {
         let limits = Limits {
@@ -235,9 +256,29 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
             data: 32,
             ..Limits::USUAL
         };
+        attempts.premises.follows_vars = !job.premises.is_session;
         let other = attempts.attempt(limits, quarter, quarter)?;
-        if other.is_complete() && (escapes(&other) < escapes(&best) || !best.is_complete()) {
+        let is_better = escapes(&other) < escapes(&best)
+            || other.gaps().0 < best.gaps().0
+            || !best.is_complete();
+        if other.is_complete() && is_better && !other.loses_var_changes() {
             best = other;
+        } else {
+            attempts.premises.follows_vars = false;
+        }
+    }
+    if !job.premises.is_session && !best.automata.machine.notes.locked.is_empty() {
+        attempts.premises.follows_locks = true;
+        let limits = Limits {
+            atoms: Atoms::All,
+            ..best.automata.machine.limits
+        };
+        let mut other = attempts.attempt(limits, quarter, quarter)?;
+        if other.is_complete() && !other.has(Flags::UNKNOWN_LOCK) {
+            other.automata.machine.notes.locked.clear();
+            best = other;
+        } else {
+            attempts.premises.follows_locks = false;
         }
     }
     if best.is_complete() && best.has(Flags::ATOMS) && best.faults() > 0 {
@@ -250,6 +291,8 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
             quarter,
         )?;
         if other.is_complete()
+            && other.automata.machine.notes.locked.len() <= best.automata.machine.notes.locked.len()
+            && !other.loses_var_changes()
             && other.faults() < best.faults()
             && escapes(&other) <= escapes(&best)
         {

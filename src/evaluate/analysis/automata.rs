@@ -116,9 +116,21 @@ impl<'w> Automata<'w> {
         self.choice_id(stops)
     }
 
+    /// What the values hold, and the cells in which the transducers of their channels keep state.
+    fn held_with_state<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> BTreeSet<Thing> {
+        let mut things = held(values);
+        let transducer = |thing: &Thing| match *thing {
+            Thing::Channel(id) => Some(&self.machine.channels.get_index(id as usize)?.1.transducer),
+            Thing::Protocol(_) => None,
+        };
+        let cells = held(things.iter().filter_map(transducer));
+        things.extend(cells);
+        things
+    }
+
     fn things_held(&self, local: &Local) -> BTreeSet<Thing> {
         match local {
-            Local::Stop(stop) => &held(stop.values()) | &stop.escaping,
+            Local::Stop(stop) => &self.held_with_state(stop.values()) | &stop.escaping,
             Local::Choice(ids) => ids
                 .iter()
                 .flat_map(|&id| self.things_held(&self.locals[id as usize]))
@@ -132,10 +144,15 @@ impl<'w> Automata<'w> {
             .map_or(ChannelId::MAX, |channel| channel.id);
         let offer = match offer {
             Offer::Take => format::Offer::Take { channel },
-            Offer::Put { value, parked } => format::Offer::Put {
+            Offer::Put {
+                value,
+                parked,
+                stage,
+            } => format::Offer::Put {
                 channel,
                 payload: self.payload_id(value.clone()),
                 parked: *parked,
+                stage: *stage,
             },
             Offer::Wait(_) if self.machine.premises.late_timeouts && port.has(Traits::TIMEOUT) => {
                 format::Offer::LateWait
@@ -269,7 +286,7 @@ impl<'w> Automata<'w> {
                 pooled: matches!(key, ChannelKey::Pooled(..)),
             });
         let payloads = self.payloads[sent.payloads..].iter().map(|value| {
-            let (holds, protocols) = channels_and_protocols(&held([value]));
+            let (holds, protocols) = channels_and_protocols(&self.held_with_state([value]));
             format::Payload {
                 holds,
                 protocols,

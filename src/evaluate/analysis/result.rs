@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::attempts::Attempt;
 use super::automata::{Local, held};
 use super::{Job, needs};
-use crate::check::format::report::{Doubt, Report};
+use crate::check::format::report::{Cause, Doubt, Report};
 use crate::evaluate::code::{At, Instruction, Mark, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
@@ -98,7 +98,7 @@ impl Attempt<'_> {
 
     /// The evaluator notes each place where a value goes out of its sight. These are the ones that
     /// the checker confirms, each with whether a protocol is concerned.
-    fn escapes(&self) -> Vec<(Escape, bool)> {
+    pub fn escapes(&self) -> Vec<(Escape, bool)> {
         // A cell that escapes matters only if it takes a real channel with it.
         let has_real = !self.escaped_real_channels().is_empty();
         let channels = self
@@ -283,6 +283,29 @@ impl Attempt<'_> {
         })
     }
 
+    fn describe_growth(&self) -> Option<Datum> {
+        let (growth, automata) = (self.report()?.growth?, &self.automata);
+        let (kind, site, count) = match growth.cause {
+            Cause::Data { site } => ("data", automata.sites[site as usize].0, None),
+            Cause::Buffer { channel } => (
+                "buffer",
+                automata.machine.channels[channel as usize].site,
+                None,
+            ),
+            Cause::Processes { site, count } => (
+                "processes",
+                automata.sites[site as usize].0,
+                Some(count as u32),
+            ),
+        };
+        let more = [
+            ("kind", Datum::keyword(kind)),
+            ("count", count.into()),
+            ("slowing?", growth.is_slowing.into()),
+        ];
+        Some(describe_site(automata.machine.world, site, more))
+    }
+
     /// The payloads and the channels that the host will have to name. The others are nil.
     fn describe_tables(&self, wants_all: bool) -> [Datum; 2] {
         let (automata, world) = (&self.automata, self.automata.machine.world);
@@ -336,7 +359,8 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         .flat_map(|report| &report.residuals);
     let residuals: Result<Vec<_>> = residuals.map(as_json).collect();
     let operation = |(site, operation): &(Site, Operation)| {
-        describe_site(world, *site, [("op", Datum::name_of(operation))])
+        let warns = ("warns?", operation.is_warning().into());
+        describe_site(world, *site, [("op", Datum::name_of(operation)), warns])
     };
     let escape = |(escape, _): &(Escape, _)| {
         describe_site(world, escape.site, [("why", Datum::name_of(&escape.why))])
@@ -400,6 +424,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "vars",
             Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),
         ),
+        ("growth", attempt.describe_growth().into()),
         ("met-budget?", attempt.met_budget.into()),
         ("needs", needs::needs(&attempt, job)?),
         (

@@ -16,6 +16,9 @@ use rustc_hash::FxHasher;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
+/// core.async throws if more operations than this wait at one end of a channel.
+const MAX_WAITING: usize = 1024;
+
 fn hash_without_channels(value: &Value, hasher: &mut FxHasher) {
     match value {
         _ if !value.has(Traits::CHANNEL) => value.hash(hasher),
@@ -53,9 +56,10 @@ impl Automata<'_> {
     /// Gives `None` if the budget ran out before the body's first step.
     pub fn explore(&mut self, job: &Job) -> Result<Option<(Report, Checker)>> {
         let code = &self.machine.world.code;
-        let lenient = code.unit(code.group(job.body).unit).dynamic;
+        // A bare monitor does not fail for being left unfinished.
+        let lenient = code.unit(code.group(job.body).unit).dynamic || !job.premises.is_session;
         let sessions: Vec<_> = (0..)
-            .take(job.protocols.len())
+            .take(job.protocols.len() * usize::from(job.premises.is_session))
             .map(Value::Session)
             .collect();
         let stops = self.machine.start(
@@ -78,6 +82,7 @@ impl Automata<'_> {
             leaves_parked: true,
             enqueues_at_close: true,
             lazy: true,
+            max_waiting: Some(MAX_WAITING),
             main,
             tables: self.new_entries(),
         };
@@ -86,6 +91,11 @@ impl Automata<'_> {
             if self.machine.notes.flags.contains(Flags::CUT_SHORT) {
                 self.budget = self.if_cut_short.within(self.budget);
                 self.machine.limit_steps(self.budget.steps);
+            }
+            if !self.machine.notes.paced.is_empty() {
+                let is_paced =
+                    |(_, (site, _)): &(_, &(_, _))| self.machine.notes.paced.contains(site);
+                checker.pace((0..).zip(&self.sites).filter(is_paced).map(|(id, _)| id));
             }
             checker.restrict(self.budget.states, self.budget.work);
             match checker.advance()? {
@@ -148,7 +158,12 @@ impl Automata<'_> {
             } else {
                 value.clone()
             };
+            let closed = request.input == Input::Signal(Signal::Closed);
+            let transduced =
+                self.machine
+                    .resume_transducing(stop, request.branch as usize, closed, &given);
             let stops = match offer {
+                _ if transduced.is_some() => transduced?,
                 Offer::Take => {
                     self.machine
                         .resume_taking(stop.state.as_ref()?, port, &value, given)

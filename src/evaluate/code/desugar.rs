@@ -2,7 +2,7 @@
 //! of others.
 
 use super::emit::Env;
-use super::form::{Form, Meaning};
+use super::form::{Form, Meaning, Var};
 use super::reader::{call, template};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Library, Value};
@@ -93,6 +93,29 @@ pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
         _ => None,
     };
     let (first, second) = (form.part(1), form.part(2));
+    // Calling a var, or reading it through `deref`, does not change it. No local hides its name.
+    let named = |var: &Form| {
+        let Meaning::Var(var) = &var
+            .parts()
+            .get(1)
+            .filter(|_| var.head() == Some("var"))?
+            .as_symbol()?
+            .meaning
+        else {
+            return None;
+        };
+        let (name, is_plain) = (var.name.clone(), !var.is_macro && var.inlined.is_none());
+        let plain = Var {
+            name,
+            is_macro: false,
+            tag: None,
+            inlined: None,
+        };
+        is_plain.then(|| Form::symbol("var@", Meaning::Var(plain)))
+    };
+    if let Some(function) = named(&form.part(0)) {
+        return Some(Form::list([&[function], form.parts_from(1)].concat()));
+    }
     match form.head()? {
         // Macros such as doseq ask this only to pick the faster of two equal paths.
         "clojure.core/chunked-seq?" => return Some(Form::constant(Value::Bool(false))),
@@ -107,6 +130,7 @@ pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
     let (name, count) = core_name(form)?;
     match (name.as_str(), count) {
         ("for", 2) if first.is_vector() => Some(for_as_thunk(&first, &second)),
+        ("deref" | "var-get", 1) => named(&first),
         ("take", 2) => {
             let (source, count) = core_name(&second)?;
             let arguments = [&[first], second.parts_from(1)].concat();

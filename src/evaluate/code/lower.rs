@@ -100,7 +100,14 @@ impl Emitter<'_> {
             Meaning::Class(class) => Operand::Constant(Value::class(*class)),
             Meaning::Var(var) => match &var.inlined {
                 Some(value) => Operand::Constant(value.clone()),
-                None => self.hinted(env, &var.tag, Operand::Var(var.name.clone())),
+                None if Library::of(&var.name.namespace).is_some() => {
+                    Operand::Var(var.name.clone())
+                }
+                // The var may be one whose changes are followed, and then reading it is an effect.
+                None => {
+                    let value = self.compute(env, Op::Move, vec![Operand::Var(var.name.clone())]);
+                    self.hinted(env, &var.tag, value)
+                }
             },
             Meaning::Member(owner, name) => {
                 self.interop(env, form, MemberKind::StaticField(*owner), name, &[])
@@ -192,19 +199,23 @@ impl Emitter<'_> {
     /// `def`, `set!` or `var`.
     fn assignment(&mut self, env: &Env, form: &Form) -> Operand {
         let target = form.part(1);
-        if let Some(Meaning::Var(var)) = target.as_symbol().map(|symbol| &symbol.meaning) {
-            self.unit.assigned.push(var.name.clone());
+        let Some(Meaning::Var(var)) = target.as_symbol().map(|symbol| &symbol.meaning) else {
+            let operands = self.values(env, form.parts_from(if target.is_list() { 1 } else { 2 }));
+            return self.unknown_call(env, form, operands);
+        };
+        self.unit.assigned.push(var.name.clone());
+        let name =
+            [&var.name.namespace, &var.name.name].map(|it| Operand::Constant(Value::keyword(it)));
+        let var = self.compute(env, Op::Call, [&[helper("var")], &name[..]].concat());
+        let values = self.values(env, form.parts_from(2));
+        match (form.head(), values.last()) {
+            (Some("def"), Some(value)) => {
+                let operands = vec![helper("var.define"), var, value.clone()];
+                self.compute_at(env, form, Op::Call, operands)
+            }
+            (Some("set!"), _) => self.unknown_call(env, form, [vec![var], values].concat()),
+            _ => var,
         }
-        let operands = self.values(env, form.parts_from(if target.is_list() { 1 } else { 2 }));
-        if form.head() == Some("var") {
-            let handle = vec![
-                helper("handle"),
-                Operand::Constant(Value::keyword("var")),
-                NIL,
-            ];
-            return self.compute(env, Op::Call, handle);
-        }
-        self.unknown_call(env, form, operands)
     }
 
     fn list(&mut self, env: &Env, form: &Form) -> Option<Operand> {
@@ -248,9 +259,9 @@ impl Emitter<'_> {
                 )
             }
             "def" | "set!" | "var" => self.assignment(env, form),
-            "monitor-enter" | "monitor-exit" => {
-                self.values(env, tail);
-                NIL
+            name @ ("monitor-enter" | "monitor-exit") => {
+                let operands = vec![helper(name), self.value(env, &form.part(1))];
+                self.compute_at(env, form, Op::Call, operands)
             }
             "reify*" => self.reify(env, form),
             "case*" | "deftype*" | "clojure.core/import*" | "catch" | "finally" | "&" => {
@@ -295,6 +306,7 @@ impl Emitter<'_> {
             }
             (_, Some(named @ (Library::EntenteAsync, "<!" | ">!" | "alts!"))) => known(named),
             (Meaning::Var(var), _) if var.is_macro => return Some(self.opaque(env, form)),
+            (Meaning::Var(var), _) if var.inlined.is_none() => Operand::Var(var.name.clone()),
             (Meaning::Var(_) | Meaning::Function(_), _) => self.value(env, &head),
             _ if method.is_some_and(|name| !name.is_empty()) && !arguments.is_empty() => {
                 let name = method.unwrap_or_default();

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::World;
 use crate::evaluate::host::{Class, Datum};
-use crate::evaluate::value::{Constant, Library, Shape, Unknown, Value};
+use crate::evaluate::value::{Constant, Library, Shape, Tag, Unknown, Value};
 
 const SHAPES: [(&str, Shape); 10] = [
     ("vector", Shape::Vector),
@@ -135,6 +135,10 @@ impl World<'_> {
             }
             "function" => self.library_function(rest[0].text(), rest[1].text()),
             "helper" => Value::function_of(Library::Model, rest[0].text(), Some(rest[1].object())),
+            "object" => Value::boxed(
+                Tag::Model("Object".into()),
+                Value::long(rest[0].object().into()),
+            ),
             "made-by" => self.made_by(rest[0].text(), parts(1)),
             "code" => {
                 let group = self.source(rest[0].object());
@@ -157,6 +161,9 @@ impl World<'_> {
             }
             (Some(Library::Core), _, "satisfies?") | (None, "clojure.test", "do-report") => {
                 return Value::function(Library::Model, "look-at");
+            }
+            (None, "entente.impl.spec.node", "protocol" | "session") => {
+                return Value::function(Library::Model, &format!("spec.{name}"));
             }
             (None, "entente.util", _) => {
                 let model = format!("util.{name}");

@@ -18,6 +18,9 @@ static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
     let files = [
         include_str!("models/core.clj"),
         include_str!("models/async.clj"),
+        include_str!("models/transducers.clj"),
+        include_str!("models/hubs.clj"),
+        include_str!("models/deprecated.clj"),
         include_str!("models/objects.clj"),
         include_str!("models/waits.clj"),
     ];
@@ -105,6 +108,8 @@ impl World<'_> {
         let made_by = |model, value| self.code.is_made_by(model, value);
         if transducer.name_in(Library::Core) == Some("identity") {
             Some(false)
+        } else if transducer.name_in(Library::Core) == Some("cat") {
+            Some(true)
         } else if made_by("transducer", transducer) {
             Some(
                 transducer

@@ -197,8 +197,16 @@ pub const TESTS: &[&str] = &[
 /// The functions of clojure.core for which the machine has a rule.
 pub const RULES: &[&str] = &["apply", "deref", "reduced"];
 
-/// Those that are followed only with no protocol, by the models of waits.
-pub const WAITS: &[&str] = &["deliver", "future-call", "promise", "realized?"];
+/// Those that are followed only with no protocol, by the models of waits and vars.
+pub const WAITS: &[&str] = &[
+    "alter-var-root",
+    "deliver",
+    "force",
+    "future-call",
+    "promise",
+    "realized?",
+    "var-get",
+];
 
 const TO_STRING: &[&str] = &[
     "capitalize",

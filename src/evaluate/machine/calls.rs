@@ -205,8 +205,13 @@ impl Machine<'_> {
         if !is_tail {
             let caller = state.top.clone().suspended();
             // Recursion through a model, or by a tail call, shows only as a caller that is there
-            // twice.
-            if !is_deep && state.callers.frames().any(|frame| *frame == caller) {
+            // again.
+            let equal = state
+                .callers
+                .frames()
+                .filter(|frame| **frame == caller)
+                .count();
+            if !is_deep && equal >= self.limits.repeats {
                 recursive = Some(caller.arity.id);
             }
             state.callers = state.callers.push(Caller::One(caller));

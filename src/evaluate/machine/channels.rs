@@ -3,9 +3,9 @@
 use super::calls::Arguments;
 use super::notes::{Flags, Why};
 use super::select::Manner;
-use super::state::{Effect, Site, State, Stop};
+use super::state::{Branch, Effect, Offer, Site, State, Stop};
 use super::{IndexSet, Machine, Purpose};
-use crate::check::format::program::{Buffer, ChannelId, Link, LinkId, ProtocolId};
+use crate::check::format::program::{Buffer, ChannelId, Link, LinkId, ProtocolId, Stage};
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{
@@ -27,6 +27,7 @@ pub const RULES: &[&str] = &[
     "go",
     "io-thread",
     "link",
+    "monitor",
     "offer!",
     "poll!",
     "promise-chan",
@@ -37,7 +38,23 @@ pub const RULES: &[&str] = &[
 ];
 
 /// These start no process, so core.async's own are followed in a session too.
-const QUIET_MODELS: &[&str] = &["tap", "untap", "untap-all", "sub", "unsub", "unsub-all"];
+const QUIET_MODELS: &[&str] = &[
+    "tap",
+    "untap",
+    "untap-all",
+    "sub",
+    "unsub",
+    "unsub-all",
+    "admix",
+    "unmix",
+    "unmix-all",
+    "toggle",
+    "solo-mode",
+    "map<",
+    "map>",
+    "filter>",
+    "remove>",
+];
 
 #[derive(PartialEq, Eq, Hash)]
 pub enum ChannelKey {
@@ -45,6 +62,8 @@ pub enum ChannelKey {
     Pair(LinkId),
     /// The nth channel of those that one place makes. The number is a hash of the process's state.
     Pooled(u64, ChannelInfo, u32),
+    /// The channel in which a model keeps the state of this var, lock or monitor.
+    Of(Value),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,7 +72,7 @@ pub struct ChannelInfo {
     pub buffer: BufferShape,
     /// Where it was made.
     pub site: Site,
-    /// The transducer that each put applies, or nil.
+    /// Nil, or `[transducer handler]`, or the handle of a transducer that has been started.
     pub transducer: Value,
     /// Why it is out of sight from the start, if it is.
     pub escapes: Option<Why>,
@@ -63,7 +82,7 @@ impl ChannelKey {
     pub fn link(&self) -> Option<LinkId> {
         match self {
             Self::Pair(link) => Some(*link),
-            Self::Pooled(..) => None,
+            Self::Pooled(..) | Self::Of(_) => None,
         }
     }
 }
@@ -120,13 +139,14 @@ impl Machine<'_> {
                     self.throw_surely(state, Class::ASSERTION_ERROR);
                 }
             }
-            ("<!" | "<!!" | "poll!", [port]) => self.take(state, port, manner()),
+            ("<!" | "<!!" | "poll!", [port]) => self.take(state, function, port, manner()),
             (">!" | ">!!" | "offer!", [port, value]) => {
                 self.put(state, function, port, value, manner())
             }
             ("alts!" | "alts!!", [_, ..]) => self.alts(state, arguments, name == "alts!!"),
             ("close!", [port]) => self.close(state, port, false),
             ("link", [_, _, _, _] | [_, _, _, _, _]) => self.link(state, arguments),
+            ("monitor", [protocol, options @ ..]) => self.monitor(state, protocol, options),
             ("buffer", [size]) => self.make_buffer(state, Buffer::Fixed, size),
             ("dropping-buffer", [size]) => self.make_buffer(state, Buffer::Dropping, size),
             ("sliding-buffer", [size]) => self.make_buffer(state, Buffer::Sliding, size),
@@ -196,8 +216,8 @@ impl Machine<'_> {
         self.make_channel(state, buffer_shape(buffer), transducing, is_linkable);
     }
 
-    /// A transducer is applied by whoever puts. That is right only if it holds no channel, and if
-    /// it neither closes its channel nor adds to it at the close.
+    /// A transducer is applied by whoever puts, and not always when the real one is. So it must hold
+    /// no channel. One that may have state, end early or add at the end needs a fixed buffer too.
     fn make_channel(
         &mut self,
         mut state: State,
@@ -206,10 +226,15 @@ impl Machine<'_> {
         is_linkable: bool,
     ) {
         let transducer = transducing.first().filter(|it| !it.is_nil());
-        let is_followed = transducer.is_none_or(|it| self.world.transducer_expands(it).is_some())
-            && !transducing
-                .iter()
-                .any(|it| it.has(Traits::CHANNEL | Traits::LAZY));
+        let how = [0, 1].map(|index| transducing.get(index).cloned().unwrap_or_default());
+        let is_apart = !how.iter().any(|it| it.has(Traits::CHANNEL | Traits::LAZY));
+        let is_followed =
+            is_apart && transducer.is_none_or(|it| self.world.transducer_expands(it).is_some());
+        let may_start = is_apart && !is_followed && !how[0].is_plain();
+        if let Some(shape) = shape.filter(|it| may_start && it.kind == Buffer::Fixed) {
+            let arguments = [&[Value::long(shape.size as i64)], &how[..]].concat();
+            return self.call_helper(state, "transducing-chan", &arguments);
+        }
         if shape.is_none_or(|shape| {
             transducer.is_some() && (!is_followed || shape.kind == Buffer::None)
         }) {
@@ -222,13 +247,60 @@ impl Machine<'_> {
         };
         let mut info = ChannelInfo::new(kind, shape.unwrap_or_default());
         if is_followed {
-            info.transducer = transducer.cloned().unwrap_or_default();
+            info.transducer = transducer.map_or(Value::Nil, |_| Value::vector(how.to_vec()));
             info.escapes = shape.is_none().then_some(Why::UnknownBuffer);
         } else {
             self.lose(&mut state, transducing, Why::Transducer);
             info.escapes = Some(Why::Transducer);
         }
         self.new_channel(state, info);
+    }
+
+    /// The one-slot channel that belongs to `owner`. It is the same for every process.
+    pub(super) fn channel_of(&mut self, owner: &Value, kind: ChannelKind) -> Value {
+        let info = ChannelInfo::new(kind, buffer_shape(&Value::long(1)).unwrap_or_default());
+        let id = self
+            .channels
+            .insert_full(ChannelKey::Of(owner.clone()), info)
+            .0 as ChannelId;
+        Value::Channel(Channel { id, kind })
+    }
+
+    /// Goes on after a put or a take through a transducer that has work left to do, if this is one.
+    /// `closed` says that the channel was, and `given` is what the operation gives.
+    pub fn resume_transducing(
+        &mut self,
+        stop: &Stop,
+        branch: usize,
+        closed: bool,
+        given: &Value,
+    ) -> Option<Option<IndexSet<Stop>>> {
+        let Effect::Select {
+            site,
+            branches,
+            paired,
+        } = &stop.effect
+        else {
+            return None;
+        };
+        let Branch { port, offer } = &branches[branch];
+        let how = self.transducer(port)?;
+        let (model, more) = match offer {
+            Offer::Put {
+                value,
+                stage: Stage::Reserve,
+                ..
+            } if !closed => ("after-put", vec![value.clone(), given.clone()]),
+            Offer::Take if closed && site.is_some() && how.inside("transducing").is_some() => {
+                ("after-close", vec![Value::Bool(*paired)])
+            }
+            _ => return None,
+        };
+        let (state, arguments) = (
+            stop.state.clone()?,
+            [vec![port.clone(), how], more].concat(),
+        );
+        Some(self.settle(|machine| machine.call_helper(state, model, &arguments)))
     }
 
     pub(super) fn transducer(&self, port: &Value) -> Option<Value> {

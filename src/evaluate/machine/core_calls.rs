@@ -2,10 +2,10 @@
 
 use super::calls::Arguments;
 use super::notes::{Flags, Why};
-use super::state::State;
+use super::state::{Frame, State};
 use super::{Atoms, Machine};
 use crate::evaluate::host::Class;
-use crate::evaluate::library::{WAITS, World};
+use crate::evaluate::library::WAITS;
 use crate::evaluate::value::{Library, Shape, Tag, Traits, Value};
 
 /// These walk all of their last argument at once.
@@ -50,7 +50,7 @@ impl Machine<'_> {
             }
             ("cons", [_, Value::Lazy(_)]) => self.call_helper(state, "lazy-cons", arguments),
             ("apply", _) => self.apply(state, arguments),
-            ("atom" | "volatile!", [initial]) if self.follows_atom(initial) => {
+            ("atom" | "volatile!", [initial]) if self.follows_atom(&state, initial) => {
                 self.call_helper(state, name, arguments)
             }
             ("deref", [atom]) | ("reset!" | "swap!" | "compare-and-set!", [atom, ..])
@@ -60,6 +60,9 @@ impl Machine<'_> {
             }
             ("deref", [place]) | ("vreset!", [place, _]) if place.inside("volatile").is_some() => {
                 self.call_helper(state, name, arguments);
+            }
+            ("alter-var-root" | "var-get" | "deref", [var, ..]) if var.inside("var").is_some() => {
+                self.call_helper(state, &format!("var.{name}"), arguments);
             }
             _ if WAITS.contains(&name) => self.call_waiting(state, name, arguments),
             ("reduced", [value]) => {
@@ -77,10 +80,8 @@ impl Machine<'_> {
                 self.give(state, Value::anything());
             }
             ("deref", _) => self.call_waiting(state, name, arguments),
-            // Only `into` has both, and its model is for the call with a transducer.
-            _ if self.world.is_pure(name)
-                && !(arguments.len() == 3 && World::has_model(Library::Core, name)) =>
-            {
+            // A pure function may have a model for the arity that takes or gives a transducer.
+            _ if self.world.is_pure(name) && !self.has_model_for(name, arguments.len()) => {
                 self.call_pure(state, name, arguments, source);
             }
             _ => {
@@ -108,11 +109,28 @@ impl Machine<'_> {
         }
     }
 
+    /// True while a channel's transducer is being started or run.
+    pub(super) fn is_in_transducer(&self, state: &State) -> bool {
+        let unit = |frame: &Frame| self.world.code.unit(frame.arity.unit);
+        !self.run.is_hypothetical
+            && state
+                .frames()
+                .any(|frame| unit(frame).model.as_deref() == Some("start-transducer"))
+    }
+
+    fn has_model_for(&self, name: &str, count: usize) -> bool {
+        matches!(self.world.model(Library::Core, name), Some(Value::Closure(model))
+            if self.world.code.group(model.group).arity_for(0, count).is_some())
+    }
+
     /// Counters and flags multiply states, so they are followed only to settle a doubt.
-    fn follows_atom(&mut self, initial: &Value) -> bool {
+    fn follows_atom(&mut self, state: &State, initial: &Value) -> bool {
         let is_simple = matches!(initial, Value::Int(..) | Value::Bool(_)) || initial.is_keyword();
         if self.run.is_hypothetical {
             return false;
+        }
+        if self.is_in_transducer(state) {
+            return true;
         }
         if is_simple {
             self.notes.flags |= Flags::ATOMS;

@@ -107,6 +107,9 @@ impl Machine<'_> {
         }
         if matches!(effect, Effect::Select { .. } | Effect::Close { .. }) {
             state.choice_free.clear();
+            if std::mem::take(&mut state.has_slept) {
+                self.notes.paced.insert(state.site());
+            }
         }
         let (is_main, escaping) = (state.is_main, std::mem::take(&mut state.escaping));
         let goes_on = !matches!(effect, Effect::End | Effect::Failing);

@@ -6,6 +6,7 @@ use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::{Caller, Frame, State};
 use super::{Following, Machine};
+use crate::check::format::program::Stage;
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::library::Outcome;
@@ -32,27 +33,59 @@ impl Machine<'_> {
         }
         let manner = || Manner {
             default: match name {
-                "try-take" => Some(handle("nothing", Value::Nil)),
+                "try-take" | "take-left" => Some(handle("nothing", Value::Nil)),
                 "try-put" => Some(Value::keyword("full")),
                 _ => None,
             },
             parked: name == "parked-put",
-            hidden: name == "put-result",
+            stage: match name {
+                "add" => Stage::Add,
+                "release" => Stage::Release,
+                "end" => Stage::End,
+                "look" => Stage::Look,
+                _ => Stage::Whole,
+            },
+            hidden: matches!(
+                name,
+                "put-result" | "take-left" | "add" | "release" | "end" | "look"
+            ),
             blocking: name == "wait",
             stands_for: match name {
-                "wait" | "wait-briefly" => Some(Operation::Wait),
+                "wait" | "wait-briefly" | "wait-to-put" => Some(Operation::Wait),
                 "put-taken" => Some(Operation::LostMessage),
                 _ => None,
             },
         };
         let subject = || Class(function.subject.expect("a factory has a class"));
         match (name, arguments) {
-            ("take" | "try-take" | "wait" | "wait-briefly", [port]) => {
-                self.take(state, port, manner())
+            ("take" | "try-take" | "take-left" | "wait" | "wait-briefly", [port]) => {
+                self.take(state, function, port, manner())
             }
-            ("put" | "try-put" | "parked-put" | "put-result" | "put-taken", [port, value]) => {
+            (
+                "put" | "try-put" | "parked-put" | "put-result" | "put-taken" | "wait-to-put"
+                | "add",
+                [port, value],
+            ) => {
                 self.put(state, function, port, value, manner());
             }
+            ("release" | "end" | "look", [port]) => {
+                self.put(state, function, port, &Value::Bool(true), manner())
+            }
+            ("chan-through", [size, transducer]) => {
+                let info =
+                    ChannelInfo::new(ChannelKind::Plain, buffer_shape(size).unwrap_or_default());
+                self.new_channel(
+                    state,
+                    ChannelInfo {
+                        transducer: transducer.clone(),
+                        ..info
+                    },
+                );
+            }
+            ("call-unknown", [function, rest @ ..]) => self.call_unknown(state, function, rest),
+            ("unreachable", []) => {}
+            ("monitor-enter" | "monitor-exit", [object]) => self.use_monitor(state, name, object),
+            ("var", [namespace, simple]) => self.name_var(state, namespace, simple),
             ("close-result", [port]) => self.close(state, port, true),
             ("chan", _) => self.chan(state, arguments, false),
             ("cell" | "result-chan", []) => {
@@ -148,6 +181,11 @@ impl Machine<'_> {
                 world.record_from_map(subject(), arguments),
                 Why::LostInData,
             ),
+            ("protocol-of", _) => {
+                let definition = handle("Object", Value::long(subject().0.into()));
+                let call = vec![definition, Value::vector(arguments.to_vec())];
+                self.give(state, handle("protocol", Value::vector(call)));
+            }
             ("role", _) => {
                 let role = Value::function_of(Library::Model, name, function.subject);
                 self.indexed_role(state, &role, arguments, "role");
@@ -180,6 +218,7 @@ impl Machine<'_> {
             }
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),
             ("holds?", [lock]) => state.locks.contains(lock),
+            ("for-channel?", []) => self.is_in_transducer(state),
             ("inside-try?", []) => !self.handlers(state).is_empty(),
             ("effect-free?", [thunk]) => self.is_effect_free(state, thunk),
             ("lazy?", [value]) => value.is_lazy(),

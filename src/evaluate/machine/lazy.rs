@@ -7,6 +7,9 @@ use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
 use crate::evaluate::value::{Library, Shape, Value};
 
+/// About how many equal lazy seqs with effects a process may hold.
+const MAX_EQUAL: u8 = 12;
+
 fn replace(value: &Value, pending: &Value, items: &Value) -> Value {
     match value {
         _ if value == pending => items.clone(),
@@ -17,11 +20,13 @@ fn replace(value: &Value, pending: &Value, items: &Value) -> Value {
 
 impl Machine<'_> {
     /// A lazy seq with no effects is computed at once. Two equal ones that have effects could not
-    /// be told apart when one is realised.
+    /// be told apart when one is realised, so the second is wrapped until it differs.
     pub(super) fn make_lazy(&mut self, state: State, thunk: &Value) {
         let lazy = Value::lazy(thunk.clone());
         if self.run.purpose == Purpose::Speculation || self.is_effect_free(&state, thunk) {
             self.call_helper(state, "realise", std::slice::from_ref(thunk));
+        } else if state.holds_elsewhere(&lazy) && thunk.depth() < MAX_EQUAL {
+            self.call_helper(state, "another-lazy", std::slice::from_ref(thunk));
         } else if state.holds_elsewhere(&lazy) {
             self.call_unfollowed(
                 state,

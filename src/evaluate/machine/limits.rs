@@ -20,6 +20,8 @@ pub struct Limits {
     pub calls: usize,
     /// The nested calls of one function.
     pub depth: usize,
+    /// The same, for a recursion that only a channel can end.
+    pub repeats: usize,
     /// The paths that reach one choice before they are joined.
     pub paths: usize,
     /// The steps that a call on data may take before it counts as unknown code.
@@ -47,6 +49,7 @@ impl Limits {
         spawns: 1024,
         calls: 64,
         depth: 6,
+        repeats: 1,
         paths: 128,
         summary_steps: 100_000,
         atoms: Atoms::None,
@@ -67,6 +70,7 @@ impl Limits {
         payloads: 1024,
         calls: 1024,
         depth: 64,
+        repeats: 8,
         paths: 2048,
         ..Self::USUAL
     };

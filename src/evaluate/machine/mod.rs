@@ -16,6 +16,7 @@ mod helpers;
 mod lazy;
 mod limits;
 mod loaded;
+mod monitors;
 mod notes;
 mod processes;
 mod select;
@@ -73,6 +74,10 @@ pub struct Premises {
     pub no_assumed_throws: bool,
     /// A timeout fires only when nothing else can happen. The same holds for this.
     pub late_timeouts: bool,
+    /// `locking` is followed, on the objects that are known.
+    pub follows_locks: bool,
+    /// The changes to the vars in `assigned` are followed. Otherwise those vars are unknown.
+    pub follows_vars: bool,
     /// The vars that may change while the body runs.
     pub assigned: std::collections::BTreeSet<std::rc::Rc<Name>>,
 }
@@ -198,9 +203,16 @@ impl<'w> Machine<'w> {
     /// Starts the body.
     pub fn start(&mut self, body: &Value, arguments: &[Value]) -> Option<IndexSet<Stop>> {
         self.note_assignments(body);
+        let first = match self.followed_vars() {
+            vars if vars.is_empty() => self.first_state(body, arguments, Site::default()),
+            vars => {
+                let arguments = [Value::vector(vars), body.clone()];
+                self.first_state(&self.helper("with-vars"), &arguments, Site::default())
+            }
+        };
         let state = State {
             is_main: true,
-            ..self.first_state(body, arguments, Site::default())
+            ..first
         };
         self.settle(|machine| machine.proceed(state))
     }

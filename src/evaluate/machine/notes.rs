@@ -26,12 +26,14 @@ bitflags::bitflags! {
         const UNKNOWN_CODE = 1 << 3;
         const TIMEOUTS_CARRY = 1 << 4;
         const SHARED_BUFFERS = 1 << 5;
-        /// A channel may have been lost in an atom or a volatile.
+        /// A channel may have been lost in an atom, a volatile or a var.
         const CHANNELS_IN_ATOMS = 1 << 6;
         /// A call inside a `try` was assumed to throw.
         const ASSUMED_THROWS = 1 << 7;
         /// A loaded function that only computes on data was not followed.
         const SKIPPED_CODE = 1 << 8;
+        /// `locking` was used on an object that is not known, and may be any other.
+        const UNKNOWN_LOCK = 1 << 9;
     }
 }
 
@@ -103,6 +105,8 @@ pub struct Notes {
     pub loose_calls: FxHashSet<At>,
     /// Where a process may wait while it holds a lock.
     pub locked: IndexSet<Site>,
+    /// The operations that a process may reach after it has slept.
+    pub paced: FxHashSet<Site>,
     /// Where a process may end by throwing.
     pub throws: IndexSet<(Site, Class)>,
     /// The channels that `a/link` has linked.

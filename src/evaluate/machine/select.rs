@@ -3,10 +3,11 @@
 use super::notes::{Assumption, Flags, Place, Why};
 use super::state::{Branch, Effect, Offer, State};
 use super::{Atoms, Machine};
+use crate::check::format::program::Stage;
 use crate::evaluate::code::{Handlers, Operation};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::widen::Widening;
-use crate::evaluate::value::{ChannelKind, Function, MAX_SIZE, Shape, Traits, Value};
+use crate::evaluate::value::{ChannelKind, Function, Library, MAX_SIZE, Shape, Traits, Value};
 
 /// How one of the functions that put or take behaves.
 #[derive(Default)]
@@ -17,6 +18,7 @@ pub struct Manner {
     pub blocking: bool,
     /// The put is already waiting, so a close does not fail it.
     pub parked: bool,
+    pub stage: Stage,
     /// It is no operation of the user's.
     pub hidden: bool,
     /// What a report calls it, if not a put or a take.
@@ -27,6 +29,15 @@ fn kind(port: &Value) -> Option<ChannelKind> {
     match port {
         Value::Channel(channel) => Some(channel.kind),
         _ => None,
+    }
+}
+
+/// The function, or for a parking one its twin that a model may call.
+fn callable(function: &Function) -> Value {
+    match function.name.as_str() {
+        "<!" => Value::function(Library::Model, "take"),
+        ">!" => Value::function(Library::Model, "put"),
+        name => Value::function(function.library, name),
     }
 }
 
@@ -74,7 +85,11 @@ impl Machine<'_> {
         Branch { port, offer }: Branch,
     ) -> Branch {
         let put = match &offer {
-            Offer::Put { value, parked } => Some((value, value.split_by_nil(), *parked)),
+            Offer::Put {
+                value,
+                parked,
+                stage,
+            } => Some((value, value.split_by_nil(), (*parked, *stage))),
             _ => None,
         };
         let is_timeout = kind(&port) == Some(ChannelKind::Timeout);
@@ -92,7 +107,7 @@ impl Machine<'_> {
             self.notes.loose_sites.insert((state.site(), operation));
         }
         let offer = match put {
-            Some((_, nil, parked)) if is_own => {
+            Some((_, nil, (parked, stage))) if is_own => {
                 // Following every atom would keep every count that the program makes.
                 let is_exact =
                     kind(&port) == Some(ChannelKind::Cell) && self.limits.atoms != Atoms::All;
@@ -105,6 +120,7 @@ impl Machine<'_> {
                 Offer::Put {
                     value: self.crossing(state, &value, limit),
                     parked,
+                    stage,
                 }
             }
             Some((value, ..)) => {
@@ -181,7 +197,11 @@ impl Machine<'_> {
             self.may_throw(&state, Class::INTERRUPTED);
         }
         let is_cell = kind(&branches[0].port) == Some(ChannelKind::Cell);
-        if handlers.contains(Handlers::LOCK) && manner.default.is_none() && !is_cell {
+        if handlers.contains(Handlers::LOCK)
+            && manner.stage.may_wait()
+            && manner.default.is_none()
+            && !is_cell
+        {
             self.notes.locked.insert(state.site());
         }
         let mut branches: Vec<_> = branches
@@ -203,7 +223,10 @@ impl Machine<'_> {
         );
     }
 
-    pub(super) fn take(&mut self, state: State, port: &Value, manner: Manner) {
+    pub(super) fn take(&mut self, state: State, function: &Function, port: &Value, manner: Manner) {
+        if port.inside("port").is_some() {
+            return self.call_helper(state, "take-wrapped", &[callable(function), port.clone()]);
+        }
         let branch = Branch {
             port: port.clone(),
             offer: Offer::Take,
@@ -212,7 +235,8 @@ impl Machine<'_> {
         self.select(state, operation, vec![branch], manner);
     }
 
-    /// A put on a channel with a transducer goes through a model, which calls `function` again.
+    /// A transducer with no state is applied first, by a model that calls `function` again. If it
+    /// gives one output, that is an ordinary put. Any other put through a transducer has stages.
     pub(super) fn put(
         &mut self,
         state: State,
@@ -221,20 +245,34 @@ impl Machine<'_> {
         value: &Value,
         manner: Manner,
     ) {
-        let transformed = value.inside("transformed");
-        if let (Some(transducer), None, false) =
-            (self.transducer(port), transformed, value.is_nil())
-        {
-            let again = Value::function(function.library, &function.name);
+        if port.inside("port").is_some() {
             return self.call_helper(
                 state,
-                "put-through",
-                &[again, port.clone(), transducer, value.clone()],
+                "put-wrapped",
+                &[callable(function), port.clone(), value.clone()],
             );
         }
+        let transducer = self
+            .transducer(port)
+            .filter(|_| manner.stage.may_wait() && !value.is_nil());
+        let (stage, value) = match (
+            transducer,
+            value.inside("transformed"),
+            value.inside("untransformed"),
+        ) {
+            (_, Some(output), _) => (Stage::Whole, output),
+            (_, _, Some(input)) => (Stage::Reserve, input),
+            (None, ..) => (manner.stage, value),
+            (Some(how), ..) if how.inside("transducing").is_some() => (Stage::Reserve, value),
+            (Some(how), ..) => {
+                let arguments = [callable(function), port.clone(), how, value.clone()];
+                return self.call_helper(state, "put-through", &arguments);
+            }
+        };
         let offer = Offer::Put {
-            value: transformed.unwrap_or(value).clone(),
+            value: value.clone(),
             parked: manner.parked,
+            stage,
         };
         self.select(
             state,
@@ -247,7 +285,7 @@ impl Machine<'_> {
         );
     }
 
-    pub(super) fn alts(&mut self, mut state: State, arguments: &[Value], blocking: bool) {
+    pub(super) fn alts(&mut self, state: State, arguments: &[Value], blocking: bool) {
         let options = match &arguments[1..] {
             [map] => map.shaped(Shape::is_map).map(|map| &map.parts[..]),
             pairs => Some(pairs)
@@ -278,14 +316,15 @@ impl Machine<'_> {
             };
             let [port, value] =
                 [0, 1].map(|index| put.parts.get(index).cloned().unwrap_or_default());
-            if self.transducer(&port).is_some() {
-                self.lose(&mut state, std::slice::from_ref(&port), Why::Transducer);
-            }
+            let stage = self
+                .transducer(&port)
+                .map_or(Stage::Whole, |_| Stage::Reserve);
             branches.push(Branch {
                 port,
                 offer: Offer::Put {
                     value,
                     parked: false,
+                    stage,
                 },
             });
         }
@@ -301,6 +340,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn close(&mut self, mut state: State, port: &Value, hidden: bool) {
+        if let Some(parts) = port.inside("port") {
+            return self.close(state, &parts.parts()[0], hidden);
+        }
         let site = (state.site(), Operation::Close);
         if kind(port) == Some(ChannelKind::Timeout) {
             let Some(warned) = self.warn(state, Operation::ClosedTimeout) else {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::channels::ChannelInfo;
 use super::notes::Thing;
-use crate::check::format::program::LinkId;
+use crate::check::format::program::{LinkId, Stage};
 use crate::evaluate::code::{Arity, At, Group, Handlers, Instruction, Mark, Operation, Pc};
 use crate::evaluate::code::{Register, Registers};
 use crate::evaluate::value::{Shape, Shared, Traits, Value};
@@ -63,6 +63,8 @@ pub struct State {
     pub is_go: bool,
     /// The current instruction has had its warning, and is being run again.
     pub is_warned: bool,
+    /// It has slept since its last channel operation.
+    pub has_slept: bool,
     /// The message that its last effect took, and where.
     pub taken: Option<(Value, Site)>,
     /// The locks that it holds, once for each time that it has taken them.
@@ -128,6 +130,7 @@ pub enum Offer {
     Put {
         value: Value,
         parked: bool,
+        stage: Stage,
     },
     /// An operation on a channel that is not the program's own, and what it gives.
     Wait(Value),
@@ -308,6 +311,7 @@ impl State {
             is_main: false,
             is_go: false,
             is_warned: false,
+            has_slept: false,
             locks: Vec::new(),
             taken: None,
             escaping: BTreeSet::new(),
@@ -382,6 +386,7 @@ impl Stop {
                     }
                 }
             }
+            Effect::New(info) => values.push(&info.transducer),
             Effect::Close { port, .. } | Effect::Link { port, .. } => values.push(port),
             Effect::Spawn {
                 function, result, ..

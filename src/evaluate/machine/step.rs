@@ -65,6 +65,11 @@ impl Machine<'_> {
     pub(super) fn step(&mut self, mut state: State) {
         let arity = Rc::clone(&state.top.arity);
         let here = &arity.code[state.top.pc as usize];
+        if let (Op::Move, [Operand::Var(var)]) = (&here.op, &here.operands[..]) {
+            if let Some(place) = self.place_of(var) {
+                return self.call_helper(state, "deref", &[place]);
+            }
+        }
         let mut values = self.operands(&state, &here.operands);
         if values.iter().any(|value| value.has(Traits::LAZY_SEQ)) && may_walk(&here.op, &values) {
             self.may_throw(&state, Class::THROWABLE);

@@ -80,11 +80,14 @@ impl Summary {
 }
 
 impl Machine<'_> {
-    /// Recursion is unrolled only while a known number or collection may bound it.
+    /// Recursion is unrolled only while a known number or collection may bound it, or for a few
+    /// levels while a channel may.
     pub(super) fn depth_limit(&self, function: &Value, arguments: &[Value]) -> usize {
         let may_bound = |value: &Value| value.is_number() || value.shape().is_some();
         if arguments.iter().chain(function.parts()).any(may_bound) {
             self.limits.depth
+        } else if function.has(Traits::CHANNEL) {
+            self.limits.repeats + 1
         } else {
             2
         }

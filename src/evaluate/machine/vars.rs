@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
+use super::notes::Flags;
+use super::state::State;
 use super::{IndexSet, Machine};
 use crate::evaluate::code::{Instruction, Name, Operand};
-use crate::evaluate::value::{Library, Traits, Value};
+use crate::evaluate::value::{ChannelKind, Library, Tag, Traits, Value};
 
 /// The most functions that are searched for channel operations.
 const MAX_REACH: usize = 256;
@@ -29,6 +31,40 @@ impl Machine<'_> {
         self.note_assignments(&value);
         self.var_values.insert(Rc::clone(var), value.clone());
         value
+    }
+
+    /// The atom that stands for a var, if this attempt follows the changes to it.
+    pub(super) fn place_of(&mut self, var: &Rc<Name>) -> Option<Value> {
+        (self.premises.follows_vars && self.premises.assigned.contains(var)).then(|| {
+            let name = Value::keyword(&format!("{}/{}", var.namespace, var.name));
+            let cell = self.channel_of(&name, ChannelKind::Cell);
+            Value::boxed(Tag::Model("atom".into()), cell)
+        })
+    }
+
+    /// `(var x)`, which is a handle round that atom or round nil.
+    pub(super) fn name_var(&mut self, state: State, namespace: &Value, simple: &Value) {
+        let [namespace, name] =
+            [namespace, simple].map(|it| it.as_keyword().unwrap_or_default().to_owned());
+        self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
+        let place = self.place_of(&Rc::new(Name { namespace, name }));
+        self.give(
+            state,
+            Value::boxed(Tag::Model("var".into()), place.unwrap_or_default()),
+        );
+    }
+
+    /// For each var that is followed, its atom and the value that it has at the start.
+    pub(super) fn followed_vars(&mut self) -> Vec<Value> {
+        let vars = self.premises.assigned.clone();
+        let with_root = |var| {
+            let root = self
+                .world
+                .var(&var)
+                .map_or_else(Value::anything, |root| root.value);
+            Some(Value::vector(vec![self.place_of(&var)?, root]))
+        };
+        vars.into_iter().filter_map(with_root).collect()
     }
 
     /// Notes the vars that a function may change, if its code is known.

@@ -7,9 +7,9 @@ use super::Machine;
 use super::calls::Arguments;
 use super::notes::{Assumption, Flags, Why};
 use super::state::State;
-use crate::evaluate::code::{Member, MemberKind};
+use crate::evaluate::code::{Handlers, Member, MemberKind};
 use crate::evaluate::host::Class;
-use crate::evaluate::value::{Library, Tag, Value};
+use crate::evaluate::value::{ChannelKind, Library, Tag, Traits, Value};
 
 impl Machine<'_> {
     /// `deref` of anything but an atom, and the functions that make and complete promises.
@@ -19,6 +19,9 @@ impl Machine<'_> {
             .is_some_and(|it| it.inside("promise").is_some());
         match (name, arguments) {
             ("deref", _) if is_promise => self.call_helper(state, "promise.deref", arguments),
+            ("deref" | "force", [delay]) if delay.inside("Delay").is_some() => {
+                self.call_helper(state, "Delay.deref", arguments)
+            }
             ("deliver" | "realized?", _) if is_promise => self.call_helper(state, name, arguments),
             ("promise" | "future-call", _) if !self.premises.is_session => {
                 self.call_helper(state, name, arguments)
@@ -37,9 +40,26 @@ impl Machine<'_> {
         }
     }
 
+    /// Enters or leaves `locking`. Few bodies wait inside one, so only a further attempt follows it.
+    pub(super) fn use_monitor(&mut self, state: State, name: &str, object: &Value) {
+        if name == "monitor-enter" && self.handlers(&state).contains(Handlers::LOCK) {
+            self.notes.locked.insert(state.site());
+        }
+        let has_identity = object.as_own_channel().is_some()
+            || ["Object", "atom", "volatile"]
+                .iter()
+                .any(|it| object.inside(it).is_some());
+        if self.premises.follows_locks && has_identity {
+            let lock = self.channel_of(object, ChannelKind::Plain);
+            return self.call_helper(state, &format!("lock.{name}"), &[lock]);
+        }
+        self.notes.flags |= Flags::UNKNOWN_LOCK;
+        self.give(state, Value::Nil);
+    }
+
     /// The model of a constructor, of a static method, or of a method of an object that a model
     /// made.
-    fn member_model(&self, member: &Member, arguments: &[Value]) -> Option<Value> {
+    fn member_model(&mut self, member: &Member, arguments: &[Value]) -> Option<Value> {
         let owner = match (member.kind, arguments.first()) {
             (MemberKind::Instance, Some(Value::Boxed(boxed))) => match &boxed.tag {
                 Tag::Model(name) => name.clone(),
@@ -49,8 +69,16 @@ impl Machine<'_> {
                 if !self.premises.is_session =>
             {
                 let info = self.world.classes.info(class);
-                info.name
-                    .strip_prefix("java.")?
+                let is_wanted = match info.name.as_str() {
+                    "clojure.lang.Delay" => {
+                        arguments.iter().any(|it| it.has(Traits::CHANNEL))
+                            || self.may_wait(arguments)
+                    }
+                    "java.lang.Object" => self.premises.follows_locks,
+                    name => name.starts_with("java."),
+                };
+                is_wanted
+                    .then_some(&info.name)?
                     .rsplit('.')
                     .next()?
                     .to_owned()
@@ -61,20 +89,23 @@ impl Machine<'_> {
             .model(Library::Model, &format!("{owner}.{}", member.name))
     }
 
-    pub(super) fn call_member(&mut self, state: State, member: &Member, arguments: &[Value]) {
+    pub(super) fn call_member(&mut self, mut state: State, member: &Member, arguments: &[Value]) {
+        let model = self.member_model(member, arguments);
         let own = || {
             self.own_method(&member.name, arguments)
                 .filter(|_| member.kind == MemberKind::Instance)
         };
-        if let Some(function) = self.member_model(member, arguments).or_else(own) {
+        if let Some(function) = model.or_else(own) {
             return self.invoke(state, &function, arguments, Arguments::Computed);
         }
         let gets_future = matches!(arguments, [target] if member.name == "get"
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
         // `vswap!` expands to this call, by when a channel in its new value is already lost.
-        if member.name == "reset" && arguments.len() == 2 {
+        if matches!(arguments, [target, _] if member.name == "reset" && self.world.classes.may_be(target, Class::VOLATILE))
+        {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
+        state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);
         }

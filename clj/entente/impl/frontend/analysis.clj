@@ -49,6 +49,7 @@
       :source         the body, as a Source
       :captured       the descriptions of the locals around it, or nil if they are unknown
       :automata       its protocols
+      :monitors       if it is no session, the [automaton line] of the a/monitor for each protocol
       :opts           the options of its form
       :session?       whether it runs as a session
       :permissive?    whether to let every commit pass, as an observed session does
@@ -77,16 +78,18 @@
       :unknown-code?     whether code may run that was not followed
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done
+      :growth            if the budget ran out, the site that made the states so many, and its :kind
       :met-budget?       whether any attempt ran out, even if the one that stands did not
       :vars              a map from each var that was read to the value that it had
       :read-data?        whether the evaluator read a var that holds no function
       :buffers           a map from [protocol from to] to the buffer that was assumed
+      :new-monitors      the monitors that the body makes, and that the job lacks
       :multimethods      a map from each multimethod that was called to its dispatch-state"
   [{:keys [automata opts permissive?] :as job}]
   (let [assumed (volatile! {})
         protocols (if permissive? (mapv (constantly allows-all) automata) automata)
         result (evaluate protocols
-                         (assoc (dissoc job :automata :opts)
+                         (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
                                 :reduce? (not (false? (:reduce opts)))

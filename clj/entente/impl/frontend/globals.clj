@@ -3,6 +3,7 @@
   follow, or just something of a class. Descriptions.java has the format."
   (:require
    [entente.impl.frontend.expanded :as expanded]
+   [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role])
   (:import
    (clojure.lang AFunction IRecord MultiFn Var)
@@ -31,6 +32,7 @@
   [home simple f]
   (case home
     ("clojure.core" "clojure.string" "entente.util") (compiled-as? home simple f)
+    "entente.impl.spec.node" (contains? #{"protocol" "session"} simple)
     "clojure.test" (and (= "do-report" simple) (compiled-as? home simple f))
     ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
     (let [actual (.getName (class f))]
@@ -117,6 +119,7 @@
     (cond
       (expanded/source-of f) [:code (expanded/source-of f)]
       (role/role-fn? f) [:helper "role" (Wire$Opaque. f)]
+      (::node/session (meta f)) [:helper "protocol-of" (Wire$Opaque. (::node/session (meta f)))]
       (dispatch-kind f) [:helper (dispatch-kind f) (Wire$Opaque. f)]
       (leaf? class-name) (or (core-function f) (async-function f))
       (< (long max-nesting) (long nesting)) [:helper "unfollowed" Object]
@@ -153,6 +156,8 @@
          function?
          (cond
            (not (.hasRoot found)) anything
+           ;; Such as a lock, of which nothing matters but which one it is.
+           (or (= Object (class root)) (node/protocol? root)) [:object (Wire$Opaque. root)]
            (not function?) (describe root)
            (library-fn? home simple root) [:function home simple]
            ;; Such as print-method, or the methods of core.async's protocols.

@@ -6,6 +6,7 @@
    [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.session :as session]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.sort :as sort]
    [entente.impl.support.lazy :as lazy])
@@ -65,10 +66,23 @@
   [^MultiFn multimethod]
   [(.getMethodTable multimethod) (.getPreferTable multimethod) @(.-hierarchy multimethod)])
 
+(defn- monitor-index
+  "The position of a bare monitor among those of the job. A new one is noted, and gives nil."
+  [{:keys [monitors]} assumed [definition arguments options line]]
+  (let [[definition arguments options] (map #(PureCall/real %) [definition arguments options])
+        options (apply hash-map options)]
+    (when (every? #{:history :on-the-fly} (keys options))
+      (let [protocol (if arguments (node/session-value definition arguments) definition)
+            monitor [(automaton/automaton protocol options) line]
+            index (.indexOf ^java.util.List (vec monitors) monitor)]
+        (if (neg? index)
+          (do (vswap! assumed update :new-monitors conj monitor) nil)
+          index)))))
+
 (defn answer
-  "The answer to a request. The volatile `assumed` gets the :buffers and the :multimethods that
-  entente.impl.frontend.analysis/analyse describes."
-  [{:keys [automata opts]} assumed [kind a b c d]]
+  "The answer to a request. The volatile `assumed` gets the :buffers, :multimethods and :new-monitors
+  that entente.impl.frontend.analysis/analyse describes."
+  [{:keys [automata opts] :as job} assumed [kind a b c d]]
   (case kind
     :var (globals/describe-var a b)
     :may-wait (@may-wait? a b)
@@ -78,6 +92,7 @@
                  (@methods-for a b))
     :own-method (@own-method a b)
     :implementation (@implementation a b)
+    :monitor (monitor-index job assumed [a b c d])
     :source (.describe ^Source a)
     :class (ClassFacts/describe a)
     :member (ClassFacts/memberTypes a b c d)

@@ -66,6 +66,9 @@
                   :orphan "a message is left in a buffer."
                   :incomplete "the session ends before its protocol does."
                   :spin (str "a loop spins on a closed channel: " (sites-text sites) ".")
+                  :overflow (str "over 1,024 operations wait on one channel, and the next throws: "
+                                 (sites-text sites) ". Wait for each before starting another. "
+                                 "The queue starts to grow as here.")
                   :nil-put (str "nil is put by " (sites-text sites) ".")
                   :parking-outside-go (str "at " (places-text sites) " a parking operation runs "
                                            "where no go block has rewritten it, and throws. Write "
@@ -105,7 +108,7 @@
                   :remedy "link a fresh a/chan to k, with known roles"}
    :unknown-buffer {:what "has a buffer of unknown size"
                     :remedy "give it a constant size"}
-   :transducer {:what "has a transducer that may not give one output for each input"
+   :transducer {:what "has a transducer that is not known, or that holds a channel"
                 :remedy "transform in the process that puts"}
    :unmodelled {:what "goes to a function that has no model"
                 :remedy "write that part as a go loop"}})
@@ -137,7 +140,7 @@
                       "    A predicate of your own is always left to run time."])
     :escaped ["    Its channel escapes the analysis."]
     :marked ["    It is inside g/dynamic. Remove the mark to have it proved where possible."]
-    :budget ["    The budget ran out. Raise :budget, or check fewer processes or messages."]))
+    :budget ["    The checker did not finish."]))
 
 (defn- action-line [{:keys [status op from to mark] :as action}]
   (str "  " (cond
@@ -170,8 +173,20 @@
            :else (str ": " (counted (count findings) "finding") " in " (counted states "state")
                       ".")))))
 
+(defn- budget-line [{:keys [kind slowing?] n :count :as growth}]
+  (str "  The budget ran out, so there may be more findings. "
+       (case kind
+         :processes (str "Up to " n " processes are at " (describe/place growth)
+                         " at once. Check with fewer of them")
+         :buffer (str "The buffer of " (if (:line growth) (describe/channel growth) "a k's channel")
+                      " can hold too many different things. Check with a smaller one")
+         :data (str "A process reaches " (describe/place growth) " with too many different "
+                    "values. Check with less data")
+         nil "The body computes too much before it uses a channel. Check a smaller part")
+       (if slowing? ", or raise :budget, as the search was nearing its end." ".")))
+
 (defn- lines
-  [{:keys [assumptions error escapes exhausted? findings locked throws]
+  [{:keys [assumptions error escapes exhausted? findings growth locked throws]
     :as report}
    actions]
   (let [explained (set (keep :trace actions))
@@ -190,8 +205,8 @@
               (str "  At " (describe/place place) " a process may end by throwing "
                    (.getSimpleName thrown) "."))
             (when error [(str "  " error)])
-            (when (and exhausted? (empty? actions))
-              ["  The budget ran out, so there may be more. Raise :budget."]))))
+            (when (and exhausted? (not-any? #(= :overflow (:kind %)) findings))
+              [(budget-line growth)]))))
 
 (defn text [report]
   (str/join "\n" (lines report (remove #(= :proved (:status %)) (:actions report)))))

@@ -65,6 +65,17 @@
           :else (assoc analysed :rests-on-vars? true)))
       (assoc analysed :rests-on-vars? (and (not fails?) (:read-data? analysed))))))
 
+(def ^:private max-monitors 16)
+
+(defn- with-monitors
+  "Analyses a job again for as long as that shows more calls of a/monitor."
+  [job]
+  (let [{:keys [new-monitors] :as analysed} (analyse job)
+        monitors (into (vec (:monitors job)) (distinct) new-monitors)]
+    (if (and new-monitors (<= (count monitors) (long max-monitors)))
+      (recur (assoc job :monitors monitors :automata (mapv first monitors)))
+      analysed)))
+
 (defn- or-else
   "Gives (attempt). If the checker itself goes wrong, gives (fallback message) in its place. A
   mistake in a protocol, and an interrupt, are not the checker's own."
@@ -85,12 +96,12 @@
   [chunks classes automata opts captured]
   (session/check-options! opts)
   (let [source (Source. chunks classes nil)]
-    (or-else #(report/report (analyse {:source source
-                                       :captured (describe-locals source captured false)
-                                       :automata automata
-                                       :opts opts
-                                       :session? (boolean (seq automata))
-                                       :explained? true}))
+    (or-else #(report/report (with-monitors {:source source
+                                             :captured (describe-locals source captured false)
+                                             :automata automata
+                                             :opts opts
+                                             :session? (boolean (seq automata))
+                                             :explained? true}))
              #(report/failed (.place source) automata %))))
 
 (defn- protocol-config [{:keys [checked links] :as analysed} index automaton]

@@ -35,13 +35,11 @@
       (and channel (not link))
       (assoc :channel (describe/channel (place (channels channel)))))))
 
-(def ^:private warnings
-  "The checker sees one of these as a step at a site of its own."
-  #{:blocking-in-go :closed-timeout :lost-message :parking-outside-go})
-
-(defn- trace [{:keys [sites] :as analysed} steps]
+(defn- trace
+  "The checker sees a warning as a step at a site of its own, which a trace leaves out."
+  [{:keys [sites] :as analysed} steps]
   (into []
-        (comp (remove #(warnings (:op (some-> (:site %) sites)))) (map #(event analysed %)))
+        (comp (remove #(:warns? (some-> (:site %) sites))) (map #(event analysed %)))
         steps))
 
 (defn- expected [moves]
@@ -149,7 +147,7 @@
 
 (defn report
   "The report for a result of entente.impl.frontend.analysis/analyse."
-  [{:keys [checked escapes followed job] :as analysed}]
+  [{:keys [checked escapes followed growth job] :as analysed}]
   (let [actions (one-per-site-and-channel (concat (explored-actions analysed)
                                                   (unexplored-actions analysed)))
         findings (vec (distinct (map #(finding analysed %1 %2)
@@ -173,6 +171,8 @@
                         :place (.place ^Source (:source job))
                         :protocols (mapv automaton/label (:automata job))}
                  (not (:complete checked)) (assoc :exhausted? true)
+                 growth (assoc :growth (merge (place growth)
+                                              (select-keys growth [:kind :count :slowing?])))
                  (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
                  (seq assumptions) (assoc :assumptions assumptions)
                  (seq locked) (assoc :locked locked)

@@ -48,6 +48,7 @@ import java.util.UUID;
  * [:unknown classes [item] filled? [key value ...]]     with :nil and :false among the classes
  * [:function namespace name]               or [:helper name subject], for a function with a rule
  * [:code source captured...]               or [:made-by model captured...], for a closure
+ * [:object object]                         one that is known only by its identity
  * [:token number]                          a part of a call's argument that is not data
  * </pre>
  */

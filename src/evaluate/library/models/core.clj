@@ -12,6 +12,9 @@
                :else (m/escape :lazy xs)))
 (m/force-for [f xs] (if (and (m/lazy? xs) (m/inert? f)) (m/force xs) xs))
 (m/forcing [f xs & args] (apply f (concat args [(m/force xs)])))
+(m/another-lazy [thunk]
+  (m/lazy (fn [] (thunk))))
+
 (m/lazy-cons [x xs] (m/lazy (fn [] (cons x (m/force xs)))))
 (doall [xs] (let [xs (m/force xs)] (seq xs) xs))
 (dorun [xs] (seq (m/force xs)) nil)
@@ -71,9 +74,12 @@
       ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc))
                                      []
                                      (m/force-for f xs))))))
-(map-indexed [f xs] (m/lazy (fn [] (m/each (fn [acc x] (conj acc (f (long (count acc)) x)))
-                                           []
-                                           (m/force-for f xs)))))
+(map-indexed
+  ([f] (m/counting (fn [rf acc x i] (rf acc (f i x)))))
+  ([f xs]
+   (m/lazy (fn [] (m/each (fn [acc x] (conj acc (f (long (count acc)) x)))
+                    []
+                    (m/force-for f xs))))))
 ;; mapcat realises its first few items at once, so only one with no effects is followed.
 (mapcat ([f] (m/transducer (fn [rf acc x]
                              (reduce (fn [acc y]
@@ -84,14 +90,22 @@
                   (if (m/lazy? parts)
                     (m/escape :lazy parts)
                     (m/lazy (fn [] (m/each into [] parts)))))))
-(take-while [f xs]
-            (m/lazy (fn [] (loop [xs (seq xs) acc []]
-                             (if (and xs (f (first xs)))
-                               (recur (next xs) (conj acc (first xs)))
-                               acc)))))
-(keep-indexed [f xs] (m/lazy (fn [] (filterv some? (map-indexed f xs)))))
-(drop-while [f xs] (m/lazy (fn [] (loop [xs (seq xs)]
-                                    (if (and xs (f (first xs))) (recur (next xs)) xs)))))
+(take-while
+  ([f] (m/taking-while f))
+  ([f xs]
+   (m/lazy (fn [] (loop [xs (seq xs) acc []]
+                    (if (and xs (f (first xs)))
+                      (recur (next xs) (conj acc (first xs)))
+                      acc))))))
+(keep-indexed
+  ([f] (m/counting (fn [rf acc x i] (if-some [y (f i x)] (rf acc y) acc))))
+  ([f xs]
+   (m/lazy (fn [] (filterv some? (map-indexed f xs))))))
+(drop-while
+  ([f] (m/dropping-while f))
+  ([f xs]
+   (m/lazy (fn [] (loop [xs (seq xs)]
+                    (if (and xs (f (first xs))) (recur (next xs)) xs))))))
 (repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
 (m/take-iterated [n f x]
                  (m/lazy (fn [] (loop [left n x x acc []]

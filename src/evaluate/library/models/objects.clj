@@ -1,4 +1,4 @@
-;; Models of atoms and volatiles, of multimethods, and of the networks of entente.util.
+;; Models of atoms, volatiles and vars, of multimethods, and of the networks of entente.util.
 
 ;; An atom is a cell that holds [value]. Whoever changes it takes that out meanwhile, so a function
 ;; that has effects is not followed there.
@@ -33,6 +33,27 @@
                     (if (or (boolean? old) (keyword? old))
                       (= old (first (m/exchange a (fn [x] (if (= x old) new x)))))
                       (boolean (m/escape :lost-in-data a new))))
+
+;; A var is a handle round an atom, if its changes are followed. What the vars hold at the end is for
+;; anyone to use, as the body's value is.
+(m/with-vars [vars body]
+  (m/for-each (fn [entry] (m/put (m/content (first entry)) [(second entry)])) vars)
+  [(body) (mapv first vars)])
+
+(m/var.deref [v]
+  (if (m/content v) (m/deref (m/content v)) (m/anything)))
+
+(m/var.var-get [v]
+  (m/var.deref v))
+
+(m/var.alter-var-root [v f & args]
+  (if (m/content v)
+    (m/reset! (m/content v) (apply f (m/var.deref v) args))
+    (m/call-unknown f args)))
+
+(m/var.define [v x]
+  (m/var.alter-var-root v (constantly x))
+  v)
 
 (m/dispatch [multi value-of & args] (apply (m/method multi (apply value-of args)) args))
 

@@ -90,3 +90,39 @@
                         (m/let-go lock)
                         (when-not (m/holds? lock) (m/put-result (m/content lock) true))
                         nil)
+
+;; An object gets a channel only to tell it from others.
+(m/Object.new []
+  (m/handle :Object (m/cell)))
+
+;; The channel of an object's monitor has a message in it while the monitor is held.
+(m/lock.monitor-enter [lock]
+  (when-not (m/holds? lock)
+    (m/wait-to-put lock true))
+  (m/hold lock))
+
+(m/lock.monitor-exit [lock]
+  (m/let-go lock)
+  (when-not (m/holds? lock)
+    (m/take-left lock))
+  nil)
+
+;; A delay is a one-slot channel. It holds its function, and later [value] or [nil exception].
+(m/Delay.new [f]
+  (m/handle :Delay (m/holding-quietly (m/chan 1) (m/handle :pending f))))
+
+(m/holding-quietly [c x]
+  (m/put-result c x)
+  c)
+
+(m/Delay.deref [delay]
+  (let [held (m/wait-briefly (m/content delay))
+        outcome (cond
+                  (m/handle? :pending held) (try [((m/content held))]
+                                                 (catch java.lang.Throwable e
+                                                   (when (m/assumed? e) (m/unreachable))
+                                                   [nil e]))
+                  (or (m/unknown? held) (nil? held)) [(m/unfollowed)]
+                  :else held)]
+    (m/put-result (m/content delay) outcome)
+    (if (second outcome) (throw (second outcome)) (first outcome))))

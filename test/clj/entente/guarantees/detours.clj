@@ -25,6 +25,28 @@
     (let [c (a/chan 1 (remove char?))] (a/onto-chan! c [\x message]) (a/<!! c))
     (let [c (a/chan 1 (take 1))] (a/>!! c message) (a/>!! c \x) (a/<!! c))
     (let [c (a/chan 1 (map inc) (constantly message))] (a/>!! c \x) (a/<!! c))
+    (let [c (a/chan 1 cat)] (a/>!! c [\x message]) (a/<!! c) (a/<!! c))
+    (let [c (a/chan 1 (partition-all 3))] (a/onto-chan! c [\x message]) (peek (a/<!! c)))
+    (let [c (a/chan 1 (comp (drop 1) (dedupe)))] (a/onto-chan! c [\x message]) (a/<!! c))
+    (a/<!! (a/map< first (a/to-chan! [[message]])))
+    (a/<!! (a/filter< (complement char?) (a/to-chan! [\x message])))
+    (a/<!! (a/remove< char? (a/to-chan! [\x message])))
+    (a/<!! (a/mapcat< identity (a/to-chan! [[] [message]])))
+    (a/<!! (a/unique (a/to-chan! [message])))
+    (peek (a/<!! (a/partition 2 (a/to-chan! [\x message]))))
+    (peek (a/<!! (a/partition-by (constantly 1) (a/to-chan! [\x message]))))
+    (let [c (a/chan 1)] (a/>!! (a/map> first c) [message]) (a/<!! c))
+    (let [c (a/chan 1)] (a/>!! (a/filter> char? c) 1) (a/>!! (a/remove> char? c) message) (a/<!! c))
+    (let [c (a/chan)] (a/onto-chan! (a/mapcat> identity c) [[message]]) (a/<!! c))
+    (let [c (a/chan 1) in (a/to-chan! [message]) mix (a/mix c)]
+      (a/solo-mode mix :pause)
+      (a/unmix-all mix)
+      (a/unmix mix in)
+      (a/toggle mix {in {:pause true}})
+      (a/admix mix in)
+      (a/<!! c))
+    (let [place (atom nil) c (a/chan 1)] (reset! place c) (a/>!! @place message) (a/<!! c))
+    (plain/relayed (plain/->Relay (a/chan 1)) message)
     (a/<!! (a/merge [(a/to-chan! [message]) (a/to-chan! [])]))
     (a/<!! (a/map (fn [x _] x) [(a/to-chan! [message]) (a/to-chan! [\x])]))
     (a/<!! (second (a/split char? (a/to-chan! [\x message]) 1 nil)))
@@ -57,8 +79,12 @@
       (a/<!! c))])
 
 (def ^:private puts
-  "Each of these has a process of the library put `message` on `port`."
-  '[(a/<!! (a/onto-chan! port [message] false))
+  "Each of these has a plain function or a process of the library put `message` on `port`."
+  '[(plain/put port message)
+    (plain/put-by-kind {:kind :now :port port} message)
+    ((plain/putter port) message)
+    (plain/relayed (plain/->Outlet port) message)
+    (a/<!! (a/onto-chan! port [message] false))
     (a/<!! (a/onto-chan!! port [message] false))
     (a/pipe (a/to-chan! [message]) port false)
     (a/<!! (a/pipeline 1 port (map first) (a/to-chan! [[message]]) false))
@@ -68,8 +94,9 @@
     (let [in (a/chan)] (a/sub (a/pub in some?) true port false) (a/onto-chan! in [message]))])
 
 (def ^:private takes
-  "Each of these has a process of the library take from `port`."
-  '[(a/<!! (a/take 1 port))
+  "Each of these has a plain function or a process of the library take from `port`."
+  '[(plain/take-from port)
+    (a/<!! (a/take 1 port))
     (a/<!! (a/reduce (fn [_ x] (reduced x)) nil port))
     (a/<!! (a/transduce (map vector) (fn ([x] (first x)) ([_ x] (reduced x))) nil port))
     (let [c (a/promise-chan)] (a/take! port (fn [x] (a/put! c [x]))) (first (a/<!! c)))])

@@ -10,6 +10,7 @@
              '[entente.async :as a]
              '[entente.gradual :as g]
              '[entente.guarantees.known :as known]
+             '[entente.guarantees.plain :as plain]
              '[entente.guarantees.unknown :as u]
              '[entente.spec :as s])
     *ns*))

@@ -67,7 +67,7 @@
                                               (mapv #(apply conversation/channel %) used))
                                      (one-of 0 0 1 1 2))
                              (edited edits/escape (if (percent? 12) 1 0))
-                             (in-turn seed 9 edits/detour detours/detours)
+                             (in-turn seed 7 edits/detour detours/detours)
                              (in-turn seed 2 edits/depend-on modelled/core-functions)
                              (edited edits/reword (one-of 0 0 1 2))
                              (edited edits/mark (if (percent? 15) (one-of 1 2) 0)))]

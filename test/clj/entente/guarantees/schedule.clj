@@ -127,7 +127,7 @@
   [n]
   (below (pass-gate! [:draw]) n))
 
-(def ^:private source-files #{"generated.clj" "known.clj" "unknown.clj"})
+(def ^:private source-files #{"generated.clj" "known.clj" "plain.clj" "unknown.clj"})
 
 (defn- calling-site
   "\"file:line\" of the program's innermost frame, or nil in a process of the library."

@@ -53,7 +53,9 @@
     [split-at take-last] [(_ :index :collection)]
     [drop take] [(_ :index :collection) (_ :index :collection) (into [] (_ :index) :collection)]
     [drop-last] [(_ :collection) (_ :index :collection)]
-    [distinct] [(_ :sequential) (into [] (_) :collection)]
+    [partition-by] [(_ :function :collection) (into [] (_ :function) :collection)]
+    [cat] [((_ conj) [] :collection)]
+    [dedupe distinct] [(_ :sequential) (into [] (_) :collection)]
     [sort] [(_ :collection) (_ :comparator :collection)]
     [with-meta] [(_ :collection :map) (meta (_ :collection :map))]
     [meta] [(_ :map) (_ :any)]})
@@ -78,6 +80,7 @@
     [update-vals] [(_ :associative :function)]
     [merge-with] [(_ :binary :map) (_ :binary :map :map) (_ :binary :map :map :map)]
     [comp] [((_) :any) ((_ :function :function) :any) ((_ :function :function :binary) :any :any)]
+    [completing] [((_ :binary) :any) ((_ :binary :function) :any) ((_ :binary) :any :any)]
     [complement] [((_ :function) :any)]
     [constantly] [((_ :any)) ((_ :any) :any)]
     [fnil] [((_ :function :any) nil) ((_ :function :any) :scalar) ((_ :binary :any) :scalar :any)
@@ -105,6 +108,8 @@
 
 (def ^:private references
   '{[atom reduced volatile!] [(deref (_ :any))]
+    [ensure-reduced] [(deref (_ :any)) (deref (_ (reduced :any)))]
+    [unreduced] [(_ :any) (_ (reduced :any))]
     [deref] [(_ :atom) (_ :volatile) (_ (reduced :any))]
     [reset! reset-vals!] [(_ :atom :any)]
     [swap! swap-vals!] [(_ :atom :function) (_ :atom :binary :any)]

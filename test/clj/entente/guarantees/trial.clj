@@ -3,6 +3,8 @@
   (:require
    [clojure.walk :as walk]
    [entente.guarantees.edits :as edits]
+   [entente.guarantees.home :refer [home]]
+   [entente.guarantees.plain :as plain]
    [entente.guarantees.program :as program]
    [entente.guarantees.schedule :as schedule]
    [entente.impl.frontend.analysis :as analysis]
@@ -14,7 +16,7 @@
 
 ;; The few programs with more states would take most of the time.
 (def ^:private optimised {:budget 500})
-(def ^:private plain (assoc optimised :elide false :reduce false))
+(def ^:private unoptimised (assoc optimised :elide false :reduce false))
 
 (def ^:private ^:dynamic *seen*
   "A volatile of what the checker has done for this thread's trial."
@@ -91,22 +93,37 @@
 (defn- same? [[x y]]
   (= x y))
 
+(defn- own-put
+  "A var that holds plain/put, and that this thread may redefine."
+  []
+  (intern home (symbol (str "put-" (.getId (Thread/currentThread)))) plain/put))
+
+(defn- after-redefinition
+  "A run with elision and one without, once a function that their proofs followed has changed."
+  [session ^clojure.lang.Var put]
+  (.bindRoot put plain/put-other)
+  (try (mapv #(schedule/play (partial session %) 0) [optimised unoptimised])
+       (finally (.bindRoot put plain/put))))
+
 (defn- examine [program]
-  (let [session (program/compiled program)
+  (let [put (own-put)
+        session (program/compiled
+                  (update program :body #(walk/postwalk-replace {'plain/put (symbol put)} %)))
         {:keys [report runs finished?]} (observe session optimised)
-        reference (observe session plain)
+        reference (observe session unoptimised)
         rejected? (= :rejected (:verdict report))
+        redefined (when (marked? program 'plain/put) [(after-redefinition session put)])
         static? (marked? program 'g/static)
         loosened (when static? (examine (static->dynamic program)))
         forced (when (and rejected? (not static?))
-                 (or (:runs (observe (program/compiled (all-dynamic program)) plain))
+                 (or (:runs (observe (program/compiled (all-dynamic program)) unoptimised))
                      [{:outcome :rejected}]))
         checked (or forced (:runs reference))]
     {:verdict (:verdict report)
      :runs runs
      :outcomes (map :outcome (or runs forced))
      :tests (into [(test-of 1 #(foreseen? report %) (remove (comp #{:rejected} :outcome) checked))
-                   (test-of 2 same? (map vector runs (:runs reference)))
+                   (test-of 2 same? (concat (map vector runs (:runs reference)) redefined))
                    (test-of 3 same? (when (and static? (not rejected?))
                                       (cons [false (= :rejected (:verdict loosened))]
                                             (filter (comp #{:passed} :outcome first)

@@ -1,6 +1,6 @@
 (ns entente.frontend.analysis.against-waits-test
-  "Tests the models of promises, futures, threads, pools, latches, locks and atoms against the real
-  ones. Each program is run, and the checker must allow its outcome and rule a strange one out."
+  "Tests the models of promises, futures, threads, pools, latches, locks, delays, atoms and vars
+  against the real ones. Each program is run, and the checker must allow its outcome and rule a strange one out."
   (:require
    [clojure.core.async :as a]
    [clojure.test :refer [deftest is]]
@@ -9,6 +9,9 @@
   (:import
    (java.util.concurrent CompletableFuture CountDownLatch Executors Semaphore TimeUnit)
    (java.util.concurrent.locks ReentrantLock)))
+
+(def ^:private shared-lock (Object.))
+(def system nil)
 
 (def ^:private ending
   "Programs that end, whatever the schedule."
@@ -49,6 +52,18 @@
       (a/<!! (a/thread (one-of (swap! place conj d) (reset! place [d]))))
       (a/>!! (peek @place) 1)
       [(a/poll! c) (a/poll! d)])
+    (let [c (a/chan 2) once (delay (a/>!! c 1) (one-of 2 nil (throw (Error.))))
+          read #(try (one-of @once (force once)) (catch Error _ :failed))
+          other (future (read))]
+      [(read) @other (a/poll! c) (a/poll! c)])
+    (let [lock (one-of (Object.) shared-lock) c (a/chan 1)
+          visit #(locking lock (locking lock [(a/>!! c %) (a/<!! c)]))
+          other (future (visit 1))]
+      [(visit 2) @other])
+    (let [c (a/chan 1)]
+      (one-of (alter-var-root #'system (fn [_ x] {:port x}) c) (def system {:port c}))
+      (a/<!! (a/thread (a/>!! (:port (one-of system @#'system)) 1)))
+      [(a/poll! c)])
     (let [c (a/chan 1) place (volatile! [])]
       (vswap! place conj c)
       (a/>!! (first @place) 1)
@@ -65,6 +80,8 @@
       (.execute pool #(deliver p 1))
       @p)
     (doto (CountDownLatch. 2) .countDown .await)
+    @(delay (a/<!! (a/chan)))
+    (locking shared-lock (a/<!! (a/thread (locking shared-lock 1))))
     (doto (Semaphore. 1) .acquire .acquire)
     (let [lock (ReentrantLock.)] (a/<!! (a/thread (.lock lock))) (.lock lock))])
 

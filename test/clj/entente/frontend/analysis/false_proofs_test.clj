@@ -6,8 +6,8 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.opaque :as opaque]
    [entente.impl.frontend.analysis :as analysis]
+   [entente.opaque :as opaque]
    [entente.runtime.support :as support :refer [reason thrown]]
    [entente.spec :as s]
    [entente.test :as et]))
@@ -85,8 +85,10 @@
   (fn ([r] (rf (rf r "end"))) ([r x] (rf r x))))
 
 (deftest transducers-that-stop-flush-or-throw
-  (caught (let [c (a/chan 1 with-footer)] (a/close! c) (or (a/<!! c) 0)))
-  (caught (let [c (a/chan 2 (until #{:end}))] (a/>!! c :end) (if (a/>!! c 1) 1 "closed")))
+  (caught (let [c (a/chan 1 with-footer)]
+            (a/close! c)
+            (if (unknown true) (or (a/<!! c) 0) 1)))
+  (caught (let [c (a/chan 2 (until #{:end}))] (a/>!! c (unknown :end)) (if (a/>!! c 1) 1 "closed")))
   (caught (let [out (a/chan 2)
                 xf (comp (mapcat (fn [x] [x 0])) (map #(/ 1 %)))]
             (a/pipeline 1 out xf (a/to-chan! [2]) true (fn [_] nil))

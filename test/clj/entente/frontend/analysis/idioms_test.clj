@@ -178,8 +178,9 @@
             (a/put! c 1)
             (a/close! c)
             (a/<!! (k ::p ::q))))
-  (is (= [:transducer]
-         (map :why (:escapes (g/check [] (doto (a/chan 1 (filter odd?)) (a/>!! 2) a/<!!)))))))
+  (is (= [:deadlock]
+         (map :kind (:findings (g/check [] (doto (a/chan 1 (filter odd?)) (a/>!! 2) a/<!!))))))
+  (is (= [:transducer] (map :why (:escapes (g/check [] (a/<!! (a/chan 1 (outside 1)))))))))
 
 (deftest timeouts-and-polling
   (proves 1 (::times 1)

@@ -15,5 +15,5 @@
                      (qualified "clojure.string" :string)))))
 
 (def async-functions
-  "The sorted symbols of entente.async."
-  (vec (into (sorted-set) (qualified "entente.async" :async))))
+  "The sorted symbols of entente.async that a session follows."
+  (vec (disj (into (sorted-set) (qualified "entente.async" :async)) 'entente.async/monitor)))

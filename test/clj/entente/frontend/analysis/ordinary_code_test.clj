@@ -46,6 +46,7 @@
   (passes-on (by-comp c))
   (passes-on ((:send in-a-map) c))
   (passes-on (by-macro c))
+  (passes-on (#'send-one c))
   (passes-on (*by-dynamic* c))
   (testing "a closure keeps what it captured"
     (is (et/proved? (g/check [] (let [c (a/chan 1)]
@@ -141,7 +142,7 @@
 
 (deftest what-may-wait-unseen-is-an-assumption
   (is (= [:unfollowed-code] (assumed (sourceless))))
-  (is (= [:unfollowed-code] (assumed (#'stuck))))
+  (is (= [:unfollowed-code] (assumed ((identity #'stuck)))))
   (is (= [:unfollowed-code] (assumed (pmap (fn [_] (stuck)) [1]))))
   (is (= [:outside-channel] (assumed (a/>!! jobs 1))))
   (is (= [:outside-wait] (assumed @ready)))
@@ -209,3 +210,77 @@
          (kinds (g/check [] (let [c (a/chan)]
                               (a/go (let [[x] (ex-info "as a value" {})] (a/>! c x)))
                               (a/<!! c)))))))
+
+(defn- drain [c]
+  (lazy-seq (when-some [x (a/<!! c)] (cons x (drain c)))))
+
+(deftest a-lazy-recursion-is-followed-when-it-is-walked-whole
+  (is (et/proved? (g/check [] (doall (drain (a/to-chan! [1 2]))))))
+  (is (= [[:deadlock :always]]
+         (kinds (g/check [] (doall (drain (doto (a/chan 1) (a/>!! 1)))))))))
+
+(deftest two-locks-taken-in-either-order-may-deadlock
+  (is (= [[:deadlock :possible]]
+         (kinds (g/check [] (let [p (Object.) q (Object.)
+                                  other (future (locking p (locking q 1)))]
+                              (locking q (locking p 2))
+                              @other))))))
+
+(defmacro ^:private overflows? [& body]
+  `(some #{[:overflow :possible]} (kinds (g/check [] (let [~'c (a/chan 2)] ~@body nil)))))
+
+(deftest too-many-waiting-operations
+  (is (overflows? (dotimes [i 2000] (a/put! c i))))
+  (is (overflows? (dotimes [_ 2000] (a/go (a/<! c)))))
+  (is (overflows? (a/thread (while (a/<!! c))) (while (java) (a/put! c 1))))
+  (is (overflows? (dotimes [_ 600] (a/go (a/<! c))) (dotimes [_ 600] (a/go (a/<! c)))))
+  (is (overflows? (while true (a/take! c identity))))
+  (testing "but not below the limit, nor in a loop that is slowed"
+    (is (not (overflows? (dotimes [_ 1000] (a/put! c 1)))))
+    (is (not (overflows? (while true (a/put! c 1) (Thread/sleep 10)))))
+    (is (not (overflows? (while true (a/put! c 1) (a/<!! (a/timeout 10))))))))
+
+(defn- with-total [rf]
+  (let [total (volatile! 0)]
+    (fn
+      ([result] (rf (rf result @total)))
+      ([result x] (vswap! total + x) result))))
+
+(deftest a-transducer-is-completed-on-every-take-after-the-close
+  (is (some #{[:spin :always]}
+            (kinds (g/check [] (let [c (a/chan 1 with-total)]
+                                 (a/onto-chan! c [1 2])
+                                 (while (a/<!! c))))))))
+
+(s/defsession ::exchange-protocol [n]
+  (s/cat-every [_ (range n)] (s/--> Long (::node 0) (::node 1))))
+
+(defn- exchange [protocol message]
+  (let [m (ours/monitor protocol :n 2)
+        c (ours/chan (node 0) (node 1) m {})]
+    (ours/thread (dotimes [_ 2] (ours/>!! c message)))
+    (dotimes [_ 2] (ours/<!! c))))
+
+(def ^:private twice (exchange-protocol 2))
+
+(deftest a-bare-monitor-is-checked-as-a-session-is
+  (is (et/proved? (g/check [] (exchange (exchange-protocol 2) 1))))
+  (is (et/proved? (g/check [] (exchange (s/session ::exchange-protocol [2]) 1))))
+  (is (et/proved? (g/check [] (exchange twice 1))))
+  (is (= [[:violation :always]] (kinds (g/check [] (exchange twice "text")))))
+  (is (= [[:violation :always]] (kinds (g/check [] (exchange (exchange-protocol 1) 1)))))
+  (testing "one call that makes two monitors is not followed"
+    (is (not (:complete? (g/check [] (dotimes [_ 2] (exchange twice 1))))))))
+
+(defmacro ^:private growth [& body]
+  `(select-keys (:growth (g/check [] {:budget 2000} ~@body)) [:kind :slowing?]))
+
+(deftest a-check-that-gives-up-names-what-grew
+  (is (= {:kind :processes :slowing? false}
+         (growth (let [c (a/chan)]
+                   (dotimes [i 30] (a/go (a/>! c i)))
+                   (a/<!! (a/into [] c))))))
+  (is (= {:kind :buffer :slowing? false}
+         (growth (let [c (a/chan 100)]
+                   (while (java) (a/>!! c (if (java) :x :y)))
+                   (a/thread (while (a/<!! c))))))))

@@ -103,9 +103,9 @@
                                (a/<!! (a/go {:x (a/<! (k ::p ::q)) (a/<! (k ::p ::r)) :y}))))))
   (is (= :proved (sending [:z :a :m] (vec (keys {:z (a/go (a/<! (a/go 1))) :a 2 :m 3}))))))
 
-(deftest waiting-under-a-lock-is-not-proved
+(deftest waiting-under-an-unknown-lock-is-not-proved
   (let [report (g/check []
-                 (let [lock (Object.) c (a/chan)]
+                 (let [lock (outside 1) c (a/chan)]
                    (a/thread (locking lock (a/>!! c 1)))
                    (locking lock (a/<!! c))))]
     (is (= [:cast 2] [(:verdict report) (count (:locked report))]))))

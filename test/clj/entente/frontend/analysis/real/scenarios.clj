@@ -36,8 +36,11 @@
                          (map (fn [x] (/ 1 (- x 2))))
                          (comp (mapcat (fn [x] [1 x])) (map (fn [x] (/ 1 (- x 2)))))]
     ;; These keep state, stop early or add something at the end.
-    ?rich-transducer [(take 1)
-                      (partition-all 2)
+    ?stateful-transducer [(take 1) (take 0) (drop 1) (take-while odd?) (drop-while odd?) (dedupe)
+                          (distinct) (partition-all 2) (partition-by odd?) (map-indexed vector)
+                          (keep-indexed (fn [i x] (when (pos? i) x))) (comp (map vector) cat)
+                          (comp (partition-all 2) (take 1))]
+    ?rich-transducer [?stateful-transducer ?stateful-transducer
                       (fn [rf] (fn ([r] (rf r)) ([r x] (reduced (rf r x)))))
                       (fn [rf] (fn ([r] (rf (rf r :end))) ([r x] (rf r x))))
                       (fn [rf] (fn ([r] (rf (rf r :end))) ([r _] r)))]
@@ -119,6 +122,12 @@
                   [(a/>!! c 2) (a/put! c 1) (a/poll! c) (a/poll! c)])]
     :rich [5 (let [c (a/chan 3 ?rich-transducer)]
                [(a/>!! c 1) (a/>!! c 2) (a/close! c) (a/<!! c) (a/<!! c)])]
+    :through [16 (let [c (a/chan (one-of 1 2) (one-of ?plain-transducer ?stateful-transducer))]
+                   (a/onto-chan! c (one-of [1 1 2] [2 1 3 4]))
+                   [(one-of (a/<!! c) (first (a/alts!! [c]))) (taken c)])]
+    :chosen [6 (let [c (a/chan 1 (one-of ?plain-transducer ?stateful-transducer))]
+                 [(first (a/alts!! [[c 1]])) (first (a/alts!! [[c 2]] :default :full))
+                  (a/close! c) (polled c)])]
     :unused [5 (let [c (a/chan 1 ?rich-transducer)] (a/close! c) [(a/<!! c) (a/<!! c)])]
     ;; A put that waits goes through the transducer only when there is room for it.
     :waiting [6 (let [c (a/chan 1 (one-of ?plain-transducer ?failing-transducer) (fn [_] :handled))]
@@ -219,9 +228,32 @@
                 (a/onto-chan! in [1 1 2])
                 [(a/<!! d)])]})
 
+(def ^:private mixes
+  '{:mix [8 (let [out (a/chan 4) mix (a/mix out) c (a/chan) d (a/chan)]
+              (a/admix mix c)
+              (one-of (a/toggle mix {d {:mute true}}) (a/toggle mix {d {:solo false}})
+                      (a/admix mix d) (do (a/solo-mode mix :mute) (a/toggle mix {d {:solo true}})))
+              [(a/>!! d 1) (a/>!! c 2) (a/>!! c 3) (polled out)])]
+    :unmix [6 (let [out (a/chan 1) mix (a/mix out) c (a/to-chan! [1]) d (a/to-chan! [2])]
+                (a/toggle mix {c {:pause true}})
+                (one-of nil (a/unmix mix c) (a/unmix-all mix) (a/solo-mode mix :pause))
+                (a/admix mix d)
+                [(a/<!! out) (a/<!! c)])]})
+
+(def ^:private deprecated
+  '{:reading [16 (let [in ?source]
+                   (taken (one-of (a/map< inc in) (a/filter< odd? in) (a/remove< odd? in ?buffer)
+                                  (a/mapcat< range in) (a/unique in) (a/partition 2 in)
+                                  (a/partition-by pos? in ?buffer))))]
+    :writing [12 (let [out (one-of (a/chan 4) (a/chan 4) (doto (a/chan 1) a/close!))
+                       in (one-of (a/map> inc out) (a/filter> odd? out) (a/remove> odd? out)
+                                  (a/mapcat> range out 2))]
+                   [(a/>!! in 1) (a/put! in 2) (a/close! in) (taken out)])]})
+
 (def scenarios
   "For each name, how many cases to draw in an ordinary run, and the form."
-  (into (sorted-map) (concat operations processes transducers combinators pipelines hubs)))
+  (into (sorted-map) (concat operations processes transducers combinators pipelines hubs mixes
+                             deprecated)))
 
 (def readers
   "Each of these reads from `in`, and no one reads what it gives."
@@ -231,6 +263,10 @@
     (a/take 3 in ?buffer)
     (a/merge [in] ?buffer)
     (a/map inc [in] ?buffer)
+    (a/admix (a/mix (a/chan ?buffer)) in)
+    (a/filter< odd? in ?buffer)
+    (a/mapcat< (fn [x] [x x]) in ?buffer)
+    (a/partition 2 in)
     (a/map vector [(a/chan) in])
     (a/reduce (fn [_ x] (reduced x)) 0 in)
     (?pipeline (one-of 1 2) (a/chan) (map inc) in)
