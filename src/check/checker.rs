@@ -141,7 +141,8 @@ impl Checker {
         self.model.work
     }
 
-    /// Notes sites that a process reaches after it has slept. A loop through one causes no overflow.
+    /// Notes sites that a process reaches after it has slept. A loop through one causes no
+    /// overflow.
     pub fn pace(&mut self, sites: impl IntoIterator<Item = SiteId>) {
         self.model.paced_sites.extend(sites);
     }

@@ -216,8 +216,9 @@ impl Machine<'_> {
         self.make_channel(state, buffer_shape(buffer), transducing, is_linkable);
     }
 
-    /// A transducer is applied by whoever puts, and not always when the real one is. So it must hold
-    /// no channel. One that may have state, end early or add at the end needs a fixed buffer too.
+    /// A transducer is applied by whoever puts, and not always when the real one is. So it must
+    /// hold no channel. One that may have state, end early or add at the end needs a fixed buffer
+    /// too.
     fn make_channel(
         &mut self,
         mut state: State,

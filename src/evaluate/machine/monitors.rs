@@ -1,7 +1,7 @@
 //! `a/monitor`, in code that has no session.
 //!
-//! The checker needs its protocols before it starts. So the host notes each monitor that it is asked
-//! about for the first time, and then analyses the body again with that protocol.
+//! The checker needs its protocols before it starts. So the host notes each monitor that it is
+//! asked about for the first time, and then analyses the body again with that protocol.
 
 use super::Machine;
 use super::notes::Why;

@@ -40,7 +40,8 @@ impl Machine<'_> {
         }
     }
 
-    /// Enters or leaves `locking`. Few bodies wait inside one, so only a further attempt follows it.
+    /// Enters or leaves `locking`. Few bodies wait inside one, so only a further attempt follows
+    /// it.
     pub(super) fn use_monitor(&mut self, state: State, name: &str, object: &Value) {
         if name == "monitor-enter" && self.handlers(&state).contains(Handlers::LOCK) {
             self.notes.locked.insert(state.site());
@@ -101,7 +102,8 @@ impl Machine<'_> {
         let gets_future = matches!(arguments, [target] if member.name == "get"
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
         // `vswap!` expands to this call, by when a channel in its new value is already lost.
-        if matches!(arguments, [target, _] if member.name == "reset" && self.world.classes.may_be(target, Class::VOLATILE))
+        let may_be_volatile = |it| self.world.classes.may_be(it, Class::VOLATILE);
+        if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target))
         {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }

@@ -104,7 +104,8 @@
   "The descriptions of what a described function may return for described arguments, or nil if that
   is not known. The tests of the models compare these with real calls."
   [function arguments]
-  (evaluate [] {:job :returns :function function :arguments arguments} #(requests/answer {} (volatile! {}) %)))
+  (evaluate [] {:job :returns :function function :arguments arguments}
+            #(requests/answer {} (volatile! {}) %)))
 
 (def modelled
   "A delay of the names that the evaluator knows: the :pure and the :other functions of

@@ -1,5 +1,6 @@
 (ns entente.impl.frontend.dispatch
-  "Tells the evaluator where a call of a loaded function, a multimethod or a protocol's method leads."
+  "Tells the evaluator where a call of a loaded function, a multimethod or a protocol's method
+  leads."
   (:require
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.loaded-code :as loaded-code])

@@ -1,6 +1,6 @@
 (ns entente.impl.frontend.reach
-  "Tells whether calling a loaded function may use a channel or wait, from the names in its class and
-  in the classes that it can reach through vars. This is much cheaper than finding its source."
+  "Tells whether calling a loaded function may use a channel or wait, from the names in its class
+  and in the classes that it can reach through vars. This is much cheaper than finding its source."
   (:require
    [clojure.string :as str]
    [entente.impl.frontend.class-files :as class-files]

@@ -53,8 +53,8 @@
                             (if ahead-of-time? expanded (list 'fn* [] expanded))))))))
 
 (defn classes
-  "Each class that a form compiles to. It is a delay of a class-files/summary with the :form that the
-  class was made from. `options` has :ahead-of-time? and the :compiler options."
+  "Each class that a form compiles to. It is a delay of a class-files/summary with the :form that
+  the class was made from. `options` has :ahead-of-time? and the :compiler options."
   [origin form {:keys [ahead-of-time? compiler]}]
   (let [loader (TrialLoader. (RT/baseLoader))
         code #(Bytecode. (.get (.-classFiles loader) %))]

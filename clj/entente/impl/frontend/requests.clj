@@ -80,8 +80,8 @@
           index)))))
 
 (defn answer
-  "The answer to a request. The volatile `assumed` gets the :buffers, :multimethods and :new-monitors
-  that entente.impl.frontend.analysis/analyse describes."
+  "The answer to a request. The volatile `assumed` gets the :buffers, :multimethods and
+  :new-monitors that entente.impl.frontend.analysis/analyse describes."
   [{:keys [automata opts] :as job} assumed [kind a b c d]]
   (case kind
     :var (globals/describe-var a b)

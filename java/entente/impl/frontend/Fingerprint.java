@@ -22,8 +22,8 @@ import java.util.regex.Pattern;
  * <p>Compiling one form twice gives different bytes: generated names get other numbers, and those
  * numbers decide some orders. The digest leaves out just that. Each instruction becomes a token, in
  * which a constant counts by its value, a local by when it was bound, a closure by its own digest,
- * and a closure's field by the local that it was given. So `(fn [a b] #(f a b))` always has the same
- * digest, and `(fn [a b] #(f b a))` has another.
+ * and a closure's field by the local that it was given. So `(fn [a b] #(f a b))` always has the
+ * same digest, and `(fn [a b] #(f b a))` has another.
  */
 public final class Fingerprint {
   private static final String NIL = "nil";
@@ -154,7 +154,8 @@ public final class Fingerprint {
     if (local != null && GoBlockTokens.isStateName(local.name)) {
       return GoBlockTokens.STATE + depth;
     }
-    return locals.getOrDefault(local, unnamed.getOrDefault(slot, "$parameter" + depth + "." + slot));
+    String bySlot = unnamed.getOrDefault(slot, "$parameter" + depth + "." + slot);
+    return locals.getOrDefault(local, bySlot);
   }
 
   private String newLocal() {

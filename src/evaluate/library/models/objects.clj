@@ -34,8 +34,8 @@
                       (= old (first (m/exchange a (fn [x] (if (= x old) new x)))))
                       (boolean (m/escape :lost-in-data a new))))
 
-;; A var is a handle round an atom, if its changes are followed. What the vars hold at the end is for
-;; anyone to use, as the body's value is.
+;; A var is a handle round an atom, if its changes are followed. What the vars hold at the end is
+;; for anyone to use, as the body's value is.
 (m/with-vars [vars body]
   (m/for-each (fn [entry] (m/put (m/content (first entry)) [(second entry)])) vars)
   [(body) (mapv first vars)])

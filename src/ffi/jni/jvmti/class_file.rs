@@ -1,8 +1,8 @@
 //! Reads the class file of a loaded class.
 //!
 //! The JVM shows one only to an agent that retransforms the class. So this starts a
-//! retransformation, copies the bytes, and answers with a class file that is not valid. The JVM then
-//! refuses the change and leaves the class as it was, with its compiled code.
+//! retransformation, copies the bytes, and answers with a class file that is not valid. The JVM
+//! then refuses the change and leaves the class as it was, with its compiled code.
 
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};

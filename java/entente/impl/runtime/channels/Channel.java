@@ -82,8 +82,8 @@ public final class Channel {
   }
 
   /**
-   * False, with nothing changed, if the channel has been used. Takes that only wait are no use of it,
-   * since a service starts its workers before anyone can link their channel.
+   * False, with nothing changed, if the channel has been used. Takes that only wait are no use of
+   * it, since a service starts its workers before anyone can link their channel.
    *
    * @param vouchedFor the session for which the user says that the channel is private, or null
    */

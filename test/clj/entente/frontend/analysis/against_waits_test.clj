@@ -1,6 +1,7 @@
 (ns entente.frontend.analysis.against-waits-test
   "Tests the models of promises, futures, threads, pools, latches, locks, delays, atoms and vars
-  against the real ones. Each program is run, and the checker must allow its outcome and rule a strange one out."
+  against the real ones. Each program is run, and the checker must allow its outcome and rule a
+  strange one out."
   (:require
    [clojure.core.async :as a]
    [clojure.test :refer [deftest is]]

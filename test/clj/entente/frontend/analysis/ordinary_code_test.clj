@@ -278,8 +278,7 @@
 (deftest a-check-that-gives-up-names-what-grew
   (is (= {:kind :processes :slowing? false}
          (growth (let [c (a/chan)]
-                   (dotimes [i 30] (a/go (a/>! c i)))
-                   (a/<!! (a/into [] c))))))
+                   (while true (a/go (a/>! c 1)) (a/<!! (a/timeout 1)))))))
   (is (= {:kind :buffer :slowing? false}
          (growth (let [c (a/chan 100)]
                    (while (java) (a/>!! c (if (java) :x :y)))
