@@ -2,7 +2,8 @@
   :description "Gradual multiparty session typing for Clojure and core.async"
   :dependencies [[org.clojure/clojure "1.12.7"]
                  [org.clojure/core.async "1.9.865"]
-                 [org.clojure/data.json "2.5.2"]]
+                 [org.clojure/data.json "2.5.2"]
+                 [org.clojure/tools.cli "1.4.256"]]
   :source-paths ["clj"]
   :test-paths ["test/clj" "examples"]
   :resource-paths ["resources" "target/java" "target/native/release"]

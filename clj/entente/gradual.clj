@@ -61,8 +61,7 @@
 
 (defmacro check
   "The report on `body` that `session` would act on. Runs nothing, and throws
-  nothing about the program. Unlike `session`, it also follows plain `defn`s whose
-  source is on the classpath.
+  nothing about the program.
 
   With `[]` for protocols it finds deadlocks, leaks, spins and nil puts in any
   core.async code."
@@ -82,8 +81,8 @@
   `(do ~@body))
 
 (defmacro defn
-  "Like `clojure.core/defn`, for a function whose body the checker can follow from
-  any namespace. Redefining it makes the sessions that call it check again."
+  "Like `clojure.core/defn`, for a function whose body the checker can follow even
+  with no source file, as at the REPL. Redefining it makes the sessions that call it check again."
   {:arglists '([name doc-string? attr-map? [params*] prepost-map? body]
                [name doc-string? attr-map? ([params*] prepost-map? body) + attr-map?])}
   [& _]

@@ -103,6 +103,18 @@ pub struct Channel {
     /// [`Op::New`] hands this channel out, and may do so again once nothing holds it.
     #[serde(default, deserialize_with = "or_default")]
     pub pooled: bool,
+    /// Only the evaluator sets this.
+    #[serde(skip)]
+    pub peer: Option<Peer>,
+}
+
+/// A well-behaved party at the far end of a channel. It takes whatever is put, and may send any
+/// number of messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Peer {
+    /// It may close the channel in place of sending a message.
+    Closing,
+    Endless,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]

@@ -78,6 +78,9 @@ pub struct Finding {
     pub expected: Vec<Expected>,
     #[serde(skip)]
     pub guesses: Guesses,
+    /// Where the main process is at the end of the trace.
+    #[serde(skip)]
+    pub main_site: Option<SiteId>,
 }
 
 /// What the run to a finding takes for granted.

@@ -207,6 +207,12 @@ impl Footprints {
     /// Finds all that may escape, either directly or inside a message on a channel that may escape.
     fn find_escapes(&mut self, tables: &Tables) {
         let mut carriers = FxHashSet::default();
+        // What a peer takes escapes.
+        let peers = (0..)
+            .zip(&tables.channels)
+            .filter(|(_, it)| it.peer.is_some());
+        self.may_escape
+            .extend(peers.map(|(channel, _): (ChannelId, _)| channel));
         for local in &tables.states {
             if let Op::Escape {
                 channels,
@@ -275,7 +281,8 @@ impl Footprints {
                 continue;
             };
             let buffered = tables.channel(channel).buffer != Buffer::None;
-            if polls && buffered {
+            // A take from a peer may close the channel.
+            if (polls && buffered) || tables.channel(channel).peer.is_some() {
                 out.extend(both(channel));
             }
             if let Offer::Put { payload, stage, .. } = branch.offer {

@@ -324,7 +324,8 @@ fn channel_needs(
     let view = model.view(global, channel);
     let (content, shape) = (view.content, model.tables().channel(channel));
     let (put_side, take_side) = match (offer, shape.buffer) {
-        _ if view.escaped => (false, false),
+        _ if view.escaped => (false, content.is_with_peer),
+        _ if shape.peer.is_some() => (!content.closed, !content.closed),
         (None, _) => (!content.closed, !content.closed),
         (Some(Offer::Put { stage, .. }), _) if !stage.may_wait() => (true, true),
         // If there is room, a put competes with other puts. If not, it waits for a take.

@@ -8,7 +8,8 @@ mod trace;
 use std::collections::BTreeMap;
 
 use self::trace::ShortestPaths;
-use crate::check::format::report::{Certainty, Event, Finding, FindingKind, SiteReport};
+use crate::check::format::program::SiteId;
+use crate::check::format::report::{Certainty, Event, Finding, FindingKind, Guesses, SiteReport};
 use crate::check::model::Model;
 use crate::check::search::Search;
 use crate::check::search::scratch::Scratch;
@@ -67,6 +68,29 @@ impl<'a> ReportBuilder<'a> {
         Ok((events, expected))
     }
 
+    /// What the shortest run to a fault takes for granted, and where the main process then is.
+    fn circumstances(&mut self, fault: &Fault) -> (Guesses, Option<SiteId>) {
+        let Some((_, at, node)) = self.nearest(fault) else {
+            return Default::default();
+        };
+        self.scratch
+            .load(self.model, &self.paths[at].search.store, node);
+        let main = self.scratch.global.processes.iter().find(|it| it.is_main());
+        let site = main.and_then(|&main| self.model.op_of(main).site());
+        (self.paths[at].guesses(self.model, self.scratch, node), site)
+    }
+
+    /// True if a finding of this kind, at one of these sites, needs no particular choice.
+    fn can_force(&self, kind: FindingKind, sites: &[SiteId]) -> bool {
+        let is_alike = |fault: &Fault| matches!(fault, Fault::Finding(own, at) if *own == kind && (at[..] == *sites || at.iter().any(|it| sites.contains(it))));
+        self.paths.iter().any(|paths| {
+            let witnesses = paths.search.witnesses.iter().filter(|it| is_alike(it.0));
+            let targets: Vec<_> = witnesses.flat_map(|it| it.1).copied().collect();
+            let sources = paths.sources.get_or_init(|| paths.search.sources());
+            !targets.is_empty() && sources.can_force(&targets)
+        })
+    }
+
     pub fn findings(&mut self, search: &Search) -> Interruptible<Vec<Finding>> {
         let mut found = Vec::new();
         for fault in search.witnesses.keys() {
@@ -86,11 +110,8 @@ impl<'a> ReportBuilder<'a> {
                     break;
                 }
                 let (trace, expected) = self.trace_to(fault)?;
-                let guesses = self
-                    .nearest(fault)
-                    .map_or_else(Default::default, |(_, at, node)| {
-                        self.paths[at].guesses(self.model, self.scratch, node)
-                    });
+                let (mut guesses, main_site) = self.circumstances(fault);
+                guesses.choice = guesses.choice && !self.can_force(kind, sites);
                 findings.push(Finding {
                     kind,
                     certainty: if matches!(kind, FindingKind::Overflow | FindingKind::Warning) {
@@ -99,6 +120,7 @@ impl<'a> ReportBuilder<'a> {
                         certainty
                     },
                     guesses,
+                    main_site,
                     trace,
                     sites: sites.to_vec(),
                     expected,

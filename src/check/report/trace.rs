@@ -3,6 +3,7 @@
 //! To save memory, the state graph does not record which commit each edge stands for. The commit is
 //! found by expanding the edge's source again.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ use crate::check::format::program::{Buffer, ProtocolId};
 use crate::check::format::report::{Doubt, Event, EventKind, FindingKind, Guesses};
 use crate::check::model::Model;
 use crate::check::search::Search;
+use crate::check::search::choices::Sources;
 use crate::check::search::scratch::Scratch;
 use crate::check::search::store::Node;
 use crate::check::state::global::GlobalState;
@@ -35,16 +37,16 @@ fn event(model: &Model, global: &GlobalState, commit: &Commit) -> Option<Event> 
             let take = model.op_of(global.processes[taker as usize]).site();
             (EventKind::Sync, payload, site, take)
         }
-        CommitKind::Enqueue | CommitKind::OutsidePut { closed: false } => {
+        CommitKind::Enqueue | CommitKind::OutsidePut { closed: false } | CommitKind::PeerTakes => {
             (or_sync(EventKind::Send), payload, site, None)
         }
-        CommitKind::Dequeue | CommitKind::OutsideTake { closed: false } => {
+        CommitKind::Dequeue | CommitKind::OutsideTake { closed: false } | CommitKind::PeerSends => {
             (or_sync(EventKind::Receive), payload, None, site)
         }
         CommitKind::ClosedPut | CommitKind::OutsidePut { .. } => {
             (EventKind::ClosedPut, payload, site, None)
         }
-        CommitKind::ClosedTake | CommitKind::OutsideTake { .. } => {
+        CommitKind::ClosedTake | CommitKind::OutsideTake { .. } | CommitKind::PeerCloses => {
             (EventKind::ClosedTake, None, None, site)
         }
         CommitKind::Close(_) | CommitKind::OutsideClose(_) => (EventKind::Close, None, None, None),
@@ -66,7 +68,8 @@ fn event(model: &Model, global: &GlobalState, commit: &Commit) -> Option<Event> 
 
 /// The shortest path to each node of a search, counting only the steps that are shown.
 pub struct ShortestPaths<'a> {
-    search: &'a Search,
+    pub search: &'a Search,
+    pub sources: OnceCell<Sources>,
     lengths: Vec<u32>,
     parents: Vec<Node>,
 }
@@ -96,6 +99,7 @@ impl<'a> ShortestPaths<'a> {
         }
         Self {
             search,
+            sources: OnceCell::new(),
             lengths,
             parents,
         }

@@ -7,6 +7,7 @@
 //! Faults at a single commit are recorded here. Deadlocks, leaks and spins depend on the whole
 //! graph, so [`endless`] finds them afterwards.
 
+pub mod choices;
 pub mod endless;
 mod growth;
 mod overflow;
@@ -47,6 +48,8 @@ const MAX_BYTES: usize = 1 << 31;
 
 /// The bit that marks an edge which traces leave out.
 const HIDDEN: u32 = 1 << 31;
+/// The bit that marks an edge by which a process makes a choice that the program does not settle.
+const CHOICE: u32 = 1 << 30;
 
 /// What is known of a node once it is expanded.
 #[derive(Clone, Copy, Default)]
@@ -138,7 +141,7 @@ impl Search {
     pub fn edge(&self, node: Node, i: u32) -> Option<(Node, bool)> {
         let info = &self.info[node as usize];
         let edge = (i < info.edges).then(|| self.edges[(info.first_edge + i) as usize])?;
-        Some((edge & !HIDDEN, edge & HIDDEN == 0))
+        Some((edge & !(HIDDEN | CHOICE), edge & HIDDEN == 0))
     }
 
     pub fn for_each_component(&self, visit: impl FnMut(&mut [Node], bool)) {
@@ -348,7 +351,9 @@ impl Search {
                 }
             };
             let shown = successor.commit.is_shown(model, &scratch.global);
-            self.edges.push(target | if shown { 0 } else { HIDDEN });
+            let chooses = matches!(successor.commit.kind, CommitKind::Resume(_));
+            self.edges
+                .push(target | (HIDDEN * u32::from(!shown)) | (CHOICE * u32::from(chooses)));
         }
         let info = &mut self.info[node as usize];
         *info = NodeInfo {

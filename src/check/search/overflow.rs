@@ -60,7 +60,8 @@ fn waits<'a>(
             }
             _ => (view.content.front().is_none(), false),
         };
-        (waits && !view.escaped && !view.content.closed).then_some((channel, puts))
+        let has_peer = view.escaped || model.tables().channel(channel).peer.is_some();
+        (waits && !has_peer && !view.content.closed).then_some((channel, puts))
     })
 }
 

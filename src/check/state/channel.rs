@@ -20,6 +20,8 @@ pub struct Content {
     pub closed: bool,
     /// Code that the checker cannot see may use the channel.
     pub escaped: bool,
+    /// It has escaped to a peer, so it stays closed once it has been found so.
+    pub is_with_peer: bool,
     /// The link that a `link` operation gave the channel.
     pub link: Option<LinkId>,
     /// The places that puts have reserved, for what their transducer will give.

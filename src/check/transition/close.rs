@@ -72,7 +72,8 @@ impl Firing<'_> {
     fn putters(&mut self, channel: ChannelId, counts: bool) -> Vec<Putters> {
         let (model, global) = (&mut *self.model, self.global);
         let content = model.view(global, channel).content;
-        let blocked = content.blocks_put(model.tables().channel(channel));
+        let shape = model.tables().channel(channel);
+        let blocked = shape.peer.is_none() && content.blocks_put(shape);
         let mut found = Vec::new();
         for (at, process) in global.distinct().filter(|_| blocked || counts) {
             let op = model.op_of(process);

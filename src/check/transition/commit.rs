@@ -4,7 +4,7 @@
 //! channels, and does not ask whether a protocol allows the commit.
 
 use crate::check::format::program::{
-    Buffer, ChannelId, LinkId, LocalId, Offer, Op, PayloadId, SiteId, Stage, UNKNOWN,
+    Buffer, ChannelId, LinkId, LocalId, Offer, Op, PayloadId, Peer, SiteId, Stage, UNKNOWN,
 };
 use crate::check::model::Model;
 use crate::check::state::global::{GlobalState, Process};
@@ -53,6 +53,10 @@ pub enum CommitKind {
         closed: bool,
     },
     OutsideClose(LocalId),
+    /// The channel's peer takes a message, sends one, or closes the channel in place of that.
+    PeerTakes,
+    PeerSends,
+    PeerCloses,
 }
 
 impl Commit {
@@ -190,6 +194,19 @@ impl Commits {
             let view = model.view(global, channel);
             let (content, shape) = (view.content, model.tables().channel(channel));
             (commit.channel, commit.link) = (Some(channel), view.link);
+            if let Some(peer) = shape.peer.filter(|_| !view.escaped && !content.closed) {
+                let (payload, kinds): (_, &[_]) = match (offer, peer) {
+                    (Offer::Put { payload, .. }, _) => (payload, &[CommitKind::PeerTakes]),
+                    (_, Peer::Endless) => (UNKNOWN, &[CommitKind::PeerSends]),
+                    _ => (UNKNOWN, &[CommitKind::PeerSends, CommitKind::PeerCloses]),
+                };
+                self.list.extend(kinds.iter().map(|&kind| Commit {
+                    kind,
+                    payload,
+                    ..commit
+                }));
+                continue;
+            }
             let ready = if let Offer::Put {
                 payload,
                 parked,
@@ -221,7 +238,7 @@ impl Commits {
                 } else {
                     (!content.blocks_put(shape)).then_some(CommitKind::Enqueue)
                 }
-            } else if view.escaped {
+            } else if view.escaped && !content.closed {
                 self.both_ways(commit, |closed| CommitKind::OutsideTake { closed });
                 continue;
             } else if let Some(payload) = content.front() {

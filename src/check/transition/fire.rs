@@ -117,11 +117,13 @@ impl Firing<'_> {
             CommitKind::NilPut(to) => self.nil_put(to),
             CommitKind::Wait | CommitKind::Default => self.follow(DONE),
             CommitKind::ClosedPut | CommitKind::ClosedTake => self.follow(CLOSED),
+            CommitKind::OutsideTake { closed: true } if self.is_with_peer() => self.find_closed(),
             CommitKind::OutsidePut { closed: true } | CommitKind::OutsideTake { closed: true } => {
                 self.doubt_outsiders();
                 self.follow(CLOSED)
             }
-            CommitKind::OutsideTake { closed: false } => {
+            CommitKind::PeerCloses => self.find_closed(),
+            CommitKind::OutsideTake { closed: false } | CommitKind::PeerSends => {
                 self.doubt_outsiders();
                 self.follow(Input::Payload(UNKNOWN))
             }
@@ -129,12 +131,21 @@ impl Firing<'_> {
                 self.doubt_outsiders();
                 self.go_to(to)
             }
-            CommitKind::OutsidePut { closed: false } => {
+            CommitKind::OutsidePut { closed: false } | CommitKind::PeerTakes => {
                 self.doubt_outsiders();
                 let to = self.edge(commit.actor, commit.branch, DONE)?;
                 self.begin(None);
                 let next = &mut self.effects.next;
                 self.model.escape_payload(next, commit.payload)?;
+                if commit.kind == CommitKind::PeerTakes {
+                    for &channel in &self.model.program.tables.payload(commit.payload).holds {
+                        let given = self
+                            .model
+                            .contents
+                            .edit(next.content(channel), |it| it.is_with_peer = true);
+                        next.set_content(channel, given);
+                    }
+                }
                 self.finish(&[(commit.actor, to)])
             }
             CommitKind::Close(to) => self.close(commit.channel.expect("a close has a channel"), to),
@@ -152,6 +163,33 @@ impl Firing<'_> {
                 result
             }
         }
+    }
+
+    fn is_with_peer(&self) -> bool {
+        self.commit
+            .channel
+            .is_some_and(|it| self.model.view(self.global, it).content.is_with_peer)
+    }
+
+    /// A take finds that a peer has closed the channel.
+    fn find_closed(&mut self) -> Interruptible<()> {
+        let Commit {
+            actor,
+            branch,
+            channel,
+            ..
+        } = self.commit;
+        let (to, channel) = (
+            self.edge(actor, branch, CLOSED)?,
+            channel.expect("a take has a channel"),
+        );
+        let closed = self
+            .model
+            .contents
+            .edit(self.global.content(channel), |it| it.closed = true);
+        self.begin(None);
+        self.effects.next.set_content(channel, closed);
+        self.finish(&[(actor, to)])
     }
 
     fn edge(&mut self, actor: u32, branch: u32, input: Input) -> Interruptible<LocalId> {

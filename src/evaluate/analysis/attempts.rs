@@ -127,6 +127,9 @@ impl Attempt<'_> {
         premises.aliases |= !aliases.asked.borrow().is_disjoint(&self.escaped_channels());
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
+        if let Some(surroundings) = &mut premises.entry {
+            self.correct(surroundings);
+        }
         if premises.follows_vars {
             premises.assigned.extend(notes.assigned.iter().cloned());
         }
@@ -178,8 +181,9 @@ impl<'w> Attempts<'_, 'w> {
                 checked,
                 met_budget: false,
             };
-            self.met_budget |= !found.is_complete();
             let corrected = found.corrected_premises();
+            self.met_budget |= !found.is_complete() && corrected.entry == premises.entry;
+            self.premises.entry.clone_from(&corrected.entry);
             if corrected == premises {
                 return Ok(found);
             }

@@ -13,7 +13,7 @@ use crate::evaluate::host::Class;
 use crate::evaluate::machine::{
     Branch, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stop, Thing,
 };
-use crate::evaluate::value::{Traits, Value};
+use crate::evaluate::value::{ChannelKind, Traits, Value};
 
 #[derive(PartialEq, Eq, Hash)]
 #[allow(clippy::large_enum_variant, reason = "nearly all are stops")]
@@ -157,6 +157,7 @@ impl<'w> Automata<'w> {
             Offer::Wait(_) if self.machine.premises.late_timeouts && port.has(Traits::TIMEOUT) => {
                 format::Offer::LateWait
             }
+            Offer::GiveUp => format::Offer::LateWait,
             Offer::Wait(_) => format::Offer::Wait,
             Offer::Default(_) => format::Offer::Default,
         };
@@ -284,6 +285,10 @@ impl<'w> Automata<'w> {
                 size: info.buffer.size,
                 link: key.link(),
                 pooled: matches!(key, ChannelKey::Pooled(..)),
+                peer: match info.kind {
+                    ChannelKind::Peer(peer) => Some(peer),
+                    _ => None,
+                },
             });
         let payloads = self.payloads[sent.payloads..].iter().map(|value| {
             let (holds, protocols) = channels_and_protocols(&self.held_with_state([value]));

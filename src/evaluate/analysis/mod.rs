@@ -3,6 +3,7 @@
 mod attempts;
 mod automata;
 mod budget;
+mod entry;
 mod needs;
 mod result;
 mod serve;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use super::host::Datum;
 use super::library::World;
-use super::machine::{Following, Premises};
+use super::machine::{Following, Premises, Surroundings};
 use super::value::{GroupId, Value};
 use crate::Result;
 use crate::protocol::Protocol;
@@ -46,6 +47,14 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
         premises: Premises {
             is_session: flag("session?"),
             following,
+            entry: job.get("closed-channels").some().map(|names| Surroundings {
+                closed: names
+                    .items()
+                    .iter()
+                    .map(|it| it.text().to_owned())
+                    .collect(),
+                ..Surroundings::default()
+            }),
             unknown_data: flag("unknown-data?"),
             assigned: world
                 .code

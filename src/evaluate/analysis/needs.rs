@@ -57,10 +57,12 @@ impl Variant {
 /// after a loop's channels were given up. The report must not be complete.
 pub fn drop_guesses(attempt: &mut Attempt, gave_up_channels: bool) {
     use FindingKind::{Deadlock, Leak, NilPut, Spin};
+    // A peer may close what it is given, and a loop must end then.
+    let has_peers = attempt.automata.machine.premises.entry.is_some();
     let is_guess = |it: &Finding| {
         (it.guesses.outsider || (it.guesses.choice && gave_up_channels))
-            && it.certainty == Certainty::Possible
-            && matches!(it.kind, Deadlock | Leak | NilPut | Spin)
+            && (it.certainty == Certainty::Possible || has_peers)
+            && (matches!(it.kind, Deadlock | Leak | NilPut) || (it.kind == Spin && !has_peers))
     };
     if let Some((report, _)) = &mut attempt.checked {
         report.findings.retain(|finding| !is_guess(finding));
@@ -70,8 +72,11 @@ pub fn drop_guesses(attempt: &mut Attempt, gave_up_channels: bool) {
 /// For each finding, a list of keywords.
 pub fn needs(attempt: &Attempt, job: &Job) -> Result<Datum> {
     let findings = attempt.report().map_or(&[][..], |report| &report.findings);
-    let is_open =
-        |it: &Finding| it.certainty == Certainty::Possible && it.kind != FindingKind::Warning;
+    // That every run has some fault says little of one finding, and a project's are ranked by this.
+    let is_open = |it: &Finding| match job.premises.entry {
+        Some(_) => true,
+        None => it.certainty == Certainty::Possible && it.kind != FindingKind::Warning,
+    };
     let machine = &attempt.automata.machine;
     let wanted = job.wants_program && findings.iter().any(is_open);
     let throws = wanted && attempt.has(Flags::ASSUMED_THROWS);

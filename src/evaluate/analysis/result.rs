@@ -26,6 +26,7 @@ fn describe_origin(world: &World, at: At) -> Datum {
     Datum::map([
         ("file", world.code.unit(arity.unit).file.clone()),
         ("line", written.line.into()),
+        ("column", written.column.into()),
         ("root", arity.unit.into()),
         ("site", written.site.into()),
         (
@@ -36,7 +37,11 @@ fn describe_origin(world: &World, at: At) -> Datum {
 }
 
 /// A map of the site's `:origin` and `:mark`, and of `more`.
-fn describe_site<const N: usize>(world: &World, site: Site, more: [(&str, Datum); N]) -> Datum {
+pub(super) fn describe_site<const N: usize>(
+    world: &World,
+    site: Site,
+    more: [(&str, Datum); N],
+) -> Datum {
     let origin = site.origin.map(|at| describe_origin(world, at));
     let own = [
         ("origin", origin.into()),
@@ -340,7 +345,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         .any(|root| !root.is_function);
     let escapes = attempt.escapes();
     // A session's plan rests on its findings, and it shows them to no one.
-    if job.wants_program && !escapes.is_empty() {
+    if job.wants_program && (!escapes.is_empty() || job.premises.entry.is_some()) {
         let gave_up_channels = escapes.iter().any(|(escape, _)| escape.why == Why::Widened);
         needs::drop_guesses(&mut attempt, gave_up_channels);
     }
@@ -348,8 +353,9 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
     let unexplored = attempt.unexplored(job, &escapes);
     let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
     let (world, notes) = (machine.world, &machine.notes);
+    let wants_model = job.wants_program && job.premises.entry.is_none();
     let unchecked = || Datum::map([("complete", false.into()), ("states", Datum::Int(0))]);
-    let program = attempt.checked.as_ref().filter(|_| job.wants_program);
+    let program = attempt.checked.as_ref().filter(|_| wants_model);
     let program = program
         .map(|(_, checker)| as_json(checker.program()))
         .transpose()?;
@@ -369,7 +375,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
     let escaped_links = escaped.filter_map(|id| machine.channels.get_index(id as usize)?.0.link());
     let throws = notes.throws.iter();
     let actors = attempt.actors().into_iter();
-    let [payloads, channels] = attempt.describe_tables(job.wants_program);
+    let [payloads, channels] = attempt.describe_tables(wants_model);
     Ok(Datum::map([
         (
             "checked",
@@ -423,6 +429,24 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         (
             "vars",
             Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),
+        ),
+        (
+            "top-level",
+            job.premises
+                .entry
+                .as_ref()
+                .map(|_| attempt.describe_top_level())
+                .into(),
+        ),
+        (
+            "main-sites",
+            Datum::list(
+                attempt
+                    .report()
+                    .into_iter()
+                    .flat_map(|it| &it.findings)
+                    .map(|it| it.main_site),
+            ),
         ),
         ("growth", attempt.describe_growth().into()),
         ("met-budget?", attempt.met_budget.into()),

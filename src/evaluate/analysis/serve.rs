@@ -88,6 +88,10 @@ impl Automata<'_> {
         };
         let mut checker = Checker::new(job.protocols.clone(), program)?;
         loop {
+            // An argument has turned out to be a channel or a count, so this attempt is of no use.
+            if !self.machine.notes.roles.is_empty() {
+                return Ok(None);
+            }
             if self.machine.notes.flags.contains(Flags::CUT_SHORT) {
                 self.budget = self.if_cut_short.within(self.budget);
                 self.machine.limit_steps(self.budget.steps);
@@ -150,7 +154,7 @@ impl Automata<'_> {
             let value = match (offer, request.input) {
                 (Offer::Put { .. }, input) => Value::Bool(input == Input::Signal(Signal::Done)),
                 (Offer::Take, Input::Payload(id)) => self.payloads[id as usize].clone(),
-                (Offer::Take, Input::Signal(_)) => Value::Nil,
+                (Offer::Take, Input::Signal(_)) | (Offer::GiveUp, _) => Value::Nil,
                 (Offer::Wait(value) | Offer::Default(value), _) => value.clone(),
             };
             let given = if *paired {

@@ -35,6 +35,7 @@ pub enum Kind {
 #[derive(Debug, Default)]
 pub struct Meta {
     pub line: Option<u32>,
+    pub column: Option<u32>,
     /// The type hint.
     pub tag: Option<String>,
     /// The hint names a functional interface, so a function that is bound to it gets wrapped.
@@ -235,11 +236,14 @@ impl<'a> Sources<'a> {
             _ => datum.unexpected("a form"),
         };
         let meta = datum.at(1);
-        let meta = Meta {
-            line: meta
-                .at(0)
+        let number = |index| {
+            meta.at(index)
                 .some()
-                .and_then(|line| line.int().try_into().ok()),
+                .and_then(|it| it.int().try_into().ok())
+        };
+        let meta = Meta {
+            line: number(0),
+            column: number(4),
             tag: optional_text(meta.at(1)),
             adapts: meta.at(2).is_truthy(),
             extra: meta.at(3).some().map(|extra| self.form(extra)),

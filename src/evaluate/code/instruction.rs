@@ -117,6 +117,9 @@ pub enum Operation {
     Call,
     /// A wait for a promise, a future, a thread, a latch or a lock.
     Wait,
+    /// What the caller of an entry point does with a channel that it was given back.
+    CallersPut,
+    CallersTake,
     // Reaching one of these is a finding of the same name.
     BlockingInGo,
     ClosedTimeout,
@@ -126,7 +129,7 @@ pub enum Operation {
 
 impl Operation {
     pub fn is_warning(self) -> bool {
-        self > Self::Wait
+        self >= Self::BlockingInGo
     }
 }
 
@@ -149,6 +152,7 @@ pub struct Written {
     /// One number for a form, though a `finally` is lowered twice.
     pub site: u32,
     pub line: Option<u32>,
+    pub column: Option<u32>,
     pub mark: Option<Mark>,
     /// It gives the value that an `if` tests.
     pub is_test: bool,

@@ -35,7 +35,9 @@ impl Emitter<'_> {
             _ if self.size > MAX_INSTRUCTIONS || self.depth > MAX_DEPTH => self.opaque(env, form),
             Kind::List(_) => {
                 let mut env = env.clone();
-                env.written.line = form.meta().line.or(env.written.line);
+                if form.meta().line.is_some() {
+                    (env.written.line, env.written.column) = (form.meta().line, form.meta().column);
+                }
                 self.depth += 1;
                 let value = self.list(&env, form);
                 self.depth -= 1;

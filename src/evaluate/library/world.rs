@@ -52,6 +52,8 @@ pub struct World<'h> {
     pub(super) models: Memo<usize, GroupId>,
     pub(super) calls: Memo<(String, Vec<Value>), Option<Outcome>>,
     pub(super) sorts: Memo<(ProtocolId, SortId), Rc<Sort>>,
+    /// The arguments of an entry point and their parts, each as its whole and its key.
+    pub inputs: RefCell<Vec<(Option<u32>, Value)>>,
     sources: Memo<Handle, GroupId>,
     vars: Memo<Rc<Name>, Option<VarRoot>>,
     answers: Memo<Datum, Rc<Datum>>,
@@ -75,6 +77,7 @@ impl<'h> World<'h> {
             models: Memo::default(),
             calls: Memo::default(),
             sorts: Memo::default(),
+            inputs: RefCell::default(),
             sources: Memo::default(),
             vars: Memo::default(),
             answers: Memo::default(),

@@ -283,6 +283,11 @@ impl Machine<'_> {
                 self.call_loaded(state, function, arguments, source)
             }
             Library::Model => self.call_model_helper(state, function, arguments),
+            Library::Strings
+                if arguments.first() == Some(&Value::Nil) && !matches!(name, "blank?" | "join") =>
+            {
+                self.throw_surely(state, Class::THROWABLE);
+            }
             Library::Strings => {
                 let outcome = Outcome {
                     runs_code: arguments

@@ -1,6 +1,7 @@
 //! The functions of core.async and entente.async, and the making and linking of channels.
 
 use super::calls::Arguments;
+use super::entry::Role;
 use super::notes::{Flags, Why};
 use super::select::Manner;
 use super::state::{Branch, Effect, Offer, Site, State, Stop};
@@ -62,7 +63,7 @@ pub enum ChannelKey {
     Pair(LinkId),
     /// The nth channel of those that one place makes. The number is a hash of the process's state.
     Pooled(u64, ChannelInfo, u32),
-    /// The channel in which a model keeps the state of this var, lock or monitor.
+    /// The channel that stands for this var, lock, monitor or argument.
     Of(Value),
 }
 
@@ -193,6 +194,7 @@ impl Machine<'_> {
 
     /// Once a buffer object is seen to be shared, every channel that is given one escapes.
     fn make_buffer(&mut self, state: State, kind: Buffer, size: &Value) {
+        self.note_role(size, Role::Count);
         match buffer_shape(size)
             .filter(|_| size.as_int().is_some() && !self.premises.shared_buffers)
         {
@@ -210,6 +212,7 @@ impl Machine<'_> {
     /// The arguments are those of `a/chan`: a buffer, a transducer and a handler.
     pub(super) fn chan(&mut self, state: State, arguments: &[Value], is_linkable: bool) {
         let (buffer, transducing) = arguments.split_first().unwrap_or((&Value::Nil, &[]));
+        self.note_role(buffer, Role::Count);
         if buffer.has(Traits::BUFFER) && state.holds_elsewhere(buffer) {
             self.notes.flags |= Flags::SHARED_BUFFERS;
         }

@@ -206,6 +206,11 @@ impl Machine<'_> {
         arguments: &[Value],
         source: Arguments,
     ) {
+        if self.premises.entry.is_some() {
+            if let Some(part) = self.use_input(&state, name, arguments) {
+                return self.give(state, part);
+            }
+        }
         let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
         self.look_ahead(&mut state, name, arguments);
         outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);

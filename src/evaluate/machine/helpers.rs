@@ -2,6 +2,7 @@
 
 use super::calls::Arguments;
 use super::channels::{ChannelInfo, buffer_shape};
+use super::entry::Role;
 use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::{Caller, Frame, State};
@@ -47,23 +48,27 @@ impl Machine<'_> {
             },
             hidden: matches!(
                 name,
-                "put-result" | "take-left" | "add" | "release" | "end" | "look"
+                "put-result" | "take-quietly" | "take-left" | "add" | "release" | "end" | "look"
             ),
             blocking: name == "wait",
             stands_for: match name {
                 "wait" | "wait-briefly" | "wait-to-put" => Some(Operation::Wait),
                 "put-taken" => Some(Operation::LostMessage),
+                "callers-put" => Some(Operation::CallersPut),
+                "callers-take" => Some(Operation::CallersTake),
                 _ => None,
             },
         };
         let subject = || Class(function.subject.expect("a factory has a class"));
         match (name, arguments) {
-            ("take" | "try-take" | "take-left" | "wait" | "wait-briefly", [port]) => {
-                self.take(state, function, port, manner())
-            }
             (
-                "put" | "try-put" | "parked-put" | "put-result" | "put-taken" | "wait-to-put"
-                | "add",
+                "take" | "callers-take" | "take-quietly" | "try-take" | "take-left" | "wait"
+                | "wait-briefly",
+                [port],
+            ) => self.take(state, function, port, manner()),
+            (
+                "put" | "callers-put" | "try-put" | "parked-put" | "put-result" | "put-taken"
+                | "wait-to-put" | "add",
                 [port, value],
             ) => {
                 self.put(state, function, port, value, manner());
@@ -83,6 +88,7 @@ impl Machine<'_> {
                 );
             }
             ("call-unknown", [function, rest @ ..]) => self.call_unknown(state, function, rest),
+            ("try-late", [port]) => self.try_late(state, port),
             ("unreachable", []) => {}
             ("monitor-enter" | "monitor-exit", [object]) => self.use_monitor(state, name, object),
             ("var", [namespace, simple]) => self.name_var(state, namespace, simple),
@@ -97,7 +103,8 @@ impl Machine<'_> {
                 let one_slot = buffer_shape(&Value::long(1)).unwrap_or_default();
                 self.new_channel(state, ChannelInfo::new(kind, one_slot));
             }
-            ("name-port", [Value::Unknown(_)]) => {
+            ("name-port", [port @ Value::Unknown(_)]) => {
+                self.note_role(port, Role::Channel);
                 self.new_channel(
                     state,
                     ChannelInfo::new(ChannelKind::Outside, BufferShape::default()),
@@ -193,7 +200,7 @@ impl Machine<'_> {
             ("indexed-role", [role, indices @ ..]) => {
                 self.indexed_role(state, role, indices, "indexed-role")
             }
-            _ => self.call_helper(state, name, arguments),
+            _ => self.call_entry_helper(state, name, arguments),
         }
     }
 
@@ -201,6 +208,7 @@ impl Machine<'_> {
     fn compute_helper(&mut self, state: &State, name: &str, arguments: &[Value]) -> Option<Value> {
         let answer = match (name, arguments) {
             ("anything", []) => return Some(Value::anything()),
+            ("something", []) => return Some(Value::something()),
             ("reify", _) => return Some(handle("reify", Value::vector(arguments.to_vec()))),
             ("status", _) => return Some(Value::something()),
             ("handle", [name, content]) => {

@@ -11,6 +11,7 @@ mod calls;
 mod channels;
 mod core_calls;
 mod dispatch;
+mod entry;
 mod flow;
 mod helpers;
 mod lazy;
@@ -30,6 +31,7 @@ mod waits;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use channels::{ChannelInfo, ChannelKey};
+pub use entry::{Surroundings, Uses};
 pub use limits::{Atoms, Limits};
 pub use notes::{Escape, Flags, Notes, Thing, Why};
 pub use state::{Branch, Effect, Offer, Site, State, Stop};
@@ -74,6 +76,8 @@ pub struct Premises {
     pub no_assumed_throws: bool,
     /// A timeout fires only when nothing else can happen. The same holds for this.
     pub late_timeouts: bool,
+    /// Set if the body calls an entry point of a project.
+    pub entry: Option<Surroundings>,
     /// `locking` is followed, on the objects that are known.
     pub follows_locks: bool,
     /// The changes to the vars in `assigned` are followed. Otherwise those vars are unknown.

@@ -1,10 +1,11 @@
 //! What one attempt learns on the side, apart from the processes' automata.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::entry::Role;
 use super::state::{Callers, Frame, Site};
 use super::{IndexMap, IndexSet};
 use crate::check::format::program::{ChannelId, ProtocolId};
@@ -105,6 +106,10 @@ pub struct Notes {
     pub loose_calls: FxHashSet<At>,
     /// Where a process may wait while it holds a lock.
     pub locked: IndexSet<Site>,
+    /// The arguments of an entry point that this attempt has shown to be a channel or a count.
+    pub roles: BTreeMap<u32, Role>,
+    /// Where the channels were made that an entry point gives back.
+    pub given_back: FxHashSet<Site>,
     /// The operations that a process may reach after it has slept.
     pub paced: FxHashSet<Site>,
     /// Where a process may end by throwing.

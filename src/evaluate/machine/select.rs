@@ -1,5 +1,6 @@
 //! Puts, takes, `alts!` and `close!`, which all other uses of channels are modelled with.
 
+use super::entry::Role;
 use super::notes::{Assumption, Flags, Place, Why};
 use super::state::{Branch, Effect, Offer, State};
 use super::{Atoms, Machine};
@@ -102,6 +103,7 @@ impl Machine<'_> {
         if !self.handlers(state).is_empty() && (may_be_nil || may_fail()) {
             self.may_throw(state, Class::THROWABLE);
         }
+        self.note_role(&port, Role::Channel);
         let is_own = port.as_own_channel().is_some();
         if !is_own && !is_timeout {
             self.notes.loose_sites.insert((state.site(), operation));
@@ -285,6 +287,45 @@ impl Machine<'_> {
         );
     }
 
+    /// Takes from a channel, or puts as `[channel value]`. Gives nil if nothing else can happen.
+    pub(super) fn try_late(&mut self, state: State, port: &Value) {
+        let (port, offer) = match port.parts() {
+            [port, value] => {
+                let stage = self
+                    .transducer(port)
+                    .map_or(Stage::Whole, |_| Stage::Reserve);
+                (
+                    port,
+                    Offer::Put {
+                        value: value.clone(),
+                        parked: false,
+                        stage,
+                    },
+                )
+            }
+            _ => (port, Offer::Take),
+        };
+        let own = Branch {
+            port: port.clone(),
+            offer,
+        };
+        let branches = vec![
+            own,
+            Branch {
+                port: Value::Nil,
+                offer: Offer::GiveUp,
+            },
+        ];
+        self.stop(
+            state,
+            Effect::Select {
+                site: None,
+                branches,
+                paired: false,
+            },
+        );
+    }
+
     pub(super) fn alts(&mut self, state: State, arguments: &[Value], blocking: bool) {
         let options = match &arguments[1..] {
             [map] => map.shaped(Shape::is_map).map(|map| &map.parts[..]),
@@ -361,6 +402,7 @@ impl Machine<'_> {
         } else if port.has_known_form() {
             self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
         } else {
+            self.note_role(port, Role::Channel);
             self.notes.loose_sites.insert(site);
             self.may_throw(&state, Class::THROWABLE);
             self.lose(&mut state, std::slice::from_ref(port), Why::UnknownChannel);

@@ -135,6 +135,8 @@ pub enum Offer {
     /// An operation on a channel that is not the program's own, and what it gives.
     Wait(Value),
     Default(Value),
+    /// Gives nil, once nothing else can happen.
+    GiveUp,
 }
 
 impl PartialEq for Arity {

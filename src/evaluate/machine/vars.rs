@@ -24,7 +24,9 @@ impl Machine<'_> {
             .filter(|_| !self.premises.assigned.contains(var))
         {
             if root.is_function || !self.premises.unknown_data {
-                value = root.value.clone();
+                value = self
+                    .top_level_channel(var, &root.value)
+                    .unwrap_or_else(|| root.value.clone());
             }
             self.notes.vars.insert(Rc::clone(var), root);
         }

@@ -103,8 +103,7 @@ impl Machine<'_> {
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
         // `vswap!` expands to this call, by when a channel in its new value is already lost.
         let may_be_volatile = |it| self.world.classes.may_be(it, Class::VOLATILE);
-        if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target))
-        {
+        if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
         state.has_slept |= member.name == "sleep";

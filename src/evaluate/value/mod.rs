@@ -21,7 +21,7 @@ pub use types::Split;
 pub use unknown::{Assumed, Types, Unknown};
 
 use super::host::{Class, Handle};
-use crate::check::format::program::{Buffer, ChannelId, ProtocolId};
+use crate::check::format::program::{Buffer, ChannelId, Peer, ProtocolId};
 
 /// The most items that a known collection has.
 pub const MAX_SIZE: usize = 1024;
@@ -77,6 +77,8 @@ pub enum ChannelKind {
     Result,
     /// A one-slot channel in which a model keeps its state.
     Cell,
+    /// An argument of an entry point, or a top-level channel.
+    Peer(Peer),
     Timeout,
     /// A port of an `alts!` that came from outside. It has an id only to be compared.
     Outside,

@@ -24,6 +24,8 @@ pub struct Unknown {
     /// Some entries of a map, with constant keys.
     pub entries: Vec<(Value, Value)>,
     pub assumed: Option<Assumed>,
+    /// The argument of an entry point that this is, or the part of one.
+    pub input: Option<u32>,
 }
 
 /// Marks an exception that a call was only assumed to throw.

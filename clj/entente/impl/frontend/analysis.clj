@@ -54,6 +54,7 @@
       :session?       whether it runs as a session
       :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
+      :closed-channels  for the call of an entry point, the top-level channels that some code closes
       :body-only?     whether to follow no loaded code, but only the body and g/defns
       :explained?     whether people will read the report, as they do that of g/check
 
@@ -78,6 +79,8 @@
       :unknown-code?     whether code may run that was not followed
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done
+      :top-level         for an entry point, the sites that use a top-level :channel, and their :op
+      :main-sites        for each finding, the id of the site at which the body then is
       :growth            if the budget ran out, the site that made the states so many, and its :kind
       :met-budget?       whether any attempt ran out, even if the one that stands did not
       :vars              a map from each var that was read to the value that it had

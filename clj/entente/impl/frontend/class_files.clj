@@ -21,7 +21,7 @@
   ^Bytecode [^Class c]
   ;; This links the class, which some JVMs must not do while they are reading it.
   (.getDeclaredFields c)
-  (let [class-file (Native/classFile c)]
+  (let [^bytes class-file (Native/classFile c)]
     (when (pos? (alength class-file))
       (Bytecode. class-file))))
 

@@ -32,6 +32,7 @@
   [home simple f]
   (case home
     ("clojure.core" "clojure.string" "entente.util") (compiled-as? home simple f)
+    "entente.impl.frontend.caller" true
     "entente.impl.spec.node" (contains? #{"protocol" "session"} simple)
     "clojure.test" (and (= "do-report" simple) (compiled-as? home simple f))
     ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
@@ -86,10 +87,11 @@
 (defn field-value [object ^Field field]
   (.get (doto field (.setAccessible true)) object))
 
+(defn instance-fields [^Class c]
+  (remove #(Modifier/isStatic (.getModifiers ^Field %)) (.getDeclaredFields c)))
+
 (defn captured-values [f]
-  (for [^Field field (.getDeclaredFields (class f))
-        :when (not (Modifier/isStatic (.getModifiers field)))]
-    (field-value f field)))
+  (map #(field-value f %) (instance-fields (class f))))
 
 (def ^:private anything [:unknown [:nil :false Object] nil false nil])
 

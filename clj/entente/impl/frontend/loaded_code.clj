@@ -8,11 +8,13 @@
    [clojure.string :as str]
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.expand :as expand]
+   [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.recompile :as recompile]
    [entente.impl.frontend.source-files :as source-files])
   (:import
    (clojure.lang DynamicClassLoader RT)
-   (entente.impl.frontend Source)))
+   (entente.impl.frontend RecordingLoader Source)
+   (java.lang.reflect Field)))
 
 (set! *warn-on-reflection* true)
 
@@ -48,9 +50,10 @@
       {:ahead-of-time? true :compiler compiler})))
 
 (defn- twin
-  "The class of the source file that does the same as `c`, as recompile/classes gives it."
+  "The :form in the source file whose class does the same as `c`, and its :line. :captured has the
+  name of the field of `c` for each of that form's locals."
   [c {:keys [forms] :as origin}]
-  (when-let [{:keys [fingerprint]} (class-files/loaded-summary c)]
+  (when-let [{:keys [fingerprint fields]} (class-files/loaded-summary c)]
     (first (for [{:keys [form compiled]} forms
                  options (ways-to-compile c)
                  found (or (get @compiled options)
@@ -58,7 +61,9 @@
                                        (recompile/classes origin form options))
                                 options))
                  :when (= fingerprint (:fingerprint @found))]
-             (assoc @found :line (:line (meta (:form @found)) (:line origin)))))))
+             {:form (:form @found)
+              :line (:line (meta (:form @found)) (:line origin))
+              :captured (into {} (for [[k field] (:fields @found)] [field (fields k)]))}))))
 
 (defn- var-name
   "The name of a function that is a var's whole definition, or else true."
@@ -69,12 +74,9 @@
                 (keys (ns-interns home))))
         true)))
 
-(defn- encode [^Class c method {:keys [file home]} {:keys [form line fields]}]
+(defn- encode [^Class c method {:keys [file home]} {:keys [form line captured]}]
   (when-let [function (if method (method-function form method) form)]
-    (let [loaded (:fields (class-files/loaded-summary c))
-          captured (when-not (= 'deftype* (first form))
-                     (into {} (for [[k field] fields] [field (loaded k)])))
-          field-of #(get captured (munge (name %)))
+    (let [field-of #(when-not (= 'deftype* (first form)) (get captured (munge (name %))))
           locals #(filter field-of (symbols %))
           expansion (expand/expand (expand/bind {:plain? true :line line} (locals function))
                                    function)
@@ -83,9 +85,23 @@
       {:source (Source. chunks classes (var-name c home))
        :fields (mapv #(.getDeclaredField c (field-of %)) free)})))
 
+(defn- recorded
+  "The origin and the form of a class that Entente itself has loaded, which need no checking."
+  [^Class c]
+  (when (instance? RecordingLoader (.getClassLoader c))
+    (let [^RecordingLoader loader (.getClassLoader c)
+          form (.get (.-forms loader) (.getName c))
+          fields (map #(.getName ^Field %) (globals/instance-fields c))]
+      [(.-origin loader)
+       {:form form
+        :line (:line (meta form) (:line (.-origin loader)))
+        :captured (zipmap fields fields)}])))
+
 (defn- find-code [c method]
-  (when-let [origin (source-files/origin c)]
-    (when-let [found (twin c origin)]
+  (let [[origin found] (or (recorded c)
+                           (when-let [origin (source-files/origin c)]
+                             [origin (twin c origin)]))]
+    (when found
       (recompile/at-top-level origin (RT/makeClassLoader) #(encode c method origin found)))))
 
 (def ^:private found

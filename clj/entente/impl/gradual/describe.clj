@@ -13,7 +13,9 @@
     (str "line " (or line "?"))))
 
 (defn channel [made-at]
-  (str "the channel of " (place made-at)))
+  (if (or (:file made-at) (:line made-at))
+    (str "the channel of " (place made-at))
+    "a channel from outside"))
 
 (defn- simple-name [^Class c]
   (.getSimpleName c))

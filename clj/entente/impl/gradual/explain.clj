@@ -24,12 +24,15 @@
       :nil-put "put nil"
       :any "anything")))
 
+(defn step-text [event]
+  (move event (:payload event)))
+
 (def ^:private shown-steps 12)
 
 (defn- trace-lines [trace]
   (let [hidden (max 0 (- (count trace) (long shown-steps)))
         steps (drop hidden trace)
-        texts (map #(move % (:payload %)) steps)
+        texts (map step-text steps)
         layout (str "    %d. %-" (reduce max 1 (map count texts)) "s  %s%s")
         line (fn [number text {:keys [at refused?]}]
                (str/trimr
@@ -185,28 +188,35 @@
          nil "The body computes too much before it uses a channel. Check a smaller part")
        (if slowing? ", or raise :budget, as the search was nearing its end." ".")))
 
+(defn- gap-lines
+  [{:keys [assumptions error escapes exhausted? findings growth locked throws]}]
+  (concat (escape-lines escapes)
+    (for [{:keys [kind] :as place} assumptions]
+      (str "  At " (describe/place place) " a process " (assumption-texts kind)))
+    (for [place locked]
+      (str "  At " (describe/place place) " a process may wait while it holds a lock, and "
+           "a deadlock on that is not ruled out."))
+    (for [{^Class thrown :class :as place} throws]
+      (str "  At " (describe/place place) " a process may end by throwing "
+           (.getSimpleName thrown) "."))
+    (when error [(str "  " error)])
+    (when (and exhausted? (not-any? #(= :overflow (:kind %)) findings))
+      [(budget-line growth)])))
+
+(defn gap-texts
+  "A sentence for each thing that the checker has not seen."
+  [report]
+  (map str/triml (gap-lines report)))
+
 (defn- lines
-  [{:keys [assumptions error escapes exhausted? findings growth locked throws]
-    :as report}
-   actions]
+  [{:keys [findings] :as report} actions]
   (let [explained (set (keep :trace actions))
         certain (set (map :trace (filter #(= :always (:certainty %)) findings)))]
     (concat [(headline report)]
             (mapcat finding-lines
                     (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
             (doubt-lines (remove #(certain (:trace %)) actions))
-            (escape-lines escapes)
-            (for [{:keys [kind] :as place} assumptions]
-              (str "  At " (describe/place place) " a process " (assumption-texts kind)))
-            (for [place locked]
-              (str "  At " (describe/place place) " a process may wait while it holds a lock, and "
-                   "a deadlock on that is not ruled out."))
-            (for [{^Class thrown :class :as place} throws]
-              (str "  At " (describe/place place) " a process may end by throwing "
-                   (.getSimpleName thrown) "."))
-            (when error [(str "  " error)])
-            (when (and exhausted? (not-any? #(= :overflow (:kind %)) findings))
-              [(budget-line growth)]))))
+            (gap-lines report))))
 
 (defn text [report]
   (str/join "\n" (lines report (remove #(= :proved (:status %)) (:actions report)))))

@@ -76,7 +76,7 @@
       (recur (assoc job :monitors monitors :automata (mapv first monitors)))
       analysed)))
 
-(defn- or-else
+(defn or-else
   "Gives (attempt). If the checker itself goes wrong, gives (fallback message) in its place. A
   mistake in a protocol, and an interrupt, are not the checker's own."
   [attempt fallback]
@@ -91,17 +91,23 @@
         (fallback (str "The checker failed, so nothing is proved. This is a bug in Entente: " thrown
                        ", at " (first (.getStackTrace thrown))))))))
 
+(defn explained
+  "The analysis of a body for people to read. `more` has further keys of the job."
+  [source automata opts captured & {:as more}]
+  (with-monitors (merge {:source source
+                         :captured (describe-locals source captured false)
+                         :automata automata
+                         :opts opts
+                         :session? (boolean (seq automata))
+                         :explained? true}
+                        more)))
+
 (defn check
   "The report of `g/check`."
   [chunks classes automata opts captured]
   (session/check-options! opts)
   (let [source (Source. chunks classes nil)]
-    (or-else #(report/report (with-monitors {:source source
-                                             :captured (describe-locals source captured false)
-                                             :automata automata
-                                             :opts opts
-                                             :session? (boolean (seq automata))
-                                             :explained? true}))
+    (or-else #(report/report (explained source automata opts captured))
              #(report/failed (.place source) automata %))))
 
 (defn- protocol-config [{:keys [checked links] :as analysed} index automaton]

@@ -35,7 +35,7 @@
       (and channel (not link))
       (assoc :channel (describe/channel (place (channels channel)))))))
 
-(defn- trace
+(defn trace
   "The checker sees a warning as a step at a site of its own, which a trace leaves out."
   [{:keys [sites] :as analysed} steps]
   (into []
@@ -45,7 +45,7 @@
 (defn- expected [moves]
   (mapv #(update % :type keyword) moves))
 
-(defn- finding [analysed {:keys [kind certainty sites] :as raw} needs]
+(defn finding [analysed {:keys [kind certainty sites] :as raw} needs]
   {:kind (if (= "warning" kind) (:op ((:sites analysed) (first sites))) (keyword kind))
    :certainty (keyword certainty)
    :needs (set needs)

@@ -121,23 +121,33 @@
 (defn- automata-form [env protocols]
   (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
 
-(defn- prove-now
-  "Makes the proof at compile time. Gives nil if the protocol is not defined yet, since the form
-  around this one may define it."
-  [{:keys [protocols opts]} {:keys [chunks classes]}]
+(def ^:dynamic *on-session*
+  "If set, sessions are not checked as they are compiled. This is called in place of that, with the
+  form and, if its protocols are known, a function that gives its analysis."
+  nil)
+
+(defn- with-known
+  "Calls f with the session's automata and options. Gives nil if the protocol is not defined yet,
+  since the form around this one may define it."
+  [{:keys [protocols opts]} f]
   (try
-    (proof/on-entry chunks
-                    classes
-                    (mapv #(if (keyword? %)
-                             (automaton/automaton %)
-                             (first (eval (automata-form nil [%]))))
-                          protocols)
-                    (runtime/options (some-> (checked-options opts) not-empty eval))
-                    nil
-                    0)
+    (f (mapv #(if (keyword? %)
+                (automaton/automaton %)
+                (first (eval (automata-form nil [%]))))
+             protocols)
+       (runtime/options (some-> (checked-options opts) not-empty eval)))
     (catch clojure.lang.ExceptionInfo e
       (when-not (= :entente/invalid-protocol (:reason (ex-data e)))
         (throw e)))))
+
+(defn- prove-now [form env parts {:keys [chunks classes]}]
+  (let [known #(when (all-known? env parts) (with-own-loader (with-known parts %)))]
+    (if *on-session*
+      (do (*on-session* form (known (fn [automata opts]
+                                      #(proof/explained (Source. chunks classes nil) automata opts
+                                                        nil))))
+          nil)
+      (known #(proof/on-entry chunks classes %1 %2 nil 0)))))
 
 (defn- may-be-observed?
   "True unless the form's options are known to choose the mode :enforce, or to leave it as the
@@ -182,7 +192,7 @@
         private (gensym "private")
         {:keys [expansion chunks classes free] :as code} (with-own-loader
                                                            (analysable form env parts private))
-        proof (when (all-known? env parts) (with-own-loader (prove-now parts code)))
+        proof (prove-now form env parts code)
         source (apply str (some? proof) (concat classes chunks))
         id (str (UUID/nameUUIDFromBytes (native/utf8 source)))]
     (when (rejects-now? parts proof)

@@ -29,7 +29,7 @@ import java.util.Set;
  * Writes an expanded form as data for src/evaluate/code/form.rs to read.
  *
  * <p>A form becomes [kind metadata content...]. A literal or a symbol has its position in a table
- * as its content. The metadata is nil or [line tag adapts? other-metadata].
+ * as its content. The metadata is nil or [line tag adapts? other-metadata column].
  */
 final class FormWriter {
   private static final int LITERAL = 0;
@@ -48,6 +48,7 @@ final class FormWriter {
   private static final Symbol FN = Symbol.intern("fn*");
   private static final Symbol CASE = Symbol.intern("clojure.core/case");
   private static final Keyword LINE = Keyword.intern("line");
+  private static final Keyword COLUMN = Keyword.intern("column");
   private static final Keyword TAG = Keyword.intern("tag");
   private static final Keyword CONST = Keyword.intern("const");
   private static final String[] COMPILER_KEYS = {
@@ -126,6 +127,7 @@ final class FormWriter {
       return null;
     }
     Object line = metadata.valAt(LINE);
+    Object column = metadata.valAt(COLUMN);
     Object tag = metadata.valAt(TAG);
     IPersistentMap other = reachesValue ? metadata : PersistentArrayMap.EMPTY;
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
@@ -135,7 +137,8 @@ final class FormWriter {
         line instanceof Integer || line instanceof Long ? line : null,
         tagText(tag),
         form instanceof Symbol && adapts(tag instanceof Symbol ? resolve((Symbol) tag) : tag),
-        other.count() > 0 ? form(other) : null);
+        other.count() > 0 ? form(other) : null,
+        column instanceof Integer || column instanceof Long ? column : null);
   }
 
   private static String tagText(Object tag) {

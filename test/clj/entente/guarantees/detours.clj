@@ -2,7 +2,8 @@
   "Ways to make one put or take through the modelled functions of entente.async.
 
   In each, `port` stands for the program's channel and `message` for its payload. A schedule has no
-  gate at a tap or a subscription, so these change only while no message is on its way."
+  gate at a tap or a subscription, so these change only while no message is on its way. A mix is
+  polled first, so that it has seen the earlier changes."
   (:require
    [clojure.walk :as walk]))
 
@@ -43,6 +44,7 @@
       (a/unmix-all mix)
       (a/unmix mix in)
       (a/toggle mix {in {:pause true}})
+      (a/poll! c)
       (a/admix mix in)
       (a/<!! c))
     (let [place (atom nil) c (a/chan 1)] (reset! place c) (a/>!! @place message) (a/<!! c))
