@@ -2,6 +2,7 @@
   "A tour of the examples, for script/demo."
   (:require
    [clojure.string :as str]
+   [entente.check :as check]
    [entente.gradual :as g]
    [relay]
    [two-buyers]))
@@ -23,7 +24,10 @@
   (first (str/split-lines (with-out-str (g/explain report)))))
 
 (defn -main [& _]
-  (println "Entente proves what it can at compile time. The rest is \"cast\": checked at run time.")
+  (println "With no change to a project, `clojure -M -m entente.check` finds its core.async bugs:")
+  (doseq [{:keys [file line message advice]} (:findings (check/run {:paths ["examples/mailer"]}))]
+    (show (str file ":" line ": " message) advice))
+  (println "\nGiven a protocol, it proves what it can. The rest is \"cast\": checked at run time.")
   (show "1. The relay in examples/relay.clj must go bob → alice → carol, then bob → dave → carol."
         (headline (relay/report))
         (str "Bob happens to be slow, so the casts on bob → dave pass. Result: " (relay/slow-bob)))

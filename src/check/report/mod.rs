@@ -82,7 +82,12 @@ impl<'a> ReportBuilder<'a> {
 
     /// True if a finding of this kind, at one of these sites, needs no particular choice.
     fn can_force(&self, kind: FindingKind, sites: &[SiteId]) -> bool {
-        let is_alike = |fault: &Fault| matches!(fault, Fault::Finding(own, at) if *own == kind && (at[..] == *sites || at.iter().any(|it| sites.contains(it))));
+        let is_alike = |fault: &Fault| match fault {
+            Fault::Finding(own, at) if *own == kind => {
+                at[..] == *sites || at.iter().any(|it| sites.contains(it))
+            }
+            _ => false,
+        };
         self.paths.iter().any(|paths| {
             let witnesses = paths.search.witnesses.iter().filter(|it| is_alike(it.0));
             let targets: Vec<_> = witnesses.flat_map(|it| it.1).copied().collect();

@@ -4,7 +4,7 @@
 
 (m/caller.send [c most put]
   (loop [left most]
-    (when (and (pos? left) (m/take-quietly (m/caller.whim)) (put c (m/something)))
+    (when (and (pos? left) (some? (m/take-quietly (m/caller.whim))) (put c (m/something)))
       (recur (dec left)))))
 
 (m/caller.read [c take]

@@ -22,6 +22,9 @@
     (proof/explained (Source. chunks classes nil) [] {:budget budget} (mapv (constantly f) free)
                      :closed-channels (vec closed-channels))))
 
+(defn- analyse [{:keys [analysis] :as entry} options]
+  (if analysis (analysis) (analyse-call entry options)))
+
 (defn- location [{:keys [origin op]}]
   (assoc (select-keys origin [:file :line :column]) :op op))
 
@@ -68,7 +71,7 @@
              entry (DynamicClassLoader. loader)
              (fn []
                (try
-                 (proof/or-else #(result entry (if analysis (analysis) (analyse-call entry options)))
+                 (proof/or-else #(result entry (analyse entry options))
                                 (fn [message] {:gaps [message]}))
                  ;; Such as a mistake in a protocol, or a class that a macro cannot find.
                  (catch Exception e {:gaps [(ex-message e)]})

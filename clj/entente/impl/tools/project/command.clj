@@ -14,7 +14,8 @@
 
 (def ^:private flags
   [[nil "--format FORMAT" "text, edn, json or sarif"
-    :default "text" :validate [#{"text" "edn" "json" "sarif"} "It must be text, edn, json or sarif."]]
+    :default "text"
+    :validate [#{"text" "edn" "json" "sarif"} "It must be text, edn, json or sarif."]]
    [nil "--baseline FILE" "Report only what is new since the baseline, lost proofs included"]
    [nil "--write-baseline FILE" "Record today's findings and proofs"]
    [nil "--strict" "Let a warning set the exit status too"]
@@ -27,16 +28,13 @@
    ["-h" "--help" "Show this"]])
 
 (defn- usage [summary]
-  (str/join "\n" ["Usage: clojure -M -m entente.check [OPTION]... [PATH]..."
-                  "   or: lein run -m entente.check [OPTION]... [PATH]..."
-                  ""
-                  "Finds deadlocks, leaks and other mistakes in the core.async code below the paths,"
-                  "by default src and test. It loads each namespace, which runs its top-level forms."
-                  ""
-                  summary
-                  ""
-                  "The exit status is 0 with no error, 1 with errors, and 2 if something could not be"
-                  "loaded or read."]))
+  (str "Usage: clojure -M -m entente.check [OPTION]... [PATH]...\n"
+       "   or: lein run -m entente.check [OPTION]... [PATH]...\n\n"
+       "Finds deadlocks, leaks and other mistakes in the core.async code below the paths,\n"
+       "by default src and test. It loads each namespace, which runs its top-level forms.\n\n"
+       summary "\n\n"
+       "The exit status is 0 with no error, 1 with errors, and 2 if something could not be\n"
+       "loaded or read."))
 
 (defn- output [result {:keys [format] :as options}]
   (case format
@@ -95,6 +93,9 @@
         (.invoke (.getMethod java.io.Console "isTerminal" (make-array Class 0))
                  console (object-array 0)))))
 
+(def ^:private ^String cut-short
+  "The check did not finish. It was stopped, or loaded code ended the JVM.")
+
 (defn main
   "Keeps the standard output for the result, and ends the JVM whatever loaded code has started."
   [command-line]
@@ -102,10 +103,7 @@
         halt #(do (.flush out) (.flush System/err) (.halt (Runtime/getRuntime) (int %)))]
     (System/setOut System/err)
     (alter-var-root #'*out* (constantly *err*))
-    (.addShutdownHook (Runtime/getRuntime)
-                      (Thread. #(do (.println System/err (str "The check did not finish. It was "
-                                                              "stopped, or loaded code ended the JVM."))
-                                    (halt 2))))
+    (.addShutdownHook (Runtime/getRuntime) (Thread. #(do (.println System/err cut-short) (halt 2))))
     (binding [*out* (OutputStreamWriter. out "UTF-8")]
       (let [code (execute command-line (terminal?))]
         (flush)

@@ -2,7 +2,8 @@
   "Finds a project's entry points, and writes a call of each for the checker.
 
   An entry point has a :name, a :kind, the :file and :line of its form, and that form's :id and
-  :home. It has a :body and the function that the body calls as `f`, or for a session, an :analysis."
+  :home. A session has an :analysis. Any other has a :body, and perhaps a function :f for
+  that to call."
   (:require
    [entente.impl.frontend.caller :as caller]
    [entente.impl.tools.project.forms :as forms])
@@ -61,7 +62,8 @@
 (defn- of-type [{:keys [home]} ^Class c]
   (let [[_ _ _ fields & more] (.get (.-forms ^RecordingLoader (.getClassLoader c)) (.getName c))
         size (count (remove '#{__extmap __hash __hasheq __meta} fields))
-        made `(new ~(symbol (.getName c)) ~@(arguments 0 size))
+        type-name (symbol (.getName c))
+        made `(new ~type-name ~@(arguments 0 size))
         methods (filter seq? more)
         has? (fn [wanted] (some #(and (= wanted (forms/head %)) (= 1 (count (second %)))) methods))
         component? (and (has? "start") (has? "stop"))]
@@ -70,7 +72,7 @@
                 :name (str (.getSimpleName c) ", started and stopped")
                 :body `(let* [made# ~made
                               result# (. made# ~'start)
-                              started# (if (instance? ~(symbol (.getName c)) result#) result# made#)]
+                              started# (if (instance? ~type-name result#) result# made#)]
                          (caller/use-component started#)
                          (. started# ~'stop)
                          nil)}])

@@ -2,9 +2,9 @@
   "Relates a project's top-level forms to each other: what each defines, which use core.async, and
   which reach one that does."
   (:require
+   [clojure.core.async.impl.protocols :as protocols]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.core.async.impl.protocols ReadPort)
    (clojure.lang Var)))
 
 (set! *warn-on-reflection* true)
@@ -26,7 +26,7 @@
       (when (var? found) found))))
 
 (defn channel-var? [^Var found]
-  (instance? ReadPort (.getRawRoot found)))
+  (instance? (:on-interface protocols/ReadPort) (.getRawRoot found)))
 
 (defn- asynchronous? [^Var found]
   (let [home (namespace (symbol found))]

@@ -12,7 +12,7 @@
    [entente.impl.gradual.syntax :as syntax]
    [entente.impl.tools.project.files :as files])
   (:import
-   (clojure.lang DynamicClassLoader RT)
+   (clojure.lang DynamicClassLoader LispReader$ReaderException RT)
    (entente.impl.frontend Bytecode RecordingLoader)
    (java.io File)))
 
@@ -55,7 +55,7 @@
         (let [form (read {:read-cond :allow :eof ::end} in)
               line (:line (meta form) (.getLineNumber in))]
           (when-not (or (= ::end form) (get-in @state [:failures file]))
-            (swap! state assoc :at [file line (System/nanoTime)])
+            (swap! state #(-> (assoc % :at [file (System/nanoTime)]) (assoc-in [:lines file] line)))
             (let [origin {:file file :line line :end-line (.getLineNumber in) :home *ns*}
                   kept (evaluate! form origin)]
               (swap! state update :forms conj kept))
@@ -75,14 +75,12 @@
 (defn- line-of
   "The line of this file at which loading it failed."
   [state file thrown]
-  (let [data (map ex-data (take-while some? (iterate ex-cause thrown)))
-        [last-file last-line] (:at @state)]
-    (or (last (keep #(or (when (= file (:clojure.error/source %)) (:clojure.error/line %))
-                         (:clojure.lang.LispReader/line %)
-                         (:clojure.lang.LispReader$ReaderException/line %))
-                    data))
-        (when (= file last-file) last-line)
-        1)))
+  (let [causes (take-while some? (iterate ex-cause thrown))
+        own? #(or (instance? LispReader$ReaderException %)
+                  (= file (:clojure.error/source (ex-data %))))]
+    (or (last (keep #(:clojure.error/line (ex-data %))
+                    (filter own? causes)))
+        (get-in @state [:lines file] 1))))
 
 (defn- load-source!
   "Loads a file, unless that has been done. Throws if it fails, or has failed."
@@ -135,25 +133,26 @@
         thread (doto (Thread. nil work "entente-load" (bit-shift-left 64 20))
                  (.setDaemon true)
                  (.setContextClassLoader loader))]
-    (swap! state assoc :at [(:file source) 1 (System/nanoTime)])
+    (swap! state assoc :at [(:file source) (System/nanoTime)])
     (.start thread)
     (loop []
       (.join thread 100)
-      (let [{:keys [open] [file line since] :at} @state]
+      (let [{:keys [open lines] [file since] :at} @state]
         (cond
           (not (.isAlive thread)) nil
           (< (- (System/nanoTime) (long since)) (* 1e9 (double seconds))) (recur)
           :else (do (doseq [waiting open]
-                      (if (= file (:file waiting))
-                        (fail! state waiting line (str "This form ran for over " seconds " s."))
-                        (fail! state waiting 1 (str "It needs " file ", which did not load."))))
+                      (fail! state waiting (lines (:file waiting) 1)
+                             (if (= file (:file waiting))
+                               (str "This form ran for over " seconds " s.")
+                               (str "It needs " file ", which did not load."))))
                     (.interrupt thread)))))))
 
 (defn load-all!
   "Loads each namespace once, again if it was loaded before. Gives the kept :forms, the :sessions by
   their [file line column], the :failures by file, and the class :loader."
   [sources {:keys [progress load-timeout]}]
-  (let [state (atom {:forms [] :sessions {} :failures {} :started #{} :open #{}})
+  (let [state (atom {:forms [] :sessions {} :failures {} :lines {} :started #{} :open #{}})
         loader (class-loader sources)
         ;; Clojure loads the first file that has a namespace, and prefers .clj to .cljc.
         firsts (into #{} (map (comp first val)) (group-by :home (filter :home sources)))]

@@ -47,7 +47,7 @@
 (defn- mend-wait [site]
   (case (:op site)
     :callers-take "Close the channel on every path, also when the input ends early."
-    :callers-put "After the close, take until the channel gives nil. Or leave closing to the writer."
+    :callers-put "After the close, take until the channel gives nil, or let the writer close."
     :put (str "See that something takes from the channel of " (operation site)
               ", or give it a buffer. A close does not end a put that waits.")
     (:take :alts) (str "Close the channel of " (operation site) " once nothing more will be put on"
