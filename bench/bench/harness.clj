@@ -15,7 +15,10 @@
   map. With :slow true a row runs only when named or with --all."
   (:require
    [clojure.java.io :as io]
-   [clojure.string :as str]))
+   [clojure.string :as str])
+  (:import
+   (java.nio.file Files)
+   (java.nio.file.attribute FileAttribute)))
 
 (set! *warn-on-reflection* true)
 
@@ -96,14 +99,19 @@
        (throw (ex-info (str "The benchmark's JVM failed:\n" output) {:form form})))
      (read-string (last (str/split-lines output))))))
 
+(defn with-temporary-folder [f]
+  (let [folder (.toFile (Files/createTempDirectory "entente" (make-array FileAttribute 0)))]
+    (try
+      (f (str folder))
+      (finally (run! io/delete-file (reverse (file-seq folder)))))))
+
 (defn resident-megabytes
   "This process's resident memory, native memory included."
   []
   (let [pid (str (.pid (java.lang.ProcessHandle/current)))
         status (io/file "/proc/self/status")
         kilobytes (if (.exists status)
-                    (second (re-find #"VmRSS:\s*(\d+)"
-                                     (java.nio.file.Files/readString (.toPath status))))
+                    (second (re-find #"VmRSS:\s*(\d+)" (Files/readString (.toPath status))))
                     (slurp (.getInputStream
                              (.start (ProcessBuilder. ^java.util.List (list "ps" "-o" "rss=" "-p"
                                                                             pid))))))]

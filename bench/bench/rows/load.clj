@@ -2,11 +2,7 @@
   "Measures what a program waits for before its first session runs, in fresh JVMs."
   (:require
    [bench.harness :as harness]
-   [clojure.java.io :as io]
-   [clojure.string :as str])
-  (:import
-   (java.nio.file Files)
-   (java.nio.file.attribute FileAttribute)))
+   [clojure.string :as str]))
 
 (set! *warn-on-reflection* true)
 
@@ -35,12 +31,6 @@
 (defn- first-session [classpath]
   (harness/summarise (for [pair (start-ups classpath)] (map :load pair)) 1 "JVM"))
 
-(defn- with-temporary-folder [f]
-  (let [folder (.toFile (Files/createTempDirectory "entente" (make-array FileAttribute 0)))]
-    (try
-      (f (str folder))
-      (finally (run! io/delete-file (reverse (file-seq folder)))))))
-
 (defn- first-entry [folder]
   (harness/in-fresh-jvm [] `(binding [*compile-path* ~folder] (prn (mapv compile '~twins))))
   (let [[plain session] (apply map vector (start-ups (cons folder harness/classpath)))
@@ -53,7 +43,7 @@
 
 (def rows
   [{:name "first session" :target 1.25 :measure #(first-session harness/classpath)}
-   {:name "first entry after AOT" :target 55 :measure #(with-temporary-folder first-entry)}
+   {:name "first entry after AOT" :target 55 :measure #(harness/with-temporary-folder first-entry)}
    {:name "as a git dependency"
     :slow true
     :measure (fn [] (first-session (remove #(str/ends-with? % "precompiled") harness/classpath)))}])

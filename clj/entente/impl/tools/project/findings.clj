@@ -1,7 +1,6 @@
 (ns entente.impl.tools.project.findings
   "Turns what the checks of all entry points have found into one finding for each cause."
   (:require
-   [clojure.string :as str]
    [entente.impl.tools.project.forms :as forms]
    [entente.impl.tools.project.messages :as messages]))
 
@@ -76,8 +75,8 @@
   (cond-> place
     file (assoc :file (:path (sources file) file) :line (or line 1) :column (or column 1))))
 
-(defn source-line [{:keys [text]} line]
-  (nth (str/split-lines text) (dec (or line 1)) ""))
+(defn source-line [{:keys [lines]} line]
+  (nth lines (dec (or line 1)) ""))
 
 (defn- described [sources form-at {:keys [kind level needs entry entries sites] :as finding}]
   (let [{:keys [file line] :as site} (first sites)

@@ -78,7 +78,10 @@
   (let [causes (take-while some? (iterate ex-cause thrown))
         own? #(or (instance? LispReader$ReaderException %)
                   (= file (:clojure.error/source (ex-data %))))]
-    (or (last (keep #(:clojure.error/line (ex-data %))
+    ;; The reader notices an open bracket only at the end of the file.
+    (or (when (instance? LispReader$ReaderException thrown)
+          (some->> (str (ex-message thrown)) (re-find #"starting at line (\d+)") second parse-long))
+        (last (keep #(:clojure.error/line (ex-data %))
                     (filter own? causes)))
         (get-in @state [:lines file] 1))))
 

@@ -2,6 +2,7 @@
   "Checks a project from start to end, and gives the result as data."
   (:require
    [clojure.java.io :as io]
+   [clojure.string :as str]
    [entente.impl.tools.project.baseline :as baseline]
    [entente.impl.tools.project.checking :as checking]
    [entente.impl.tools.project.entries :as entries]
@@ -36,7 +37,8 @@
           :status (cond (with-findings (:name entry)) :findings (seq gaps) :partial :else :clean)}))
 
 (defn- check-sources [all options]
-  (let [sources (into {} (map (juxt :file identity)) (reverse all))
+  (let [sources (into {} (for [{:keys [file text] :as source} (reverse all)]
+                           [file (assoc source :lines (str/split-lines (str text)))]))
         started (System/nanoTime)
         {:keys [failures sessions loader] :as loaded} (loading/load-all! all options)
         loaded-at (System/nanoTime)

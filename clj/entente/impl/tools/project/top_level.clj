@@ -16,12 +16,14 @@
 (defn- all-seen?
   "True if the checker has seen all that a form does with the channel in this var. A function that
   is written inside the form may have been handed to code that was not followed."
-  [found {:keys [form home line end-line file]} uses entries]
+  [found {:keys [id form home line end-line file]} uses entries]
   (let [seen-in? (fn [from to] (some #(and (= file (:file %)) (<= from (:line % 0) to)) uses))
         callbacks (filter #(and (#{"fn" "fn*" "reify" "proxy"} (forms/head %))
                                 (named-in? found home %))
                           (forms/parts form))]
-    (and (if (seq entries) (every? :finished? entries) (seen-in? line end-line))
+    (and (if (seq entries)
+           (and (every? :finished? entries) (some #(= id (:id (:entry %))) uses))
+           (seen-in? line end-line))
          (every? (fn [callback]
                    (let [lines (keep (comp :line meta) (forms/parts callback))]
                      (and (seq lines) (seen-in? (apply min lines) (apply max lines)))))
