@@ -12,7 +12,7 @@
    [entente.impl.frontend.recompile :as recompile]
    [entente.impl.frontend.source-files :as source-files])
   (:import
-   (clojure.lang DynamicClassLoader RT)
+   (clojure.lang DynamicClassLoader Namespace RT)
    (entente.impl.frontend RecordingLoader Source)
    (java.lang.reflect Field)))
 
@@ -71,7 +71,10 @@
   (let [[_ simple & inner] (str/split (.getName c) #"\$")]
     (or (when-not inner
           (some #(when (= simple (munge (name %))) (symbol (str home) (name %)))
-                (keys (ns-interns home))))
+                ;; The likely name comes first, since a namespace maps hundreds.
+                (lazy-cat (filter #(.findInternedVar ^Namespace (the-ns home) %)
+                                  [(symbol (Compiler/demunge (str simple)))])
+                          (keys (ns-interns home)))))
         true)))
 
 (defn- encode [^Class c method {:keys [file home]} {:keys [form line captured]}]

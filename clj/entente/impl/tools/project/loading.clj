@@ -40,7 +40,9 @@
                                   :when (= "var" kind)]
                               (symbol home simple))]
                   (swap! made #(-> (update % :classes conj c) (update :names into names)))))]
-    (binding [*new-loader* #(RecordingLoader. (RT/baseLoader) origin note!)]
+    ;; A short chain of loaders, since each one throws when `go` asks if a symbol is a class.
+    (binding [*new-loader* #(RecordingLoader. (.getContextClassLoader (Thread/currentThread))
+                                              origin note!)]
       (eval (with-meta (list `recorded form) (select-keys (meta form) [:line :column]))))
     (merge origin @made {:form form})))
 
