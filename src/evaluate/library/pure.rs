@@ -93,6 +93,18 @@ fn in_each_order(pure: &Pure, arguments: &[Value]) -> Option<Vec<Vec<Value>>> {
     Some(lists)
 }
 
+/// These throw whatever the other operand is. Division, `max` and `min` do not if it is NaN.
+fn arithmetic_on_nil(name: &str, arguments: &[Value]) -> Option<Outcome> {
+    let is_strict = matches!(
+        name,
+        "+" | "-" | "*" | "quot" | "rem" | "mod" | "<" | ">" | "<=" | ">=" | "=="
+    );
+    (is_strict && arguments.len() == 2 && arguments.iter().any(Value::is_nil)).then(|| Outcome {
+        may_throw: true,
+        ..Outcome::default()
+    })
+}
+
 fn has_exact_keys(value: &Value) -> bool {
     let keyed = value.shaped(|shape| shape.is_map() || shape == Shape::Set);
     value.is_exact()
@@ -135,6 +147,7 @@ impl World<'_> {
         let mut outcome = match pure {
             None => self.test(name, arguments, aliases),
             Some(pure) => (self.really_run(name, pure, arguments))
+                .or_else(|| arithmetic_on_nil(name, arguments))
                 .or_else(|| self.few_choices(name, arguments))
                 .or_else(|| vague::call(&self.classes, name, arguments))
                 .unwrap_or_else(|| self.by_class(name, pure, arguments)),

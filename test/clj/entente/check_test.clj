@@ -88,6 +88,19 @@
     (is (= [:clean]
           (map :status (:entries (run (project "(defn f [m] (assoc m :c (a/chan)))"))))))))
 
+(deftest a-caller-may-use-a-channel-that-it-is-sent
+  (is (= [] (found "(defn f [] (let [out (a/chan) ack (a/chan)]"
+                   "  (a/go (a/>! out {:ack ack}) (a/<! ack)) out))"))))
+
+(deftest a-throw-that-the-code-expects-is-no-finding
+  (let [caught #(found (str "(defn f [c] (try (a/>! c 1) (catch " % " _ :no)))"))]
+    (is (= [] (caught "AssertionError")))
+    (is (= [[2 :error :parking-outside-go]] (caught "Exception"))))
+  (is (= [] (found "(deftest t (clojure.test/is (thrown? Exception (a/>!! (a/chan 1) nil))))")))
+  (testing "and nor is a put that an earlier throw prevents"
+    (is (= [] (found "(defn f [in out k]"
+                     "  (a/go (let [x (a/<! in)] (when (< x (k)) (a/>! out x)))))")))))
+
 (deftest a-top-level-channel-is-judged-with-all-its-users
   (let [definition "(def jobs (a/chan))"
         reader "(defn read-all [] (a/go-loop [] (println (a/<! jobs)) (recur)))"

@@ -7,9 +7,11 @@
     (when (and (pos? left) (some? (m/take-quietly (m/caller.whim))) (put c (m/something)))
       (recur (dec left)))))
 
+;; A message may hold a channel for a reply, which is then the caller's to use.
 (m/caller.read [c take]
   (loop []
-    (when (some? (take c))
+    (when-some [message (take c)]
+      (m/caller.keep message)
       (recur))))
 
 (m/caller.offer [c value]

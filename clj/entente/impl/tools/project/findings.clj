@@ -29,12 +29,23 @@
   (let [mark (:entente/ignore (meta x))]
     (if (coll? mark) (some #{kind} mark) mark)))
 
+(defn- expects-throw?
+  "True if the form is there to catch the assertion that fails for this kind of mistake."
+  [form kind]
+  (when (#{:overflow :parking-outside-go} kind)
+    (case (forms/head form)
+      ("thrown?" "thrown-with-msg?") true
+      "try" (some #(and (= "catch" (forms/head %)) (= 'AssertionError (second %))) form)
+      false)))
+
 (defn- waived-at?
-  "True if the site is in a form or a definition that is marked ^:entente/ignore."
+  "True if the site is in a form or a definition that is marked ^:entente/ignore, or in a form that
+  expects it to throw."
   [{:keys [form defines]} {:keys [line column]} kind]
   (let [is-site? #(= [line column] ((juxt :line :column) (meta %)))]
     (or (some #(waives? % kind) (cons form defines))
-        (some #(and (waives? % kind) (some is-site? (forms/parts %))) (forms/parts form)))))
+        (some #(and (or (waives? % kind) (expects-throw? % kind)) (some is-site? (forms/parts %)))
+              (forms/parts form)))))
 
 (defn- waived? [form-at {:keys [kind sites entry]}]
   (some #(waived-at? (form-at (:file %) (:line %)) % kind) (cons entry sites)))
