@@ -5,7 +5,8 @@
 //! move in any of its states is stuck, even if other processes keep running.
 //!
 //! Other components give no findings, since a run can still leave them. But a run that stays in one
-//! may be free of faults, which makes the other findings possible and not certain.
+//! may be free of faults, which makes the other findings possible and not certain. The exception is
+//! a spin that only a peer can end, since a peer may be silent for as long as it likes.
 
 use rustc_hash::FxHashSet;
 
@@ -34,6 +35,7 @@ struct ComponentJudge<'a> {
 /// Adds the faults and outcomes of endless runs to a search that has stopped. Returns true if
 /// reduction may have left out a fair endless run that would improve the best outcome.
 pub fn judge_endless_runs(search: &mut Search, model: &mut Model, scratch: &mut Scratch) -> bool {
+    let has_peers = model.tables().channels.iter().any(|it| it.peer.is_some());
     let mut judge = ComponentJudge {
         search,
         model,
@@ -48,10 +50,14 @@ pub fn judge_endless_runs(search: &mut Search, model: &mut Model, scratch: &mut 
         let trusted = search.complete || members.iter().all(|member| info(member).full);
         if terminal && trusted && !members.iter().any(|member| info(member).refuses) {
             judge.terminal(members);
-        } else if search.complete && judge.outcome < RunOutcome::Clean && is_cycle(search, members)
-        {
+        } else if search.complete && is_cycle(search, members) {
             members.sort_unstable();
-            escapable_cycles.push(members.to_vec());
+            if has_peers && judge.spins_until_peer_acts(members) {
+                judge.judge_spins(members);
+            }
+            if judge.outcome < RunOutcome::Clean {
+                escapable_cycles.push(members.to_vec());
+            }
         }
     });
     let is_finding = |fault: &Fault| matches!(fault, Fault::Finding(..));
@@ -218,6 +224,32 @@ impl ComponentJudge<'_> {
         let fault = Fault::finding(FindingKind::Spin, sites);
         self.found.push((fault, nodes));
         outcome
+    }
+
+    /// True if the run goes round these sorted states, doing no work, unless a peer sends or closes.
+    fn spins_until_peer_acts(&mut self, members: &[Node]) -> bool {
+        use CommitKind::{ClosedPut, ClosedTake, Default, PeerCloses, PeerSends, Resume};
+        let uses_closed = |&m: &Node| self.search.info[m as usize].uses_closed_channel;
+        let is_own = |commit: &Commit| !matches!(commit.kind, PeerSends | PeerCloses);
+        let is_idle =
+            |commit: &Commit| matches!(commit.kind, ClosedPut | ClosedTake | Default | Resume(_));
+        members.iter().any(uses_closed)
+            && members.iter().all(|&member| {
+                self.load(member);
+                let commits = &self.scratch.commits.list;
+                if !commits.iter().any(is_own)
+                    || !commits.iter().all(|it| !is_own(it) || is_idle(it))
+                    || self.scratch.fire(self.model, 0, commits.len()).is_err()
+                {
+                    return false;
+                }
+                let effects = &self.scratch.effects;
+                let mut own = effects.successors.iter().filter(|it| is_own(&it.commit));
+                own.all(|successor| {
+                    let target = self.search.store.find(effects.state(successor));
+                    target.is_some_and(|target| members.binary_search(&target).is_ok())
+                })
+            })
     }
 
     /// The end of a buffer at which another process can get in first and so disable this commit.

@@ -68,6 +68,9 @@ impl Attempt<'_> {
     /// Adds what this attempt has learnt.
     pub(super) fn correct(&self, surroundings: &mut Surroundings) {
         let machine = &self.automata.machine;
+        for (&input, uses) in &machine.notes.item_uses {
+            surroundings.roles.extend(uses.role().map(|it| (input, it)));
+        }
         surroundings.roles.extend(&machine.notes.roles);
         for Use { channel, kind, .. } in self.uses() {
             let site = machine.channels[channel as usize].site;

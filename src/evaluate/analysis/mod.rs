@@ -53,6 +53,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
                     .iter()
                     .map(|it| it.text().to_owned())
                     .collect(),
+                count: job.get("count").int(),
                 ..Surroundings::default()
             }),
             unknown_data: flag("unknown-data?"),

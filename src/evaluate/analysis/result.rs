@@ -9,7 +9,9 @@ use crate::check::format::report::{Cause, Doubt, Report};
 use crate::evaluate::code::{At, Instruction, Mark, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Branch, Effect, Escape, Flags, Offer, Site, Stop, Thing, Why};
+use crate::evaluate::machine::{
+    Branch, Effect, Escape, Flags, Offer, Site, Stop, Surroundings, Thing, Why,
+};
 use crate::evaluate::value::{GroupId, Traits, Value};
 use crate::{Result, json};
 
@@ -436,6 +438,12 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
                 .entry
                 .as_ref()
                 .map(|_| attempt.describe_top_level())
+                .into(),
+        ),
+        (
+            "guessed-count?",
+            (machine.premises.entry.as_ref())
+                .is_some_and(Surroundings::has_guessed_count)
                 .into(),
         ),
         (

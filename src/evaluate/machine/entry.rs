@@ -18,8 +18,6 @@ use crate::evaluate::code::Name;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{ChannelKind, Shape, Unknown, Value};
 
-/// What a count of workers, turns or slots is taken to be.
-const SMALL_COUNT: i64 = 2;
 /// The key under which a map that came from the caller has all that is not known of it.
 const REST: &str = "entente/other-entries";
 /// How deep the parts of an argument are told apart.
@@ -29,6 +27,8 @@ const MAX_PATH: usize = 4;
 pub enum Role {
     Channel,
     Count,
+    /// A collection that is walked more than once or also counted, so that its length matters.
+    Items,
     /// A map in which the code stores a channel or a function.
     Map,
 }
@@ -51,6 +51,31 @@ pub struct Surroundings {
     pub uses: FxHashMap<Site, Uses>,
     /// The top-level channels that some code in the project closes.
     pub closed: FxHashSet<String>,
+    /// What a count of workers, turns, slots or items is taken to be.
+    pub count: i64,
+}
+
+impl Surroundings {
+    /// True if a finding may depend on the value of `count`.
+    pub fn has_guessed_count(&self) -> bool {
+        let mut roles = self.roles.values();
+        roles.any(|role| matches!(role, Role::Count | Role::Items))
+    }
+}
+
+/// How code uses an argument that may be a collection.
+#[derive(Default)]
+pub struct ItemUses {
+    /// The calls that walk it or count it.
+    passes: FxHashSet<Site>,
+    /// It is also used in a way that a vector could not stand for.
+    has_other_use: bool,
+}
+
+impl ItemUses {
+    pub fn role(&self) -> Option<Role> {
+        (self.passes.len() > 1 && !self.has_other_use).then_some(Role::Items)
+    }
 }
 
 /// The channels in a collection at any depth, and the other things that may hold one.
@@ -86,11 +111,17 @@ impl Machine<'_> {
             ..Value::anything().blurred()
         }
         .into();
-        Some(match self.premises.entry.as_ref()?.roles.get(&id) {
+        let Surroundings { roles, count, .. } = self.premises.entry.as_ref()?;
+        let (role, count) = (roles.get(&id).copied(), *count);
+        Some(match role {
             Some(Role::Channel) => {
                 self.channel_of(&Value::long(id.into()), ChannelKind::Peer(Peer::Closing))
             }
-            Some(Role::Count) => Value::long(SMALL_COUNT),
+            Some(Role::Count) => Value::long(count),
+            Some(Role::Items) => {
+                let item = |index| self.input(Some(id), &Value::long(index));
+                Value::vector((0..count).map(item).collect::<Option<_>>()?)
+            }
             Some(Role::Map) => {
                 Value::collection(Shape::ArrayMap, vec![Value::keyword(REST), unknown])
             }
@@ -111,6 +142,14 @@ impl Machine<'_> {
         name: &str,
         arguments: &[Value],
     ) -> Option<Value> {
+        for input in arguments.iter().filter_map(|it| it.as_unknown()?.input) {
+            let uses = self.notes.item_uses.entry(input).or_default();
+            match name {
+                "count" | "seq" | "vec" => _ = uses.passes.insert(state.site()),
+                "empty?" | "nil?" | "not" | "some?" | "vector" | "hash-map" => {}
+                _ => uses.has_other_use = true,
+            }
+        }
         let ends_loop = state.instruction().exit.is_some()
             && state
                 .instruction()

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::entry::Role;
+use super::entry::{ItemUses, Role};
 use super::state::{Callers, Frame, Site};
 use super::{IndexMap, IndexSet};
 use crate::check::format::program::{ChannelId, ProtocolId};
@@ -108,6 +108,7 @@ pub struct Notes {
     pub locked: IndexSet<Site>,
     /// The arguments of an entry point that this attempt has shown to be a channel or a count.
     pub roles: BTreeMap<u32, Role>,
+    pub item_uses: BTreeMap<u32, ItemUses>,
     /// Where the channels were made that an entry point gives back.
     pub given_back: FxHashSet<Site>,
     /// The operations that a process may reach after it has slept.

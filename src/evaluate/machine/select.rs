@@ -10,6 +10,9 @@ use crate::evaluate::host::Class;
 use crate::evaluate::value::widen::Widening;
 use crate::evaluate::value::{ChannelKind, Function, Library, MAX_SIZE, Shape, Traits, Value};
 
+/// The most ports of an alts whose `:priority` is followed, since each adds a state.
+const MAX_IN_ORDER: usize = 8;
+
 /// How one of the functions that put or take behaves.
 #[derive(Default)]
 pub struct Manner {
@@ -326,6 +329,18 @@ impl Machine<'_> {
         );
     }
 
+    /// Polling each port in turn stands for `:priority` only if no branch can throw or be refused.
+    fn can_try_in_order(&self, branches: &[Branch]) -> bool {
+        let is_simple = |Branch { port, offer }: &Branch| {
+            kind(port).is_some()
+                && !matches!(offer, Offer::Put { value, .. } if value.split_by_nil().yes.is_some())
+        };
+        !self.premises.is_session
+            && self.links.is_empty()
+            && (2..=MAX_IN_ORDER).contains(&branches.len())
+            && branches.iter().all(is_simple)
+    }
+
     pub(super) fn alts(&mut self, state: State, arguments: &[Value], blocking: bool) {
         let options = match &arguments[1..] {
             [map] => map.shaped(Shape::is_map).map(|map| &map.parts[..]),
@@ -369,11 +384,26 @@ impl Machine<'_> {
                 },
             });
         }
-        let default = options
-            .chunks(2)
-            .rfind(|pair| pair[0].as_keyword() == Some("default"));
+        let option = |key| {
+            let pair = options
+                .chunks(2)
+                .rfind(|it| it[0].as_keyword() == Some(key));
+            pair.map(|pair| pair[1].clone())
+        };
+        if option("priority") == Some(Value::Bool(true))
+            && arguments[0].as_sequence().is_some()
+            && self.can_try_in_order(&branches)
+        {
+            let default = Value::vector(option("default").into_iter().collect());
+            let arguments = [
+                Value::vector(ports.to_vec()),
+                default,
+                Value::Bool(blocking),
+            ];
+            return self.call_helper(state, "alts-in-order", &arguments);
+        }
         let manner = Manner {
-            default: default.map(|pair| pair[1].clone()),
+            default: option("default"),
             blocking,
             ..Manner::default()
         };

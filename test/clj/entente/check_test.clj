@@ -88,6 +88,31 @@
     (is (= [:clean]
           (map :status (:entries (run (project "(defn f [m] (assoc m :c (a/chan)))"))))))))
 
+(deftest a-peer-may-stay-silent-while-a-loop-spins
+  (let [looping #(found (str "(defn f [in stop] (a/go-loop [] (a/alt! stop nil in ([x] " % "))))"))]
+    (is (= [[2 :error :spin]] (looping "(println x) (recur)")))
+    (is (= [] (looping "(when x (recur))"))))
+  (testing "but a closed channel may be a signal to go on"
+    (is (= [] (found "(defn f [in] (let [ready (doto (a/chan) a/close!)]"
+                     "  (a/go-loop [] (a/<! ready) (when (a/<! in) (recur)))))")))))
+
+(deftest a-collection-has-one-length-for-all-its-uses
+  (let [gather #(found "(defn f [xs] (let [c (a/chan)] (doseq [x xs] (a/go (a/>! c [x])))"
+                       (str "  (dotimes [_ " % "] (a/<!! c))))"))]
+    (is (= [] (gather "(count xs)")))
+    (is (= [[3 :error :deadlock]] (gather "(inc (count xs))"))))
+  (testing "unless a vector could not stand for it"
+    (is (= [] (found "(defn f [s] (let [c (a/chan)]"
+                     "  (a/go (a/>! c [(count s) (vec s) (subs s 1)])) (a/<!! c)))")))))
+
+(deftest a-finding-that-rests-on-a-small-count-is-a-warning
+  (is (= [[2 :warning :deadlock]]
+         (found "(defn f [n] (let [c (a/chan n)] (dotimes [i 3] (a/>!! c i)) c))"))))
+
+(deftest a-server-may-wait-for-ever
+  (is (= [] (found "(defn -main [] (a/go 1) @(promise))")))
+  (is (= [[2 :error :deadlock]] (found "(defn -main [] (let [p (promise)] (a/go 1) @p))"))))
+
 (deftest a-caller-may-use-a-channel-that-it-is-sent
   (is (= [] (found "(defn f [] (let [out (a/chan) ack (a/chan)]"
                    "  (a/go (a/>! out {:ack ack}) (a/<! ack)) out))"))))

@@ -55,6 +55,7 @@
       :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
       :closed-channels  for the call of an entry point, the top-level channels that some code closes
+      :count          for such a call, what an argument that is a count is taken to be
       :body-only?     whether to follow no loaded code, but only the body and g/defns
       :explained?     whether people will read the report, as they do that of g/check
 
@@ -80,6 +81,7 @@
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done
       :top-level         for an entry point, the sites that use a top-level :channel, and their :op
+      :guessed-count?    for an entry point, whether it used the job's :count
       :main-sites        for each finding, the id of the site at which the body then is
       :growth            if the budget ran out, the site that made the states so many, and its :kind
       :met-budget?       whether any attempt ran out, even if the one that stands did not

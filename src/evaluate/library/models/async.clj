@@ -139,3 +139,15 @@
                                (fn [outputs]
                                  (loop [] (when-some [output (m/take outputs)]
                                             (when (m/put to output) (recur))))))))
+
+;; An alts with :priority. `default` holds its :default, if it has one.
+(m/alts-in-order [ports default blocking?]
+  (let [try-all (fn [ports value]
+                  (if blocking? (a/alts!! ports :default value) (a/alts! ports :default value)))]
+    (loop [index 0]
+      (if (< (inc index) (count ports))
+        (let [chosen (try-all [(nth ports index)] nil)]
+          (if (= :default (nth chosen 1)) (recur (inc index)) chosen))
+        (cond (seq default) (try-all ports (first default))
+              blocking? (a/alts!! ports)
+              :else (a/alts! ports))))))

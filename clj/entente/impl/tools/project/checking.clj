@@ -15,12 +15,12 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- analyse-call [{:keys [body f file line]} {:keys [budget closed-channels]}]
+(defn- analyse-call [{:keys [body f file line]} {:keys [budget closed-channels guess]}]
   (let [environment (expand/bind {:plain? true :line line} [entries/function-name])
         {:keys [chunks classes free]} (Source/encode (expand/expand environment `(fn* [] ~body))
                                                      #{entries/function-name} #{} file line)]
     (proof/explained (Source. chunks classes nil) [] {:budget budget} (mapv (constantly f) free)
-                     :closed-channels (vec closed-channels))))
+                     :closed-channels (vec closed-channels) :count guess)))
 
 (defn- analyse [{:keys [analysis] :as entry} options]
   (if analysis (analysis) (analyse-call entry options)))
@@ -63,6 +63,18 @@
      :finished? (not (:exhausted? summary))
      :top-level (mapv #(merge % (location %)) (:top-level analysed))}))
 
+(defn- judge
+  "Takes each count to be 2. A finding that is gone with 5 in its place rests on that guess."
+  [entry options]
+  (let [analysed (analyse entry (assoc options :guess 2))
+        small (result entry analysed)
+        larger (when (and (:guessed-count? analysed) (some (comp empty? :needs) (:findings small)))
+                 (result entry (analyse entry (assoc options :guess 5))))
+        places (fn [{:keys [kind sites]}] (map #(vector kind %) sites))
+        remaining (set (mapcat places (:findings larger)))
+        doubt #(cond-> % (not-any? remaining (places %)) (update :needs conj :unknown-value))]
+    (cond-> small (:finished? larger) (update :findings (partial mapv doubt)))))
+
 (defn- check-one [{:keys [kind analysis] :as entry} {:keys [loader] :as options}]
   (merge entry
          (if (and (= :session kind) (not analysis))
@@ -71,7 +83,7 @@
              entry (DynamicClassLoader. loader)
              (fn []
                (try
-                 (proof/or-else #(result entry (analyse entry options))
+                 (proof/or-else #(judge entry options)
                                 (fn [message] {:gaps [message]}))
                  ;; Such as a mistake in a protocol, or a class that a macro cannot find.
                  (catch Exception e {:gaps [(ex-message e)]})

@@ -49,11 +49,14 @@
     (some #(or strict (= :error (:level %))) findings) 1
     :else 0))
 
+(def ^:private last-step (atom nil))
+
 (defn- progress-on
   "On a terminal each message replaces the last. Elsewhere there is one every few seconds."
   [^Writer err terminal?]
   (let [shown-at (atom (System/nanoTime))]
     (fn [message]
+      (reset! last-step message)
       (locking shown-at
         (when (or terminal? (and message (< 5e9 (- (System/nanoTime) (long @shown-at)))))
           (reset! shown-at (System/nanoTime))
@@ -93,8 +96,9 @@
         (.invoke (.getMethod java.io.Console "isTerminal" (make-array Class 0))
                  console (object-array 0)))))
 
-(def ^:private ^String cut-short
-  "The check did not finish. It was stopped, or loaded code ended the JVM.")
+(defn- cut-short []
+  (str "The check did not finish. It was stopped, or loaded code ended the JVM."
+       (some->> @last-step text/plain (str " Its last step: "))))
 
 (defn main
   "Keeps the standard output for the result, and ends the JVM whatever loaded code has started."
@@ -103,7 +107,7 @@
         halt #(do (.flush out) (.flush System/err) (.halt (Runtime/getRuntime) (int %)))]
     (System/setOut System/err)
     (alter-var-root #'*out* (constantly *err*))
-    (.addShutdownHook (Runtime/getRuntime) (Thread. #(do (.println System/err cut-short) (halt 2))))
+    (.addShutdownHook (Runtime/getRuntime) (Thread. #(do (.println System/err (str (cut-short))) (halt 2))))
     (binding [*out* (OutputStreamWriter. out "UTF-8")]
       (let [code (execute command-line (terminal?))]
         (flush)

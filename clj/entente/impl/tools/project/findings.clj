@@ -47,8 +47,15 @@
         (some #(and (or (waives? % kind) (expects-throw? % kind)) (some is-site? (forms/parts %)))
               (forms/parts form)))))
 
-(defn- waived? [form-at {:keys [kind sites entry]}]
-  (some #(waived-at? (form-at (:file %) (:line %)) % kind) (cons entry sites)))
+(defn- keeps-alive?
+  "True for the wait of a -main that ends in @(promise), as that of a server does."
+  [form-at {:keys [kind entry] [site] :sites}]
+  (and (= [:deadlock :main :wait] [kind (:kind entry) (:op site)])
+       (some #{`@(~'promise)} (forms/parts (:form (form-at (:file site) (:line site)))))))
+
+(defn- waived? [form-at {:keys [kind sites entry] :as finding}]
+  (or (keeps-alive? form-at finding)
+      (some #(waived-at? (form-at (:file %) (:line %)) % kind) (cons entry sites))))
 
 (def ^:private ending-kinds
   "A process that meets one of these is gone or busy for good, so others then wait for it."

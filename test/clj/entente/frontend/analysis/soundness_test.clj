@@ -261,7 +261,15 @@
 (deftest selects
   (testing "a timeout may close at any time"
     (is (= :cast (sending Long (a/alt!! (a/go 1) 1 (a/timeout 100000) "late")))))
-  (testing ":priority is ignored"
+  (testing ":priority decides among the ports that are surely ready"
+    (let [full #(doto (a/chan 1) (a/>!! 1))]
+      (is (= #{} (kinds (g/check [] (a/alt!! (full) 1 (full) (a/<!! (a/chan)) :priority true)))))
+      (is (= #{[:deadlock :possible]}
+             (kinds (g/check [] (a/alt!! (a/go 1) 1 (full) (a/<!! (a/chan)) :priority true)))))
+      (is (= #{[:deadlock :possible]}
+             (kinds (g/check []
+                      (a/alt!! (a/timeout 1) (a/<!! (a/chan)) (full) 1 :priority true)))))))
+  (testing "but is ignored in a session"
     (is (= :cast
            (sending Long
                     (first (a/alts!! [(doto (a/chan 1) (a/>!! 1)) (doto (a/chan 1) (a/>!! "two"))]

@@ -83,6 +83,8 @@
                    d ?port
                    [x port] (one-of (a/alts!! [c d])
                                     (a/alts!! [[c 3] d] :priority true)
+                                    (a/alts!! [c d] :priority true)
+                                    (a/alts!! [c [d 4]] :priority true :default :none)
                                     (a/alts!! [[c 3] [d 4]] :default :none)
                                     (a/alts!! [c [c 3]] :default :none))]
                [x (= port c) (= port :default) (a/poll! c) (a/poll! d)])]
