@@ -119,8 +119,8 @@
 (defn- escape-lines [escapes]
   (for [{:keys [why line] :as escape} escapes
         :let [{:keys [what remedy]} (escape-texts why)]]
-    (str "  " (if line (str "At " (describe/place escape) " a") "A") " channel or k " what
-         ". To follow it, " remedy ".")))
+    (str "  " (if line (str "At " (describe/place escape) " a") "A")
+         " channel, or a session's k, " what ". To follow it, " remedy ".")))
 
 (def ^:private assumption-texts
   {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. Code is "

@@ -21,8 +21,8 @@
                        " wait for ever")
     :callers-put (str who " may close the channel that it makes here while a caller's put waits,"
                       " and that put then waits for ever")
-    (str (when (= :leak kind) "a process of ") who " waits for ever at this "
-         (operations op "operation"))))
+    (str (when (= :leak kind) "a process of ") who " waits for ever "
+         (if (= :wait op) "here" (str "at this " (operations op "operation"))))))
 
 (defn message
   "One line, about the finding's first site. `who` is the name of the definition around that."
@@ -49,9 +49,9 @@
     :callers-take "Close the channel on every path, also when the input ends early."
     :callers-put "After the close, take until the channel gives nil, or let the writer close."
     :put (str "See that something takes from the channel of " (operation site)
-              ", or give it a buffer. A close does not end a put that waits.")
-    (:take :alts) (str "Close the channel of " (operation site) " once nothing more will be put on"
-                       " it, or see that something is put.")
+              ", or give it more room. A close does not end a put that waits.")
+    (:take :alts) (str "See that something is put on the channel of " (operation site)
+                       ", or that it is closed before anything waits for that process.")
     (str "See that every path completes or releases what " (operation site) " waits for.")))
 
 (defn advice [{:keys [kind top-level sites]}]
@@ -62,7 +62,8 @@
     :no-reader "Add the code that reads it, or check the folder that has that code too."
     :spin "Leave the loop when a take gives nil or a put gives false, as with when-some."
     :nil-put "Test the value first. A take gives nil once its channel is closed."
-    :overflow "Wait for each operation before starting another: use >! or >!! in place of put!."
+    :overflow (str "Bound how many wait at once: use >! or >!! in place of put!, or start fewer"
+                   " processes.")
     :parking-outside-go "Write it in the go block itself and not in a function, or use <!! or >!!."
     :blocking-in-go "Use the parking operation, or run this in a/thread."
     :lost-message "Give the channel itself to alts!, and not a process that reads it."
