@@ -226,7 +226,7 @@ impl ComponentJudge<'_> {
         outcome
     }
 
-    /// True if the run goes round these sorted states, doing no work, unless a peer sends or closes.
+    /// True if the run goes idly round these sorted states, unless a peer sends or closes.
     fn spins_until_peer_acts(&mut self, members: &[Node]) -> bool {
         use CommitKind::{ClosedPut, ClosedTake, Default, PeerCloses, PeerSends, Resume};
         let uses_closed = |&m: &Node| self.search.info[m as usize].uses_closed_channel;

@@ -107,7 +107,8 @@
         halt #(do (.flush out) (.flush System/err) (.halt (Runtime/getRuntime) (int %)))]
     (System/setOut System/err)
     (alter-var-root #'*out* (constantly *err*))
-    (.addShutdownHook (Runtime/getRuntime) (Thread. #(do (.println System/err (str (cut-short))) (halt 2))))
+    (.addShutdownHook (Runtime/getRuntime)
+                      (Thread. #(do (.println System/err (str (cut-short))) (halt 2))))
     (binding [*out* (OutputStreamWriter. out "UTF-8")]
       (let [code (execute command-line (terminal?))]
         (flush)
