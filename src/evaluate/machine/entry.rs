@@ -20,6 +20,15 @@ use crate::evaluate::value::{ChannelKind, Shape, Unknown, Value};
 
 /// The key under which a map that came from the caller has all that is not known of it.
 const REST: &str = "entente/other-entries";
+const STOP_KEYS: [&str; 7] = [
+    "stop",
+    "stop!",
+    "stop-fn",
+    "shutdown",
+    "shutdown!",
+    "close",
+    "close!",
+];
 /// How deep the parts of an argument are told apart.
 const MAX_PATH: usize = 4;
 
@@ -204,6 +213,20 @@ impl Machine<'_> {
         Some(self.channel_of(&Value::keyword(&name), ChannelKind::Peer(peer)))
     }
 
+    /// The function of no arguments that a map has under one of the usual keys for stopping.
+    fn stop_function(&self, result: &Value) -> Option<Value> {
+        let map = result.shaped(Shape::is_map)?;
+        let found = STOP_KEYS
+            .iter()
+            .find_map(|key| map.get(&Value::keyword(key)))?;
+        let Value::Closure(closure) = found else {
+            return None;
+        };
+        let group = self.world.code.group(closure.group);
+        group.arity_for(closure.index as usize, 0)?;
+        Some(found.clone())
+    }
+
     fn made_at(&self, channel: &Value) -> Site {
         channel
             .as_own_channel()
@@ -220,6 +243,7 @@ impl Machine<'_> {
                 sort_out(whole, &mut channels, &mut others);
                 Value::vector(vec![Value::vector(channels), Value::vector(others)])
             }
+            ("caller.stop-function", [result]) => self.stop_function(result).unwrap_or_default(),
             ("caller.keep", _) => {
                 self.lose(&mut state, arguments, Why::Returned);
                 Value::Nil

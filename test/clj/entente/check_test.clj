@@ -113,6 +113,12 @@
   (is (= [] (found "(defn -main [] (a/go 1) @(promise))")))
   (is (= [[2 :error :deadlock]] (found "(defn -main [] (let [p (promise)] (a/go 1) @p))"))))
 
+(deftest a-stop-function-that-is-given-back-is-called
+  (let [stopping #(found "(defn f [] (let [in (a/chan) done (a/go (while (a/<! in)))]"
+                         (str "  {:in in :stop (fn [] " % ")}))"))]
+    (is (= [] (stopping "(a/close! in) (a/<!! done)")))
+    (is (= [[3 :error :deadlock]] (stopping "(a/<!! done) (a/close! in)")))))
+
 (deftest a-caller-may-use-a-channel-that-it-is-sent
   (is (= [] (found "(defn f [] (let [out (a/chan) ack (a/chan)]"
                    "  (a/go (a/>! out {:ack ack}) (a/<! ack)) out))"))))

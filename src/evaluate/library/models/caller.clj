@@ -33,12 +33,16 @@
       takes? (m/caller.keep c)
       closes? (m/caller.spawn c (fn [] (m/caller.read c m/try-late))))))
 
-;; The caller of a function reads each output to its end. Anything else is for it to use as it
-;; likes.
+;; The caller of a function reads each output to its end, or treats a map with a stop function as a
+;; component. Anything else is for it to use as it likes.
 (m/use-result [result]
-  (let [sorted (m/caller.sort-out result)]
-    (m/for-each m/caller.attend (first sorted))
-    (m/caller.keep (second sorted))))
+  (if-some [stop (m/caller.stop-function result)]
+    (do (m/use-component result)
+        (stop)
+        (m/caller.keep result))
+    (let [sorted (m/caller.sort-out result)]
+      (m/for-each m/caller.attend (first sorted))
+      (m/caller.keep (second sorted)))))
 
 ;; The owner of a component reads its outputs and sends it up to two messages, but closes nothing.
 (m/use-component [component]
