@@ -37,7 +37,8 @@ impl Sources {
             while let Some(node) = pending.pop() {
                 if !reaching.put(node as usize) {
                     let is_safe = |&&(from, chooses): &&(Node, bool)| {
-                        !lost.contains(from as usize) && !(chooses && risky.contains(from as usize))
+                        let from = from as usize;
+                        !(lost.contains(from) || (chooses && risky.contains(from)))
                     };
                     pending.extend(self.0[node as usize].iter().filter(is_safe).map(|it| it.0));
                 }

@@ -223,7 +223,7 @@ impl Machine<'_> {
             return None;
         };
         let group = self.world.code.group(closure.group);
-        group.arity_for(closure.index as usize, 0)?;
+        group.arity_for(closure.index, 0)?;
         Some(found.clone())
     }
 

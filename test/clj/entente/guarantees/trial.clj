@@ -50,10 +50,13 @@
              (into [first-run] (map play) (range 1 *schedules*)))}))
 
 (defn- doubted?
-  "True if the report leaves the refused commit at this \"file:line\" to run time."
-  [{:keys [actions verdict]} refused site]
-  (if (or (nil? site) (re-find #"^unknown" site))
-    (not= :proved verdict)
+  "True if the report leaves the refused commit at this \"file:line\" to run time. A report whose
+  budget ran out proves nothing, and may not list an operation that it did not reach."
+  [{:keys [actions exhausted? verdict]} refused site]
+  (cond
+    (or (nil? site) (re-find #"^unknown" site)) (not= :proved verdict)
+    exhausted? (not-any? #(= :proved (:status %)) actions)
+    :else
     (some (fn [{:keys [file line from to status]}]
             (and (not= :proved status)
                  (= site (str (re-find #"[^/]*$" file) ":" line))
