@@ -103,7 +103,10 @@ public final class Fingerprint {
         store(instruction, index);
       } else if (setsConstants && instruction.opcode == Opcodes.PUTSTATIC) {
         // A keyword's call site goes into two fields.
-        constant = tokens.isEmpty() ? constant : "constant " + digest(tokens);
+        if (!tokens.isEmpty()) {
+          boolean isLong = GoBlockTokens.isBoxedLong(tokens);
+          constant = isLong ? tokens.get(0) : "constant " + digest(tokens);
+        }
         fields.put(instruction.text(1), constant);
         tokens.clear();
       } else if (instruction.opcode != Bytecode.LABEL

@@ -1,6 +1,8 @@
 package entente.impl.frontend;
 
+import clojure.asm.Opcodes;
 import java.util.List;
+import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 
 /**
@@ -20,6 +22,10 @@ final class GoBlockTokens {
   private static final Pattern STATE_NAME = Pattern.compile("state(arr)?_\\d+");
   private static final Pattern READER_NAME = Pattern.compile("G__\\d+");
   private static final Pattern CAST = Pattern.compile("184 15:clojure/lang/RT \\d+:\\w+Cast ");
+
+  /** A place in the array is a primitive, or in older versions of core.async a boxed constant. */
+  private static final Pattern PLACE =
+      Pattern.compile("(?:" + Opcodes.GETSTATIC + " )?" + LONG + "(\\d+)");
 
   /** The places before this one in the array hold no values of the block's. */
   private static final long FIRST_PLACE = 5;
@@ -46,7 +52,20 @@ final class GoBlockTokens {
   }
 
   private static boolean isPlace(String token) {
-    return token.startsWith(LONG) && Long.parseLong(token.substring(LONG.length())) >= FIRST_PLACE;
+    Matcher place = PLACE.matcher(token);
+    return place.matches() && Long.parseLong(place.group(1)) >= FIRST_PLACE;
+  }
+
+  /** How many more tokens than its arguments and itself this call has. */
+  private static int tokensForCallee(String call) {
+    return call.startsWith(Opcodes.INVOKEINTERFACE + " ") ? TOKENS_FOR_VAR : 0;
+  }
+
+  /** True if these tokens make a constant that is a Long. */
+  static boolean isBoxedLong(List<String> tokens) {
+    return tokens.size() == 2
+        && tokens.get(0).startsWith(LONG)
+        && tokens.get(1).contains(":java/lang/Long 7:valueOf ");
   }
 
   /** How many of the last tokens load a value from the array. */
@@ -54,7 +73,7 @@ final class GoBlockTokens {
     if (!fromEnd(tokens, 3).startsWith(STATE) || !isPlace(fromEnd(tokens, 2))) {
       return 0;
     }
-    return fromEnd(tokens, 1).contains(":invokePrim ") ? 3 + TOKENS_FOR_VAR : 3;
+    return 3 + tokensForCallee(fromEnd(tokens, 1));
   }
 
   /** How many of the last tokens store a value in the array. The value may have to be boxed. */
@@ -67,7 +86,7 @@ final class GoBlockTokens {
           return value + 1;
         }
         if (fromEnd(tokens, value + 2).startsWith(STATE)) {
-          return value + 2 + (fromEnd(tokens, call).contains(":invokePrim ") ? TOKENS_FOR_VAR : 0);
+          return value + 2 + tokensForCallee(fromEnd(tokens, call));
         }
       }
     }
