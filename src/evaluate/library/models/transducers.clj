@@ -177,8 +177,9 @@
   (let [group (first (first (m/exchange state (fn [held] [[] (second held)]))))]
     (if (seq group) (unreduced (rf acc group)) acc)))
 
+;; Its primitive parameter takes only a number, whereas `long` takes a character too.
 (partition-all [size]
-  (let [n (long size)]
+  (let [n (long (+ size 0))]
     (m/stateful [[] nil]
                 (fn [rf acc x state]
                   (let [group (conj (first (m/deref state)) x)]

@@ -107,6 +107,9 @@
   (caught (let [reply (a/timeout 70000)] (answer-later reply) (or (a/<!! reply) 0)))
   (is (et/proved? (sending g/check (or (a/<!! (a/timeout 1)) 0)))))
 
+(deftest a-character-is-no-size-for-a-partition
+  (caught (try (partition-all (if (unknown true) \c 2)) 1 (catch ClassCastException _ "text"))))
+
 (deftest an-alts-may-not-get-as-far-as-a-bad-port
   (caught (let [c (doto (a/chan 1) (a/>!! "text"))] (first (a/alts!! [c nil] :priority true)))))
 
