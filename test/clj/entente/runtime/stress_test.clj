@@ -99,3 +99,10 @@
       (Thread/yield))
     (is (true? (= (range 3000) @taken)))
     (is (nil? (a/finish! m)))))
+
+(deftest a-body-that-waits-for-a-crashing-thread-is-always-woken
+  ;; The body takes the shared timer's lock on its way to sleep, so the sessions must run at once.
+  (let [crash #(reason (thrown (support/session [_ ::turns] {:closed true}
+                                 (a/<!! (a/thread (throw (ArithmeticException.)))))))
+        runs (repeatedly 8 #(future (set (repeatedly 600 crash))))]
+    (support/uncaught (fn [_] (is (= #{#{:entente/process-failed}} (set (map deref (vec runs)))))))))

@@ -91,6 +91,9 @@ public final class Operation implements Party {
   /** Its session has failed, but it is part of cleanup or of a service's start. */
   private volatile boolean spared;
 
+  /** Its thread has been told to look at its session's failure, and has not yet begun to. */
+  private volatile boolean aborted;
+
   public Operation(Kind kind, Object target, Style style, String place) {
     this.kind = kind;
     this.target = target;
@@ -166,10 +169,15 @@ public final class Operation implements Party {
     boolean interrupted = false;
     while (state != WOKEN) {
       if (session != null && session.isStopped() && !spared) {
+        aborted = false;
         if (process.isProtected()) {
           spared = true;
         } else if (!isReprieved() && !lingers() && cancel()) {
           break;
+        }
+        // A wait for a lock in those calls may have used up the unpark that was meant for this one.
+        if (aborted || state == WOKEN) {
+          continue;
         }
       }
       LockSupport.park(this);
@@ -247,6 +255,7 @@ public final class Operation implements Party {
   void abort() {
     Thread blocked = thread;
     if (blocked != null) {
+      aborted = true;
       LockSupport.unpark(blocked);
     } else if (spared || process.isCleaningUp()) {
       spared = true;
