@@ -16,7 +16,7 @@
               {:verdicts {verdict 1}
                :outcomes (frequencies outcomes)
                :cases cases
-               :broken (when (seq broken) {seed (keys broken)})}))
+               :broken (when (seq broken) {seed (if (:accepted broken) broken (keys broken))})}))
 
 (defn- trials
   "Pairs of a seed and its trial. Each processor makes one trial at a time."

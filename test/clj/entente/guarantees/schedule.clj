@@ -62,9 +62,9 @@
 
 (defn- only-leaks?
   "True if the session should end by itself, though these processes wait for ever."
-  [run ^Scope scope processes]
+  [^Scope scope processes stands]
   (and (not-any? #(.isBody ^Proc %) processes)
-       (not-any? (comp link-of :channel) (mapcat #(snapshot/waits (stand run %)) processes))
+       (not-any? (comp link-of :channel) (mapcat snapshot/waits stands))
        (.mayEnd (.owner scope))))
 
 (defn- expect-end!
@@ -87,12 +87,14 @@
   [^Run run ^Scope scope]
   (locking run
     (let [processes (.processes scope)
+          ;; The session may find a deadlock and end these waits meanwhile, so each is read once.
+          stands (mapv #(stand run %) processes)
           gated (filterv #(gate? (stand run %)) processes)
           ^ArrayList steps (.steps run)]
       (cond
-        (not (and (seq processes) (every? #(at-rest? (stand run %)) processes))) nil
+        (not (and (seq processes) (every? at-rest? stands))) nil
         (.isStopped scope) (end-cleanup! run processes)
-        (empty? gated) (if (only-leaks? run scope processes)
+        (empty? gated) (if (only-leaks? scope processes stands)
                          (expect-end! run scope)
                          (give-up! run scope :deadlock))
         (<= max-steps (.size steps)) (give-up! run scope :endless)
