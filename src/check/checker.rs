@@ -2,18 +2,22 @@
 //!
 //! A check is up to four searches, one for each [`Goal`]. The first decides the verdict, and the
 //! others only refine it. Any search can pause when it needs an answer from the host.
+//!
+//! A program with `counting` first goes to the [`Prover`]. It is searched only if that leaves some
+//! suspects, and then at small sizes, to find their traces.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::counting::{Proof, Prover};
 use super::format::program::{Program, SiteId};
 use super::format::report::{Escaped, LinkPlan, Report};
 use super::format::requests::{Answers, Requests};
 use super::model::Model;
 use super::plan::Plan;
 use super::reduction::Reducer;
-use super::report::ReportBuilder;
+use super::report::{ReportBuilder, counted};
 use super::search::Search;
 use super::search::endless::{judge_endless_runs, judge_idle_ends};
 use super::search::scratch::Scratch;
@@ -32,6 +36,7 @@ const PLAN_BUDGET: usize = 50_000;
 /// it has grown by this factor with no new edge. Below the least size, repeating costs too little.
 const GROWTH_BEFORE_RESTART: usize = 4;
 const LEAST_STATES_AT_RESTART: usize = 512;
+const HOST_IS_SPENT: &str = "The program has more local states than its host will build.";
 
 /// What [`Checker::advance`] returns: questions for the host, or the finished report.
 #[derive(Debug, Serialize)]
@@ -60,6 +65,8 @@ pub struct Checker {
     scratch: Scratch,
     budget: usize,
     max_work: usize,
+    prover: Option<Prover>,
+    proof: Option<Proof>,
     running: Option<(Goal, Search)>,
     /// The goals that remain, as a stack.
     goals: Vec<Goal>,
@@ -116,6 +123,8 @@ impl Checker {
             scratch: Scratch::default(),
             budget,
             max_work: usize::MAX,
+            prover: None,
+            proof: None,
             running: None,
             goals: Vec::new(),
             work_from: 0,
@@ -127,7 +136,10 @@ impl Checker {
             plan: None,
             saw_every_order: false,
         };
-        checker.start(Goal::Verdict);
+        match checker.model.program.counting {
+            true => checker.prover = Some(Prover::default()),
+            false => checker.start(Goal::Verdict),
+        }
         Ok(checker)
     }
 
@@ -157,7 +169,11 @@ impl Checker {
 
     /// Works until the check is done, the host is needed, or it is time for a pause.
     pub fn advance(&mut self) -> Result<Reply> {
-        match self.search().and_then(|()| self.report()) {
+        match self
+            .prove()
+            .and_then(|()| self.search())
+            .and_then(|()| self.report())
+        {
             Ok(report) => Ok(Reply::Report(report)),
             Err(Interrupt::NeedsHost) => {
                 Ok(Reply::Requests(std::mem::take(&mut self.model.requests)))
@@ -205,6 +221,32 @@ impl Checker {
         self.running = Some((goal, search));
     }
 
+    fn prove(&mut self) -> Interruptible<()> {
+        let Some(prover) = &mut self.prover else {
+            return Ok(());
+        };
+        match prover.run(
+            &mut self.model,
+            self.max_work.min(Search::work_for(self.budget)),
+        ) {
+            Ok(proof) => {
+                if proof.suspects.has_findings() || !proof.suspects.doubts.is_empty() {
+                    self.model.use_examples(&proof.least_sizes);
+                    self.work_from = self.model.work;
+                    self.start(Goal::Verdict);
+                }
+                self.proof = Some(proof);
+            }
+            Err(Interrupt::NeedsHost) if self.host_budget_spent => {
+                self.limit = Some(HOST_IS_SPENT.into())
+            }
+            Err(Interrupt::Limit(reason)) => self.limit = Some(reason),
+            Err(interrupt) => return Err(interrupt),
+        }
+        self.prover = None;
+        Ok(())
+    }
+
     fn search(&mut self) -> Interruptible<()> {
         while let Some((goal, search)) = &mut self.running {
             if search.store.len() >= search.pause_at {
@@ -222,9 +264,7 @@ impl Checker {
             search.complete = outcome.is_ok();
             let limit = match outcome {
                 Ok(()) => None,
-                Err(Interrupt::NeedsHost) if self.host_budget_spent => {
-                    Some("The program has more local states than its host will build.".to_string())
-                }
+                Err(Interrupt::NeedsHost) if self.host_budget_spent => Some(HOST_IS_SPENT.into()),
                 Err(Interrupt::Limit(reason)) => Some(reason),
                 Err(interrupt) => return Err(interrupt),
             };
@@ -257,7 +297,11 @@ impl Checker {
             Goal::Verdict => {
                 let plan = Plan::new(&self.model, &search);
                 let has_traces = search.reduced && !search.witnesses.is_empty();
-                self.goals.extend(plan.may_improve().then_some(Goal::Plan));
+                // Small sizes show neither a plan nor that every run fails.
+                let is_whole = self.proof.is_none();
+                let certainty_is_open = certainty_is_open && is_whole;
+                self.goals
+                    .extend((plan.may_improve() && is_whole).then_some(Goal::Plan));
                 self.goals.extend(has_traces.then_some(Goal::Traces));
                 self.goals
                     .extend(certainty_is_open.then_some(Goal::Certainty));
@@ -280,9 +324,26 @@ impl Checker {
     }
 
     fn report(&mut self) -> Interruptible<Report> {
+        if !self.model.program.counting {
+            return self.report_searches();
+        }
+        let small = (!self.finished.is_empty()).then(|| self.report_searches());
+        let mut report = counted::report(&self.model, self.proof.as_ref(), small.transpose()?);
+        report.limit = self
+            .limit
+            .clone()
+            .or(report.limit)
+            .filter(|_| !report.complete);
+        Ok(Report {
+            version: VERSION,
+            ..report
+        })
+    }
+
+    fn report_searches(&mut self) -> Interruptible<Report> {
         let (model, search) = (&mut self.model, &self.finished[0]);
         let plan = self.plan.as_mut().expect("the first search makes the plan");
-        if self.saw_every_order {
+        if self.saw_every_order && self.proof.is_none() {
             match plan.improve(model) {
                 Ok(()) | Err(Interrupt::Limit(_)) => {}
                 Err(interrupt) => return Err(interrupt),
@@ -298,6 +359,7 @@ impl Checker {
             limit: self.limit.clone(),
             growth: (!search.complete).then(|| search.growth(model)).flatten(),
             states: search.store.len(),
+            least_sizes: Vec::new(),
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,

@@ -25,16 +25,20 @@
 //! | Folder | Holds |
 //! |---|---|
 //! | `support` | General tools that know nothing of programs |
+//! | `arithmetic` | A solver for linear constraints on whole numbers |
 //! | `format` | The documents that pass between the host and the checker |
 //! | `state` | One global state: processes, channels and monitors |
 //! | `model` | The program and its protocols, as far as they are known |
 //! | `transition` | The steps from one global state to the next |
 //! | `reduction` | The choice of steps that a search may leave out |
 //! | `search` | The exploration, and the faults of endless runs |
+//! | `counting` | Proofs for all sizes at once, with no search |
 //! | `plan` | The choice of links that need a monitor at run time |
 //! | `report` | The findings and their traces |
 
+mod arithmetic;
 mod checker;
+mod counting;
 pub mod format;
 mod model;
 mod plan;

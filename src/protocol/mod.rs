@@ -31,6 +31,7 @@ mod walk;
 
 pub use action::{Action, Expected, Kind, Label, Move, RoleId, SortId};
 pub use request::{Halt, Lazy, Request, Wanted};
+pub use space::rounds::Rounds;
 pub use space::{SetId, StateId, StateSpace};
 pub(crate) use store::{Mode, Store};
 pub use store::{Protocol, Released};

@@ -14,6 +14,7 @@ pub type ChannelId = u32;
 pub type PayloadId = u32;
 pub type LocalId = u32;
 pub type ProtocolId = u32;
+pub type SizeId = u32;
 
 /// The payload of which nothing is known.
 pub const UNKNOWN: PayloadId = 0;
@@ -44,6 +45,10 @@ pub struct Program {
     /// that waits on it.
     #[serde(default, deserialize_with = "or_default")]
     pub enqueues_at_close: bool,
+    /// The program is proved by counting. A search at small sizes looks for what that leaves open.
+    #[serde(default, deserialize_with = "or_default")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counting: bool,
     /// The program is partial, and the host answers requests for the rest.
     #[serde(default, deserialize_with = "or_default", skip_serializing)]
     pub lazy: bool,
@@ -69,6 +74,37 @@ pub struct Tables {
     pub payloads: Vec<Payload>,
     #[serde(default, deserialize_with = "or_default")]
     pub states: Vec<Local>,
+    #[serde(default, deserialize_with = "or_default")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sizes: Vec<Size>,
+}
+
+/// A whole number that is not known, and is the same throughout a run.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Size {
+    /// It is taken to be at least 1 if it says how many processes to start.
+    #[serde(default, deserialize_with = "or_default")]
+    pub may_size_pool: bool,
+}
+
+/// A size plus a constant, or only the constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Amount {
+    #[serde(default)]
+    pub size: Option<SizeId>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub plus: i64,
+}
+
+/// The messages of a channel that is closed as soon as it is made. A process that takes them one by
+/// one makes a loop of that length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Filling {
+    /// So many messages of which nothing is known.
+    Count(Amount),
+    /// The messages that this channel holds.
+    Copy(ChannelId),
 }
 
 /// A channel operation in the source.
@@ -98,6 +134,11 @@ pub struct Channel {
     pub buffer: Buffer,
     #[serde(default, deserialize_with = "or_default")]
     pub size: u64,
+    /// Stands in place of `size`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown_size: Option<Amount>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub starts_with: Option<Filling>,
     #[serde(default)]
     pub link: Option<LinkId>,
     /// [`Op::New`] hands this channel out, and may do so again once nothing holds it.
@@ -263,7 +304,7 @@ pub enum Offer {
 }
 
 /// A put on a channel with a transducer may add any number of messages, so it is made in stages.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
     /// An ordinary put, which adds its payload.
     #[default]
@@ -278,6 +319,13 @@ pub enum Stage {
     End,
     /// Changes nothing, and only learns whether the channel is closed.
     Look,
+}
+
+impl Channel {
+    /// Its buffer is too large ever to fill.
+    pub fn is_endless(&self) -> bool {
+        self.size >= 1 << 31
+    }
 }
 
 impl Stage {

@@ -6,7 +6,7 @@ use super::program::{ChannelId, LinkId, PayloadId, ProtocolId, SiteId};
 use crate::monitor::Residual;
 use crate::protocol::Expected;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub version: u32,
     /// False if a limit ended the search. Nothing is then proved.
@@ -17,6 +17,9 @@ pub struct Report {
     #[serde(skip)]
     pub growth: Option<Growth>,
     pub states: usize,
+    /// For a program that is proved by counting, the least value of each size that is covered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub least_sizes: Vec<u64>,
     /// Every run meets a fault at a site that is not marked dynamic.
     pub rejected: bool,
     pub sites: Vec<SiteReport>,
@@ -151,7 +154,7 @@ pub enum EventKind {
     NilPut,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Escaped {
     pub channels: Vec<ChannelId>,
     pub protocols: Vec<ProtocolId>,

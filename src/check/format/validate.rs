@@ -1,10 +1,13 @@
 //! Checks every id that the host sends, so that the rest of the checker can index tables freely.
 
-use super::program::{Buffer, ChannelId, Local, LocalId, Offer, Op, Received, Slot, Tables};
+use super::program::{
+    Amount, Buffer, Channel, ChannelId, Filling, Local, LocalId, Offer, Op, Received, Slot, Tables,
+};
 use crate::{Error, Result};
 
 /// A process is packed into 32 bits, with its state's id and two flags.
 const MAX_ENTRIES: usize = 1 << 28;
+const MAX_AMOUNT: u64 = 1 << 31;
 
 /// The size of each table, which bounds its ids.
 pub struct Bounds {
@@ -14,6 +17,7 @@ pub struct Bounds {
     payloads: usize,
     states: usize,
     channels: usize,
+    sizes: usize,
 }
 
 pub fn in_range(what: &str, id: u32, count: usize) -> Result<()> {
@@ -35,6 +39,7 @@ impl Bounds {
             payloads: known.payloads.len() + added.payloads.len(),
             states: known.states.len() + added.states.len(),
             channels: known.channels.len() + added.channels.len(),
+            sizes: known.sizes.len() + added.sizes.len(),
         }
     }
 
@@ -83,7 +88,17 @@ impl Bounds {
             if let Some(link) = channel.link {
                 in_range("link", link, self.links)?;
             }
+            self.amounts(channel)?;
             let trouble = match (channel.buffer, channel.size) {
+                _ if channel.starts_with.is_some()
+                    && !(channel.pooled && channel.buffer == Buffer::Fixed) =>
+                {
+                    "A channel that starts with messages must be pooled, and have a fixed buffer."
+                }
+                (Buffer::None | Buffer::Promise, _) if channel.unknown_size.is_some() => {
+                    "A channel has a size, but no buffer."
+                }
+                _ if channel.unknown_size.is_some() || channel.starts_with.is_some() => continue,
                 (Buffer::None, 1..) => "A channel has a size, but no buffer.",
                 (Buffer::Fixed | Buffer::Dropping | Buffer::Sliding, 0) => {
                     "A channel's buffer needs a size of 1 or more."
@@ -104,6 +119,26 @@ impl Bounds {
             if let Op::New { slots } = &local.op {
                 let check = |&slot| self.slot(slot, known, added);
                 slots.iter().try_for_each(check)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn amounts(&self, channel: &Channel) -> Result<()> {
+        let count = match channel.starts_with {
+            Some(Filling::Count(amount)) => Some(amount),
+            Some(Filling::Copy(source)) => self.channels(&[source]).map(|()| None)?,
+            None => None,
+        };
+        if channel.unknown_size.is_some_and(|it| it.size.is_none()) {
+            return Err(Error::invalid("A channel's unknown size names no size."));
+        }
+        for Amount { size, plus } in count.into_iter().chain(channel.unknown_size) {
+            size.map_or(Ok(()), |size| in_range("size", size, self.sizes))?;
+            if plus.unsigned_abs() >= MAX_AMOUNT {
+                return Err(Error::limit(format!(
+                    "An amount must be below {MAX_AMOUNT}. Use a size in place of {plus}."
+                )));
             }
         }
         Ok(())
@@ -147,6 +182,7 @@ pub fn append(known: &mut Tables, added: Tables) {
     known.links.extend(added.links);
     known.payloads.extend(added.payloads);
     known.channels.extend(added.channels);
+    known.sizes.extend(added.sizes);
     for mut local in added.states {
         local.holds.extend(local.op.channels());
         if let Op::Select { branches, .. } = &mut local.op {

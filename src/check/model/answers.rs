@@ -1,7 +1,7 @@
 //! Validates the host's tables and answers, and adds them to the model.
 
 use super::Model;
-use crate::check::format::program::{LocalId, Op, Received, Slot, Tables, UNKNOWN};
+use crate::check::format::program::{Channel, LocalId, Op, Received, Slot, Tables, UNKNOWN};
 use crate::check::format::requests::{Answers, EdgeAnswer, Input, MatchAnswer, Signal, SlotAnswer};
 use crate::check::format::validate::{self, Bounds, in_range};
 use crate::{Error, Result};
@@ -22,7 +22,15 @@ impl Model {
             pairs.push(pair);
         }
         self.pairs.extend(pairs);
+        let has_amounts = |it: &Channel| it.unknown_size.is_some() || it.starts_with.is_some();
+        if !self.program.counting && added.channels.iter().any(has_amounts) {
+            return Err(Error::invalid(
+                "A channel has \"unknown_size\" or \"starts_with\", but the program lacks \"counting\".",
+            ));
+        }
+        let first_channel = self.tables().channels.len();
         validate::append(&mut self.program.tables, added);
+        self.shrink_buffers_from(first_channel);
         self.reached.noted.resize(self.tables().states.len(), false);
         Ok(())
     }

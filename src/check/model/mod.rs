@@ -4,6 +4,7 @@
 //! leads or whether a monitor allows a commit. If only the host knows, the model notes a request.
 
 mod answers;
+mod examples;
 mod silent;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use self::examples::Examples;
 use self::silent::SilentSteps;
 use crate::check::format::program::{
     ChannelId, LinkId, LocalId, Op, Payload, PayloadId, Program, ProtocolId, SiteId, Tables,
@@ -66,6 +68,7 @@ pub struct Model {
     pub silent: SilentSteps,
     /// The effort spent so far, in steps of about equal cost. Limits use this in place of a clock.
     pub work: usize,
+    examples: Option<Examples>,
     /// The sites that a process reaches after it has slept.
     pub paced_sites: FxHashSet<SiteId>,
     /// The roles of each link.
@@ -99,6 +102,7 @@ impl Model {
             reached: Reached::default(),
             silent: SilentSteps::default(),
             work: 0,
+            examples: None,
             paced_sites: FxHashSet::default(),
             pairs: Vec::new(),
             linked_pairs: FxHashSet::default(),
@@ -292,7 +296,7 @@ impl Model {
     }
 
     /// Every way in which a payload can match some sorts.
-    fn outcomes(&mut self, request: MatchRequest) -> Interruptible<Vec<MatchOutcome>> {
+    pub fn outcomes(&mut self, request: MatchRequest) -> Interruptible<Vec<MatchOutcome>> {
         if request.sorts.is_empty() || !self.program.lazy {
             return self.outcomes_by_label(&request);
         }

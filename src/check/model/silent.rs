@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Model;
 use crate::check::format::program::{
-    Buffer, ChannelId, LinkId, LocalId, Op, PayloadId, ProtocolId, Tables,
+    Buffer, ChannelId, LinkId, LocalId, Op, PayloadId, ProtocolId, Slot, Tables,
 };
 use crate::check::format::requests::SlotRequest;
 use crate::check::state::channel::{Content, FRESH};
@@ -183,18 +183,36 @@ impl Model {
             unreachable!("only a new state allocates");
         };
         let held = &self.silent.held;
-        if let Some(slot) = slots.iter().find(|slot| !held.contains(slot.channel)) {
-            return Ok(slot.to);
+        match slots.iter().find(|slot| !held.contains(slot.channel)) {
+            Some(&slot) => {
+                self.fill(global, slot.channel);
+                Ok(slot.to)
+            }
+            None => Err(self.missing_slot(state, slots.len())),
         }
-        if !self.program.lazy || slots.len() >= MAX_SLOTS {
-            return Err(Interrupt::Limit(format!(
-                "More than {} channels from one place are in use at once.",
-                slots.len()
-            )));
+    }
+
+    /// The first slot of a `new` operation whose channel the process itself does not hold.
+    pub fn slot_not_held_by(&mut self, state: LocalId) -> Interruptible<Slot> {
+        let tables = &self.program.tables;
+        let Op::New { slots } = tables.op(state) else {
+            unreachable!("only a new state has slots");
+        };
+        match slots.iter().find(|it| !tables.holds(state, it.channel)) {
+            Some(&slot) => Ok(slot),
+            None => Err(self.missing_slot(state, slots.len())),
         }
-        let slot = slots.len() as u32;
+    }
+
+    fn missing_slot(&mut self, state: LocalId, known: usize) -> Interrupt {
+        if !self.program.lazy || known >= MAX_SLOTS {
+            return Interrupt::Limit(format!(
+                "More than {known} channels from one place are in use at once."
+            ));
+        }
+        let slot = known as u32;
         self.requests.slots.insert(SlotRequest { state, slot });
-        Err(Interrupt::NeedsHost)
+        Interrupt::NeedsHost
     }
 
     /// A quick test for the usual case, in which no channel has to be made fresh.

@@ -10,7 +10,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::check::format::program::{
-    Buffer, ChannelId, LinkId, LocalId, Offer, Op, Payload, Program, Tables,
+    Buffer, ChannelId, Filling, LinkId, LocalId, Offer, Op, Payload, Program, Tables,
 };
 use crate::check::support::components::for_each_component;
 use crate::protocol::Kind;
@@ -269,6 +269,13 @@ impl Footprints {
                 out.extend(self.can_escape(tables, channel).then_some(Resource::Escape));
             }
             Op::Spawn { .. } => out.push(Resource::Spawn),
+            Op::New { ref slots } => {
+                for slot in slots {
+                    if let Some(Filling::Copy(source)) = tables.channel(slot.channel).starts_with {
+                        out.extend(both(source));
+                    }
+                }
+            }
             Op::Close { channel, .. } => {
                 out.extend([Resource::PutSide(channel), Resource::Close(channel)]);
                 out.extend(acts(channel, Kind::Close));

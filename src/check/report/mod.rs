@@ -3,6 +3,7 @@
 //! Each fault gets the shortest [`trace`] that any search has to it. A large program can have
 //! thousands of faults, so the number of findings and the total size of the traces are limited.
 
+pub mod counted;
 mod trace;
 
 use std::collections::BTreeMap;

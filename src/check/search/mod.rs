@@ -106,9 +106,6 @@ pub struct Search {
 impl Search {
     /// Starts a search. Its work is counted from when `model.work` was `work_from`.
     pub fn new(reducer: Option<Reducer>, budget: usize, work_from: usize) -> Self {
-        let work = budget
-            .max(MIN_SCALING_BUDGET)
-            .saturating_mul(WORK_PER_STATE);
         Self {
             store: StateStore::new(),
             info: Vec::new(),
@@ -124,12 +121,19 @@ impl Search {
             complete: false,
             pause_at: usize::MAX,
             budget,
-            max_work: work_from.saturating_add(work),
+            max_work: work_from.saturating_add(Self::work_for(budget)),
             unexpanded: 0,
             widest: 0,
             retry: VecDeque::new(),
             ignoring_checked_to: 0,
         }
+    }
+
+    /// The work that goes with a budget of so many states.
+    pub fn work_for(budget: usize) -> usize {
+        budget
+            .max(MIN_SCALING_BUDGET)
+            .saturating_mul(WORK_PER_STATE)
     }
 
     pub fn restrict(&mut self, budget: usize, max_work: usize) {

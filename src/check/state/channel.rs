@@ -64,6 +64,22 @@ impl Content {
         };
     }
 
+    /// A closed channel with these messages.
+    pub fn filled(payloads: impl IntoIterator<Item = PayloadId>) -> Self {
+        let mut content = Self {
+            closed: true,
+            ..Self::default()
+        };
+        payloads.into_iter().for_each(|it| content.push(it));
+        content
+    }
+
+    /// Each message, from front to back.
+    pub fn messages(&self) -> impl Iterator<Item = PayloadId> {
+        let runs = self.runs.iter();
+        runs.flat_map(|&(payload, count)| std::iter::repeat_n(payload, count as usize))
+    }
+
     fn push(&mut self, payload: PayloadId) {
         self.length += 1;
         match self.runs.last_mut() {

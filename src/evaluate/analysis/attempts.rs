@@ -10,10 +10,14 @@ use super::automata::Automata;
 use super::budget::Budget;
 use crate::Result;
 use crate::check::format::program::ChannelId;
+use crate::check::format::report::{Finding, FindingKind};
 use crate::check::{Checker, Report};
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Atoms, Flags, Following, Limits, Machine, Premises, Why};
+use crate::evaluate::machine::{Atoms, Escape, Flags, Following, Limits, Machine, Premises, Why};
 use crate::evaluate::value::ChannelKind;
+
+/// A first attempt in which one place starts more processes than this makes way for counting.
+const SPAWNS_BEFORE_COUNTING: usize = 6;
 
 pub struct Attempt<'w> {
     pub automata: Automata<'w>,
@@ -106,6 +110,44 @@ impl Attempt<'_> {
         self.gaps() < other.gaps() || self.report().is_some_and(|report| report.rejected)
     }
 
+    /// It has run out, lost channels for their number or size, or has a finding that a loop of
+    /// unknown length may have made up.
+    fn may_gain_by_counting(&self) -> bool {
+        let is_for_size =
+            |(escape, _): &(Escape, bool)| matches!(escape.why, Why::UnknownBuffer | Why::Widened);
+        let is_guess = |it: &Finding| it.guesses.choice && it.kind != FindingKind::Warning;
+        let has_guess = self
+            .report()
+            .is_some_and(|report| report.findings.iter().any(is_guess));
+        // The counts of an entry point's caller are small already.
+        let is_entry = self.automata.machine.premises.entry.is_some();
+        !self.is_complete() || self.escapes().iter().any(is_for_size) || (has_guess && !is_entry)
+    }
+
+    /// No other attempt could prove more.
+    fn is_flawless(&self) -> bool {
+        let has_locks = !self.automata.machine.notes.locked.is_empty();
+        self.is_complete() && self.faults() == 0 && self.escapes().is_empty() && !has_locks
+    }
+
+    /// Whether this attempt, which counted, should stand in place of one that searched.
+    fn says_more_than(&self, searched: &Self) -> bool {
+        match (self.is_complete(), searched.is_complete()) {
+            (true, true) => {
+                self.gaps() < searched.gaps() && !searched.report().is_some_and(|it| it.rejected)
+            }
+            (true, false) => true,
+            (false, true) => {
+                searched.report().is_some_and(|it| {
+                    it.findings
+                        .iter()
+                        .all(|it| it.guesses.outsider || it.guesses.choice)
+                }) && searched.gaps().0 > self.gaps().0
+            }
+            (false, false) => searched.report().is_none_or(|it| it.findings.is_empty()),
+        }
+    }
+
     /// A limit that has this flag was met, and may be why something is not proved.
     fn may_suffer_from(&self, flag: Flags) -> bool {
         let mut escapes = self.automata.machine.notes.escapes.iter();
@@ -125,6 +167,7 @@ impl Attempt<'_> {
         } = &self.automata.machine;
         let mut premises = premises.clone();
         premises.aliases |= !aliases.asked.borrow().is_disjoint(&self.escaped_channels());
+        premises.many_taps |= self.has(Flags::MANY_TAPS);
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
         if let Some(surroundings) = &mut premises.entry {
@@ -150,6 +193,8 @@ struct Attempts<'a, 'w> {
     premises: Premises,
     left: Budget,
     met_budget: bool,
+    /// The next attempt stops as soon as the body looks too large for a search.
+    may_yield: bool,
 }
 
 impl<'w> Attempts<'_, 'w> {
@@ -162,12 +207,15 @@ impl<'w> Attempts<'_, 'w> {
     ) -> Result<Attempt<'w>> {
         let mut premises = self.premises.clone();
         loop {
-            let machine = Machine::new(
+            let mut machine = Machine::new(
                 self.world,
                 premises.clone(),
                 limits,
                 budget.within(self.left).steps,
             );
+            if self.may_yield {
+                machine.most_spawns = SPAWNS_BEFORE_COUNTING;
+            }
             let mut automata = Automata::new(machine, budget.within(self.left), if_cut_short);
             let checked = automata.explore(self.job)?;
             let work = checked.as_ref().map_or(0, |(_, checker)| checker.work());
@@ -182,13 +230,50 @@ impl<'w> Attempts<'_, 'w> {
                 met_budget: false,
             };
             let corrected = found.corrected_premises();
-            self.met_budget |= !found.is_complete() && corrected.entry == premises.entry;
+            self.met_budget |= !found.is_complete()
+                && corrected.entry == premises.entry
+                && !premises.counts
+                && !found.has(Flags::LARGE);
             self.premises.entry.clone_from(&corrected.entry);
             if corrected == premises {
                 return Ok(found);
             }
             premises = corrected;
         }
+    }
+}
+
+impl<'w> Attempts<'_, 'w> {
+    /// An attempt that proves by counting, unless it tells nothing.
+    fn count(&mut self, budget: Budget) -> Result<Option<Attempt<'w>>> {
+        let usual = self.premises.clone();
+        self.premises.counts = true;
+        let mut found = self.attempt(Limits::USUAL, budget, budget)?;
+        if found.has(Flags::SKIPPED_CODE) && found.faults() > 0 {
+            self.premises.following = Following::All;
+            found = self.attempt(Limits::USUAL, budget, budget)?;
+        }
+        self.premises = usual;
+        if std::env::var("COUNT_DEBUG").is_ok() {
+            eprintln!(
+                "COUNT {:?} locals {} work {:?} escapes {:?}",
+                found
+                    .report()
+                    .map(|it| (&it.limit, it.states, it.findings.len())),
+                found.automata.locals.len(),
+                found.checked.as_ref().map(|it| it.1.work()),
+                found
+                    .automata
+                    .machine
+                    .notes
+                    .escapes
+                    .iter()
+                    .map(|it| it.why)
+                    .collect::<Vec<_>>()
+            );
+        }
+        let tells = |report: &Report| report.complete || !report.findings.is_empty();
+        Ok(Some(found).filter(|it| it.report().is_some_and(tells)))
     }
 }
 
@@ -202,6 +287,7 @@ pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<At
         premises,
         left,
         met_budget: false,
+        may_yield: false,
     }
     .attempt(*limits, left, left)
 }
@@ -219,8 +305,36 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         premises: job.premises.clone(),
         left,
         met_budget: false,
+        may_yield: true,
     };
-    let mut best = attempts.attempt(Limits::QUICK, whole, quarter)?;
+    let mut first = attempts.attempt(Limits::QUICK, whole, quarter)?;
+    attempts.may_yield = false;
+    let counted = match first.may_gain_by_counting() {
+        true => attempts.count(quarter)?,
+        false => None,
+    };
+    let counted = match counted {
+        Some(counted) if counted.is_flawless() => return Ok(counted),
+        other => other,
+    };
+    if first.has(Flags::LARGE) {
+        first = attempts.attempt(Limits::QUICK, whole, quarter)?;
+    }
+    let searched = refine(&mut attempts, first)?;
+    let best = match counted {
+        Some(counted) if counted.says_more_than(&searched) => counted,
+        _ => searched,
+    };
+    Ok(Attempt {
+        met_budget: attempts.met_budget,
+        ..best
+    })
+}
+
+/// Searches again, wherever keeping more or less may tell more.
+fn refine<'w>(attempts: &mut Attempts<'_, 'w>, mut best: Attempt<'w>) -> Result<Attempt<'w>> {
+    let job = attempts.job;
+    let (whole, quarter) = (Budget::of(job.budget), Budget::of(job.budget).quarter());
     let may_follow_more = job.premises.following == Following::ChannelUsers;
     if may_follow_more
         && best.is_complete()
@@ -303,8 +417,5 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
             best = other;
         }
     }
-    Ok(Attempt {
-        met_budget: attempts.met_budget,
-        ..best
-    })
+    Ok(best)
 }

@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use super::budget::Budget;
 use crate::check::format::program::{
-    self as format, ChannelId, LocalId, Op, PayloadId, SiteId, Tables,
+    self as format, ChannelId, Filling, LocalId, Op, PayloadId, SiteId, Tables,
 };
 use crate::evaluate::code::{Mark, Operation};
 use crate::evaluate::host::Class;
 use crate::evaluate::machine::{
-    Branch, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stop, Thing,
+    Branch, ChannelInfo, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stop, Thing,
 };
 use crate::evaluate::value::{ChannelKind, Traits, Value};
 
@@ -45,6 +45,7 @@ struct Sent {
     links: usize,
     channels: usize,
     payloads: usize,
+    sizes: usize,
 }
 
 /// The channels and the protocols that these values hold.
@@ -55,6 +56,13 @@ pub fn held<'v>(values: impl IntoIterator<Item = &'v Value>) -> BTreeSet<Thing> 
             Value::Channel(channel) => _ = things.insert(Thing::Channel(channel.id)),
             Value::Session(protocol) => _ = things.insert(Thing::Protocol(*protocol)),
             _ => {}
+        });
+        value.visit(Traits::COUNTER, &mut |part| {
+            things.extend(
+                part.cursor()
+                    .filter(|&id| id != ChannelId::MAX)
+                    .map(Thing::Channel),
+            )
         });
     }
     things
@@ -130,7 +138,17 @@ impl<'w> Automata<'w> {
 
     fn things_held(&self, local: &Local) -> BTreeSet<Thing> {
         match local {
-            Local::Stop(stop) => &self.held_with_state(stop.values()) | &stop.escaping,
+            Local::Stop(stop) => {
+                let mut things = &self.held_with_state(stop.values()) | &stop.escaping;
+                if let Effect::New(ChannelInfo {
+                    starts_with: Some(Filling::Copy(source)),
+                    ..
+                }) = stop.effect
+                {
+                    things.insert(Thing::Channel(source));
+                }
+                things
+            }
             Local::Choice(ids) => ids
                 .iter()
                 .flat_map(|&id| self.things_held(&self.locals[id as usize]))
@@ -283,6 +301,8 @@ impl<'w> Automata<'w> {
             .map(|(key, info)| format::Channel {
                 buffer: info.buffer.kind,
                 size: info.buffer.size,
+                unknown_size: info.unknown_size,
+                starts_with: info.starts_with,
                 link: key.link(),
                 pooled: matches!(key, ChannelKey::Pooled(..)),
                 peer: match info.kind {
@@ -310,6 +330,9 @@ impl<'w> Automata<'w> {
             channels: channels.collect(),
             payloads: payloads.collect(),
             states: std::mem::take(&mut self.described),
+            sizes: (machine.names.sizes.values().skip(sent.sizes))
+                .map(|&(_, may_size_pool)| format::Size { may_size_pool })
+                .collect(),
         };
         self.sent = Sent {
             locals: sent.locals + tables.states.len(),
@@ -317,6 +340,7 @@ impl<'w> Automata<'w> {
             links: machine.links.len(),
             channels: machine.channels.len(),
             payloads: self.payloads.len(),
+            sizes: machine.names.sizes.len(),
         };
         tables
     }

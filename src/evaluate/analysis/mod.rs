@@ -4,6 +4,7 @@ mod attempts;
 mod automata;
 mod budget;
 mod entry;
+mod likeness;
 mod needs;
 mod result;
 mod serve;

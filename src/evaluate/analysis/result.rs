@@ -313,6 +313,16 @@ impl Attempt<'_> {
         Some(describe_site(automata.machine.world, site, more))
     }
 
+    /// Where each unknown size is first used, and the least value for which the result holds.
+    fn describe_sizes(&self) -> Datum {
+        let machine = &self.automata.machine;
+        let least = self.report().into_iter().flat_map(|it| &it.least_sizes);
+        let sizes = machine.names.sizes.values().zip(least);
+        Datum::list(sizes.map(|(&(site, _), &least)| {
+            describe_site(machine.world, site, [("from", Datum::Int(least as i64))])
+        }))
+    }
+
     /// The payloads and the channels that the host will have to name. The others are nil.
     fn describe_tables(&self, wants_all: bool) -> [Datum; 2] {
         let (automata, world) = (&self.automata, self.automata.machine.world);
@@ -456,6 +466,8 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
                     .map(|it| it.main_site),
             ),
         ),
+        ("counted?", machine.premises.counts.into()),
+        ("sizes", attempt.describe_sizes()),
         ("growth", attempt.describe_growth().into()),
         ("met-budget?", attempt.met_budget.into()),
         ("needs", needs::needs(&attempt, job)?),

@@ -3,6 +3,7 @@
 
 use super::Job;
 use super::automata::{Automata, Local};
+use super::likeness::likeness;
 use crate::Result;
 use crate::check::format::requests::{
     Answers, EdgeAnswer, EdgeRequest, Input, MatchAnswer, MatchOutcome,
@@ -11,46 +12,13 @@ use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer,
 use crate::check::{Checker, Program, Reply, Report};
 use crate::evaluate::host::Datum;
 use crate::evaluate::machine::{Branch, Effect, Flags, Offer, Stop};
-use crate::evaluate::value::{Shape, Traits, Value};
-use rustc_hash::FxHasher;
-use std::hash::{Hash, Hasher};
+use crate::evaluate::value::Value;
 use std::rc::Rc;
 
 /// core.async throws if more operations than this wait at one end of a channel.
 const MAX_WAITING: usize = 1024;
-
-fn hash_without_channels(value: &Value, hasher: &mut FxHasher) {
-    match value {
-        _ if !value.has(Traits::CHANNEL) => value.hash(hasher),
-        _ if value.shape() == Some(Shape::Set) => value.parts().len().hash(hasher),
-        _ => {
-            if let Value::Closure(closure) = value {
-                closure.group.hash(hasher);
-            }
-            value.parts().len().hash(hasher);
-            value
-                .parts()
-                .iter()
-                .for_each(|part| hash_without_channels(part, hasher));
-        }
-    }
-}
-
-/// A hash that does not tell channels apart, so that a loop which makes one on each turn draws them
-/// all from one pool.
-fn likeness(stop: &Stop) -> u64 {
-    let mut hasher = FxHasher::default();
-    if let Some(state) = &stop.state {
-        state
-            .frames()
-            .for_each(|frame| (frame.at(), frame.context, &frame.undecided).hash(&mut hasher));
-        (state.is_main, &state.choice_free).hash(&mut hasher);
-    }
-    stop.values()
-        .into_iter()
-        .for_each(|value| hash_without_channels(value, &mut hasher));
-    hasher.finish()
-}
+/// A first search that takes more work than this, a few milliseconds' worth, makes way for counting.
+const WORK_BEFORE_COUNTING: usize = 1 << 20;
 
 impl Automata<'_> {
     /// Gives `None` if the budget ran out before the body's first step.
@@ -62,10 +30,13 @@ impl Automata<'_> {
             .take(job.protocols.len() * usize::from(job.premises.is_session))
             .map(Value::Session)
             .collect();
-        let stops = self.machine.start(
-            &Value::closure(job.body, 0, job.captured.clone()),
-            &sessions,
-        );
+        let captured = match self.machine.premises.counts {
+            true => self.machine.names.captured(&job.captured),
+            false => job.captured.clone(),
+        };
+        let stops = self
+            .machine
+            .start(&Value::closure(job.body, 0, captured), &sessions);
         let Some(main) = self
             .choice_id(stops)
             .filter(|_| self.describe_new_locals().is_some())
@@ -81,6 +52,7 @@ impl Automata<'_> {
             lenient,
             leaves_parked: true,
             enqueues_at_close: true,
+            counting: self.machine.premises.counts,
             lazy: true,
             max_waiting: Some(MAX_WAITING),
             main,
@@ -90,6 +62,15 @@ impl Automata<'_> {
         loop {
             // An argument has turned out to be a channel or a count, so this attempt is of no use.
             if !self.machine.notes.roles.is_empty() {
+                return Ok(None);
+            }
+            let (flags, premises) = (&mut self.machine.notes.flags, &self.machine.premises);
+            if self.machine.most_spawns < usize::MAX && checker.work() > WORK_BEFORE_COUNTING {
+                *flags |= Flags::LARGE;
+            }
+            if flags.contains(Flags::LARGE)
+                || (flags.contains(Flags::MANY_TAPS) && !premises.many_taps)
+            {
                 return Ok(None);
             }
             if self.machine.notes.flags.contains(Flags::CUT_SHORT) {
@@ -197,9 +178,10 @@ impl Automata<'_> {
         else {
             return None;
         };
+        let likeness = likeness(&self.machine, stop, info);
         let (channel, stops) =
             self.machine
-                .resume_with_channel(state, info, likeness(stop), request.slot)?;
+                .resume_with_channel(state, info, likeness, request.slot)?;
         let to = self.choice_id(Some(stops))?;
         self.describe_new_locals()?;
         Some(SlotAnswer {

@@ -54,7 +54,12 @@ fn eager_clauses(clauses: &[Form], body: &Form, depth: usize) -> Form {
         .map_while(|pair| Some((modifier(pair)?, &pair[1])))
         .collect();
     let items = Form::symbol(&format!("items{depth}@"), Meaning::Nothing);
-    let again = |acc: &Form| template("(recur (clojure.core/next %1) %2)", [&items, acc]);
+    let again = |acc: &Form| {
+        template(
+            "(let [acc@ %2] (recur (clojure.core/next %1) acc@))",
+            [&items, acc],
+        )
+    };
     let inner = eager_clauses(&rest[2 * modifiers.len()..], body, depth + 1);
     let modify = |then: Form, (name, argument): &(String, &Form)| match name.as_str() {
         "let" => template("(let %1 %2)", [argument, &then]),

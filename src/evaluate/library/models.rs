@@ -20,6 +20,7 @@ static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
         include_str!("models/async.clj"),
         include_str!("models/transducers.clj"),
         include_str!("models/hubs.clj"),
+        include_str!("models/counting.clj"),
         include_str!("models/deprecated.clj"),
         include_str!("models/caller.clj"),
         include_str!("models/objects.clj"),

@@ -199,9 +199,12 @@ impl Machine<'_> {
         );
     }
 
-    fn push_frame(&mut self, mut state: State, callee: Frame, is_deep: bool) {
+    fn push_frame(&mut self, mut state: State, mut callee: Frame, is_deep: bool) {
         let mut recursive = is_deep.then(|| callee.arity.id);
         let (is_tail, callers_before) = (state.instruction().is_tail, state.callers.clone());
+        if is_tail && self.premises.counts {
+            callee.replace(&state.top);
+        }
         if !is_tail {
             let caller = state.top.clone().suspended();
             // Recursion through a model, or by a tail call, shows only as a caller that is there
@@ -255,7 +258,9 @@ impl Machine<'_> {
             .collect();
         self.widening(state, |widening, _| {
             for frame in inner.into_iter().rev().flat_map(Caller::frames) {
-                let frame = frame.clone().map_values(|value| widening.clip(value, 0));
+                let frame = frame
+                    .clone()
+                    .map_values(|value| widening.clip(&value.frozen(), 0));
                 if !folded.contains(&frame) {
                     folded.push(frame);
                 }

@@ -6,7 +6,9 @@ use super::notes::{Flags, Why};
 use super::select::Manner;
 use super::state::{Branch, Effect, Offer, Site, State, Stop};
 use super::{IndexSet, Machine, Purpose};
-use crate::check::format::program::{Buffer, ChannelId, Link, LinkId, ProtocolId, Stage};
+use crate::check::format::program::{
+    Amount, Buffer, ChannelId, Filling, Link, LinkId, ProtocolId, Stage,
+};
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{
@@ -71,6 +73,9 @@ pub enum ChannelKey {
 pub struct ChannelInfo {
     pub kind: ChannelKind,
     pub buffer: BufferShape,
+    /// These two are for an attempt that counts.
+    pub unknown_size: Option<Amount>,
+    pub starts_with: Option<Filling>,
     /// Where it was made.
     pub site: Site,
     /// Nil, or `[transducer handler]`, or the handle of a transducer that has been started.
@@ -93,6 +98,8 @@ impl ChannelInfo {
         Self {
             kind,
             buffer,
+            unknown_size: None,
+            starts_with: None,
             site: Site::default(),
             transducer: Value::Nil,
             escapes: None,
@@ -169,7 +176,7 @@ impl Machine<'_> {
                     kind: Buffer::Promise,
                     size: 1,
                 };
-                self.make_channel(state, Some(shape), arguments, false);
+                self.make_channel(state, Some(shape), None, arguments, false);
             }
             ("chan", _) if arguments.len() <= 3 => self.chan(state, arguments, is_ours),
             // In a session, what core.async's own functions start is an outsider.
@@ -216,7 +223,9 @@ impl Machine<'_> {
         if buffer.has(Traits::BUFFER) && state.holds_elsewhere(buffer) {
             self.notes.flags |= Flags::SHARED_BUFFERS;
         }
-        self.make_channel(state, buffer_shape(buffer), transducing, is_linkable);
+        let unknown_size = self.unknown_size(buffer, state.site());
+        let shape = buffer_shape(unknown_size.map_or(buffer, |_| &Value::Int(1, Class::LONG)));
+        self.make_channel(state, shape, unknown_size, transducing, is_linkable);
     }
 
     /// A transducer is applied by whoever puts, and not always when the real one is. So it must
@@ -226,22 +235,32 @@ impl Machine<'_> {
         &mut self,
         mut state: State,
         shape: Option<BufferShape>,
+        unknown_size: Option<Amount>,
         transducing: &[Value],
         is_linkable: bool,
     ) {
         let transducer = transducing.first().filter(|it| !it.is_nil());
-        let how = [0, 1].map(|index| transducing.get(index).cloned().unwrap_or_default());
+        let how = [0, 1].map(|index| {
+            transducing
+                .get(index)
+                .map(Value::frozen)
+                .unwrap_or_default()
+        });
         let is_apart = !how.iter().any(|it| it.has(Traits::CHANNEL | Traits::LAZY));
         let is_followed =
             is_apart && transducer.is_none_or(|it| self.world.transducer_expands(it).is_some());
         let may_start = is_apart && !is_followed && !how[0].is_plain();
-        if let Some(shape) = shape.filter(|it| may_start && it.kind == Buffer::Fixed) {
+        if let Some(shape) =
+            shape.filter(|it| may_start && it.kind == Buffer::Fixed && unknown_size.is_none())
+        {
             let arguments = [&[Value::long(shape.size as i64)], &how[..]].concat();
             return self.call_helper(state, "transducing-chan", &arguments);
         }
-        if shape.is_none_or(|shape| {
-            transducer.is_some() && (!is_followed || shape.kind == Buffer::None)
-        }) {
+        if unknown_size.is_some()
+            || shape.is_none_or(|shape| {
+                transducer.is_some() && (!is_followed || shape.kind == Buffer::None)
+            })
+        {
             self.may_throw(&state, Class::THROWABLE);
         }
         let kind = if is_linkable && transducer.is_none() {
@@ -250,6 +269,7 @@ impl Machine<'_> {
             ChannelKind::Plain
         };
         let mut info = ChannelInfo::new(kind, shape.unwrap_or_default());
+        info.unknown_size = unknown_size;
         if is_followed {
             info.transducer = transducer.map_or(Value::Nil, |_| Value::vector(how.to_vec()));
             info.escapes = shape.is_none().then_some(Why::UnknownBuffer);

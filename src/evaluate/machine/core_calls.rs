@@ -5,7 +5,7 @@ use super::notes::{Flags, Why};
 use super::state::{Frame, State};
 use super::{Atoms, Machine};
 use crate::evaluate::host::Class;
-use crate::evaluate::library::WAITS;
+use crate::evaluate::library::{Outcome, WAITS};
 use crate::evaluate::value::{Library, Shape, Tag, Traits, Value};
 
 /// These walk all of their last argument at once.
@@ -199,6 +199,12 @@ impl Machine<'_> {
         }
     }
 
+    pub(super) fn outcome_of(&self, name: &str, arguments: &[Value]) -> Outcome {
+        let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
+        outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);
+        outcome
+    }
+
     pub(super) fn call_pure(
         &mut self,
         mut state: State,
@@ -211,9 +217,14 @@ impl Machine<'_> {
                 return self.give(state, part);
             }
         }
-        let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
+        if self.premises.counts {
+            match self.call_counting(state, name, arguments, source == Arguments::Operands) {
+                Some(back) => state = back,
+                None => return,
+            }
+        }
+        let mut outcome = self.outcome_of(name, arguments);
         self.look_ahead(&mut state, name, arguments);
-        outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);
         let stores = matches!(name, "atom" | "volatile!" | "swap!" | "reset!" | "vreset!");
         if stores
             && arguments

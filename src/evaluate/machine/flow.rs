@@ -161,6 +161,11 @@ impl Machine<'_> {
             );
         }
         let result = here.result.expect("the instruction gives a value");
+        let value = if self.premises.counts {
+            self.named(&state, value)
+        } else {
+            value
+        };
         state.top.set(result, value);
         state.is_warned = false;
         state.top.pc += 1;

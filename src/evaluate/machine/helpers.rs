@@ -200,7 +200,7 @@ impl Machine<'_> {
             ("indexed-role", [role, indices @ ..]) => {
                 self.indexed_role(state, role, indices, "indexed-role")
             }
-            _ => self.call_entry_helper(state, name, arguments),
+            _ => self.call_counting_helper(state, name, arguments),
         }
     }
 
@@ -215,15 +215,6 @@ impl Machine<'_> {
                 return Some(handle(name.as_keyword()?, content.clone()));
             }
             ("content" | "thunk", [whole]) => return whole.parts().first().cloned(),
-            ("as-seq", [items]) => {
-                let item = || items.as_unknown().map(|unknown| unknown.item());
-                return Some(match items.as_sequence() {
-                    Some(items) => Value::collection(Shape::LazySeq, items.to_vec()),
-                    None => {
-                        item().map_or_else(|| items.clone(), |item| Value::many(Class::SEQ, item))
-                    }
-                });
-            }
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),
             ("holds?", [lock]) => state.locks.contains(lock),
             ("for-channel?", []) => self.is_in_transducer(state),

@@ -2,7 +2,7 @@
 //! model calls where the seq is walked whole.
 
 use super::notes::Why;
-use super::state::{Caller, Callers, Effect, Frame, State};
+use super::state::{Effect, State};
 use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
 use crate::evaluate::value::{Library, Shape, Value};
@@ -84,13 +84,7 @@ impl Machine<'_> {
 
     /// Puts the items in place of a lazy seq, wherever the process holds it.
     pub(super) fn realised(&mut self, mut state: State, pending: &Value, items: &Value) {
-        let in_frame = |frame: &Frame| frame.clone().map_values(|it| replace(it, pending, items));
-        let callers: Vec<_> = state.callers.frames().map(in_frame).collect();
-        state.callers = callers
-            .into_iter()
-            .map(Caller::One)
-            .rfold(Callers::default(), Callers::push);
-        state.top = in_frame(&state.top);
+        state.map_values(|value| replace(value, pending, items));
         self.give(state, items.clone());
     }
 }

@@ -10,6 +10,7 @@
 mod calls;
 mod channels;
 mod core_calls;
+mod counting;
 mod dispatch;
 mod entry;
 mod flow;
@@ -18,6 +19,7 @@ mod lazy;
 mod limits;
 mod loaded;
 mod monitors;
+mod names;
 mod notes;
 mod processes;
 mod select;
@@ -78,6 +80,10 @@ pub struct Premises {
     pub late_timeouts: bool,
     /// Set if the body calls an entry point of a project.
     pub entry: Option<Surroundings>,
+    /// Long loops are counted, and the checker proves by counting.
+    pub counts: bool,
+    /// In such an attempt, a mult or a pub may have any number of taps.
+    pub many_taps: bool,
     /// `locking` is followed, on the objects that are known.
     pub follows_locks: bool,
     /// The changes to the vars in `assigned` are followed. Otherwise those vars are unknown.
@@ -119,6 +125,9 @@ pub struct Machine<'w> {
     pub aliases: Aliases,
     pub channels: IndexMap<ChannelKey, ChannelInfo>,
     pub links: IndexSet<Link>,
+    pub names: names::Names,
+    /// The run gives up once one place has started more different processes than this.
+    pub most_spawns: usize,
     /// The steps that are left.
     pub fuel: i64,
     fuel_at_start: i64,
@@ -145,6 +154,8 @@ impl<'w> Machine<'w> {
             notes: Notes::default(),
             channels: IndexMap::default(),
             links: IndexSet::default(),
+            names: names::Names::default(),
+            most_spawns: usize::MAX,
             fuel,
             fuel_at_start: fuel,
             reserve: 0,

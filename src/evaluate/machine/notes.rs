@@ -35,6 +35,10 @@ bitflags::bitflags! {
         const SKIPPED_CODE = 1 << 8;
         /// `locking` was used on an object that is not known, and may be any other.
         const UNKNOWN_LOCK = 1 << 9;
+        /// The attempt was stopped, since the body looks too large for a search.
+        const LARGE = 1 << 10;
+        /// A counted loop taps a mult or subscribes to a pub.
+        const MANY_TAPS = 1 << 11;
     }
 }
 
@@ -123,6 +127,8 @@ pub struct Notes {
     pub(super) lengths: FxHashMap<(u32, Register), usize>,
     /// Every frame that was ever folded, by the arity, the callers below it and the result channel.
     pub(super) folded: FxHashMap<(u32, Callers, Value), Vec<Frame>>,
+    /// How often a start of a process has been evaluated at each place.
+    pub(super) spawns: FxHashMap<Site, usize>,
     variety: FxHashMap<Place, FxHashSet<Value>>,
 }
 

@@ -1,6 +1,6 @@
 //! Starts and ends processes.
 
-use super::notes::Why;
+use super::notes::{Flags, Why};
 use super::state::{Caller, Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::evaluate::value::{ChannelKind, Value};
@@ -42,6 +42,12 @@ impl Machine<'_> {
     pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
         let function = self.crossing(&mut state, function, self.limits.spawns);
         let (site, code) = (state.site(), &self.world.code);
+        let spawns = self.notes.spawns.entry(site).or_default();
+        *spawns += usize::from(self.run.purpose == Purpose::Process);
+        if *spawns > self.most_spawns {
+            self.notes.flags |= Flags::LARGE;
+            self.reserve = i64::MAX;
+        }
         let is_go = match &function {
             Value::Closure(body) => code.group(body.group).functions[0]
                 .iter()

@@ -58,7 +58,8 @@ impl Machine<'_> {
     /// side, and a value that keeps changing as it goes round has no loop variable to widen.
     pub(super) fn crossing(&mut self, state: &mut State, value: &Value, limit: usize) -> Value {
         self.notes.share_buffers(value);
-        let value = self.widening(state, |widening, _| without_lazy_seqs(widening, value));
+        let value = state.share(value);
+        let value = self.widening(state, |widening, _| without_lazy_seqs(widening, &value));
         if self.notes.is_varied(
             Place::Crossing(state.top.at(), state.site().origin),
             &value,

@@ -31,6 +31,11 @@ pub struct Frame {
     /// For the head of each loop, the registers that fed a test of its end that could go either
     /// way.
     pub undecided: BTreeSet<(Pc, Register)>,
+    /// It has run a counted loop.
+    pub is_counting: bool,
+    /// In an attempt that counts, a bit for each arity whose frame it has replaced by tail calls.
+    /// All are set once one may have come round again.
+    pub tail_callers: u64,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -189,6 +194,8 @@ impl Frame {
             registers,
             context,
             undecided: BTreeSet::new(),
+            is_counting: false,
+            tail_callers: 0,
         }
     }
 
@@ -327,6 +334,18 @@ impl State {
 
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         [&self.top].into_iter().chain(self.callers.frames())
+    }
+
+    /// Changes each value in each frame.
+    pub fn map_values(&mut self, change: impl Fn(&Value) -> Value) {
+        let in_frame = |frame: &Frame| frame.clone().map_values(&change);
+        let in_caller = |caller: &Caller| match caller {
+            Caller::One(frame) => Caller::One(in_frame(frame)),
+            Caller::Repeated(frames) => Caller::Repeated(frames.iter().map(in_frame).collect()),
+        };
+        let callers: Vec<_> = self.callers.iter().map(in_caller).collect();
+        self.callers = callers.into_iter().rfold(Callers::default(), Callers::push);
+        self.top = in_frame(&self.top);
     }
 
     pub fn site(&self) -> Site {

@@ -8,6 +8,7 @@
 mod collection;
 mod equality;
 mod join;
+mod measure;
 mod shared;
 mod types;
 mod unknown;
@@ -16,6 +17,7 @@ pub mod widen;
 pub use collection::{Collection, Shape};
 pub use equality::Aliases;
 pub use join::{join, join_all};
+pub use measure::{Index, Measure, Name, Quantity};
 pub use shared::{Shared, Traits};
 pub use types::Split;
 pub use unknown::{Assumed, Types, Unknown};
@@ -134,6 +136,14 @@ pub enum Tag {
     Model(String),
     /// An instance of a deftype, or an `ex-info`. The content is a vector of its fields.
     Instance(Class),
+    /// A collection of any length whose items hold channels. The content is a vector of the channel
+    /// that has the items, and an unknown of the same length. An open bag may still be added to.
+    Bag {
+        class: Class,
+        is_open: bool,
+    },
+    /// A seq over a bag. The content is a vector of its first item, and perhaps a cursor.
+    Walk,
 }
 
 impl Library {
@@ -219,6 +229,7 @@ impl Value {
     pub fn boxed(tag: Tag, content: Self) -> Self {
         let own = match tag {
             Tag::Buffer(_) => Traits::OPAQUE | Traits::BUFFER,
+            Tag::Bag { is_open: true, .. } | Tag::Walk => Traits::OPAQUE | Traits::COUNTER,
             _ => Traits::OPAQUE,
         };
         let boxed = Boxed { tag, content };

@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const LAZY_SEQ = 1 << 6;
         const BUFFER = 1 << 7;
         const TIMEOUT = 1 << 8;
+        /// Something that a counted loop changes in place. See `measure`.
+        const COUNTER = 1 << 9;
     }
 }
 

@@ -50,7 +50,7 @@ impl Split {
                     types,
                     ..unknown.clone()
                 }
-                .into(),
+                .with(unknown.measure),
             })
         };
         Self {
@@ -80,10 +80,10 @@ impl Value {
             Self::Lazy(_) => Class::SEQ,
             Self::Boxed(boxed) => match &boxed.tag {
                 Tag::Reduced => Class::REDUCED,
-                Tag::Cycle => Class::SEQ,
+                Tag::Cycle | Tag::Walk => Class::SEQ,
                 Tag::Model(name) if name == "atom" => Class::ATOM,
                 Tag::Model(name) if name == "volatile" => Class::VOLATILE,
-                Tag::Instance(class) => *class,
+                Tag::Instance(class) | Tag::Bag { class, .. } => *class,
                 Tag::Model(_) | Tag::Buffer(_) => Class::OBJECT,
             },
         };

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::{Shared, Traits, Value};
+use super::{Measure, Shared, Traits, Value};
 use crate::evaluate::host::Class;
 
 /// The classes that a value may have, sorted and distinct.
@@ -26,6 +26,8 @@ pub struct Unknown {
     pub assumed: Option<Assumed>,
     /// The argument of an entry point that this is, or the part of one.
     pub input: Option<u32>,
+    /// Only [`Unknown::with`] sets this, so that no value which is made from another inherits it.
+    pub measure: Option<Measure>,
 }
 
 /// Marks an exception that a call was only assumed to throw.
@@ -108,10 +110,24 @@ impl Unknown {
 }
 
 impl From<Unknown> for Value {
-    fn from(mut unknown: Unknown) -> Self {
-        let is_anything = |item: &Self| {
+    fn from(unknown: Unknown) -> Self {
+        unknown.with(None)
+    }
+}
+
+impl Unknown {
+    pub fn with(self, measure: Option<Measure>) -> Value {
+        let mut unknown = Self { measure, ..self };
+        let details = unknown.entries.iter_mut().map(|(_, value)| value);
+        for detail in details
+            .chain(&mut unknown.item)
+            .filter(|it| it.has(Traits::COUNTER))
+        {
+            *detail = detail.frozen();
+        }
+        let is_anything = |item: &Value| {
             item.as_unknown()
-                .is_some_and(|known| *known == Unknown::of(Types::of(ANYTHING)))
+                .is_some_and(|known| *known == Self::of(Types::of(ANYTHING)))
         };
         unknown.item.take_if(|item| is_anything(item));
         unknown
@@ -128,7 +144,8 @@ impl From<Unknown> for Value {
         let mut traits = Traits::OPAQUE;
         traits.set(Traits::RUNS_CODE, runs_code);
         traits.set(Traits::LAZY_SEQ, may_be_lazy);
-        Self::Unknown(Shared::detailed(unknown, traits, &details))
+        traits.set(Traits::COUNTER, measure.and_then(Measure::cursor).is_some());
+        Value::Unknown(Shared::detailed(unknown, traits, &details))
     }
 }
 

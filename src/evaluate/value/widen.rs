@@ -1,6 +1,6 @@
 //! Forgets what keeps changing, so that a process has finitely many states.
 
-use super::{Collection, Shape, Unknown, Value, join_all};
+use super::{Collection, Shape, Tag, Unknown, Value, join_all};
 use crate::evaluate::host::Class;
 
 const MAX_DEPTH: u8 = 8;
@@ -55,6 +55,7 @@ impl Widening {
             Value::Constant(known) if known.class == Class::STRING => known.length <= limit,
             Value::Constant(_) => !value.is_number(),
             Value::Unknown(_) if value.depth() == 0 => true,
+            Value::Boxed(boxed) if matches!(boxed.tag, Tag::Bag { .. }) => true,
             Value::Unknown(_) if depth >= MAX_DETAIL_DEPTH => return value.forgotten(),
             Value::Unknown(unknown) => {
                 let item = unknown.item.as_ref().map(&mut deeper);
@@ -67,7 +68,7 @@ impl Widening {
                     entries,
                     ..Unknown::clone(unknown)
                 }
-                .into();
+                .with(unknown.measure);
             }
             _ if value.parts().is_empty() => true,
             _ if depth > MAX_DEPTH => false,

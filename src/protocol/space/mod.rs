@@ -8,6 +8,7 @@
 mod commute;
 mod in_flight;
 mod product;
+pub mod rounds;
 mod successors;
 
 use std::sync::Arc;

@@ -17,7 +17,7 @@
 
 (defn- places [sites]
   (->> (filter :origin sites)
-       (map #(merge (place %) (select-keys % [:class :kind])))
+       (map #(merge (place %) (select-keys % [:class :from :kind])))
        distinct
        (sort-by (juxt :file :line))
        vec))
@@ -173,6 +173,7 @@
                  (not (:complete checked)) (assoc :exhausted? true)
                  growth (assoc :growth (merge (place growth)
                                               (select-keys growth [:kind :count :slowing?])))
+                 (:counted? analysed) (assoc :sizes (places (:sizes analysed)))
                  (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
                  (seq assumptions) (assoc :assumptions assumptions)
                  (seq locked) (assoc :locked locked)

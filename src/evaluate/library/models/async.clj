@@ -75,14 +75,16 @@
          ([inputs buffer]
           (let [out (a/chan buffer)
                 inputs (vec inputs)]
-            (a/go (loop [open inputs]
-                    (if (empty? open)
-                      (a/close! out)
-                      (let [chosen (a/alts! open) value (nth chosen 0 nil) c (nth chosen 1 nil)]
-                        (if (nil? value)
-                          (recur (filterv (fn [other] (not= c other)) open))
-                          (do (m/put out value) (recur open)))))))
+            (if (m/bag? inputs) (m/merge-many inputs out) (m/merge-few inputs out))
             out)))
+(m/merge-few [inputs out]
+  (a/go (loop [open inputs]
+          (if (empty? open)
+            (a/close! out)
+            (let [chosen (a/alts! open) value (nth chosen 0 nil) c (nth chosen 1 nil)]
+              (if (nil? value)
+                (recur (filterv (fn [other] (not= c other)) open))
+                (do (m/put out value) (recur open))))))))
 (a/map ([f inputs] (a/map f inputs nil))
        ([f inputs buffer]
         (let [out (a/chan buffer)
@@ -103,7 +105,7 @@
 (a/onto-chan!! [& args] (apply a/onto-chan! args))
 (a/onto-chan [& args] (apply a/onto-chan! args))
 (a/to-chan! [xs]
-            (if (empty? xs)
+            (if (and (not (m/measured? xs)) (empty? xs))
               (let [c (a/chan)] (a/close! c) c)
               (let [c (a/chan (min 100 (count xs)))] (a/onto-chan! c xs) c)))
 (a/to-chan!! [xs] (a/to-chan! xs))

@@ -5,7 +5,10 @@
 
 (m/run [f] (f))
 (m/realise [thunk]
-           (m/as-seq (let [items (m/force (thunk))] (if (vector? items) items (seq items)))))
+           (m/as-seq (let [items (m/force (thunk))]
+                       (if (or (vector? items) (m/bag? items) (m/measured? items))
+                         items
+                         (seq items)))))
 (m/force [xs]
          (cond (not (m/lazy? xs)) xs
                (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))
@@ -16,20 +19,22 @@
   (m/lazy (fn [] (thunk))))
 
 (m/lazy-cons [x xs] (m/lazy (fn [] (cons x (m/force xs)))))
-(doall [xs] (let [xs (m/force xs)] (seq xs) xs))
-(dorun [xs] (seq (m/force xs)) nil)
+(doall [xs] (let [xs (m/force xs)] (when-not (m/bag? xs) (empty? xs)) xs))
+(dorun [xs] (doall xs) nil)
 
 (m/each [f acc xs]
         (loop [xs (seq xs) acc acc]
-          (if xs (recur (next xs) (f acc (first xs))) acc)))
+          (if xs (let [acc (f acc (first xs))] (recur (next xs) acc)) acc)))
 (reduce ([f xs] (if-some [xs (seq (m/force-for f xs))] (reduce f (first xs) (rest xs)) (f)))
         ([f init xs]
          (m/callable f)
-         (loop [xs (seq (m/force-for f xs)) acc init]
-           (if xs
-             (let [acc (f acc (first xs))]
-               (if (reduced? acc) (deref acc) (recur (next xs) acc)))
-             acc))))
+         (if (m/chain? init xs)
+           (m/reduce-each-apart f init xs)
+           (loop [xs (seq (m/force-for f xs)) acc init]
+             (if xs
+               (let [acc (f acc (first xs))]
+                 (if (reduced? acc) (deref acc) (recur (next xs) acc)))
+               acc)))))
 (reduce-kv [f init m]
            (m/callable f)
            (if (and (vector? m) (not (instance? java.util.Map$Entry m)))
@@ -42,7 +47,11 @@
                                  (reduced nil))))
               nil
               (m/force-for f xs)))
-(mapv ([f xs] (m/each (fn [acc x] (conj acc (f x))) [] (m/force-for f xs)))
+(mapv ([f xs]
+       (let [xs (m/force-for f xs)]
+         (m/as-long-as (m/length xs)
+                       (loop [xs (seq xs) acc []]
+                         (if xs (let [acc (conj acc (f (first xs)))] (recur (next xs) acc)) acc)))))
       ([f xs ys] (m/map-together f [xs ys]))
       ([f xs ys zs] (m/map-together f [xs ys zs])))
 (m/map-together [f colls]

@@ -14,7 +14,8 @@
                    (m/for-each (fn [x] (a/go (f x) (m/put-result done true)) nil) xs)
                    (m/for-each (fn [_] (m/take done)) xs))
                  (when (seq xs) (f (first xs)))))
-(a/mult [source]
+(a/mult [source] (if (m/many-taps?) (m/crowd source identity) (m/mult source)))
+(m/mult [source]
         (let [taps (m/new-cell)
               send-to (fn [value]
                         (fn [entry]
@@ -28,8 +29,11 @@
           (m/handle :mult [source taps])))
 (a/tap ([mult c] (a/tap mult c true))
        ([mult c close?]
-        (m/alter (second (m/inside :mult mult))
-                 (fn [entries] (conj (m/without entries c) [c close?])))
+        (m/note-tap)
+        (if (m/handle? :crowd mult)
+          (m/join-crowd mult c close?)
+          (m/alter (second (m/inside :mult mult))
+                   (fn [entries] (conj (m/without entries c) [c close?]))))
         c))
 (a/untap [mult c]
          (m/alter (second (m/inside :mult mult)) (fn [entries] (m/without entries c)))
@@ -37,6 +41,8 @@
 (a/untap-all [mult] (m/alter (second (m/inside :mult mult)) (constantly [])) nil)
 (a/pub ([source topic-of] (a/pub source topic-of (constantly nil)))
        ([source topic-of buffer-for]
+        (if (m/many-taps?) (m/crowd source topic-of) (m/pub source topic-of buffer-for))))
+(m/pub [source topic-of buffer-for]
         (let [topics (m/new-cell)
               input (fn [mult] (first (m/inside :mult mult)))]
           (a/go (m/each-taken source (fn [value]
@@ -46,9 +52,12 @@
                                            (m/put (input mult) value)))))
                 (m/for-each (fn [entry] (a/close! (input (nth entry 1 nil))))
                             (m/alter topics identity)))
-          (m/handle :pub [source topics buffer-for]))))
+          (m/handle :pub [source topics buffer-for])))
 (a/sub ([pub topic c] (a/sub pub topic c true))
        ([pub topic c close?]
+        (m/note-tap)
+        (if (m/handle? :crowd pub) (m/join-crowd pub c close?) (m/sub pub topic c close?))))
+(m/sub [pub topic c close?]
         (let [parts (m/inside :pub pub)
               topics (nth parts 1 nil)
               buffer-for (nth parts 2 nil)
@@ -56,7 +65,7 @@
                        (if (m/lookup entries topic)
                          entries
                          (conj entries [topic (a/mult (a/chan (buffer-for topic)))])))]
-          (a/tap (or (m/lookup (m/alter topics ensure) topic) (m/anything)) c close?))))
+          (a/tap (or (m/lookup (m/alter topics ensure) topic) (m/anything)) c close?)))
 (a/unsub [pub topic c]
          (when-some [mult (m/lookup (m/alter (second (m/inside :pub pub)) identity) topic)]
            (a/untap mult c)))

@@ -1,0 +1,183 @@
+//! Names the unknowns that the body works out once, and gives the checker a size for each that a
+//! loop or a buffer depends on. So two loops over one unknown `n` are known to run equally often.
+
+use super::state::{Frame, Site, State};
+use super::{IndexMap, IndexSet, Machine, Purpose};
+use crate::check::format::program::{Amount, SizeId};
+use crate::evaluate::code::{At, Pc};
+use crate::evaluate::host::Class;
+use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
+
+/// How deep in a collection unknowns are named, and how many lookups a name may rest on.
+const MAX_DEPTH: usize = 4;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Origin {
+    /// The nth unknown in what an instruction gives, under these calls.
+    Result(Vec<At>, usize),
+    /// What a lookup with these arguments finds in another value.
+    Part(Name, Vec<Value>),
+    Length(Name),
+    /// The size of a buffer that is made here, of which nothing else is known.
+    Buffer(Site),
+}
+
+#[derive(Default)]
+pub struct Names {
+    origins: IndexSet<Origin>,
+    /// The names that are sizes, each with its first use and whether it may size a pool.
+    pub sizes: IndexMap<Name, (Site, bool)>,
+}
+
+impl Names {
+    fn of(&mut self, origin: Origin) -> Quantity {
+        Quantity::named(self.origins.insert_full(origin).0 as Name)
+    }
+
+    fn depth(&self, name: Name) -> usize {
+        match self.origins[name as usize] {
+            Origin::Part(whole, _) | Origin::Length(whole) => 1 + self.depth(whole),
+            Origin::Result(..) | Origin::Buffer(_) => 0,
+        }
+    }
+
+    fn is_length(&self, name: Name) -> bool {
+        matches!(self.origins[name as usize], Origin::Length(_))
+    }
+
+    /// The name of a value that a name stands for exactly, unless that is too deep to build on.
+    fn whole(&self, value: &Value) -> Option<Name> {
+        let name = value.quantity().filter(|it| it.plus == 0)?.name?;
+        (self.depth(name) < MAX_DEPTH).then_some(name)
+    }
+
+    pub(super) fn part(&mut self, whole: &Value, lookup: &[Value]) -> Option<Quantity> {
+        let whole = self
+            .whole(whole)
+            .filter(|_| lookup.iter().all(Value::is_scalar))?;
+        Some(self.of(Origin::Part(whole, lookup.to_vec())))
+    }
+
+    /// The length of a collection that is not known.
+    pub(super) fn length(&mut self, collection: &Value) -> Option<Quantity> {
+        match collection.measure()? {
+            Measure::Length(length) => Some(length),
+            _ => self.whole(collection).map(|it| self.of(Origin::Length(it))),
+        }
+    }
+
+    fn name_parts(
+        &mut self,
+        value: &Value,
+        place: &[At],
+        count: &mut usize,
+        depth: usize,
+    ) -> Value {
+        if value.is_unknown() && value.measure().is_none() && !value.is_some_boolean() {
+            *count += 1;
+            value.measured(Some(Measure::Is(
+                self.of(Origin::Result(place.to_vec(), *count)),
+            )))
+        } else if value.shape().is_some() && value.has(Traits::INEXACT) && depth < MAX_DEPTH {
+            value.map_parts(|part| self.name_parts(part, place, count, depth + 1))
+        } else {
+            value.clone()
+        }
+    }
+
+    /// Names the unknowns among the locals from around the body.
+    pub fn captured(&mut self, values: &[Value]) -> Vec<Value> {
+        let mut count = 0;
+        values
+            .iter()
+            .map(|it| self.name_parts(it, &[], &mut count, 0))
+            .collect()
+    }
+}
+
+impl Frame {
+    /// Whether its instruction may run again under the same callers.
+    fn may_repeat(&self) -> bool {
+        let mut later = (self.pc..).zip(&self.arity.code[self.pc as usize..]);
+        let jumps_back = |(pc, here): (Pc, &crate::evaluate::code::Instruction)| {
+            here.successors(pc).iter().any(|&to| to <= self.pc)
+        };
+        self.tail_callers == u64::MAX || later.any(jumps_back)
+    }
+
+    /// Notes that this frame takes the place of another, by a tail call.
+    pub(super) fn replace(&mut self, caller: &Self) {
+        let bit = |frame: &Self| 1u64 << (frame.arity.id % 64);
+        let callers = caller.tail_callers | bit(caller);
+        self.tail_callers = if callers & bit(self) == 0 {
+            callers
+        } else {
+            u64::MAX
+        };
+    }
+}
+
+impl Machine<'_> {
+    /// The value with its unknowns named, if the current instruction runs at most once.
+    pub(super) fn named(&mut self, state: &State, value: Value) -> Value {
+        let is_once = state.is_main
+            && self.run.purpose == Purpose::Process
+            && value.has(Traits::INEXACT)
+            && !state.callers.iter().any(|it| it.is_repeated())
+            && !state.frames().any(Frame::may_repeat);
+        if !is_once {
+            return value;
+        }
+        let place: Vec<_> = state.frames().map(Frame::at).collect();
+        self.names.name_parts(&value, &place, &mut 0, 0)
+    }
+
+    /// What a value is as a whole number from 0 up. With no session, an unknown that is used as a
+    /// count is taken to be one, and the report says so. A session acts on its proof, so there it
+    /// must be an integer, and may be negative.
+    pub(super) fn count_in(&self, value: &Value) -> Option<Quantity> {
+        let classes = &self.world.classes;
+        let is_whole = match self.premises.is_session {
+            true => classes.is_surely(value, Class::FIXED_INTEGERS),
+            false => classes.may_be(value, Class::LONG) || classes.may_be(value, Class::INTEGER),
+        };
+        value.quantity().filter(|_| is_whole)
+    }
+
+    pub(super) fn may_be_negative(&self, quantity: Quantity) -> bool {
+        self.premises.is_session && quantity.name.is_some_and(|it| !self.names.is_length(it))
+    }
+
+    /// `quantity + more`. A negative size counts as 0, and that would be wrong for a sum.
+    pub(super) fn offset(&self, quantity: Quantity, more: i64) -> Option<Quantity> {
+        quantity
+            .add(more)
+            .filter(|_| more == 0 || !self.may_be_negative(quantity))
+    }
+
+    pub(super) fn amount(&mut self, Quantity { name, plus }: Quantity, site: Site) -> Amount {
+        let size = name.map(|name| {
+            let may_size_pool = !self.premises.is_session && !self.names.is_length(name);
+            let entry = self.names.sizes.entry(name);
+            let index = entry.index();
+            entry.or_insert((site, may_size_pool));
+            index as SizeId
+        });
+        Amount { size, plus }
+    }
+
+    /// The size of a buffer whose argument is not known, if it can be taken for a number.
+    pub(super) fn unknown_size(&mut self, size: &Value, site: Site) -> Option<Amount> {
+        let (classes, is_session) = (&self.world.classes, self.premises.is_session);
+        let is_number = match is_session {
+            true => classes.is_surely(size, Class::FIXED_INTEGERS),
+            false => classes.may_be(size, Class::LONG),
+        };
+        (self.premises.counts && size.is_unknown() && is_number).then(|| {
+            // The checker takes the size to be at least 1 everywhere, and not only from here on.
+            let named = size.quantity().filter(|_| !is_session);
+            let quantity = named.unwrap_or_else(|| self.names.of(Origin::Buffer(site)));
+            self.amount(quantity, site)
+        })
+    }
+}
