@@ -56,6 +56,8 @@ pub struct Simplex {
     unchecked: BTreeSet<Variable>,
     /// Each bound that was set, with the one that it replaced.
     trail: Vec<(Bound, Option<(i64, Level)>)>,
+    /// The variables whose values have changed, until the solver collects them.
+    pub moved: Vec<Variable>,
     pub work: usize,
     pub max_work: usize,
 }
@@ -235,11 +237,13 @@ impl Simplex {
     fn shift(&mut self, variable: Variable, change: Ratio) -> Result<(), Failure> {
         let at = variable as usize;
         self.columns[at].value = add_product(self.columns[at].value, 1.into(), change)?;
+        self.moved.push(variable);
         for index in 0..self.columns[at].uses.len() {
             let row = &self.rows[self.columns[at].uses[index]];
             let value = &mut self.columns[row.basic as usize].value;
             *value = add_product(*value, row.factor(variable), change)?;
             self.unchecked.insert(row.basic);
+            self.moved.push(row.basic);
             self.work += 8;
         }
         Ok(())

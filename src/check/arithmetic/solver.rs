@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use super::simplex::{Bound, Failure, Level, Simplex, Variable};
 use super::sum::Sum;
 
-/// One question may try this many cases. After that, its answer is "it may be".
-const MAX_TRIES: usize = 4000;
+const USUAL_TRIES: usize = 1024;
 const MAX_DEPTH: Level = 400;
 
 /// Bounds that all hold.
@@ -19,18 +18,30 @@ pub type Case = Vec<Bound>;
 
 struct Constraint {
     cases: Vec<Case>,
-    /// When it last took part in a conflict. Recent ones are tried first.
+    /// The solver's `focus` when it was added.
+    position: u32,
+    /// When it last took part in a conflict.
     blamed_at: usize,
 }
 
 pub struct Solver {
     simplex: Simplex,
     constraints: Vec<Constraint>,
+    /// For each variable, the constraints that mention it.
+    mentions: FxHashMap<Variable, Vec<usize>>,
+    /// The constraints that the present values may break.
+    unchecked: BTreeSet<usize>,
     /// The variable that stands for each sum.
     defined: FxHashMap<Vec<(Variable, i64)>, Variable>,
     whole: Vec<Variable>,
     tries: usize,
+    /// One question may try this many cases. After that, its answer is that the case may hold.
+    pub max_tries: usize,
     conflicts: usize,
+    conflicts_before_question: usize,
+    /// What the present constraint or question is about, on a scale where related things lie close.
+    /// The search starts with the constraints that are nearest to its question.
+    pub focus: u32,
     is_contradictory: bool,
     /// The simplex has given up, which may have left it half way through a change.
     pub has_given_up: bool,
@@ -50,7 +61,12 @@ impl Solver {
             defined: FxHashMap::default(),
             whole: Vec::new(),
             tries: 0,
+            max_tries: USUAL_TRIES,
+            mentions: FxHashMap::default(),
+            unchecked: BTreeSet::new(),
             conflicts: 0,
+            conflicts_before_question: 0,
+            focus: 0,
             is_contradictory: false,
             has_given_up: false,
         }
@@ -121,9 +137,15 @@ impl Solver {
 
     /// From now on, one of the cases holds.
     pub fn require_any(&mut self, cases: Vec<Case>) {
+        let index = self.constraints.len();
+        for bound in cases.iter().flatten() {
+            self.mentions.entry(bound.variable).or_default().push(index);
+        }
+        self.unchecked.insert(index);
         self.constraints.push(Constraint {
             cases,
-            blamed_at: self.conflicts,
+            position: self.focus,
+            blamed_at: 0,
         });
     }
 
@@ -146,8 +168,24 @@ impl Solver {
 
     /// False only if the case cannot hold together with the constraints.
     pub fn may_hold(&mut self, case: &[Bound], refine: Refine) -> bool {
-        self.tries = 0;
-        self.has_given_up || (!self.is_contradictory && self.try_case(case, 1, refine).is_none())
+        (self.tries, self.conflicts_before_question) = (0, self.conflicts);
+        let before = self.work();
+        let r = self.has_given_up
+            || (!self.is_contradictory && self.try_case(case, 1, refine).is_none());
+        if std::env::var("COUNT_DEBUG").as_deref() == Ok("2") {
+            eprintln!(
+                "    q {r} tries {} work {} constraints {}",
+                self.tries,
+                self.work() - before,
+                self.constraints.len()
+            );
+        }
+        r
+    }
+
+    /// Whether the last question ran out of tries.
+    pub fn was_cut_short(&self) -> bool {
+        self.tries > self.max_tries
     }
 
     /// Gives the levels to blame, if the case cannot hold.
@@ -173,7 +211,7 @@ impl Solver {
 
     fn branch(&mut self, level: Level, refine: Refine) -> Option<BTreeSet<Level>> {
         self.tries += 1;
-        if self.tries > MAX_TRIES || level > MAX_DEPTH {
+        if self.was_cut_short() || level > MAX_DEPTH {
             return None;
         }
         let broken = self
@@ -198,17 +236,29 @@ impl Solver {
         Some(blamed)
     }
 
-    /// The broken constraint with the fewest cases left, or else the one that was blamed last.
+    /// A broken constraint: one with no case left, the one that was blamed last, or the nearest.
     fn most_urgent(&mut self) -> Option<usize> {
-        self.simplex.work += 3 * self.constraints.len();
+        for variable in self.simplex.moved.drain(..) {
+            self.unchecked
+                .extend(self.mentions.get(&variable).into_iter().flatten());
+        }
+        self.simplex.work += 10 * self.unchecked.len();
         let simplex = &self.simplex;
         let holds = |case: &Case| case.iter().all(|&it| simplex.satisfies(it));
         let is_open = |case: &&Case| case.iter().all(|&it| simplex.contradiction(it).is_none());
-        let all = self.constraints.iter().enumerate();
-        let broken = all.filter(|(_, it)| !it.cases.iter().any(holds));
+        let constraints = &self.constraints;
+        self.unchecked
+            .retain(|&index| !constraints[index].cases.iter().any(holds));
+        let broken = self
+            .unchecked
+            .iter()
+            .map(|&index| (index, &constraints[index]));
         let urgency = |(_, it): &(usize, &Constraint)| {
-            let left = it.cases.iter().filter(is_open).count();
-            (std::cmp::Reverse(left.min(2)), it.blamed_at)
+            (
+                !it.cases.iter().any(|case| is_open(&case)),
+                it.blamed_at.max(self.conflicts_before_question),
+                std::cmp::Reverse(it.position.abs_diff(self.focus)),
+            )
         };
         broken.max_by_key(urgency).map(|(index, _)| index)
     }

@@ -3,9 +3,9 @@
 //! The core is the *state equation*: a place holds what it started with, plus what was added, minus
 //! what was taken. The rest rules out solutions that no order of the transitions could bring about.
 
-use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
+use super::causes::Causes;
 use super::net::{Count, Net, Place, PlaceId, Port, Transition};
 use super::outline::Move;
 use crate::check::arithmetic::{Bound, Case, Solver, Sum, Variable};
@@ -22,45 +22,36 @@ pub struct Equations<'a> {
     contents: Vec<Sum>,
     /// For each end of a port, the processes that offer there. The flag is true for puts.
     pub offers: FxHashMap<(Port, bool), Vec<(PlaceId, LocalId)>>,
-    /// For each place, the transitions that add to it, and those that need something in it.
-    producers: Vec<Vec<usize>>,
-    consumers: Vec<Vec<usize>>,
+    causes: Causes<'a>,
 }
 
 impl<'a> Equations<'a> {
     pub fn new(tables: &'a Tables, net: &'a Net<'a>, max_work: usize) -> Self {
         let mut solver = Solver::new(max_work);
+        let fired: Vec<_> = net.transitions.iter().map(|_| solver.natural()).collect();
         let mut equations = Self {
             tables,
             net,
-            fired: net.transitions.iter().map(|_| solver.natural()).collect(),
+            causes: Causes::new(net, fired.clone()),
+            fired,
             sizes: tables.sizes.iter().map(|_| solver.natural()).collect(),
             least_sizes: least_sizes(tables, net),
             solver,
             contents: Vec::new(),
             offers: FxHashMap::default(),
-            producers: vec![Vec::new(); net.places.len()],
-            consumers: vec![Vec::new(); net.places.len()],
         };
         for (&size, &least) in equations.sizes.iter().zip(&equations.least_sizes) {
             let bound = equations.solver.at_least(Sum::of([size]), least as i64);
             equations.solver.require(bound);
         }
-        equations.index();
+        equations.find_offers();
         equations.add_state_equation();
         equations.add_rules_of_ports();
+        equations.causes.add_loops(&mut equations.solver);
         equations
     }
 
-    fn index(&mut self) {
-        for (index, transition) in self.net.transitions.iter().enumerate() {
-            for place in transition.inputs() {
-                self.consumers[place as usize].push(index);
-            }
-            for place in transition.outputs() {
-                self.producers[place as usize].push(index);
-            }
-        }
+    fn find_offers(&mut self) {
         for (place, state, watched) in self.net.processes() {
             for branch in self.tables.op(state).branches() {
                 let (channel, puts) = match branch.offer {
@@ -115,6 +106,7 @@ impl<'a> Equations<'a> {
         source: Option<PlaceId>,
     ) {
         let port = transition.port.expect("a new channel has a port");
+        self.solver.focus = transition.next.unwrap_or_default();
         let (times, filled) = (Sum::of([fired]), Sum::of([filled]));
         let never = vec![
             self.solver.none(times.clone()),
@@ -151,6 +143,7 @@ impl<'a> Equations<'a> {
     fn add_rules_of_ports(&mut self) {
         for (id, place) in (0..).zip(&self.net.places) {
             let own = self.content(id);
+            self.solver.focus = id;
             match *place {
                 Place::Count(port, Count::Made | Count::Closed) if port.is_single => {
                     let once = self.solver.at_most(own, 1);
@@ -191,7 +184,7 @@ impl<'a> Equations<'a> {
         // A buffer loses a message only when it has another.
         if matches!(channel.buffer, Buffer::Dropping | Buffer::Sliding) && !traffic.may_escape {
             let messages = self.net.messages[&port].iter();
-            let all = messages.flat_map(|&place| &self.consumers[place as usize]);
+            let all = messages.flat_map(|&place| &self.causes.consumers[place as usize]);
             let (lost, taken): (Vec<usize>, _) =
                 all.partition(|&&it| self.net.transitions[it].mover.is_none());
             let kept = self.solver.some(self.messages(port) + self.times(taken));
@@ -253,13 +246,8 @@ impl<'a> Equations<'a> {
 
     /// False only if no run reaches a state in which the case holds.
     pub fn may_hold(&mut self, case: Case) -> bool {
-        let causes = Causes {
-            net: self.net,
-            fired: &self.fired,
-            producers: &self.producers,
-            consumers: &self.consumers,
-        };
-        self.solver.may_hold(&case, &|solver| causes.refine(solver))
+        self.solver
+            .may_hold(&case, &|solver| self.causes.refine(solver))
     }
 }
 
@@ -291,81 +279,4 @@ fn least_sizes(tables: &Tables, net: &Net) -> Vec<u64> {
         }
     }
     least
-}
-
-/// Rules out transitions that fire with no cause, such as a loop that no process has entered.
-struct Causes<'a> {
-    net: &'a Net<'a>,
-    fired: &'a [Variable],
-    producers: &'a [Vec<usize>],
-    consumers: &'a [Vec<usize>],
-}
-
-impl Causes<'_> {
-    /// Adds a constraint that the solver's values break, if some transition in them has no cause.
-    fn refine(&self, solver: &mut Solver) -> bool {
-        solver.charge(4 * self.fired.len());
-        let fires = |index: usize| solver.is_positive(self.fired[index]);
-        let reached = self.reached(&fires);
-        let lacking = |index: usize| {
-            let mut inputs = self.net.transitions[index].inputs();
-            inputs.find(|&place| !reached.contains(place as usize))
-        };
-        let Some(first) = (0..self.fired.len())
-            .filter(|&it| fires(it))
-            .find_map(lacking)
-        else {
-            return false;
-        };
-        // Every transition that fires into these places needs one of them too. The last that is
-        // found lies furthest back, and starting again from there gives a smaller set.
-        let behind = |start: PlaceId| {
-            let mut places = indexmap::IndexSet::from([start]);
-            let mut next = 0;
-            while let Some(&place) = places.get_index(next) {
-                let producers = self.producers[place as usize].iter().copied();
-                places.extend(producers.filter(|&it| fires(it)).filter_map(lacking));
-                next += 1;
-            }
-            places
-        };
-        let places = behind(*behind(first).last().expect("it has its start"));
-        let is_inside = |index: &usize| {
-            let mut inputs = self.net.transitions[*index].inputs();
-            inputs.any(|place| places.contains(&place))
-        };
-        let among = |lists: &[Vec<usize>]| {
-            let all = places.iter().flat_map(|&place| &lists[place as usize]);
-            all.copied().collect::<std::collections::BTreeSet<_>>()
-        };
-        let times = |indices: Vec<usize>| Sum::of(indices.into_iter().map(|it| self.fired[it]));
-        let entering = among(self.producers)
-            .into_iter()
-            .filter(|it| !is_inside(it));
-        let entered = solver.some(times(entering.collect()));
-        let unused = solver.none(times(among(self.consumers).into_iter().collect()));
-        solver.require_any(vec![vec![unused], vec![entered]]);
-        true
-    }
-
-    /// The places that the firing transitions can fill from the start, in any order.
-    fn reached(&self, fires: &impl Fn(usize) -> bool) -> FixedBitSet {
-        let mut reached = FixedBitSet::with_capacity(self.net.places.len());
-        let mut pending = self.net.start.to_vec();
-        while let Some(place) = pending.pop() {
-            if reached.put(place as usize) {
-                continue;
-            }
-            for &index in self.consumers[place as usize]
-                .iter()
-                .filter(|&&it| fires(it))
-            {
-                let transition = &self.net.transitions[index];
-                if transition.inputs().all(|it| reached.contains(it as usize)) {
-                    pending.extend(transition.outputs());
-                }
-            }
-        }
-        reached
-    }
 }

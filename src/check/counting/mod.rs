@@ -15,6 +15,7 @@
 //! | `outline` | Finds the steps that processes may take, and asks the host for them |
 //! | `families` | Finds the channel ids that stand for many channels |
 //! | `net` | Turns the steps into a Petri net |
+//! | `causes` | Rules out a step that nothing has led to |
 //! | `equations` | States what holds in every run of the net |
 //! | `termination` | Shows that every run can come to rest |
 //! | `order` | Asks whether a protocol can be broken |
@@ -23,6 +24,7 @@
 //! Counting forgets the order of the messages in a buffer, so it may fail to prove a correct
 //! program. It never gives a trace. What it cannot rule out is only a [`Suspects`] entry.
 
+mod causes;
 mod equations;
 mod families;
 mod net;

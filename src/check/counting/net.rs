@@ -5,6 +5,8 @@
 //! family is *watched*, and has places of its own, as have the processes and messages that hold it.
 //! Any member may be the watched one, so what is proved of it holds for all.
 
+use std::collections::BTreeMap;
+
 use fixedbitset::FixedBitSet;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -17,6 +19,7 @@ use crate::check::format::program::{
     Buffer, ChannelId, Filling, LocalId, Offer, Op, PayloadId, Stage, Tables, UNKNOWN,
 };
 use crate::check::model::Model;
+use crate::check::support::components::for_each_component;
 use crate::check::support::interrupt::Interruptible;
 
 /// A process passes at most this many silent steps on its way to a place.
@@ -89,8 +92,20 @@ pub struct Net<'a> {
     pub transitions: Vec<Transition>,
     /// The places that hold something at the start.
     pub start: Places,
+    /// The places of the processes in each state.
+    pub states: BTreeMap<LocalId, Vec<PlaceId>>,
     pub messages: FxHashMap<Port, Vec<PlaceId>>,
     readers: FxHashMap<Port, Vec<Reader>>,
+}
+
+impl Port {
+    /// The channel, or the watched member if it is a family.
+    pub fn single(channel: ChannelId) -> Self {
+        Self {
+            channel,
+            is_single: true,
+        }
+    }
 }
 
 impl Transition {
@@ -119,6 +134,7 @@ impl<'a> Net<'a> {
             places: IndexSet::default(),
             transitions: Vec::new(),
             start: Places::new(),
+            states: BTreeMap::new(),
             messages: FxHashMap::default(),
             readers: FxHashMap::default(),
         };
@@ -210,6 +226,25 @@ impl<'a> Net<'a> {
             })
     }
 
+    /// For each place, a number that it shares with those on a cycle through it, where a process
+    /// moves only by the transitions that `is_used` is true of.
+    pub fn loops(&self, is_used: impl Fn(usize) -> bool) -> Vec<PlaceId> {
+        let mut edges = vec![Places::new(); self.places.len()];
+        for (index, transition) in self.transitions.iter().enumerate() {
+            if let Some((from, _)) = transition.mover.filter(|_| is_used(index)) {
+                edges[from as usize].extend(transition.next);
+            }
+        }
+        let mut loops = vec![0; edges.len()];
+        let edge = |place: u32, i: u32| edges[place as usize].get(i as usize).copied();
+        for_each_component(0..edges.len() as u32, edge, |members, _| {
+            members
+                .iter()
+                .for_each(|&it| loops[it as usize] = members[0]);
+        });
+        loops
+    }
+
     fn place(&mut self, place: Place) -> PlaceId {
         self.places.insert_full(place).0 as PlaceId
     }
@@ -290,6 +325,7 @@ impl<'a> Net<'a> {
         state: LocalId,
         watched: &Watched,
     ) -> Interruptible<()> {
+        self.states.entry(state).or_default().push(from);
         let offers = self.tables.op(state).branches().iter().map(|it| it.offer);
         let meets_itself = |offer| {
             matches!(offer, Offer::Put { channel, .. }

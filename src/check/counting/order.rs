@@ -60,37 +60,50 @@ impl<'a> Tally<'a> {
     }
 
     pub fn doubts(&self, equations: &mut Equations) -> BTreeSet<Fault> {
-        let (net, tables, mut doubts) = (equations.net, equations.tables, BTreeSet::new());
-        for (place, state, watched) in net.processes() {
+        let (tables, mut doubts) = (equations.tables, BTreeSet::new());
+        for &state in equations.net.outline.steps.keys() {
             let op = tables.op(state);
-            let offers = op.branches().iter().map(|it| it.offer);
             for channel in op.channels() {
                 let Some(link) = tables.channel(channel).link else {
                     continue;
                 };
-                let takes = offers.clone().any(|it| it == Offer::Take { channel });
+                let takes = op
+                    .branches()
+                    .iter()
+                    .any(|it| it.offer == Offer::Take { channel });
                 let kind = match (op, tables.channel(channel).buffer, takes) {
                     (Op::Close { .. }, ..) => Kind::Close,
                     (_, Buffer::None, _) => Kind::Sync,
                     (.., true) => Kind::Receive,
                     _ => Kind::Send,
                 };
-                let port = net.port(channel, watched);
-                let mut ready = readiness(equations, port, kind);
-                ready.push(equations.solver.some(equations.content(place)));
-                let mut refusals = self.refusals(equations, link, kind);
-                // Such a close may step the monitor for the put, and the put may then go through.
-                if kind == Kind::Close {
-                    refusals.push(vec![equations.solver.some(equations.offering(port, true))]);
+                let port = Port::single(channel);
+                let ready = readiness(equations, port, kind);
+                let is_met = |equations: &mut Equations, case: &[Bound]| {
+                    equations.may_meet(state, [&ready[..], case].concat())
+                };
+                let mut culprits = Vec::new();
+                if self
+                    .refusals(equations, link, kind)
+                    .iter()
+                    .any(|case| is_met(equations, case))
+                {
+                    culprits.push(state);
                 }
-                let is_refused = |case: Case| equations.may_hold([&ready[..], &case].concat());
-                if refusals.into_iter().any(is_refused) {
-                    doubts.insert(Fault::Doubt(op.site(), link, Doubt::Order));
-                    let putters = equations.offers.get(&(port, true)).into_iter().flatten();
-                    let sites = putters.map(|&(_, state)| tables.op(state).site());
-                    let sites = sites.filter(|_| kind == Kind::Close);
-                    doubts.extend(sites.map(|site| Fault::Doubt(site, link, Doubt::Order)));
+                // A close may step the monitor for a put that waits, which then goes through.
+                let putters = equations
+                    .offers
+                    .get(&(port, true))
+                    .filter(|_| kind == Kind::Close);
+                let putters: BTreeSet<_> = putters.into_iter().flatten().map(|it| it.1).collect();
+                for putter in putters {
+                    let waits = equations.solver.some(equations.all_in(putter));
+                    if is_met(equations, &[waits]) {
+                        culprits.extend([state, putter]);
+                    }
                 }
+                let doubt = |state| Fault::Doubt(tables.op(state).site(), link, Doubt::Order);
+                doubts.extend(culprits.into_iter().map(doubt));
             }
         }
         doubts

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unsupported;
 use crate::check::format::program::{
-    ChannelId, Filling, LinkId, LocalId, Offer, Op, PayloadId, Stage, UNKNOWN,
+    Amount, ChannelId, Filling, LinkId, LocalId, Offer, Op, PayloadId, Stage, UNKNOWN,
 };
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::{Input, MatchRequest, Signal};
@@ -23,7 +23,7 @@ use crate::protocol::{Kind, Rounds};
 const DONE: Input = Input::Signal(Signal::Done);
 const CLOSED: Input = Input::Signal(Signal::Closed);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Move {
     /// One way out of a choice.
     Choose,
@@ -61,6 +61,8 @@ pub struct Traffic {
     /// A put on it has stages, or may arrive already waiting.
     pub has_unusual_puts: bool,
     is_in_a_message: bool,
+    /// The states that follow its making, if it surely starts with messages.
+    first_takers: BTreeSet<LocalId>,
     /// The states whose steps depend on this.
     users: BTreeSet<LocalId>,
 }
@@ -271,7 +273,13 @@ impl Visit<'_> {
         self.add(Move::New(slot.channel), slot.to);
         let payloads = match self.model.tables().channel(slot.channel).starts_with {
             None => return Ok(()),
-            Some(Filling::Count(_)) => BTreeSet::from([UNKNOWN]),
+            Some(Filling::Count(Amount { size, plus })) => {
+                let traffic = self.outline.traffic.entry(slot.channel).or_default();
+                traffic
+                    .first_takers
+                    .extend((size.is_none() && plus > 0).then_some(slot.to));
+                BTreeSet::from([UNKNOWN])
+            }
             Some(Filling::Copy(source)) => self.traffic(source).payloads.clone(),
         };
         self.outline.update(slot.channel, |traffic| {
@@ -313,12 +321,14 @@ impl Visit<'_> {
     }
 
     fn take(&mut self, branch: u32, channel: ChannelId) -> Interruptible<()> {
+        let state = self.state;
+        let holds_one = self.model.tables().channel(channel).size == 1;
         let traffic = self.traffic(channel);
         traffic.is_taken_from = true;
         let payloads = traffic.payloads.clone();
-        // The equations cannot tell which of many reply channels are closed before their message
-        // is taken, but they can show that none is.
-        let needs_gate = traffic.is_in_a_message && !payloads.is_empty();
+        // Any other take is sure to find the close in the end, and a gate would only cost a round.
+        let is_reply = (traffic.is_in_a_message || holds_one) && !payloads.is_empty();
+        let needs_gate = is_reply || traffic.first_takers.contains(&state);
         for payload in payloads {
             self.follow(
                 Move::Take(channel, payload),

@@ -18,32 +18,42 @@ use crate::check::model::Model;
 
 /// A size that is not known is taken to be no larger, where only that would cause an overflow.
 const MODEST_SIZE: i64 = 16;
-
-fn single(channel: ChannelId) -> Port {
-    Port {
-        channel,
-        is_single: true,
-    }
-}
+const FIRST_TRIES: usize = 64;
 
 impl<'a> Equations<'a> {
     /// Whether some process may be in the state while the case holds.
     fn may_be_in(&mut self, state: LocalId, mut case: Case) -> bool {
         self.net.watching(state).is_some_and(|place| {
             case.push(self.solver.some(self.content(place)));
+            self.solver.focus = place;
             self.may_hold(case)
         })
+    }
+
+    /// The same, for a case that does not depend on which members are watched. That allows more to
+    /// be ruled out: if no process of some state that holds watched members can be there, none can.
+    pub(super) fn may_meet(&mut self, state: LocalId, mut case: Case) -> bool {
+        if !self.may_be_in(state, case.clone()) {
+            return false;
+        }
+        case.push(self.solver.some(self.all_in(state)));
+        for (&other, places) in self.net.states.iter().filter(|it| it.1.len() > 1) {
+            if !self.may_be_in(other, case.clone()) {
+                case.extend(places.iter().map(|&it| self.solver.none(self.content(it))));
+            }
+        }
+        self.may_hold(case)
     }
 
     pub(super) fn may_pass(&mut self, (state, kind): Gate) -> bool {
         let mut case = Vec::new();
         if let Move::ClosedPut(id) | Move::ClosedTake(id) | Move::CloseAgain(id) = kind {
-            let closed =
-                self.count(single(id), Count::Closed) + self.count(single(id), Count::Escaped);
+            let closed = self.count(Port::single(id), Count::Closed)
+                + self.count(Port::single(id), Count::Escaped);
             case.push(self.solver.some(closed));
         }
         if let Move::ClosedTake(channel) = kind {
-            case.push(self.solver.none(self.messages(single(channel))));
+            case.push(self.solver.none(self.messages(Port::single(channel))));
         }
         let branches = self.tables.op(state).branches().iter();
         for offer in branches
@@ -56,8 +66,11 @@ impl<'a> Equations<'a> {
             if self.net.outline.traffic[&channel].may_escape {
                 continue;
             }
-            case.push(self.solver.none(self.count(single(channel), Count::Closed)));
-            match self.lack_of_buffer(single(channel), offer) {
+            case.push(
+                self.solver
+                    .none(self.count(Port::single(channel), Count::Closed)),
+            );
+            match self.lack_of_buffer(Port::single(channel), offer) {
                 Some(lack) => case.extend(lack),
                 None => return false,
             }
@@ -110,8 +123,40 @@ impl<'a> Equations<'a> {
         if patient.is_none() || self.may_put_after_copy() {
             note(FindingKind::Spin, None);
         }
+        if std::env::var("COUNT_DEBUG").is_ok() {
+            eprintln!(
+                "  ends {} work {} net {}x{}",
+                patient.is_some(),
+                self.solver.work(),
+                self.net.places.len(),
+                self.net.transitions.len()
+            );
+        }
         let stuck = self.stuck_states(&patient.unwrap_or_default());
         for &state in &stuck {
+            if std::env::var("COUNT_DEBUG").as_deref() == Ok("3")
+                && self.may_be_in(state, Vec::new())
+            {
+                for (i, t) in self.net.transitions.iter().enumerate() {
+                    if self.solver.is_positive(self.fired[i]) {
+                        if let Some((f, k)) = t.mover {
+                            if let Place::At(s, w) = &self.net.places[f as usize] {
+                                eprintln!(
+                                    "      {s} {w:?} {k:?} site {:?} -> {:?}",
+                                    self.tables.op(*s).site(),
+                                    t.next.map(|n| match &self.net.places[n as usize] {
+                                        Place::At(s, _) => *s,
+                                        _ => 0,
+                                    })
+                                );
+                            }
+                        }
+                    }
+                }
+            }
+            if std::env::var("COUNT_DEBUG").is_ok() {
+                eprintln!("  STUCK {state} {:?}", self.tables.states[state as usize]);
+            }
             note(FindingKind::Deadlock, self.tables.op(state).site());
         }
         if model.program.session || !model.monitors.is_empty() {
@@ -123,7 +168,7 @@ impl<'a> Equations<'a> {
                 .zip(&self.tables.channels)
                 .filter(|(_, it)| it.link.is_some());
             let unread = linked
-                .map(|(channel, _)| self.messages(single(channel)))
+                .map(|(channel, _)| self.messages(Port::single(channel)))
                 .sum();
             let orphan = (FindingKind::Orphan, self.solver.some(unread));
             let owed = tally
@@ -136,6 +181,9 @@ impl<'a> Equations<'a> {
                 }
             }
         }
+        if std::env::var("COUNT_DEBUG").is_ok() {
+            eprintln!("  suspects {:?} {:?}", suspects.findings, suspects.doubts);
+        }
         suspects
     }
 
@@ -146,7 +194,8 @@ impl<'a> Equations<'a> {
             _ if !self.tables.warns(op.site()) => return None,
             (_, None) => (FindingKind::Warning, Vec::new()),
             (_, Some(channel)) => {
-                let holders = self.holders(channel) + self.count(single(channel), Count::Escaped);
+                let holders =
+                    self.holders(channel) + self.count(Port::single(channel), Count::Escaped);
                 (FindingKind::Warning, vec![self.solver.at_most(holders, 1)])
             }
         };
@@ -169,9 +218,9 @@ impl<'a> Equations<'a> {
         places.map(|(place, _)| self.content(place)).sum()
     }
 
-    fn all_in(&self, state: LocalId) -> Sum {
-        let places = self.net.processes().filter(|it| it.1 == state);
-        places.map(|(place, ..)| self.content(place)).sum()
+    pub(super) fn all_in(&self, state: LocalId) -> Sum {
+        let places = self.net.states.get(&state).into_iter().flatten();
+        places.map(|&place| self.content(place)).sum()
     }
 
     /// The equations take a copy to have all that its source ever gets.
@@ -208,8 +257,10 @@ impl<'a> Equations<'a> {
                 let mut offers = op.branches().iter().map(|it| it.offer);
                 offer = offers.find(|it| it.channel() == Some(port.channel));
                 is_pending |= matches!(offer, Some(Offer::Put { parked: true, .. }));
-                if !op.has_default() {
+                // A step with no site is inside a model, and is no operation that could throw.
+                if !op.has_default() && op.site().is_some() {
                     waiting = waiting + self.content(place);
+                    self.solver.focus = place;
                 }
             }
             let Some(mut case) = offer.and_then(|offer| self.lack_of_buffer(port, offer)) else {
@@ -231,6 +282,7 @@ impl<'a> Equations<'a> {
         self.solver.require(unharmed);
         let (net, mut open) = (self.net, Vec::new());
         for (place, state, watched) in net.processes() {
+            self.solver.focus = place;
             let offers = self.tables.op(state).branches().iter().map(|it| it.offer);
             let waits = offers.map(|offer| match offer.channel() {
                 Some(channel) => self.wait(net.port(channel, watched), offer),
@@ -250,26 +302,55 @@ impl<'a> Equations<'a> {
         }
         open.sort_unstable();
         open.dedup();
-        // Each state that is ruled out helps with the others. Along a pipeline, that goes forwards
-        // for takes and backwards for puts.
-        let mut before = usize::MAX;
-        while std::mem::replace(&mut before, open.len()) > open.len() {
-            open.reverse();
+        self.rule_out(open)
+    }
+
+    /// Keeps the states in which a process may be. Each one that is ruled out helps with the others.
+    fn rule_out(&mut self, mut open: Vec<LocalId>) -> Vec<LocalId> {
+        // Along a pipeline, a put is ruled out by what comes after it, and a take by what comes
+        // before. A question that comes too early is long, so the first rounds cut those short.
+        let puts = |state| {
+            self.tables
+                .op(state)
+                .branches()
+                .iter()
+                .any(|it| matches!(it.offer, Offer::Put { .. }))
+        };
+        open.sort_by_key(|&state| {
+            if puts(state) {
+                -i64::from(state)
+            } else {
+                state.into()
+            }
+        });
+        let most_tries = std::mem::replace(&mut self.solver.max_tries, FIRST_TRIES);
+        loop {
+            let (before, mut was_cut_short) = (open.len(), false);
             open.retain(|&state| {
                 let may_wait = self.may_be_in(state, Vec::new());
-                for (place, ..) in net.processes().filter(|it| !may_wait && it.1 == state) {
+                was_cut_short |= self.solver.was_cut_short();
+                for &place in self.net.states[&state].iter().filter(|_| !may_wait) {
                     let gone = self.solver.none(self.content(place));
                     self.solver.require(gone);
                 }
                 may_wait
             });
+            open.reverse();
+            if open.len() == before {
+                if !was_cut_short || self.solver.max_tries >= most_tries {
+                    self.solver.max_tries = most_tries;
+                    return open;
+                }
+                self.solver.max_tries *= 4;
+            }
         }
-        open
     }
 
     /// What holds of a port while an offer waits there and nothing can move.
     fn wait(&mut self, port: Port, offer: Offer) -> Option<Case> {
-        let mut case = self.lack_of_buffer(port, offer)?;
+        // A channel that starts with its messages is closed from the start.
+        let is_open = self.tables.channel(port.channel).starts_with.is_none();
+        let mut case = self.lack_of_buffer(port, offer).filter(|_| is_open)?;
         let (closed, reserved) = (
             self.count(port, Count::Closed),
             self.count(port, Count::Reserved),

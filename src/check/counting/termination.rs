@@ -15,7 +15,6 @@ use super::equations::Equations;
 use super::net::{Net, Place, PlaceId, Transition};
 use super::outline::Move;
 use crate::check::format::program::{Buffer, LocalId};
-use crate::check::support::components::for_each_component;
 
 struct Pruning<'a> {
     equations: &'a Equations<'a>,
@@ -68,7 +67,10 @@ impl Pruning<'_> {
 
     /// Strikes out what lacks an endless supply of processes, of messages or of room.
     fn strike_out(&mut self) -> bool {
-        let (components, crowded) = (self.components(), self.crowded_places());
+        let (components, crowded) = (
+            self.net.loops(|index| self.endless.contains(index)),
+            self.crowded_places(),
+        );
         let supplied: FixedBitSet = self
             .endless()
             .flat_map(Transition::outputs)
@@ -105,25 +107,6 @@ impl Pruning<'_> {
         let finite: Vec<_> = finite.collect();
         finite.iter().for_each(|&index| self.endless.remove(index));
         !finite.is_empty()
-    }
-
-    /// For each place, a number that it shares with those on a cycle of endless moves through it.
-    fn components(&self) -> Vec<PlaceId> {
-        let targets = |moves: &Vec<usize>| -> Vec<PlaceId> {
-            let endless = moves.iter().filter(|&&it| self.endless.contains(it));
-            endless
-                .filter_map(|&it| self.net.transitions[it].next)
-                .collect()
-        };
-        let edges: Vec<_> = self.moves.iter().map(targets).collect();
-        let mut components = vec![0; edges.len()];
-        let edge = |place: u32, i: u32| edges[place as usize].get(i as usize).copied();
-        for_each_component(0..edges.len() as u32, edge, |members, _| {
-            members
-                .iter()
-                .for_each(|&it| components[it as usize] = members[0]);
-        });
-        components
     }
 
     /// The places that endlessly many processes may pass.

@@ -191,15 +191,20 @@ impl Machine<'_> {
             return None;
         }
         let helper = match (name, arguments) {
+            // A test only asks whether there is a first item.
+            ("seq", [_])
+                if are_operands
+                    && state
+                        .instruction()
+                        .written
+                        .as_ref()
+                        .is_some_and(|it| it.is_test) =>
+            {
+                return Some(state);
+            }
             ("seq", [items]) if as_bag(items).is_some() || self.is_long(items) => {
                 self.take_risks_of(&mut state, name, arguments);
-                let is_filled = self
-                    .length_of(items)
-                    .is_some_and(|it| it.name.is_none() && it.plus > 0);
-                (
-                    "first-step",
-                    vec![state.share(items), Value::Bool(is_filled)],
-                )
+                ("first-step", vec![state.share(items)])
             }
             ("next" | "rest", [items])
                 if items.cursor().is_some() && !items.types().contains(Class::LONG) =>

@@ -1,8 +1,7 @@
 ;; Models for an attempt that proves by counting. `machine/counting.rs` explains cursors and bags.
 
-(m/first-step [items filled?]
-  (or (m/step (m/cursor-over items) (when-not (m/bag? items) items))
-      (when filled? (m/unreachable))))
+(m/first-step [items]
+  (m/step (m/cursor-over items) (when-not (m/bag? items) items)))
 
 (m/step [cursor items]
   (when-some [message (m/take-quietly cursor)]
@@ -16,7 +15,7 @@
 
 ;; `answer` is what the test gives while the index has steps left.
 (m/test-index [index answer]
-  (if (m/take-quietly (m/cursor-of index))
+  (if (some? (m/take-quietly (m/cursor-of index)))
     (do (m/tested index) answer)
     (do (m/used-up index) (not answer))))
 
