@@ -227,6 +227,7 @@ impl Checker {
         };
         match prover.run(
             &mut self.model,
+            self.budget,
             self.max_work.min(Search::work_for(self.budget)),
         ) {
             Ok(proof) => {
@@ -360,6 +361,7 @@ impl Checker {
             growth: (!search.complete).then(|| search.growth(model)).flatten(),
             states: search.store.len(),
             least_sizes: Vec::new(),
+            sites_hold: false,
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,

@@ -169,18 +169,7 @@ impl Solver {
     /// False only if the case cannot hold together with the constraints.
     pub fn may_hold(&mut self, case: &[Bound], refine: Refine) -> bool {
         (self.tries, self.conflicts_before_question) = (0, self.conflicts);
-        let before = self.work();
-        let r = self.has_given_up
-            || (!self.is_contradictory && self.try_case(case, 1, refine).is_none());
-        if std::env::var("COUNT_DEBUG").as_deref() == Ok("2") {
-            eprintln!(
-                "    q {r} tries {} work {} constraints {}",
-                self.tries,
-                self.work() - before,
-                self.constraints.len()
-            );
-        }
-        r
+        self.has_given_up || (!self.is_contradictory && self.try_case(case, 1, refine).is_none())
     }
 
     /// Whether the last question ran out of tries.

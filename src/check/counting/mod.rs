@@ -75,15 +75,29 @@ fn unsupported<T>(what: &str) -> Interruptible<T> {
 }
 
 impl Prover {
-    pub fn run(&mut self, model: &mut Model, max_work: usize) -> Interruptible<Proof> {
+    /// The net may have as many places as a search may have states.
+    pub fn run(
+        &mut self,
+        model: &mut Model,
+        max_places: usize,
+        max_work: usize,
+    ) -> Interruptible<Proof> {
         self.outline.read_protocols(model)?;
         loop {
             self.outline.grow(model)?;
-            let net = Net::new(model, &self.outline, max_work.saturating_sub(model.work))?;
+            let net = Net::new(
+                model,
+                &self.outline,
+                max_places,
+                max_work.saturating_sub(model.work),
+            )?;
             let allowed = max_work.saturating_sub(model.work + net.work());
             let mut equations = Equations::new(model.tables(), &net, allowed);
             let gates = self.outline.shut_gates();
             let opened: Vec<_> = gates.filter(|&gate| equations.may_pass(gate)).collect();
+            if opened.is_empty() && equations.may_put_after_copy() {
+                return unsupported("it puts on a channel that has been copied");
+            }
             let suspects = (opened.is_empty()).then(|| equations.suspects(model));
             let (solver, least_sizes) = (equations.solver, equations.least_sizes);
             let (places, work) = (net.places.len(), net.work() + solver.work());

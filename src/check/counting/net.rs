@@ -121,7 +121,12 @@ impl Transition {
 }
 
 impl<'a> Net<'a> {
-    pub fn new(model: &'a Model, outline: &'a Outline, max_work: usize) -> Interruptible<Self> {
+    pub fn new(
+        model: &'a Model,
+        outline: &'a Outline,
+        max_places: usize,
+        max_work: usize,
+    ) -> Interruptible<Self> {
         let tables = model.tables();
         let mut families = families(tables, outline);
         let used = outline.traffic.iter();
@@ -149,7 +154,7 @@ impl<'a> Net<'a> {
                 Place::Message(port, ..) => net.add_message(next, port)?,
                 Place::Count(..) | Place::Aborted => {}
             }
-            if net.work() > max_work {
+            if net.places.len() > max_places || net.work() > max_work {
                 return unsupported("it has more kinds of state than the budget allows");
             }
             next += 1;

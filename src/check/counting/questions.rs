@@ -120,43 +120,11 @@ impl<'a> Equations<'a> {
         }
         let patient = patient_states(self);
         // With no site, a spin stands for any fault of a run that never ends.
-        if patient.is_none() || self.may_put_after_copy() {
+        if patient.is_none() {
             note(FindingKind::Spin, None);
-        }
-        if std::env::var("COUNT_DEBUG").is_ok() {
-            eprintln!(
-                "  ends {} work {} net {}x{}",
-                patient.is_some(),
-                self.solver.work(),
-                self.net.places.len(),
-                self.net.transitions.len()
-            );
         }
         let stuck = self.stuck_states(&patient.unwrap_or_default());
         for &state in &stuck {
-            if std::env::var("COUNT_DEBUG").as_deref() == Ok("3")
-                && self.may_be_in(state, Vec::new())
-            {
-                for (i, t) in self.net.transitions.iter().enumerate() {
-                    if self.solver.is_positive(self.fired[i]) {
-                        if let Some((f, k)) = t.mover {
-                            if let Place::At(s, w) = &self.net.places[f as usize] {
-                                eprintln!(
-                                    "      {s} {w:?} {k:?} site {:?} -> {:?}",
-                                    self.tables.op(*s).site(),
-                                    t.next.map(|n| match &self.net.places[n as usize] {
-                                        Place::At(s, _) => *s,
-                                        _ => 0,
-                                    })
-                                );
-                            }
-                        }
-                    }
-                }
-            }
-            if std::env::var("COUNT_DEBUG").is_ok() {
-                eprintln!("  STUCK {state} {:?}", self.tables.states[state as usize]);
-            }
             note(FindingKind::Deadlock, self.tables.op(state).site());
         }
         if model.program.session || !model.monitors.is_empty() {
@@ -180,9 +148,6 @@ impl<'a> Equations<'a> {
                     note(kind, None);
                 }
             }
-        }
-        if std::env::var("COUNT_DEBUG").is_ok() {
-            eprintln!("  suspects {:?} {:?}", suspects.findings, suspects.doubts);
         }
         suspects
     }
@@ -224,7 +189,7 @@ impl<'a> Equations<'a> {
     }
 
     /// The equations take a copy to have all that its source ever gets.
-    fn may_put_after_copy(&mut self) -> bool {
+    pub(super) fn may_put_after_copy(&mut self) -> bool {
         let net = self.net;
         net.transitions
             .iter()

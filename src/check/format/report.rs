@@ -9,8 +9,11 @@ use crate::protocol::Expected;
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub version: u32,
-    /// False if a limit ended the search. Nothing is then proved.
+    /// False if a limit ended the search. Nothing is then proved, unless `sites_hold`.
     pub complete: bool,
+    /// The report is not complete, but counting has proved each site that has no doubt.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sites_hold: bool,
     /// A description of that limit.
     pub limit: Option<String>,
     /// What made the states so many, if a limit was met.

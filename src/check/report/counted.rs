@@ -21,6 +21,8 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
         report.findings.retain(|it| proof.suspects.allow(it));
         report.complete = proof.suspects.are_shown_by(&report.findings);
         report.limit = Some("Counting leaves a fault open that small sizes do not show.".into());
+        report.sites_hold = !report.complete;
+        report.growth = None;
         report.states += proof.places;
         report.least_sizes.clone_from(&proof.least_sizes);
         report.sites = sites(model, proof, std::mem::take(&mut report.sites));

@@ -10,10 +10,10 @@ use super::automata::Automata;
 use super::budget::Budget;
 use crate::Result;
 use crate::check::format::program::ChannelId;
-use crate::check::format::report::{Finding, FindingKind};
 use crate::check::{Checker, Report};
+use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Atoms, Escape, Flags, Following, Limits, Machine, Premises, Why};
+use crate::evaluate::machine::{Atoms, Flags, Following, Limits, Machine, Premises, Why};
 use crate::evaluate::value::ChannelKind;
 
 /// A first attempt in which one place starts more processes than this makes way for counting.
@@ -24,6 +24,8 @@ pub struct Attempt<'w> {
     pub checked: Option<(Report, Checker)>,
     /// This attempt or another ran out, so a larger budget might have given a different result.
     pub met_budget: bool,
+    /// What made a search run out, if this attempt is not complete.
+    pub growth: Option<Datum>,
 }
 
 impl Attempt<'_> {
@@ -66,7 +68,7 @@ impl Attempt<'_> {
         escaped
     }
 
-    fn faults(&self) -> usize {
+    pub fn faults(&self) -> usize {
         let doubts = |report: &Report| {
             report
                 .sites
@@ -97,7 +99,7 @@ impl Attempt<'_> {
     }
 
     /// How much it has not seen, and how many faults it has.
-    fn gaps(&self) -> (usize, usize) {
+    pub fn gaps(&self) -> (usize, usize) {
         let notes = &self.automata.machine.notes;
         (
             self.escapes().len() + notes.assumptions.len() + notes.locked.len(),
@@ -108,44 +110,6 @@ impl Attempt<'_> {
     /// It has fewer gaps, or shows that every run has a fault.
     fn is_surer_than(&self, other: &Self) -> bool {
         self.gaps() < other.gaps() || self.report().is_some_and(|report| report.rejected)
-    }
-
-    /// It has run out, lost channels for their number or size, or has a finding that a loop of
-    /// unknown length may have made up.
-    fn may_gain_by_counting(&self) -> bool {
-        let is_for_size =
-            |(escape, _): &(Escape, bool)| matches!(escape.why, Why::UnknownBuffer | Why::Widened);
-        let is_guess = |it: &Finding| it.guesses.choice && it.kind != FindingKind::Warning;
-        let has_guess = self
-            .report()
-            .is_some_and(|report| report.findings.iter().any(is_guess));
-        // The counts of an entry point's caller are small already.
-        let is_entry = self.automata.machine.premises.entry.is_some();
-        !self.is_complete() || self.escapes().iter().any(is_for_size) || (has_guess && !is_entry)
-    }
-
-    /// No other attempt could prove more.
-    fn is_flawless(&self) -> bool {
-        let has_locks = !self.automata.machine.notes.locked.is_empty();
-        self.is_complete() && self.faults() == 0 && self.escapes().is_empty() && !has_locks
-    }
-
-    /// Whether this attempt, which counted, should stand in place of one that searched.
-    fn says_more_than(&self, searched: &Self) -> bool {
-        match (self.is_complete(), searched.is_complete()) {
-            (true, true) => {
-                self.gaps() < searched.gaps() && !searched.report().is_some_and(|it| it.rejected)
-            }
-            (true, false) => true,
-            (false, true) => {
-                searched.report().is_some_and(|it| {
-                    it.findings
-                        .iter()
-                        .all(|it| it.guesses.outsider || it.guesses.choice)
-                }) && searched.gaps().0 > self.gaps().0
-            }
-            (false, false) => searched.report().is_none_or(|it| it.findings.is_empty()),
-        }
     }
 
     /// A limit that has this flag was met, and may be why something is not proved.
@@ -187,11 +151,13 @@ impl Attempt<'_> {
     }
 }
 
-struct Attempts<'a, 'w> {
+pub struct Attempts<'a, 'w> {
     world: &'w World<'w>,
     job: &'a Job,
-    premises: Premises,
+    pub premises: Premises,
     left: Budget,
+    /// What the last try may use, when all the others have run out.
+    last_share: Budget,
     met_budget: bool,
     /// The next attempt stops as soon as the body looks too large for a search.
     may_yield: bool,
@@ -199,7 +165,7 @@ struct Attempts<'a, 'w> {
 
 impl<'w> Attempts<'_, 'w> {
     /// `if_cut_short` replaces the budget once the attempt meets a limit that the usual one raises.
-    fn attempt(
+    pub fn attempt(
         &mut self,
         limits: Limits,
         budget: Budget,
@@ -228,6 +194,7 @@ impl<'w> Attempts<'_, 'w> {
                 automata,
                 checked,
                 met_budget: false,
+                growth: None,
             };
             let corrected = found.corrected_premises();
             self.met_budget |= !found.is_complete()
@@ -243,40 +210,6 @@ impl<'w> Attempts<'_, 'w> {
     }
 }
 
-impl<'w> Attempts<'_, 'w> {
-    /// An attempt that proves by counting, unless it tells nothing.
-    fn count(&mut self, budget: Budget) -> Result<Option<Attempt<'w>>> {
-        let usual = self.premises.clone();
-        self.premises.counts = true;
-        let mut found = self.attempt(Limits::USUAL, budget, budget)?;
-        if found.has(Flags::SKIPPED_CODE) && found.faults() > 0 {
-            self.premises.following = Following::All;
-            found = self.attempt(Limits::USUAL, budget, budget)?;
-        }
-        self.premises = usual;
-        if std::env::var("COUNT_DEBUG").is_ok() {
-            eprintln!(
-                "COUNT {:?} locals {} work {:?} escapes {:?}",
-                found
-                    .report()
-                    .map(|it| (&it.limit, it.states, it.findings.len())),
-                found.automata.locals.len(),
-                found.checked.as_ref().map(|it| it.1.work()),
-                found
-                    .automata
-                    .machine
-                    .notes
-                    .escapes
-                    .iter()
-                    .map(|it| it.why)
-                    .collect::<Vec<_>>()
-            );
-        }
-        let tells = |report: &Report| report.complete || !report.findings.is_empty();
-        Ok(Some(found).filter(|it| it.report().is_some_and(tells)))
-    }
-}
-
 /// Repeats an attempt under other premises, on a part of the budget.
 pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<Attempt<'w>> {
     let (Machine { world, limits, .. }, left) =
@@ -286,6 +219,7 @@ pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<At
         job,
         premises,
         left,
+        last_share: left,
         met_budget: false,
         may_yield: false,
     }
@@ -304,29 +238,38 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         job,
         premises: job.premises.clone(),
         left,
+        last_share: quarter,
         met_budget: false,
-        may_yield: true,
+        may_yield: job.count != Some(false),
     };
     let mut first = attempts.attempt(Limits::QUICK, whole, quarter)?;
     attempts.may_yield = false;
-    let counted = match first.may_gain_by_counting() {
+    let counted = match job.count.unwrap_or_else(|| first.may_gain_by_counting()) {
         true => attempts.count(quarter)?,
         false => None,
     };
     let counted = match counted {
-        Some(counted) if counted.is_flawless() => return Ok(counted),
+        Some(counted) if counted.is_flawless() || job.count.is_some() => return Ok(counted),
         other => other,
     };
+    if first.has(Flags::LARGE)
+        && counted
+            .as_ref()
+            .is_some_and(Attempt::leaves_little_to_search)
+    {
+        attempts.left = quarter.quarter().within(attempts.left);
+        attempts.last_share = attempts.left;
+    }
     if first.has(Flags::LARGE) {
         first = attempts.attempt(Limits::QUICK, whole, quarter)?;
     }
     let searched = refine(&mut attempts, first)?;
-    let best = match counted {
-        Some(counted) if counted.says_more_than(&searched) => counted,
-        _ => searched,
-    };
+    let growth = searched.describe_growth();
+    let best = counted.filter(|it| it.says_more_than(&searched));
+    let best = best.unwrap_or(searched);
     Ok(Attempt {
         met_budget: attempts.met_budget,
+        growth: growth.filter(|_| !best.is_complete()),
         ..best
     })
 }
@@ -358,9 +301,8 @@ fn refine<'w>(attempts: &mut Attempts<'_, 'w>, mut best: Attempt<'w>) -> Result<
         }
     }
     if !best.is_complete() {
-        // This last try has a share of its own.
         let following = attempts.premises.following.min(Following::ChannelUsers);
-        (attempts.premises.following, attempts.left) = (following, quarter);
+        (attempts.premises.following, attempts.left) = (following, attempts.last_share);
         let blunt = attempts.attempt(Limits::BLUNT, quarter, quarter)?;
         best = Some(blunt).filter(Attempt::is_complete).unwrap_or(best);
     } else if may_sharpen && best.may_suffer_from(Flags::WIDENED) {

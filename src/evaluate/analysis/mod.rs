@@ -3,6 +3,7 @@
 mod attempts;
 mod automata;
 mod budget;
+mod counting;
 mod entry;
 mod likeness;
 mod needs;
@@ -26,6 +27,8 @@ struct Job {
     premises: Premises,
     budget: usize,
     reduce: bool,
+    /// Tests set this, to have a body counted however small it is, or never.
+    count: Option<bool>,
     elide: bool,
     /// The result should have the whole program, for people to read.
     wants_program: bool,
@@ -71,6 +74,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
             .get("budget")
             .some()
             .map_or(budget::DEFAULT_STATES, |budget| budget.int() as usize),
+        count: job.get("count?").some().map(Datum::is_truthy),
         reduce: flag("reduce?"),
         elide: flag("elide?"),
         wants_program: flag("explained?"),

@@ -290,7 +290,7 @@ impl Attempt<'_> {
         })
     }
 
-    fn describe_growth(&self) -> Option<Datum> {
+    pub fn describe_growth(&self) -> Option<Datum> {
         let (growth, automata) = (self.report()?.growth?, &self.automata);
         let (kind, site, count) = match growth.cause {
             Cause::Data { site } => ("data", automata.sites[site as usize].0, None),
@@ -467,8 +467,12 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             ),
         ),
         ("counted?", machine.premises.counts.into()),
+        (
+            "sites-hold?",
+            attempt.report().is_some_and(|it| it.sites_hold).into(),
+        ),
         ("sizes", attempt.describe_sizes()),
-        ("growth", attempt.describe_growth().into()),
+        ("growth", attempt.growth.clone().into()),
         ("met-budget?", attempt.met_budget.into()),
         ("needs", needs::needs(&attempt, job)?),
         (

@@ -116,7 +116,7 @@ pub(super) fn buffer_shape(buffer: &Value) -> Option<BufferShape> {
             size: *size as u64,
         }),
         Value::Boxed(boxed) => match boxed.tag {
-            Tag::Buffer(shape) => Some(shape),
+            Tag::Buffer(shape) => Some(shape).filter(|it| it.size > 0),
             _ => None,
         },
         _ => None,
@@ -211,7 +211,16 @@ impl Machine<'_> {
             ),
             None => {
                 self.may_throw(&state, Class::THROWABLE);
-                self.give(state, Value::something());
+                // Counting would take an unknown for a number, so there the buffer keeps its kind.
+                let tag = match self.premises.shared_buffers {
+                    true => Tag::Model("buffer".into()),
+                    false => Tag::Buffer(BufferShape { kind, size: 0 }),
+                };
+                let buffer = match self.premises.counts {
+                    true => Value::boxed(tag, size.frozen()),
+                    false => Value::something(),
+                };
+                self.give(state, buffer);
             }
         }
     }
@@ -223,8 +232,17 @@ impl Machine<'_> {
         if buffer.has(Traits::BUFFER) && state.holds_elsewhere(buffer) {
             self.notes.flags |= Flags::SHARED_BUFFERS;
         }
-        let unknown_size = self.unknown_size(buffer, state.site());
-        let shape = buffer_shape(unknown_size.map_or(buffer, |_| &Value::Int(1, Class::LONG)));
+        let (kind, size) = match buffer {
+            Value::Boxed(boxed) => match boxed.tag {
+                Tag::Buffer(shape) => (shape.kind, &boxed.content),
+                _ => (Buffer::Fixed, buffer),
+            },
+            _ => (Buffer::Fixed, buffer),
+        };
+        let unknown_size = self.unknown_size(size, state.site());
+        let shape = unknown_size
+            .map(|_| BufferShape { kind, size: 1 })
+            .or(buffer_shape(buffer));
         self.make_channel(state, shape, unknown_size, transducing, is_linkable);
     }
 

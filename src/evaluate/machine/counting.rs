@@ -12,7 +12,7 @@
 
 use super::channels::ChannelInfo;
 use super::notes::{Flags, Why};
-use super::state::{Effect, State};
+use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::check::format::program::{Buffer, ChannelId, Filling};
 use crate::evaluate::code::{Op, Register};
@@ -151,6 +151,19 @@ impl Machine<'_> {
             None => self
                 .names
                 .length(as_bag(collection).map_or(collection, |it| it.3)),
+        }
+    }
+
+    /// Notes the length of the counted loops in which a process is being started.
+    pub(super) fn note_pool(&mut self, state: &State) {
+        for cursor in state
+            .frames()
+            .flat_map(Frame::values)
+            .filter_map(Value::cursor)
+        {
+            if let Some(Filling::Count(turns)) = self.channels[cursor as usize].starts_with {
+                self.notes.largest_pool = self.notes.largest_pool.max(turns.plus);
+            }
         }
     }
 

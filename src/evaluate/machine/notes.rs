@@ -127,6 +127,8 @@ pub struct Notes {
     pub(super) lengths: FxHashMap<(u32, Register), usize>,
     /// Every frame that was ever folded, by the arity, the callers below it and the result channel.
     pub(super) folded: FxHashMap<(u32, Callers, Value), Vec<Frame>>,
+    /// The greatest known number of turns of a counted loop that starts processes.
+    pub largest_pool: i64,
     /// How often a start of a process has been evaluated at each place.
     pub(super) spawns: FxHashMap<Site, usize>,
     variety: FxHashMap<Place, FxHashSet<Value>>,

@@ -41,6 +41,7 @@ impl Machine<'_> {
 
     pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
         let function = self.crossing(&mut state, function, self.limits.spawns);
+        self.note_pool(&state);
         let (site, code) = (state.site(), &self.world.code);
         let spawns = self.notes.spawns.entry(site).or_default();
         *spawns += usize::from(self.run.purpose == Purpose::Process);

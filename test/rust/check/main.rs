@@ -1,5 +1,6 @@
 //! Tests of the checker, on programs in its JSON format.
 
+mod counting;
 mod findings;
 mod generate;
 mod input;

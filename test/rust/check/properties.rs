@@ -14,13 +14,13 @@ use crate::generate::{Case, case};
 use crate::naive;
 use crate::support::protocol;
 
-fn seeds() -> std::ops::Range<u64> {
+pub fn seeds() -> std::ops::Range<u64> {
     let count = std::env::var("ENTENTE_CHECK_CASES");
     0..count.map_or(1500, |count| count.parse().unwrap())
 }
 
 /// Names the case in which an assertion fails.
-struct Shown<'a>(u64, &'a Case);
+pub struct Shown<'a>(pub u64, pub &'a Case);
 
 impl Drop for Shown<'_> {
     fn drop(&mut self) {

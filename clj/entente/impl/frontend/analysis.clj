@@ -97,6 +97,7 @@
                          (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
+                                :count? (:count opts)
                                 :reduce? (not (false? (:reduce opts)))
                                 :elide? (not (or permissive? (false? (:elide opts)))))
                          #(requests/answer job assumed %))]

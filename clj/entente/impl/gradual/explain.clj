@@ -208,6 +208,16 @@
   [report]
   (map str/triml (gap-lines report)))
 
+(defn- size-lines
+  "What a result that was reached by counting covers."
+  [{:keys [sizes findings]}]
+  (when sizes
+    (concat (for [[from same] (sort-by key (group-by :from sizes))]
+              (str "  This covers every size from " from " at "
+                   (str/join ", " (map describe/place same)) ", if it is a whole number."))
+            (when (seq findings)
+              ["  The runs that are shown have smaller loops, pools and buffers than the code."]))))
+
 (defn- lines
   [{:keys [findings] :as report} actions]
   (let [explained (set (keep :trace actions))
@@ -216,6 +226,7 @@
             (mapcat finding-lines
                     (remove #(and (= :possible (:certainty %)) (explained (:trace %))) findings))
             (doubt-lines (remove #(certain (:trace %)) actions))
+            (size-lines report)
             (gap-lines report))))
 
 (defn text [report]

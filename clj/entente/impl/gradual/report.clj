@@ -76,7 +76,9 @@
           :when (and site link)
           :let [entry (action (sites site)
                               (links link)
-                              (if (:complete checked) (keyword doubt) :budget))]]
+                              (if (or (:complete checked) (:sites-hold? analysed))
+                                (keyword doubt)
+                                :budget))]]
       (cond-> entry
         (and doubt (always-refused site) (not= :dynamic (:mark entry))) (assoc :status :rejected)
         (and doubt (seq (:trace raw))) (assoc :trace (trace analysed (:trace raw))

@@ -30,6 +30,7 @@
          :timeout {:valid? #(and (number? %) (pos? %)) :wanted "a positive number of milliseconds"}
          :closed flag
          :elide flag
+         :count flag
          :reduce flag
          :budget {:valid? nat-int? :wanted "a number of states"}))
 

@@ -6,7 +6,7 @@
   (:require
    [clojure.test :refer [deftest is use-fixtures]]
    [entente.frontend.analysis.modelled :as modelled]
-   [entente.frontend.analysis.real.cases :refer [cases]]
+   [entente.frontend.analysis.real.cases :refer [cases scaled]]
    [entente.frontend.analysis.real.libraries :as libraries]
    [entente.frontend.analysis.real.scenarios :as scenarios]))
 
@@ -21,9 +21,6 @@
     (try (run-tests) (finally (Thread/setDefaultUncaughtExceptionHandler handler)))))
 
 (use-fixtures :once quietly)
-
-(defn- scaled [usual]
-  (max usual (quot (* usual (parse-long (or (System/getenv "ENTENTE_MODEL_CASES") "150"))) 150)))
 
 (defn- programs [scale]
   (mapcat (fn [[usual scenario]] (cases scenario (scale usual))) (vals scenarios/scenarios)))

@@ -273,7 +273,7 @@
     (is (not (:complete? (g/check [] (dotimes [_ 2] (exchange twice 1))))))))
 
 (defmacro ^:private growth [& body]
-  `(select-keys (:growth (g/check [] {:budget 2000} ~@body)) [:kind :slowing?]))
+  `(select-keys (:growth (g/check [] {:budget 2000 :count false} ~@body)) [:kind :slowing?]))
 
 (deftest a-check-that-gives-up-names-what-grew
   (is (= {:kind :processes :slowing? false}

@@ -30,3 +30,8 @@
   (let [decks (volatile! {})]
     (seeded (hash scenario)
       (into [] (comp (map (partial filled decks)) (distinct)) (repeat n scenario)))))
+
+(defn scaled
+  "How many cases to draw. ENTENTE_MODEL_CASES raises that."
+  [usual]
+  (max usual (quot (* usual (parse-long (or (System/getenv "ENTENTE_MODEL_CASES") "150"))) 150)))
