@@ -141,6 +141,8 @@ impl Suspects {
             FindingKind::Deadlock => {
                 has(FindingKind::Spin, None) || sites.all(|it| has(FindingKind::Deadlock, it))
             }
+            // A loop that polls is asked about as if it waited.
+            FindingKind::Spin => self.has_findings(),
             kind => has(kind, None) || sites.any(|site| has(kind, site)),
         }
     }

@@ -339,6 +339,10 @@ impl<'a> Net<'a> {
         if offers.clone().any(meets_itself) {
             return unsupported("an alts puts on a channel that it also takes from");
         }
+        let is_pending = |offer| matches!(offer, Offer::Put { parked: true, .. });
+        if offers.len() > 1 && offers.clone().any(is_pending) {
+            return unsupported("a put that already waits is one branch of several");
+        }
         let mut taken = SmallVec::<[Port; 2]>::new();
         for &step in &self.outline.steps[&state] {
             match step.kind {

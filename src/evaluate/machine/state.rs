@@ -336,12 +336,12 @@ impl State {
         [&self.top].into_iter().chain(self.callers.frames())
     }
 
-    /// Changes each value in each frame.
+    /// Changes each value in each frame, except in those that repeat, which must stay few.
     pub fn map_values(&mut self, change: impl Fn(&Value) -> Value) {
         let in_frame = |frame: &Frame| frame.clone().map_values(&change);
         let in_caller = |caller: &Caller| match caller {
             Caller::One(frame) => Caller::One(in_frame(frame)),
-            Caller::Repeated(frames) => Caller::Repeated(frames.iter().map(in_frame).collect()),
+            Caller::Repeated(_) => caller.clone(),
         };
         let callers: Vec<_> = self.callers.iter().map(in_caller).collect();
         self.callers = callers.into_iter().rfold(Callers::default(), Callers::push);

@@ -6,9 +6,9 @@
 (m/run [f] (f))
 (m/realise [thunk]
            (m/as-seq (let [items (m/force (thunk))]
-                       (if (or (vector? items) (m/bag? items) (m/measured? items))
-                         items
-                         (seq items)))))
+                       (cond (vector? items) items
+                             (or (m/bag? items) (m/measured? items)) items
+                             :else (seq items)))))
 (m/force [xs]
          (cond (not (m/lazy? xs)) xs
                (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))

@@ -16,7 +16,8 @@
 
 ;; The few programs with more states would take most of the time.
 (def ^:private optimised {:budget 500})
-(def ^:private unoptimised (assoc optimised :elide false :reduce false))
+(def ^:private unoptimised (assoc optimised :elide false :reduce false :count false))
+(def ^:private counted (assoc optimised :count true))
 
 (def ^:private ^:dynamic *seen*
   "A volatile of what the checker has done for this thread's trial."
@@ -51,11 +52,11 @@
 
 (defn- doubted?
   "True if the report leaves the refused commit at this \"file:line\" to run time. A report whose
-  budget ran out proves nothing, and may not list an operation that it did not reach."
+  budget ran out may not list an operation that it did not reach, unless it has proved some."
   [{:keys [actions exhausted? verdict]} refused site]
   (cond
     (or (nil? site) (re-find #"^unknown" site)) (not= :proved verdict)
-    exhausted? (not-any? #(= :proved (:status %)) actions)
+    (and exhausted? (not-any? #(= :proved (:status %)) actions)) true
     :else
     (some (fn [{:keys [file line from to status]}]
             (and (not= :proved status)
@@ -114,6 +115,7 @@
                   (update program :body #(walk/postwalk-replace {'plain/put (symbol put)} %)))
         {:keys [report runs finished?]} (observe session optimised)
         reference (observe session unoptimised)
+        by-counting (observe session counted)
         rejected? (= :rejected (:verdict report))
         redefined (when (marked? program 'plain/put) [(after-redefinition session put)])
         static? (marked? program 'g/static)
@@ -125,13 +127,16 @@
     {:verdict (:verdict report)
      :runs runs
      :outcomes (map :outcome (or runs forced))
-     :tests (into [(test-of 1 #(foreseen? report %) (remove (comp #{:rejected} :outcome) checked))
-                   (test-of 2 same? (concat (map vector runs (:runs reference)) redefined))
+     :tests (into [(test-of 1 #(and (foreseen? report %) (foreseen? (:report by-counting) %))
+                            (remove (comp #{:rejected} :outcome) checked))
+                   (test-of 2 same? (concat (map vector runs (:runs reference))
+                                            (map vector (:runs by-counting) (:runs reference))
+                                            redefined))
                    (test-of 3 same? (when (and static? (not rejected?))
                                       (cons [false (= :rejected (:verdict loosened))]
                                             (filter (comp #{:passed} :outcome first)
                                                     (map vector runs (:runs loosened))))))
-                   (test-of 4 same? (when (and finished? (:finished? reference))
+                   (test-of 4 same? (when (and finished? (:finished? reference) (not (:sizes report)))
                                       [(mapv statuses-and-kinds [report (:report reference)])]))
                    (test-of 5 (comp not #{:passed :rejected} :outcome) forced)]
                   (:tests loosened))}))

@@ -191,7 +191,7 @@
   (let [report (g/check [k (::pool 64)] {:buffer 1024}
                  ;; Counting forgets that :last comes last, so it cannot show that the puts end.
                  (let [c (a/chan 1000)]
-                   (a/go (dotimes [_ 2000] (a/>! c 1)) (a/>! c :last))
+                   (a/go (dotimes [_ 2000] (a/>! c (rand-nth [1 2]))) (a/>! c :last))
                    (a/go-loop [] (when (not= :last (a/<! c)) (recur))))
                  (pool k 64 (setting) nil))]
     (is (:exhausted? report))
