@@ -1,13 +1,10 @@
 (ns bench.checker.spin
   "Runs Spin on a model of bench/promela, with its partial-order reduction on."
   (:require
+   [bench.harness :as harness]
    [clojure.java.io :as io]
    [clojure.java.shell :as shell]
-   [clojure.string :as str])
-  (:import
-   (java.io File)
-   (java.nio.file Files)
-   (java.nio.file.attribute FileAttribute)))
+   [clojure.string :as str]))
 
 (set! *warn-on-reflection* true)
 
@@ -39,14 +36,13 @@
   "The :states, :seconds and :megabytes of a search, whether it found a :deadlock?,
   and the :compile-seconds before it. A first search sizes the stack and the hash table."
   [model parameters]
-  (let [directory (.toFile (Files/createTempDirectory "entente-spin" (make-array FileAttribute 0)))
-        definitions (str/join " " (for [[k value] parameters] (str "-D" (name k) "=" value)))]
-    (try
+  (harness/with-temporary-folder
+    (fn [directory]
       (io/copy (slurp (io/resource (str "promela/" model ".pml"))) (io/file directory "model.pml"))
-      (let [built (timed directory (str "spin " definitions " -a model.pml && "
+      (let [definitions (str/join " " (for [[k value] parameters] (str "-D" (name k) "=" value)))
+            built (timed directory (str "spin " definitions " -a model.pml && "
                                         "cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK -o pan pan.c"))
             {:keys [depth states]} (search directory 20000000 24)
             table-bits (max 10 (- 64 (Long/numberOfLeadingZeros states)))]
-        (assoc (search directory (+ (long depth) 10) table-bits) :compile-seconds (:seconds built)))
-      (finally
-        (run! #(.delete ^File %) (reverse (file-seq directory)))))))
+        (assoc (search directory (+ (long depth) 10) table-bits)
+               :compile-seconds (:seconds built))))))

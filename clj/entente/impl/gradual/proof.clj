@@ -131,7 +131,7 @@
   the methods that multimethods now have."
   [{:keys [job buffers multimethods]} given by-class?]
   (let [{:keys [source automata opts captured]} job
-        {:keys [budget elide]} opts
+        {:keys [budget elide] counts? :count} opts
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
     (fn [other locals]
       (and (or (nil? other) (map? other))
@@ -140,6 +140,7 @@
                    multimethods)
            (= budget (:budget other))
            (= elide (:elide other))
+           (= counts? (:count other))
            (if (fn? (:buffer other))
              (and (= ::by-pair buffer)
                   (every? (fn [[[index from to] shape]]

@@ -43,29 +43,29 @@
        ([source topic-of buffer-for]
         (if (m/many-taps?) (m/crowd source topic-of) (m/pub source topic-of buffer-for))))
 (m/pub [source topic-of buffer-for]
-        (let [topics (m/new-cell)
-              input (fn [mult] (first (m/inside :mult mult)))]
-          (a/go (m/each-taken source (fn [value]
-                                       (let [topic (topic-of value)]
-                                         (when-some [mult (m/lookup (m/alter topics identity)
-                                                                    topic)]
-                                           (m/put (input mult) value)))))
-                (m/for-each (fn [entry] (a/close! (input (nth entry 1 nil))))
-                            (m/alter topics identity)))
-          (m/handle :pub [source topics buffer-for])))
+  (let [topics (m/new-cell)
+        input (fn [mult] (first (m/inside :mult mult)))]
+    (a/go (m/each-taken source (fn [value]
+                                 (let [topic (topic-of value)]
+                                   (when-some [mult (m/lookup (m/alter topics identity)
+                                                              topic)]
+                                     (m/put (input mult) value)))))
+          (m/for-each (fn [entry] (a/close! (input (nth entry 1 nil))))
+                      (m/alter topics identity)))
+    (m/handle :pub [source topics buffer-for])))
 (a/sub ([pub topic c] (a/sub pub topic c true))
        ([pub topic c close?]
         (m/note-tap)
         (if (m/handle? :crowd pub) (m/join-crowd pub c close?) (m/sub pub topic c close?))))
 (m/sub [pub topic c close?]
-        (let [parts (m/inside :pub pub)
-              topics (nth parts 1 nil)
-              buffer-for (nth parts 2 nil)
-              ensure (fn [entries]
-                       (if (m/lookup entries topic)
-                         entries
-                         (conj entries [topic (a/mult (a/chan (buffer-for topic)))])))]
-          (a/tap (or (m/lookup (m/alter topics ensure) topic) (m/anything)) c close?)))
+  (let [parts (m/inside :pub pub)
+        topics (nth parts 1 nil)
+        buffer-for (nth parts 2 nil)
+        ensure (fn [entries]
+                 (if (m/lookup entries topic)
+                   entries
+                   (conj entries [topic (a/mult (a/chan (buffer-for topic)))])))]
+    (a/tap (or (m/lookup (m/alter topics ensure) topic) (m/anything)) c close?)))
 (a/unsub [pub topic c]
          (when-some [mult (m/lookup (m/alter (second (m/inside :pub pub)) identity) topic)]
            (a/untap mult c)))
