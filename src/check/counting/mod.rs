@@ -70,7 +70,7 @@ pub struct Prover {
 /// The program does something that counting does not cover.
 fn unsupported<T>(what: &str) -> Interruptible<T> {
     Err(Interrupt::Limit(format!(
-        "The program cannot be proved by counting, since {what}."
+        "Counting cannot prove the program, since {what}."
     )))
 }
 

@@ -221,7 +221,7 @@ impl Visit<'_> {
             .channels()
             .any(|it| self.model.tables().channel(it).peer.is_some())
         {
-            return unsupported("a channel has a peer");
+            return unsupported("a channel comes from the caller");
         }
         match op {
             Op::End | Op::Abort => {}

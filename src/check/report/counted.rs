@@ -20,7 +20,8 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
     if let Some(proof) = proof {
         report.findings.retain(|it| proof.suspects.allow(it));
         report.complete = proof.suspects.are_shown_by(&report.findings);
-        report.limit = Some("Counting leaves a fault open that small sizes do not show.".into());
+        report.limit =
+            Some("Counting cannot rule out a fault, though small sizes do not show it.".into());
         report.sites_hold = !report.complete;
         report.growth = None;
         report.states += proof.places;

@@ -26,6 +26,8 @@ pub struct Attempt<'w> {
     pub met_budget: bool,
     /// What made a search run out, if this attempt is not complete.
     pub growth: Option<Datum>,
+    /// Why counting did not complete it either.
+    pub uncounted: Option<String>,
 }
 
 impl Attempt<'_> {
@@ -195,6 +197,7 @@ impl<'w> Attempts<'_, 'w> {
                 checked,
                 met_budget: false,
                 growth: None,
+                uncounted: None,
             };
             let corrected = found.corrected_premises();
             self.met_budget |= !found.is_complete()
@@ -245,9 +248,11 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     let mut first = attempts.attempt(Limits::QUICK, whole, quarter)?;
     attempts.may_yield = false;
     let counted = match job.count.unwrap_or_else(|| first.may_gain_by_counting()) {
-        true => attempts.count(quarter)?,
+        true => Some(attempts.count(quarter)?),
         false => None,
     };
+    let uncounted = counted.as_ref().and_then(|it| it.report()?.limit.clone());
+    let counted = counted.filter(Attempt::is_of_use);
     let counted = match counted {
         Some(counted) if counted.is_flawless() || job.count.is_some() => return Ok(counted),
         other => other,
@@ -270,6 +275,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     Ok(Attempt {
         met_budget: attempts.met_budget,
         growth: growth.filter(|_| !best.is_complete()),
+        uncounted: uncounted.filter(|_| !best.is_complete()),
         ..best
     })
 }

@@ -51,6 +51,15 @@ impl Attempt<'_> {
         self.is_complete() || self.findings().next().is_some()
     }
 
+    /// It has proved or found something.
+    pub fn is_of_use(&self) -> bool {
+        let proves_a_site = |report: &Report| {
+            let mut linked = report.sites.iter().filter(|it| it.link.is_some());
+            report.sites_hold && linked.any(|it| it.doubt.is_none())
+        };
+        self.is_telling() || self.report().is_some_and(proves_a_site)
+    }
+
     /// Whether this attempt, which counted, should stand in place of one that searched.
     pub fn says_more_than(&self, searched: &Self) -> bool {
         let is_sure = |it: &Finding| {
@@ -74,8 +83,7 @@ impl Attempt<'_> {
 }
 
 impl<'w> Attempts<'_, 'w> {
-    /// An attempt that proves by counting, unless it neither proves nor finds anything.
-    pub fn count(&mut self, budget: Budget) -> Result<Option<Attempt<'w>>> {
+    pub fn count(&mut self, budget: Budget) -> Result<Attempt<'w>> {
         let usual = self.premises.clone();
         self.premises.counts = true;
         let mut found = self.attempt(Limits::USUAL, budget, budget)?;
@@ -84,13 +92,6 @@ impl<'w> Attempts<'_, 'w> {
             found = self.attempt(Limits::USUAL, budget, budget)?;
         }
         self.premises = usual;
-        let proves_a_site = |report: &Report| {
-            report.sites_hold
-                && report
-                    .sites
-                    .iter()
-                    .any(|it| it.link.is_some() && it.doubt.is_none())
-        };
-        Ok(Some(found).filter(|it| it.is_telling() || it.report().is_some_and(proves_a_site)))
+        Ok(found)
     }
 }

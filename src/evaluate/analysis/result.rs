@@ -471,6 +471,10 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "sites-hold?",
             attempt.report().is_some_and(|it| it.sites_hold).into(),
         ),
+        (
+            "uncounted",
+            attempt.uncounted.clone().map(Datum::Text).into(),
+        ),
         ("sizes", attempt.describe_sizes()),
         ("growth", attempt.growth.clone().into()),
         ("met-budget?", attempt.met_budget.into()),

@@ -175,6 +175,7 @@
                  (not (:complete checked)) (assoc :exhausted? true)
                  growth (assoc :growth (merge (place growth)
                                               (select-keys growth [:kind :count :slowing?])))
+                 (:uncounted analysed) (assoc :uncounted (:uncounted analysed))
                  (:counted? analysed) (assoc :sizes (places (:sizes analysed)))
                  (seq escapes) (assoc :escapes (vec (distinct (map escape escapes))))
                  (seq assumptions) (assoc :assumptions assumptions)
