@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::counting::{Proof, Prover};
+use super::counting::{self, Proof, Prover};
 use super::format::program::{Program, SiteId};
 use super::format::report::{Escaped, LinkPlan, Report};
 use super::format::requests::{Answers, Requests};
@@ -36,7 +36,6 @@ const PLAN_BUDGET: usize = 50_000;
 /// it has grown by this factor with no new edge. Below the least size, repeating costs too little.
 const GROWTH_BEFORE_RESTART: usize = 4;
 const LEAST_STATES_AT_RESTART: usize = 512;
-const HOST_IS_SPENT: &str = "The program has more local states than its host will build.";
 
 /// What [`Checker::advance`] returns: questions for the host, or the finished report.
 #[derive(Debug, Serialize)]
@@ -239,7 +238,7 @@ impl Checker {
                 self.proof = Some(proof);
             }
             Err(Interrupt::NeedsHost) if self.host_budget_spent => {
-                self.limit = Some(HOST_IS_SPENT.into())
+                self.limit = Some(counting::refusal("its processes have too many states"))
             }
             Err(Interrupt::Limit(reason)) => self.limit = Some(reason),
             Err(interrupt) => return Err(interrupt),
@@ -265,7 +264,9 @@ impl Checker {
             search.complete = outcome.is_ok();
             let limit = match outcome {
                 Ok(()) => None,
-                Err(Interrupt::NeedsHost) if self.host_budget_spent => Some(HOST_IS_SPENT.into()),
+                Err(Interrupt::NeedsHost) if self.host_budget_spent => {
+                    Some("The program has more local states than its host will build.".to_string())
+                }
                 Err(Interrupt::Limit(reason)) => Some(reason),
                 Err(interrupt) => return Err(interrupt),
             };
@@ -330,11 +331,9 @@ impl Checker {
         }
         let small = (!self.finished.is_empty()).then(|| self.report_searches());
         let mut report = counted::report(&self.model, self.proof.as_ref(), small.transpose()?);
-        report.limit = self
-            .limit
-            .clone()
-            .or(report.limit)
-            .filter(|_| !report.complete);
+        if self.proof.is_none() {
+            report.limit.clone_from(&self.limit);
+        }
         Ok(Report {
             version: VERSION,
             ..report

@@ -67,11 +67,13 @@ pub struct Prover {
     outline: Outline,
 }
 
+pub fn refusal(reason: &str) -> String {
+    format!("Counting cannot prove the program, since {reason}.")
+}
+
 /// The program does something that counting does not cover.
-fn unsupported<T>(what: &str) -> Interruptible<T> {
-    Err(Interrupt::Limit(format!(
-        "Counting cannot prove the program, since {what}."
-    )))
+fn unsupported<T>(reason: &str) -> Interruptible<T> {
+    Err(Interrupt::Limit(refusal(reason)))
 }
 
 impl Prover {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::check::counting::Proof;
+use crate::check::counting::{Proof, refusal};
 use crate::check::format::program::LinkId;
 use crate::check::format::report::{Certainty, Escaped, LinkPlan, Mode, Report, SiteReport};
 use crate::check::model::Model;
@@ -20,8 +20,8 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
     if let Some(proof) = proof {
         report.findings.retain(|it| proof.suspects.allow(it));
         report.complete = proof.suspects.are_shown_by(&report.findings);
-        report.limit =
-            Some("Counting cannot rule out a fault, though small sizes do not show it.".into());
+        report.limit = (!report.complete)
+            .then(|| refusal("it leaves a fault open that small sizes do not show"));
         report.sites_hold = !report.complete;
         report.growth = None;
         report.states += proof.places;

@@ -26,7 +26,7 @@ pub struct Attempt<'w> {
     pub met_budget: bool,
     /// What made a search run out, if this attempt is not complete.
     pub growth: Option<Datum>,
-    /// Why counting did not complete it either.
+    /// Why counting, if it was tried, did not give a complete result.
     pub uncounted: Option<String>,
 }
 
@@ -161,6 +161,8 @@ pub struct Attempts<'a, 'w> {
     /// What the last try may use, when all the others have run out.
     last_share: Budget,
     met_budget: bool,
+    /// What made the first search that ran out do so.
+    growth: Option<Datum>,
     /// The next attempt stops as soon as the body looks too large for a search.
     may_yield: bool,
 }
@@ -204,6 +206,7 @@ impl<'w> Attempts<'_, 'w> {
                 && corrected.entry == premises.entry
                 && !premises.counts
                 && !found.has(Flags::LARGE);
+            self.growth = self.growth.take().or_else(|| found.describe_growth());
             self.premises.entry.clone_from(&corrected.entry);
             if corrected == premises {
                 return Ok(found);
@@ -224,6 +227,7 @@ pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<At
         left,
         last_share: left,
         met_budget: false,
+        growth: None,
         may_yield: false,
     }
     .attempt(*limits, left, left)
@@ -243,6 +247,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         left,
         last_share: quarter,
         met_budget: false,
+        growth: None,
         may_yield: job.count != Some(false),
     };
     let mut first = attempts.attempt(Limits::QUICK, whole, quarter)?;
@@ -269,13 +274,12 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         first = attempts.attempt(Limits::QUICK, whole, quarter)?;
     }
     let searched = refine(&mut attempts, first)?;
-    let growth = searched.describe_growth();
     let best = counted.filter(|it| it.says_more_than(&searched));
     let best = best.unwrap_or(searched);
     Ok(Attempt {
         met_budget: attempts.met_budget,
-        growth: growth.filter(|_| !best.is_complete()),
-        uncounted: uncounted.filter(|_| !best.is_complete()),
+        growth: attempts.growth.filter(|_| !best.is_complete()),
+        uncounted,
         ..best
     })
 }

@@ -69,11 +69,7 @@ impl Attempt<'_> {
         match (self.is_complete(), searched.is_complete()) {
             (true, true) => self.gaps() < searched.gaps() && !is_rejected,
             (true, false) => true,
-            (false, true) => {
-                self.is_telling()
-                    && self.gaps().0 < searched.gaps().0
-                    && !searched.findings().any(is_sure)
-            }
+            (false, true) => self.gaps().0 < searched.gaps().0 && !searched.findings().any(is_sure),
             (false, false) => {
                 !searched.findings().any(is_sure)
                     && (self.is_telling() || searched.findings().next().is_none())

@@ -7,6 +7,7 @@
 
 mod descriptions;
 mod exact;
+mod extended;
 mod hints;
 mod interop;
 mod models;

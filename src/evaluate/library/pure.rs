@@ -2,7 +2,7 @@
 
 use super::descriptions::{Tokens, describe_data};
 use super::table::{self, Gives, Need, PURE, Pure};
-use super::{World, exact, vague};
+use super::{World, exact, extended, vague};
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::{Aliases, Library, Shape, Split, Traits, Value, join_all};
 
@@ -149,6 +149,7 @@ impl World<'_> {
             Some(pure) => (self.really_run(name, pure, arguments))
                 .or_else(|| arithmetic_on_nil(name, arguments))
                 .or_else(|| self.few_choices(name, arguments))
+                .or_else(|| extended::call(&self.classes, name, arguments))
                 .or_else(|| vague::call(&self.classes, name, arguments))
                 .unwrap_or_else(|| self.by_class(name, pure, arguments)),
         };

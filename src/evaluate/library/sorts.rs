@@ -97,6 +97,7 @@ impl World<'_> {
             Sort::Equal(constant) => self.equal_to(constant, value).cases().collect(),
             Sort::Member(members) => self.member_cases(members, value),
             Sort::Satisfies(predicate) => self.predicate_cases(predicate, value),
+            Sort::Map(_) | Sort::Vector(_) if value.is_boxed_collection() => either(value),
             Sort::Map(sorts) if sorts.iter().all(|(key, _)| key.is_constant()) => {
                 self.map_cases(sorts, value)
             }

@@ -379,6 +379,7 @@ impl Machine<'_> {
     ) -> Option<(ChannelId, IndexSet<Stop>)> {
         let key = ChannelKey::Pooled(likeness, info.clone(), index);
         let id = self.channels.insert_full(key, info.clone()).0 as ChannelId;
+        self.name_buffer(id);
         let channel = Value::Channel(Channel {
             id,
             kind: info.kind,

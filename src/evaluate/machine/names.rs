@@ -3,7 +3,7 @@
 
 use super::state::{Frame, Site, State};
 use super::{IndexMap, IndexSet, Machine, Purpose};
-use crate::check::format::program::{Amount, SizeId};
+use crate::check::format::program::{Amount, ChannelId, SizeId};
 use crate::evaluate::code::{At, Pc};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
@@ -18,8 +18,8 @@ enum Origin {
     /// What a lookup with these arguments finds in another value.
     Part(Name, Vec<Value>),
     Length(Name),
-    /// The size of a buffer that is made here, of which nothing else is known.
-    Buffer(Site),
+    /// The size of this channel's buffer, of which nothing else is known.
+    Buffer(ChannelId),
 }
 
 #[derive(Default)]
@@ -166,7 +166,8 @@ impl Machine<'_> {
         Amount { size, plus }
     }
 
-    /// The size of a buffer whose argument is not known, if it can be taken for a number.
+    /// The size of a buffer whose argument is not known, if it can be taken for a number. With no
+    /// name, it stays empty until the channel is made.
     pub(super) fn unknown_size(&mut self, size: &Value, site: Site) -> Option<Amount> {
         let (classes, is_session) = (&self.world.classes, self.premises.is_session);
         let is_number = match is_session {
@@ -176,8 +177,16 @@ impl Machine<'_> {
         (self.premises.counts && size.is_unknown() && is_number).then(|| {
             // The checker takes the size to be at least 1 everywhere, and not only from here on.
             let named = size.quantity().filter(|_| !is_session);
-            let quantity = named.unwrap_or_else(|| self.names.of(Origin::Buffer(site)));
-            self.amount(quantity, site)
+            self.amount(named.unwrap_or(Quantity::known(0)), site)
         })
+    }
+
+    /// Gives a new channel's buffer a size of its own, if it is unknown and has no name.
+    pub(super) fn name_buffer(&mut self, id: ChannelId) {
+        let info = &self.channels[id as usize];
+        if info.unknown_size.is_some_and(|it| it.size.is_none()) {
+            let (own, site) = (self.names.of(Origin::Buffer(id)), info.site);
+            self.channels[id as usize].unknown_size = Some(self.amount(own, site));
+        }
     }
 }

@@ -142,6 +142,8 @@ pub enum Tag {
         class: Class,
         is_open: bool,
     },
+    /// An unknown map with entries that hold channels or code. See `library::extended`.
+    Extended,
     /// A seq over a bag. The content is a vector of its first item, and perhaps a cursor.
     Walk,
 }
@@ -328,6 +330,11 @@ impl Value {
 
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown(_))
+    }
+
+    /// A collection of which only some parts with channels or code are known.
+    pub fn is_boxed_collection(&self) -> bool {
+        matches!(self, Self::Boxed(it) if matches!(it.tag, Tag::Bag { .. } | Tag::Extended | Tag::Walk))
     }
 
     pub fn is_lazy(&self) -> bool {

@@ -80,6 +80,7 @@ impl Value {
             Self::Lazy(_) => Class::SEQ,
             Self::Boxed(boxed) => match &boxed.tag {
                 Tag::Reduced => Class::REDUCED,
+                Tag::Extended => return boxed.content.parts()[0].types(),
                 Tag::Cycle | Tag::Walk => Class::SEQ,
                 Tag::Model(name) if name == "atom" => Class::ATOM,
                 Tag::Model(name) if name == "volatile" => Class::VOLATILE,
@@ -137,6 +138,12 @@ impl Classes<'_> {
         }
         if value.shape() == Some(Shape::List) && bases.contains(&Class::LIST) {
             return Split::of(Some(true), value);
+        }
+        // Destructuring asks this of a map, and no seq has keywords as keys.
+        if bases == [Class::SEQ]
+            && matches!(value, Value::Boxed(boxed) if boxed.tag == Tag::Extended)
+        {
+            return Split::of(Some(false), value);
         }
         let (mut yes, mut no) = (Vec::new(), Vec::new());
         for class in value.types().iter() {

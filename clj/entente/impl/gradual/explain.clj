@@ -189,7 +189,7 @@
        (if slowing? ", or raise :budget, as the search was nearing its end." ".")))
 
 (defn- gap-lines
-  [{:keys [assumptions error escapes exhausted? findings growth locked throws uncounted]}]
+  [{:keys [assumptions error escapes exhausted? findings growth locked sizes throws uncounted]}]
   (concat (escape-lines escapes)
     (for [{:keys [kind] :as place} assumptions]
       (str "  At " (describe/place place) " a process " (assumption-texts kind)))
@@ -201,7 +201,8 @@
            (.getSimpleName thrown) "."))
     (when error [(str "  " error)])
     (when (and exhausted? (not-any? #(= :overflow (:kind %)) findings))
-      [(str (budget-line growth) (when uncounted (str " " uncounted)))])))
+      [(str (if (and sizes (not growth)) "  There may be more findings." (budget-line growth))
+            (when uncounted (str " " uncounted)))])))
 
 (defn gap-texts
   "A sentence for each thing that the checker has not seen."

@@ -159,6 +159,21 @@
     (doseq [f [#(a/>!! c 1) #(a/<!! c)]] (dotimes [_ (setting)] (f)))
     (twice c true)))
 
+(deftest buffers-from-one-place-may-differ-in-size
+  (is (not= :proved (:verdict (g/check [] (let [[from to] (mapv (fn [_] (a/chan (setting))) [1 2])]
+                                            (a/>!! from 1)
+                                            (while (a/offer! from 1))
+                                            (a/close! from)
+                                            (while (a/<!! from) (a/>!! to 1))))))))
+
+(deftest a-channel-is-followed-in-a-map-that-is-not-known
+  (are [buffer found] (= found (kinds (g/check [] (let [requests (a/chan) reply (a/chan buffer)]
+                                                    (a/go (a/>! (:reply (a/<! requests)) 1))
+                                                    (a/>!! requests (assoc (config) :reply reply))
+                                                    nil))))
+    1 #{}
+    nil #{:leak}))
+
 (deftest a-counter-is-used-up-only-once
   (are [takes] (not= :proved (:verdict (against-puts (setting) takes)))
     (loop [i 0] (when (< i n) (a/<!! c) (recur (inc (inc i)))))

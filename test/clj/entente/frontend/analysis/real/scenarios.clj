@@ -100,6 +100,11 @@
                          (one-of [(a/put! t 1) (a/<!! t)]
                                  [(a/put! t 1) (a/poll! u) (a/poll! t)]
                                  [(= t u)]))]
+    :added-to-unknown [6 (let [c (a/chan 1)
+                               m (assoc (read-string (one-of "nil" "{:id 1, :c 2}")) :c c :n 3)
+                               {:keys [id n] :as m} (one-of m (assoc m :id 4) (dissoc m :n)
+                                                            (assoc (assoc m :c 5) :c (a/chan)))]
+                           [(a/offer! (:c m) 1) (a/poll! c) n id])]
     :link [3 (let [c (a/link (a/chan (one-of 1 2)) "c" "d" k)]
                [(a/offer! c 1) (a/offer! c 2) (one-of (a/poll! c) (a/close! c)) (polled c)])]})
 
