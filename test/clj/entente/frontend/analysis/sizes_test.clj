@@ -204,10 +204,11 @@
 
 (deftest what-is-proved-stays-proved-when-the-budget-runs-out
   (let [report (g/check [k (::pool 64)] {:buffer 1024}
-                 ;; Counting forgets that :last comes last, so it cannot show that the puts end.
+                 ;; Counting forgets which message is first, so it cannot rule out the deadlock.
                  (let [c (a/chan 1000)]
-                   (a/go (dotimes [_ 2000] (a/>! c (rand-nth [1 2]))) (a/>! c :last))
-                   (a/go-loop [] (when (not= :last (a/<! c)) (recur))))
+                   (a/>!! c :first)
+                   (dotimes [_ 999] (a/>!! c (rand-nth [1 2])))
+                   (when-not (= :first (a/<!! c)) (a/<!! (a/chan))))
                  (pool k 64 (setting) nil))]
     (is (:exhausted? report))
     (is (:growth report))
