@@ -1,5 +1,5 @@
 /* Any number of jobs pass through STAGES pools of N workers, with buffers of SIZE between them.
-   Promela has no close, so a flag stands for it. A pool's output closes when its workers have ended. */
+   Promela has no close, so a flag stands for it. A pool's output closes as it ends. */
 chan links[STAGES + 1] = [SIZE] of { bit };
 bool closed[STAGES + 1];
 byte ended[STAGES];

@@ -19,7 +19,8 @@
         (throw (ex-info (with-out-str (g/explain report)) {}))))))
 
 (defn- pool [workers size]
-  (checker #{} `[~'k (::services/pool ~workers)] {:buffer size} `(services/pool ~'k ~workers a/<!!)))
+  (checker #{} `[~'k (::services/pool ~workers)] {:buffer size}
+           `(services/pool ~'k ~workers a/<!!)))
 
 (defn- chain [stages]
   (checker #{} [] `(services/chain ~stages 8 100)))

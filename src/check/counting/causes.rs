@@ -1,8 +1,8 @@
 //! Rules out transitions that fire with no cause.
 //!
 //! The state equation lets a loop turn though no process has entered it, since a turn leaves every
-//! count of processes as it was. So for a set of places that start empty, we add that either nothing
-//! is taken from them, or something has entered from outside. There are too many such sets to list.
+//! count of processes as it was. So for a set of places that start empty, we add that either
+//! nothing is taken from them, or something has entered from outside. There are too many such sets.
 //! Those of the loops come first, and any other is added once a solution needs it.
 
 use std::collections::{BTreeMap, BTreeSet};

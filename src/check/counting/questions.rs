@@ -270,7 +270,7 @@ impl<'a> Equations<'a> {
         self.rule_out(open)
     }
 
-    /// Keeps the states in which a process may be. Each one that is ruled out helps with the others.
+    /// Keeps the states in which a process may be. Each that is ruled out helps with the rest.
     fn rule_out(&mut self, mut open: Vec<LocalId>) -> Vec<LocalId> {
         // Along a pipeline, a put is ruled out by what comes after it, and a take by what comes
         // before. A question that comes too early is long, so the first rounds cut those short.

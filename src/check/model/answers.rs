@@ -25,7 +25,8 @@ impl Model {
         let has_amounts = |it: &Channel| it.unknown_size.is_some() || it.starts_with.is_some();
         if !self.program.counting && added.channels.iter().any(has_amounts) {
             return Err(Error::invalid(
-                "A channel has \"unknown_size\" or \"starts_with\", but the program lacks \"counting\".",
+                "A channel has \"unknown_size\" or \"starts_with\", but the program lacks \
+                 \"counting\".",
             ));
         }
         let first_channel = self.tables().channels.len();

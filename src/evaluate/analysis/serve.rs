@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 /// core.async throws if more operations than this wait at one end of a channel.
 const MAX_WAITING: usize = 1024;
-/// A first search that takes more work than this, a few milliseconds' worth, makes way for counting.
+/// A first search that takes more work than this, a few milliseconds, makes way for counting.
 const WORK_BEFORE_COUNTING: usize = 1 << 20;
 
 impl Automata<'_> {

@@ -4,7 +4,7 @@
 use super::state::{Frame, Site, State};
 use super::{IndexMap, IndexSet, Machine, Purpose};
 use crate::check::format::program::{Amount, ChannelId, SizeId};
-use crate::evaluate::code::{At, Pc};
+use crate::evaluate::code::{At, Instruction, Pc};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
 
@@ -99,9 +99,8 @@ impl Frame {
     /// Whether its instruction may run again under the same callers.
     fn may_repeat(&self) -> bool {
         let mut later = (self.pc..).zip(&self.arity.code[self.pc as usize..]);
-        let jumps_back = |(pc, here): (Pc, &crate::evaluate::code::Instruction)| {
-            here.successors(pc).iter().any(|&to| to <= self.pc)
-        };
+        let jumps_back =
+            |(pc, here): (Pc, &Instruction)| here.successors(pc).iter().any(|&to| to <= self.pc);
         self.tail_callers == u64::MAX || later.any(jumps_back)
     }
 

@@ -334,7 +334,8 @@ impl Value {
 
     /// A collection of which only some parts with channels or code are known.
     pub fn is_boxed_collection(&self) -> bool {
-        matches!(self, Self::Boxed(it) if matches!(it.tag, Tag::Bag { .. } | Tag::Extended | Tag::Walk))
+        matches!(self, Self::Boxed(it)
+            if matches!(it.tag, Tag::Bag { .. } | Tag::Extended | Tag::Walk))
     }
 
     pub fn is_lazy(&self) -> bool {

@@ -1,4 +1,4 @@
-;; Models for an attempt that proves by counting. `machine/counting.rs` explains cursors and bags.
+;; Models for an attempt that counts. `machine/counting/mod.rs` explains cursors and bags.
 
 (m/first-step [items]
   (m/step (m/cursor-over items) (when-not (m/bag? items) items)))

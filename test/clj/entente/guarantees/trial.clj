@@ -136,7 +136,8 @@
                                       (cons [false (= :rejected (:verdict loosened))]
                                             (filter (comp #{:passed} :outcome first)
                                                     (map vector runs (:runs loosened))))))
-                   (test-of 4 same? (when (and finished? (:finished? reference) (not (:sizes report)))
+                   (test-of 4 same? (when (and finished? (:finished? reference)
+                                            (not (:sizes report)))
                                       [(mapv statuses-and-kinds [report (:report reference)])]))
                    (test-of 5 (comp not #{:passed :rejected} :outcome) forced)]
                   (:tests loosened))}))

@@ -37,11 +37,14 @@
                          (assoc (some-> (some step [:put :take :site]) located (dissoc :op))
                                 :text (explain/step-text event)))))))
 
+(defn- casts [{:keys [actions]}]
+  (count (remove #(= :proved (:status %)) actions)))
+
 (defn- gaps
   "A sentence for each thing that was not checked. A wait on a channel from outside is none, since
   whoever is at its other end is taken to behave."
   [{:keys [kind]} {:keys [actions] :as summary}]
-  (let [casts (count (remove #(= :proved (:status %)) actions))]
+  (let [casts (casts summary)]
     (concat (explain/gap-texts
               (cond-> (dissoc summary :throws)
                 (not= :session kind)
@@ -57,8 +60,8 @@
      :gaps (vec (if (or (seq (:followed analysed)) (#{:session :top-level} kind))
                   (gaps entry summary)
                   ["Its code could not be followed."]))
-     :proved (count (filter #(= :proved (:status %)) (:actions summary)))
-     :casts (count (remove #(= :proved (:status %)) (:actions summary)))
+     :proved (- (count (:actions summary)) (casts summary))
+     :casts (casts summary)
      :throws (:throws summary)
      :finished? (not (:exhausted? summary))
      :top-level (mapv #(merge % (location %)) (:top-level analysed))}))

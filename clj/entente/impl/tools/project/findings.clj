@@ -48,10 +48,13 @@
               (forms/parts form)))))
 
 (defn- keeps-alive?
-  "True for the wait of a -main that ends in @(promise), as that of a server does."
+  "True for the wait of a -main that ends in @(promise), as that of a server does. The reader gives
+  that form no place, so the -main must have no other wait that could be meant."
   [form-at {:keys [kind entry] [site] :sites}]
-  (and (= [:deadlock :main :wait] [kind (:kind entry) (:op site)])
-       (some #{`@(~'promise)} (forms/parts (:form (form-at (:file site) (:line site)))))))
+  (let [wait? (comp #{"deref" ".acquire" ".await" ".get" ".join" ".lock"} forms/head)]
+    (and (= [:deadlock :main :wait] [kind (:kind entry) (:op site)])
+         (= #{`@(~'promise)}
+            (set (filter wait? (forms/parts (:form (form-at (:file site) (:line site))))))))))
 
 (defn- waived? [form-at {:keys [kind sites entry] :as finding}]
   (or (keeps-alive? form-at finding)

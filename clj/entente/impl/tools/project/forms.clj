@@ -41,7 +41,7 @@
 
 (defn- vars-used [{:keys [form home names]}]
   (when-not (= "ns" (head form))
-    (into #{} (keep #(var-of home %)) (concat names (parts form)))))
+    (into #{} (keep #(var-of home %)) (concat @names (parts form)))))
 
 (defn by-line
   "A function of a file and a line, which gives the top-level form there."

@@ -3,7 +3,7 @@
   sure of their source without compiling it a second time.
 
   A kept form is a map of its :form, :file, :line, :end-line and :home namespace, the :classes that
-  it made, and the :names of the vars that those refer to."
+  it made, and a future of the :names of the vars that those refer to."
   (:require
    [clojure.java.io :as io]
    [clojure.main :as main]
@@ -14,7 +14,8 @@
   (:import
    (clojure.lang DynamicClassLoader LispReader$ReaderException RT)
    (entente.impl.frontend Bytecode RecordingLoader)
-   (java.io File)))
+   (java.io File)
+   (java.util.concurrent ForkJoinPool)))
 
 (set! *warn-on-reflection* true)
 
@@ -31,20 +32,26 @@
                   (with-meta (list `recorded part) (select-keys (meta part) [:line :column]))))
       expanded)))
 
+(defn- vars-named [class-files]
+  (set (for [class-file class-files
+             [kind home simple] (.references (Bytecode. class-file))
+             :when (= "var" kind)]
+         (symbol home simple))))
+
 (defn- evaluate!
   "Evaluates one top-level form, and gives it as it is kept."
   [form origin]
-  (let [made (atom {:classes [] :names #{}})
-        note! (fn [c class-file]
-                (let [names (for [[kind home simple] (.references (Bytecode. class-file))
-                                  :when (= "var" kind)]
-                              (symbol home simple))]
-                  (swap! made #(-> (update % :classes conj c) (update :names into names)))))]
+  (let [made (atom [])
+        note! (fn [c class-file] (swap! made conj [c class-file]))]
     ;; A short chain of loaders, since each one throws when `go` asks if a symbol is a class.
     (binding [*new-loader* #(RecordingLoader. (.getContextClassLoader (Thread/currentThread))
                                               origin note!)]
       (eval (with-meta (list `recorded form) (select-keys (meta form) [:line :column]))))
-    (merge origin @made {:form form})))
+    ;; Loading takes one processor, so the others read the classes meanwhile.
+    (let [class-files (mapv second @made)
+          ^Callable read-names (^:once fn* [] (vars-named class-files))]
+      (assoc origin :form form :classes (mapv first @made)
+             :names (.submit (ForkJoinPool/commonPool) read-names)))))
 
 (defn- read-and-evaluate! [state {:keys [file text]}]
   (let [in (files/reader text)

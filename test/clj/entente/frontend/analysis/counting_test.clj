@@ -60,7 +60,8 @@
                            (one-of (recur) (recur) (recur) nil (when (odd? job) (recur))))))
                 workers (one-of (mapv work (range n))
                                 (doall (for [i (range n)] (work i)))
-                                (loop [i 0 all []] (if (< i n) (recur (inc i) (conj all (work i))) all)))]
+                                (loop [i 0 all []]
+                                  (if (< i n) (recur (inc i) (conj all (work i))) all)))]
             (one-of (a/onto-chan! in (range m)) (a/onto-chan! in (range m))
                     (a/onto-chan! in (range m)) (a/<!! (a/onto-chan! in (range m)))
                     (a/onto-chan! in (range m) false))
@@ -136,7 +137,8 @@
 
 (defn- report [[protocols body] n m counts?]
   (binding [*ns* (the-ns 'entente.frontend.analysis.counting-test)]
-    (let [report (eval `(g/check ~protocols {:count ~counts? :budget 20000} (let [~'n ~n ~'m ~m] ~body)))]
+    (let [report (eval `(g/check ~protocols {:count ~counts? :budget 20000}
+                          (let [~'n ~n ~'m ~m] ~body)))]
       (is (nil? (:error report)))
       report)))
 
