@@ -3,6 +3,8 @@
 //! A question about a state is put for the processes that hold only watched members. The answer
 //! then holds for all, since the members that any one process holds may be the watched ones.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashSet;
 
 use super::Suspects;
@@ -288,6 +290,8 @@ impl<'a> Equations<'a> {
                 state.into()
             }
         });
+        let families = self.net.messages.keys().filter(|port| !port.is_single);
+        let mut unread: BTreeSet<_> = families.copied().collect();
         let most_tries = std::mem::replace(&mut self.solver.max_tries, FIRST_TRIES);
         loop {
             let (before, mut was_cut_short) = (open.len(), false);
@@ -301,7 +305,7 @@ impl<'a> Equations<'a> {
                 may_wait
             });
             open.reverse();
-            if open.len() == before {
+            if open.len() == before && (open.is_empty() || !self.rule_out_leftovers(&mut unread)) {
                 if !was_cut_short || self.solver.max_tries >= most_tries {
                     self.solver.max_tries = most_tries;
                     return open;
@@ -309,6 +313,23 @@ impl<'a> Equations<'a> {
                 self.solver.max_tries *= 4;
             }
         }
+    }
+
+    /// Empties each of these families if its watched member must be empty. True if there was one.
+    fn rule_out_leftovers(&mut self, families: &mut BTreeSet<Port>) -> bool {
+        let before = families.len();
+        families.retain(|&others| {
+            let some = self
+                .solver
+                .some(self.messages(Port::single(others.channel)));
+            let may_be_left = self.may_hold(vec![some]);
+            if !may_be_left {
+                let none = self.solver.none(self.messages(others));
+                self.solver.require(none);
+            }
+            may_be_left
+        });
+        families.len() < before
     }
 
     /// What holds of a port while an offer waits there and nothing can move.

@@ -82,10 +82,16 @@ impl<'w> Attempts<'_, 'w> {
     pub fn count(&mut self, budget: Budget) -> Result<Attempt<'w>> {
         let usual = self.premises.clone();
         self.premises.counts = true;
-        let mut found = self.attempt(Limits::USUAL, budget, budget)?;
+        let mut limits = Limits::USUAL;
+        let mut found = self.attempt(limits, budget, budget)?;
         if found.has(Flags::SKIPPED_CODE) && found.faults() > 0 {
             self.premises.following = Following::All;
-            found = self.attempt(Limits::USUAL, budget, budget)?;
+            found = self.attempt(limits, budget, budget)?;
+        }
+        // A short loop may have made channels that are then told apart, as by an index.
+        if found.has(Flags::SHORT_LOOP_COUNTED) && !found.is_of_use() {
+            limits.unrolled = Limits::MOST_UNROLLED;
+            found = self.attempt(limits, budget, budget)?;
         }
         self.premises = usual;
         Ok(found)

@@ -22,7 +22,9 @@ impl Likeness<'_> {
             _ if counts && value.shape() == Some(Shape::Vector) && value.parts().is_empty() => {}
             // Counting adds up all channels of one pool, so those of different stages stay apart.
             Value::Channel(held) if counts => {
-                let is_own = self.machine.channels[held.id as usize].site == self.made.site;
+                let held_info = &self.machine.channels[held.id as usize];
+                let is_own = (held_info.site, held_info.kind, held_info.buffer)
+                    == (self.made.site, self.made.kind, self.made.buffer);
                 (!is_own).then_some(held.id).hash(&mut self.hasher);
             }
             _ if !value.has(Traits::CHANNEL) => value.hash(&mut self.hasher),

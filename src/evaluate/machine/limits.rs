@@ -27,6 +27,8 @@ pub struct Limits {
     /// The steps that a call on data may take before it counts as unknown code.
     pub summary_steps: i64,
     pub atoms: Atoms,
+    /// In an attempt that counts, the turns that a loop may have and still be unrolled.
+    pub unrolled: i64,
 }
 
 /// The atoms that are followed. Each one multiplies the states.
@@ -53,7 +55,11 @@ impl Limits {
         paths: 128,
         summary_steps: 100_000,
         atoms: Atoms::None,
+        unrolled: 4,
     };
+
+    /// Counting forgets how the turns of a loop differ. Where that may matter, it takes this many.
+    pub const MOST_UNROLLED: i64 = 32;
 
     /// Enough for most bodies.
     pub const QUICK: Self = Self {

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const LARGE = 1 << 10;
         /// A counted loop taps a mult or subscribes to a pub.
         const MANY_TAPS = 1 << 11;
+        /// A loop was counted that could have been unrolled.
+        const SHORT_LOOP_COUNTED = 1 << 12;
     }
 }
 

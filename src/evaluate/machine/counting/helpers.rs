@@ -1,9 +1,9 @@
 //! The rules that `models/counting.clj` is written with.
 
-use super::{MANY, as_bag, bag, cell, of_length};
+use super::{as_bag, bag, cell, of_length};
 use crate::check::format::program::{Buffer, Filling};
 use crate::evaluate::host::Class;
-use crate::evaluate::machine::{ChannelInfo, Flags, Machine, State};
+use crate::evaluate::machine::{ChannelInfo, Flags, Limits, Machine, State};
 use crate::evaluate::value::{
     BufferShape, ChannelKind, Index, Measure, Shape, Tag, Traits, Unknown, Value, join_all,
 };
@@ -30,7 +30,7 @@ impl Machine<'_> {
             ("chain?", [init, items]) => {
                 let is_short = items
                     .as_sequence()
-                    .is_some_and(|it| it.len() as i64 <= MANY);
+                    .is_some_and(|it| it.len() as i64 <= Limits::MOST_UNROLLED);
                 Value::Bool(self.premises.counts && is_short && init.has(Traits::CHANNEL))
             }
             ("length", [_]) if !self.premises.counts => Value::Nil,
@@ -60,6 +60,9 @@ impl Machine<'_> {
                         let length = self
                             .length_of(items)
                             .expect("only what has a length is counted");
+                        if length.name.is_none() && length.plus <= Limits::MOST_UNROLLED {
+                            self.notes.flags |= Flags::SHORT_LOOP_COUNTED;
+                        }
                         Filling::Count(self.amount(length, state.site()))
                     }
                 };

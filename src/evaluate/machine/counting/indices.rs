@@ -1,9 +1,9 @@
 //! Counts a loop in which a number steps by one towards a goal.
 
-use super::{FEW, MANY, of_length, sum_with_constant};
+use super::{of_length, sum_with_constant};
 use crate::check::format::program::ChannelId;
 use crate::evaluate::code::Register;
-use crate::evaluate::machine::{Machine, State};
+use crate::evaluate::machine::{Limits, Machine, State};
 use crate::evaluate::value::{Index, Measure, Traits, Unknown, Value};
 
 /// The cursor of an index while it is being made.
@@ -108,7 +108,11 @@ impl Machine<'_> {
         let is_chain = state
             .loop_variables()
             .any(|it| state.top.get(it).has(Traits::CHANNEL));
-        let most = if is_chain { MANY } else { FEW };
+        let most = if is_chain {
+            Limits::MOST_UNROLLED
+        } else {
+            self.limits.unrolled
+        };
         let (index, turns, answer) = readings.find_map(|(step, beyond, answer)| {
             let goal = self.offset(limit, beyond)?;
             let rises = match (start.name, goal.name) {

@@ -1,8 +1,8 @@
 //! The pure functions that pass on what is known of a number or a length.
 
-use super::{MANY, as_bag, bag, of_length, sum_with_constant, walked_item};
+use super::{as_bag, bag, of_length, sum_with_constant, walked_item};
 use crate::evaluate::host::Class;
-use crate::evaluate::machine::Machine;
+use crate::evaluate::machine::{Limits, Machine};
 use crate::evaluate::value::{Measure, Quantity, Value};
 
 impl Machine<'_> {
@@ -21,7 +21,7 @@ impl Machine<'_> {
                 .filter(Value::is_unknown)
         };
         let many = |count: Quantity, item: Value| {
-            let is_many = count.name.is_some() || count.plus > MANY;
+            let is_many = count.name.is_some() || count.plus > Limits::MOST_UNROLLED;
             is_many.then(|| of_length(&Value::many(Class::SEQ, item), Some(count)))
         };
         match (name, arguments) {

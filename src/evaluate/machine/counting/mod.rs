@@ -16,16 +16,11 @@ mod measures;
 
 use super::notes::Why;
 use super::state::{Effect, Frame, State};
-use super::{Machine, Purpose};
+use super::{Limits, Machine, Purpose};
 use crate::check::format::program::{ChannelId, Filling};
 use crate::evaluate::code::{Op, Register};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Channel, ChannelKind, Measure, Quantity, Shape, Tag, Traits, Value};
-
-/// A loop is counted if it has more turns than this.
-const FEW: i64 = 4;
-/// Counting forgets how the items differ. So unless they are numbers, there must be this many.
-const MANY: i64 = 32;
 
 fn cell(id: ChannelId) -> Value {
     let kind = ChannelKind::Cell;
@@ -154,9 +149,9 @@ impl Machine<'_> {
             Some(known) if collection.is_plain() => {
                 let is_alike = |it: &Value| it.as_int().is_some() || *it == known.parts[0];
                 let most = if known.parts.iter().all(is_alike) {
-                    FEW
+                    self.limits.unrolled
                 } else {
-                    MANY
+                    Limits::MOST_UNROLLED
                 };
                 known.count() as i64 > most
             }

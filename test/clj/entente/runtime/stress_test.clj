@@ -101,7 +101,7 @@
     (is (nil? (a/finish! m)))))
 
 (deftest a-body-that-waits-for-a-crashing-thread-is-always-woken
-  ;; The body takes the shared timer's lock on its way to sleep, so sessions must run at once.
+  ;; The body takes the shared timer's lock before it sleeps, so sessions must run at once.
   (let [crash #(reason (thrown (support/session [_ ::turns] {:closed true}
                                  (a/<!! (a/thread (throw (ArithmeticException.)))))))
         runs (repeatedly 8 #(future (set (repeatedly 600 crash))))]

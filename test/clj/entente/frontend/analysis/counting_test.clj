@@ -46,6 +46,7 @@
   '{:loops (let [c (a/chan (one-of nil 1 2 (inc n) (inc m) (a/sliding-buffer 1)))
                  put #(each (one-of :dotimes :doseq :down :up :lazy) n (fn [] (a/>!! c 1)))]
              (one-of (a/thread (put)) (a/thread (put)) (put) (a/thread (put) (a/close! c))
+                     (dotimes [_ n] (a/thread (each :doseq (one-of 1 m) #(a/>!! c 1))))
                      (dotimes [_ n] (a/go (a/>! c 1))) (dotimes [_ n] (a/put! c 1)))
              (each (one-of :dotimes :doseq :down :up) (one-of n n n n m (inc n) (dec n))
                    #(one-of (a/<!! c) (a/<!! c) (a/<!! c) (a/poll! c)

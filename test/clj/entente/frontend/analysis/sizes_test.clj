@@ -202,6 +202,17 @@
     (is (proved? twenty))
     (is (= (* 2 (- (:states ten) (:states five))) (- (:states twenty) (:states ten))))))
 
+(deftest other-ways-to-write-pools-and-chains-are-proved
+  (are [body] (proved? (g/check [] (let [c (a/chan 100)] body nil)))
+    (do (dotimes [_ 50] (a/go (dotimes [_ 100] (a/>! c 1))))
+        (dotimes [_ 5000] (a/<!! c)))
+    (let [links (vec (repeatedly 21 #(a/chan 100)))]
+      (doseq [[in out] (partition 2 1 links)]
+        (let [workers (start-workers in out 64 nil)]
+          (a/thread (run! a/<!! workers) (a/close! out))))
+      (a/onto-chan! (first links) (config))
+      (a/<!! (drain (peek links))))))
+
 (deftest what-is-proved-stays-proved-when-the-budget-runs-out
   (let [report (g/check [k (::pool 64)] {:buffer 1024}
                  ;; Counting forgets which message is first, so it cannot rule out the deadlock.
