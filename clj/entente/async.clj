@@ -35,7 +35,8 @@
     :n n              n threads use its channels; it is a deadlock when all wait
     :mode m           :enforce, :observe or :off
     :on-violation f   call f with each fault; this makes :observe the default mode
-    :sample share     monitor only this share of such monitors, from 0 to 1
+    :sample share     monitor only this share of such monitors, from 0 to 1,
+                      or under s/per-key this share of the keys
     :on-the-fly false build every state now, so that an error in the protocol shows now
     :history true     provide &hist
 
@@ -46,8 +47,8 @@
 
 (defn link
   "Makes ch the channel from sender to receiver under a monitor or a session's k,
-  and returns it. It must come from `chan`, have no transducer, and have had no put
-  or close; takes may be waiting. Linking it again replaces the link. There are no
+  and returns it. It must come from `chan`, and have had no put or close; takes may
+  be waiting. With a transducer, the protocol sees what enters the buffer. Linking it again replaces the link. There are no
   options: they are ignored."
   ([ch sender receiver monitor] (linking/link ch sender receiver monitor))
   ([ch sender receiver monitor _options] (linking/link ch sender receiver monitor)))

@@ -140,9 +140,25 @@
   loop last started, this adds no runs.")
 
 (defform bind ([[name message] & body])
-  "The message, which is a --> or a -->>, and then the body. The sorts in the body may
-  read the message's payload by name, but nothing else may. The name may be a
-  destructuring form, and more pairs may follow the first.")
+  "The message, which is a --> or a -->>, and then the body. The body may read the
+  message's payload by name. The name may be a destructuring form, and more pairs
+  may follow the first.")
+
+(defform per-key ([[name key-function] & body])
+  "Any number of runs of the body, interleaved, one for each value of
+  (key-function payload). A message with a new key starts a run, and a run that is
+  over is forgotten. The body may read the key by name.")
+
+(defform via ([channel & body])
+  "The body, whose actions happen on this channel, such as one inside a bound
+  payload. The channel must be unused. It is linked as that payload is put.")
+
+(defform within ([milliseconds & body])
+  "The body, which must get to where it may stop within this time of becoming
+  possible. Otherwise the session fails with :entente/timeout.")
+
+(defform lossy ([& body])
+  "The body, whose buffered messages may be dropped by their buffer, or never taken.")
 
 (defform session ([k args])
   "A call of the protocol that defsession named k. (::k arg...) is short for it.")

@@ -31,8 +31,10 @@
 //! | `step_cache` | The monitor's recent steps, which a loop repeats with no lock |
 //! | `split` | The state in a protocol, with wide and long terms split into parts |
 //! | `step` | The phases of one step |
+//! | `service` | The monitor for protocols with keys, reply channels and deadlines |
 
 mod residual;
+pub mod service;
 mod slots;
 mod split;
 mod step;

@@ -52,6 +52,13 @@ pub struct Stepping {
     epoch: u64,
 }
 
+pub fn unbound_name() -> Error {
+    Error::invalid(
+        "A sort reads a name that no bind has given a payload. \
+         List the name in the reads of each call on the way.",
+    )
+}
+
 fn verdict(guard: Guard, verdicts: Verdicts, questions: &[Guard], answers: &[bool]) -> bool {
     verdicts.on_guard(guard).unwrap_or_else(|| {
         let asked = questions.binary_search(&Guard { note: 0, ..guard });
@@ -219,10 +226,7 @@ impl Stepping {
             .clone()
             .any(|it| store.has(it.env, Flags::READS_UNBOUND))
         {
-            return Err(Error::invalid(
-                "A sort reads a name that no bind has given a payload. \
-                 List the name in the reads of each call on the way.",
-            ));
+            return Err(unbound_name());
         }
         let unknown = guards.filter(|&guard| verdicts.on_guard(guard).is_none());
         self.questions

@@ -21,6 +21,8 @@ pub const MAX_ALTERNATIVES: usize = 100_000;
 pub const MAX_LOOKAHEAD: usize = 1_000;
 /// How large the store may still be after an eviction.
 pub const MAX_LIVE_BYTES: usize = 1 << 30;
+/// How many keys may have an open run, in one monitor.
+pub const MAX_OPEN_KEYS: usize = 4_000_000;
 /// By default, how much the store may grow between evictions.
 pub const CACHE_BYTES: usize = 8 << 20;
 
@@ -68,6 +70,13 @@ pub(crate) fn alternatives() -> Error {
     Error::limit(format!(
         "The actions so far fit the protocol in more than {MAX_ALTERNATIVES} ways. \
          Make its choices differ in their first actions, or use par for independent parts."
+    ))
+}
+
+pub(crate) fn open_keys() -> Error {
+    Error::limit(format!(
+        "More than {MAX_OPEN_KEYS} keys are open. A run is forgotten only when nothing more can \
+         happen in it, so end the body of per-key with a last message."
     ))
 }
 

@@ -15,6 +15,7 @@
 //! | `walk` | Recursion over terms within the limits |
 //! | `causal` | Derivatives where actions may overtake each other |
 //! | `derive` | Derivatives in strict order, and the questions that a monitor asks |
+//! | `service` | The clocks, groups of runs and channels in the state of a service |
 //! | `space` | Numbered states, for the checker and for lint |
 //! | `format` | Reading protocols from JSON and from postfix code |
 
@@ -24,6 +25,7 @@ pub(crate) mod derive;
 mod format;
 pub mod limits;
 mod request;
+pub(crate) mod service;
 mod space;
 mod store;
 mod term;
@@ -34,5 +36,8 @@ pub use request::{Halt, Lazy, Request, Wanted};
 pub use space::{SetId, StateId, StateSpace};
 pub(crate) use store::{Mode, Store};
 pub use store::{Protocol, Released};
+pub(crate) use term::binding::{FRESH, KEY};
+pub use term::service::Features;
+pub(crate) use term::service::{Change, Form, Hold};
 pub(crate) use term::{Edge, Flags, Guard, Node, Term};
 pub(crate) use walk::rewrite::assign_slot;

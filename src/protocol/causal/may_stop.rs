@@ -43,6 +43,8 @@ fn may_stop_node(walk: &mut Walk<'_>, term: Term) -> Walked<bool> {
             let parts: Terms = replicas.owed().map(|cohort| cohort.term).collect();
             Ok(count_stopping(walk, &parts)? == parts.len())
         }
+        // Of these forms, only a `within` can depend on a call, and its body is its first child.
+        Node::Service(form) => may_stop(walk, form.children()[0]),
         Node::Causal(body) => may_stop(walk, body),
         Node::Traced(history, state) => walk.in_history(history, |walk| may_stop(walk, state)),
         _ if walk.stopping.insert(term) => {

@@ -10,15 +10,18 @@
 mod may_stop;
 mod recursion;
 pub mod replicas;
+pub mod service;
 
 use super::action::{Action, Kind};
 use super::store::{Key, Mode, Terms};
-use super::term::binding::UNBOUND;
-use super::term::{Edge, Node, Term};
+use super::term::binding::{Rewrite, UNBOUND};
+use super::term::{Edge, Guard, Node, Term};
 use super::walk::edges::{Edges, Outcome, derive_bind, derive_leaf, retarget};
+use super::walk::rewrite::rewrite;
 use super::walk::{Walk, Walked};
 pub use may_stop::may_stop;
 use recursion::overtake_call;
+use service::later_rounds;
 pub use recursion::{open, open_for};
 
 /// The causal derivative of a term.
@@ -93,6 +96,7 @@ fn overtake_node(walk: &mut Walk<'_>, term: Term, action: Action) -> Walked<Outc
             let all = left.len() == parts.len();
             Ok((edges, all.then(|| walk.store.par(&left))))
         }
+        Node::Service(form) => service::overtake_form(walk, *form, action),
         Node::Star(body) => overtake_star(walk, term, body, action),
         Node::Causal(body) => overtake_through(walk, term, body, action),
         Node::Bind {
@@ -155,14 +159,15 @@ fn overtake_star(walk: &mut Walk<'_>, term: Term, body: Term, action: Action) ->
     }
     let (edges, overtaken) = overtake(walk, body, action)?;
     let rounds = walk.store.star(overtaken.unwrap_or(Term::END));
+    let (earlier, later) = (later_rounds(walk, rounds)?, later_rounds(walk, term)?);
     let edges = retarget(edges, |edge| {
-        let after = walk.store.cat(edge.to, term);
+        let after = walk.store.cat(edge.to, later);
         // The action may belong to a later round, having overtaken earlier `rounds`. If those share
         // no role with the rest of its round, the loop that follows covers them.
         if walk.store.summary(rounds).lanes & walk.store.summary(edge.to).lanes == 0 {
             after
         } else {
-            walk.store.cat(rounds, after)
+            walk.store.cat(earlier, after)
         }
     });
     Ok((edges, Some(rounds)))
@@ -213,12 +218,17 @@ fn overtake_bind(
     walk.ahead += 1;
     let outcome = overtake(walk, body, action);
     walk.ahead -= 1;
-    let (mut edges, overtaken) = outcome?;
-    // An action whose sort reads the payload cannot go before it.
-    edges.retain(|edge| {
-        let reads = walk.store.bindings(edge.guard.env);
-        !reads.contains(&(variable, UNBOUND))
-    });
+    let (all, overtaken) = outcome?;
+    // An action whose sort or route reads the payload cannot go before it.
+    let mut edges = Edges::new();
+    for edge in all {
+        let Guard { env, route, .. } = edge.guard;
+        if !walk.store.bindings(env).contains(&(variable, UNBOUND))
+            && rewrite(walk, route, Rewrite::Assign { variable, slot: 0 })? == route
+        {
+            edges.push(edge);
+        }
+    }
     let mut rebind = |body| {
         walk.store.intern(Node::Bind {
             variable,

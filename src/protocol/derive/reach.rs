@@ -16,6 +16,7 @@ use crate::protocol::causal::{may_stop, open};
 use crate::protocol::limits::{self, MAX_LOOKAHEAD};
 use crate::protocol::request::{Halt, Lazy};
 use crate::protocol::store::{CACHED_BYTES, Key, Mode, Store};
+use crate::protocol::term::service::Form;
 use crate::protocol::term::{Flags, Guard, Node, Term};
 use crate::protocol::walk::{Abort, Walk, Walked};
 
@@ -28,6 +29,9 @@ pub struct Reach {
     pub sorts: Vec<(Action, SortId)>,
     /// Whether the search gave up on a recursion.
     pub cut_short: bool,
+    /// Whether it met a `per-key`, and whether it met a body that depends on a payload.
+    pub keyed: bool,
+    pub undecided: bool,
     /// With [`Extent::StrictlyNext`], the moves found, and each `causal` part with its history.
     moves: Vec<Move>,
     causal: Vec<(Term, Term)>,
@@ -83,6 +87,17 @@ pub fn reach(walk: &mut Walk<'_>, term: Term, extent: Extent) -> Walked<Reach> {
             }
             Node::Causal(body) => {
                 todo.push((body, history, true));
+                continue;
+            }
+            Node::Service(ref form) => {
+                match **form {
+                    Form::PerKey(ref it) => {
+                        reach.keyed = true;
+                        todo.push((it.body, history, true));
+                    }
+                    Form::Within(it) => next(it.body),
+                    Form::Route { .. } | Form::Decide { .. } => reach.undecided = true,
+                }
                 continue;
             }
             Node::Traced(history, state) => {

@@ -7,8 +7,10 @@
 
 use super::branches::branches;
 use crate::protocol::action::Action;
+use crate::protocol::causal::service::{keyed_edge, later_rounds, still_within};
 use crate::protocol::causal::{may_stop, open_for, overtake};
 use crate::protocol::store::{Key, Mode, Purpose};
+use crate::protocol::term::service::Form;
 use crate::protocol::term::{Edge, Node, Term};
 use crate::protocol::walk::edges::{Edges, derive_bind, derive_leaf, retarget};
 use crate::protocol::walk::{Walk, Walked};
@@ -47,8 +49,17 @@ pub fn derive_node(walk: &mut Walk<'_>, term: Term, action: Action) -> Walked<Ed
         Node::Par(ref parts) => derive_par(walk, &mut parts.clone(), action)?,
         Node::Star(body) => {
             let edges = derive(walk, body, action)?;
-            retarget(edges, |edge| walk.store.cat(edge.to, term))
+            let later = later_rounds(walk, term)?;
+            retarget(edges, |edge| walk.store.cat(edge.to, later))
         }
+        Node::Service(ref form) => match (**form).clone() {
+            Form::PerKey(per_key) => keyed_edge(walk, &per_key, per_key.start),
+            Form::Within(within) => {
+                let edges = derive(walk, within.body, action)?;
+                still_within(walk, within, edges)?
+            }
+            Form::Route { .. } | Form::Decide { .. } => Edges::new(),
+        },
         Node::Causal(body) => {
             let (edges, _) = overtake(walk, body, action)?;
             retarget(edges, |edge| walk.store.causal(edge.to))

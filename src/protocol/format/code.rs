@@ -7,6 +7,7 @@
 use crate::protocol::action::{Action, Kind, RoleId, SortId};
 use crate::protocol::store::{Protocol, Retention, Store};
 use crate::protocol::term::{Guard, Node, Term};
+use crate::protocol::walk::rewrite::assign_key;
 use crate::{Error, Result};
 
 const END: u32 = 0;
@@ -24,6 +25,18 @@ const CAUSAL: u32 = 8;
 const CALL: u32 = 9;
 /// Takes a message and a body, and is followed by a variable.
 const BIND: u32 = 10;
+/// Something for the host to evaluate. Followed by its id and the variables read.
+const EXPRESSION: u32 = 11;
+/// Takes a body and the key's expression, and is followed by a variable.
+const PER_KEY: u32 = 12;
+/// Takes a body, and is followed by the high and the low half of its time in nanoseconds.
+const WITHIN: u32 = 13;
+/// Takes an action and the expression of its channel.
+const VIA: u32 = 14;
+/// Takes an enqueue, whose dequeue is then no action.
+const LOSSY: u32 = 15;
+/// Takes the expression that gives a body.
+const DECIDE: u32 = 16;
 
 impl Protocol {
     /// Sets the term that monitors start from. Only if `traced` may calls read the history.
@@ -76,7 +89,7 @@ impl Reader<'_> {
             .then(|| self.word().map(SortId))
             .transpose()?;
         let (note, env) = (self.word()?, self.env(store)?);
-        Ok(store.act(Action { kind, from, to }, Guard { sort, env, note }))
+        Ok(store.act(Action { kind, from, to }, Guard { sort, env, note, route: Term::NONE }))
     }
 }
 
@@ -85,8 +98,8 @@ fn decode(store: &mut Store, code: &[i32]) -> Result<Term> {
     while let Ok(op) = reader.word() {
         let count = match op {
             CAT | ALT | PAR => reader.word()? as usize,
-            STAR | PLUS | CAUSAL => 1,
-            BIND => 2,
+            STAR | PLUS | CAUSAL | WITHIN | LOSSY | DECIDE => 1,
+            BIND | PER_KEY | VIA => 2,
             _ => 0,
         };
         let base = stack.len().checked_sub(count).ok_or_else(malformed)?;
@@ -112,6 +125,21 @@ fn decode(store: &mut Store, code: &[i32]) -> Result<Term> {
                 store.call(id, env, history)
             }
             BIND => store.bind(reader.word()?, parts[0], parts[1])?,
+            EXPRESSION => {
+                let (id, env) = (SortId(reader.word()?), reader.env(store)?);
+                store.expression(id, env)
+            }
+            PER_KEY => {
+                let body = assign_key(store, parts[0], reader.word()?)?;
+                store.per_key(parts[1], body)?
+            }
+            WITHIN => {
+                let nanoseconds = u64::from(reader.word()?) << 32 | u64::from(reader.word()?);
+                store.within(nanoseconds, parts[0])?
+            }
+            VIA => store.routed(parts[0], parts[1], false)?,
+            LOSSY => store.routed(parts[0], Term::NONE, true)?,
+            DECIDE => store.decide(parts[0])?,
             _ => return Err(malformed()),
         };
         stack.truncate(base);

@@ -9,10 +9,13 @@ use serde_json::Value;
 
 use crate::protocol::action::{Action, Kind, Label};
 use crate::protocol::store::{Protocol, Retention, Store, Terms};
+use crate::protocol::term::service::Features;
 use crate::protocol::term::{Guard, Term};
+use crate::protocol::walk::rewrite::assign_key;
 use crate::{Error, Result, json};
 
-const VERSION: u64 = 1;
+/// Version 2 adds the forms of services to version 1.
+const VERSION: u64 = 2;
 
 #[derive(Deserialize)]
 struct Versioned {
@@ -84,6 +87,16 @@ enum Form {
         action: Box<Form>,
         parts: Vec<Form>,
     },
+    #[serde(rename = "per-key")]
+    PerKey {
+        name: String,
+        key: Expression,
+        parts: Vec<Form>,
+    },
+    Within {
+        ms: f64,
+        parts: Vec<Form>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -94,6 +107,9 @@ struct Message {
     sort: Option<String>,
     #[serde(default)]
     reads: Vec<String>,
+    via: Option<Expression>,
+    #[serde(default)]
+    lossy: bool,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +117,16 @@ struct Message {
 struct Channel {
     from: String,
     to: String,
+    via: Option<Expression>,
+}
+
+/// Something that the host evaluates. It knows it by its label, as it does a sort.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expression {
+    label: String,
+    #[serde(default)]
+    reads: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -109,11 +135,11 @@ struct Parts {
     parts: Vec<Form>,
 }
 
-fn check_version(bytes: &[u8]) -> Result<()> {
+fn check_version(bytes: &[u8]) -> Result<u64> {
     match json::parse::<Versioned>(bytes)?.version {
-        VERSION => Ok(()),
+        version @ 1..=VERSION => Ok(version),
         other => Err(Error::invalid(format!(
-            "The protocol format has version {VERSION}, and this document has version {other}."
+            "The protocol format has the versions 1 and {VERSION}, and this document has version {other}."
         ))),
     }
 }
@@ -122,9 +148,12 @@ impl Protocol {
     /// A call with no arguments and a definition of its name is that definition. The host is
     /// asked for the body of any other.
     pub fn from_json(bytes: &[u8]) -> Result<Arc<Self>> {
-        check_version(bytes)?;
+        let version = check_version(bytes)?;
         let document: Document = json::parse(bytes)?;
         let mut store = Store::new();
+        if version == VERSION {
+            store.features = Features::all();
+        }
         store.root = Reader::new(&mut store, Some(Vec::new())).form(&document.protocol)?;
         for (name, form) in &document.definitions {
             let body = Reader::new(&mut store, None).form(form)?;
@@ -199,13 +228,29 @@ impl<'a> Reader<'a> {
             Form::Any {} => Term::WILDCARD,
             Form::Sync(message) => self.message(Kind::Sync, message)?,
             Form::Send(message) => self.message(Kind::Send, message)?,
-            Form::Async(message) => {
-                let send = self.message(Kind::Send, message)?;
-                let receive = self.act(Kind::Receive, (&message.from, &message.to), None, &[])?;
+            Form::Async(message) if message.lossy => self.message(Kind::Send, message)?,
+            Form::Async(it) => {
+                let send = self.message(Kind::Send, it)?;
+                let receive = self.bare(Kind::Receive, (&it.from, &it.to), it.via.as_ref())?;
                 self.store.cat(send, receive)
             }
-            Form::Receive(it) => self.act(Kind::Receive, (&it.from, &it.to), None, &[])?,
-            Form::Close(it) => self.act(Kind::Close, (&it.from, &it.to), None, &[])?,
+            Form::Receive(it) => self.bare(Kind::Receive, (&it.from, &it.to), it.via.as_ref())?,
+            Form::Close(it) => self.bare(Kind::Close, (&it.from, &it.to), it.via.as_ref())?,
+            Form::PerKey { name, key, parts } => {
+                let key = self.expression(Some(key))?;
+                let (variable, body) = self.scoped(name, parts)?;
+                let body = assign_key(self.store, body, variable)?;
+                self.store.per_key(key, body)?
+            }
+            Form::Within { ms, .. } if *ms <= 0.0 => {
+                return Err(Error::invalid(format!(
+                    "The time of a within must be positive, not {ms}."
+                )));
+            }
+            Form::Within { ms, parts } => {
+                let body = self.body(parts)?;
+                self.store.within((ms * 1e6) as u64, body)?
+            }
             Form::Alt(it) => self.forms(&it.parts).map(|all| self.store.alt(&all))?,
             Form::Par(it) => self.forms(&it.parts).map(|all| self.store.par(&all))?,
             Form::Cat(it) => self.body(&it.parts)?,
@@ -260,13 +305,26 @@ impl<'a> Reader<'a> {
             )));
         }
         let message = self.form(action)?;
+        let (variable, body) = self.scoped(name, parts)?;
+        self.store.bind(variable, message, body)
+    }
+
+    /// The variable for a name, and a body that may read it.
+    fn scoped(&mut self, name: &str, parts: &[Form]) -> Result<(u32, Term)> {
         self.scope
             .iter_mut()
             .for_each(|it| it.push(name.to_owned()));
         let body = self.body(parts)?;
         self.scope.as_mut().map(Vec::pop);
-        let variable = self.store.names.variable(name);
-        self.store.bind(variable, message, body)
+        Ok((self.store.names.variable(name), body))
+    }
+
+    fn expression(&mut self, expression: Option<&Expression>) -> Result<Term> {
+        let Some(Expression { label, reads }) = expression else {
+            return Ok(Term::NONE);
+        };
+        let (id, env) = (self.store.names.sort(label)?, self.env(reads)?);
+        Ok(self.store.expression(id, env))
     }
 
     fn env(&mut self, reads: &[String]) -> Result<Term> {
@@ -284,7 +342,15 @@ impl<'a> Reader<'a> {
     }
 
     fn message(&mut self, kind: Kind, it: &Message) -> Result<Term> {
-        self.act(kind, (&it.from, &it.to), it.sort.as_deref(), &it.reads)
+        let act = self.act(kind, (&it.from, &it.to), it.sort.as_deref(), &it.reads)?;
+        let channel = self.expression(it.via.as_ref())?;
+        self.store.routed(act, channel, it.lossy && kind == Kind::Send)
+    }
+
+    /// An action that has no payload.
+    fn bare(&mut self, kind: Kind, pair: (&str, &str), via: Option<&Expression>) -> Result<Term> {
+        let (act, channel) = (self.act(kind, pair, None, &[])?, self.expression(via)?);
+        self.store.routed(act, channel, false)
     }
 
     fn act(
@@ -298,9 +364,9 @@ impl<'a> Reader<'a> {
         let (from, to) = (names.role(from)?, names.role(to)?);
         let label = kind.has_payload().then(|| sort.unwrap_or("Object"));
         let sort = label.map(|label| names.sort(label)).transpose()?;
-        let (env, note) = (self.env(reads)?, 0);
+        let env = self.env(reads)?;
         let action = Action { kind, from, to };
-        Ok(self.store.act(action, Guard { sort, env, note }))
+        Ok(self.store.act(action, Guard { sort, env, ..Guard::NONE }))
     }
 
     /// Makes each state a definition, under an id that has no name.

@@ -7,6 +7,7 @@ mod build;
 mod cache;
 mod evict;
 mod names;
+mod service;
 mod shared;
 
 use std::hash::BuildHasher;
@@ -16,6 +17,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::action::SortId;
 use super::limits::CACHE_BYTES;
+use super::term::service::{Features, Form};
 use super::term::{Flags, Node, Summary, Term, binding};
 pub use build::Terms;
 use cache::Caches;
@@ -50,6 +52,7 @@ pub enum Retention {
 pub struct Store {
     pub names: Names,
     pub root: Term,
+    pub features: Features,
     entries: Vec<Entry>,
     /// The pin count of each term. Every step changes these, so they are kept apart from the
     /// entries.
@@ -106,6 +109,7 @@ impl Store {
         Self {
             names: Names::default(),
             root: Term::STUCK,
+            features: Features::default(),
             entries: (0..Term::CONSTANTS).map(constant).collect(),
             pins: vec![0; Term::CONSTANTS as usize],
             index: HashTable::new(),
@@ -215,6 +219,11 @@ impl Store {
             }
             Node::Causal(inner) | Node::Traced(_, inner) => self.summary(inner).may_stop,
             Node::Call { .. } | Node::Remainder { .. } => None,
+            Node::Service(ref form) => match **form {
+                Form::PerKey(ref it) => Some(!it.hold.owes),
+                Form::Within(it) if !it.expired => self.summary(it.body).may_stop,
+                _ => Some(false),
+            },
             _ => Some(false),
         };
         match *node {
@@ -225,6 +234,14 @@ impl Store {
             Node::Call { .. } => {
                 sum.lanes = u64::MAX;
                 sum.flags.insert(Flags::OPAQUE);
+            }
+            Node::Service(ref form) => {
+                sum.flags.insert(Flags::SERVICE);
+                match **form {
+                    Form::Within(it) if it.expired => sum.flags.insert(Flags::EXPIRED),
+                    Form::Decide { .. } => sum.lanes = u64::MAX,
+                    _ => {}
+                }
             }
             _ => {}
         }

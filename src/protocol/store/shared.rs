@@ -8,6 +8,7 @@ use super::Store;
 use super::evict::Released;
 use crate::Result;
 use crate::protocol::action::{Expected, Move, RoleId, SortId};
+use crate::protocol::term::service::Features;
 
 pub struct Protocol {
     store: Mutex<Store>,
@@ -29,6 +30,16 @@ impl Protocol {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, Store> {
         self.store.lock()
+    }
+
+    /// Says which forms of a service the protocol may use. This must come before its root.
+    pub fn announce(&self, features: Features) {
+        self.lock().features = features;
+    }
+
+    /// Whether only a [`crate::monitor::service::ServiceMonitor`] can follow this protocol.
+    pub fn is_service(&self) -> bool {
+        self.lock().features.contains(Features::SERVICE)
     }
 
     /// The id of a role, which the protocol need not mention.

@@ -8,6 +8,7 @@
 //! becomes `answer(x in slot 0)`.
 
 use super::Flags;
+use super::service::Change;
 
 /// The slot of a variable whose action has not happened.
 pub const UNBOUND: u32 = u32::MAX;
@@ -15,7 +16,10 @@ pub const UNBOUND: u32 = u32::MAX;
 /// The slot of the payload being sent, until a monitor picks one.
 pub const FRESH: u32 = u32::MAX - 1;
 
-/// A change to the slots that a term reads.
+/// The slot of a run's key, under `per-key`.
+pub const KEY: u32 = u32::MAX - 2;
+
+/// A change to the slots that a term reads, or to the forms of a service.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Rewrite {
     /// Gives a slot to a free variable.
@@ -24,6 +28,7 @@ pub enum Rewrite {
     AssignFresh { slot: u32 },
     /// Puts every payload in slot 0, so that terms can be compared apart from their slots.
     Forget,
+    Service(Change),
 }
 
 /// The flags of an `Env` with these pairs of a variable and a slot.
@@ -47,6 +52,7 @@ impl Rewrite {
             Self::Assign { slot, .. } => slot != UNBOUND && flags.contains(Flags::READS_UNBOUND),
             Self::AssignFresh { .. } => flags.contains(Flags::READS_FRESH),
             Self::Forget => flags.contains(Flags::READS_SLOT),
+            Self::Service(_) => flags.contains(Flags::SERVICE),
         }
     }
 

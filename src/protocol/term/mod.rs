@@ -4,10 +4,12 @@
 
 pub mod binding;
 pub mod replicas;
+pub mod service;
 mod summary;
 
 use super::action::{Action, SortId};
 use replicas::Replicas;
+use service::Form;
 pub use summary::{Flags, Summary};
 
 /// The id of a node in a store. It is valid until the next eviction, or while it is pinned.
@@ -39,20 +41,27 @@ pub struct Guard {
     pub env: Term,
     /// The host's number for this action, which is added to the history when it is taken.
     pub note: u32,
+    /// A `Route` for an action under `via` or `lossy`, the `PerKey` whose runs decide, or `NONE`.
+    pub route: Term,
 }
 
 impl Guard {
-    pub const WILDCARD: Self = Self {
+    /// Lets every payload pass.
+    pub const NONE: Self = Self {
         sort: None,
         env: Term::NONE,
+        note: 0,
+        route: Term::NONE,
+    };
+    pub const WILDCARD: Self = Self {
         note: u32::MAX,
+        ..Self::NONE
     };
 
     pub fn of(sort: SortId) -> Self {
         Self {
             sort: Some(sort),
-            env: Term::NONE,
-            note: 0,
+            ..Self::NONE
         }
     }
 }
@@ -101,6 +110,8 @@ pub enum Node {
         action: Action,
         guard: Option<Guard>,
     },
+    /// A form that only services have.
+    Service(Box<Form>),
     /// A history, and the state that it led to.
     Traced(Term, Term),
     /// A history and the note of one more action.
@@ -113,7 +124,8 @@ impl Node {
     pub fn each_child(&self, mut visit: impl FnMut(Term)) {
         match *self {
             Self::Constant | Self::Env(_) => {}
-            Self::Act(_, guard) => visit(guard.env),
+            Self::Act(_, guard) => [guard.env, guard.route].into_iter().for_each(visit),
+            Self::Service(ref form) => form.children().into_iter().for_each(visit),
             Self::Star(inner) | Self::Causal(inner) | Self::History(inner, _) => visit(inner),
             Self::Replicas(ref replicas) => {
                 visit(replicas.round);
@@ -125,7 +137,8 @@ impl Node {
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {
                 visit(call);
-                visit(guard.map_or(Term::NONE, |guard| guard.env));
+                let guard = guard.unwrap_or(Guard::NONE);
+                [guard.env, guard.route].into_iter().for_each(visit);
             }
             Self::Cat(first, second)
             | Self::Traced(first, second)
@@ -149,6 +162,7 @@ impl Node {
         match self {
             Self::Alt(parts) | Self::Par(parts) => size_of_val(&**parts),
             Self::Replicas(replicas) => replicas.heap_bytes(),
+            Self::Service(form) => size_of_val(&**form),
             Self::Env(entries) => size_of_val(&**entries),
             _ => 0,
         }

@@ -17,6 +17,10 @@ bitflags! {
         const HAS_CAUSAL = 1 << 4;
         /// The term starts with a wide `Par` or a long `Causal`, which a monitor splits into parts.
         const SPLITS = 1 << 5;
+        /// The term has a form of `term::service`.
+        const SERVICE = 1 << 6;
+        /// The time of a `within` has run out.
+        const EXPIRED = 1 << 7;
     }
 }
 

@@ -1,9 +1,10 @@
 //! Changes which slots the sorts in a term read. `term::binding` explains slots.
 
 use super::{Walk, Walked};
-use crate::protocol::request::Lazy;
+use crate::protocol::request::{Halt, Lazy};
 use crate::protocol::store::{CACHED_BYTES, Store, Terms};
-use crate::protocol::term::binding::Rewrite;
+use crate::protocol::term::binding::{KEY, Rewrite};
+use crate::protocol::term::service::{Change, Form};
 use crate::protocol::term::{Guard, Node, Term};
 use crate::protocol::walk;
 
@@ -12,18 +13,29 @@ pub fn assign_slot(store: &mut Store, term: Term, slot: u32) -> Lazy<Term> {
     rewritten(store, term, Rewrite::AssignFresh { slot })
 }
 
+/// The body of a `per-key`, with its key as `variable`.
+pub fn assign_key(store: &mut Store, body: Term, variable: u32) -> crate::Result<Term> {
+    let slot = KEY;
+    match rewritten(store, body, Rewrite::Assign { variable, slot }) {
+        Ok(body) => Ok(body),
+        Err(Halt::Failed(error)) => Err(error),
+        Err(Halt::Expand(_)) => unreachable!("a rewrite opens no call"),
+    }
+}
+
 /// A term that is the same for all terms that differ only in the slots that they read.
 pub fn without_slots(store: &mut Store, term: Term) -> Lazy<Term> {
     rewritten(store, term, Rewrite::Forget)
 }
 
-fn rewritten(store: &mut Store, term: Term, how: Rewrite) -> Lazy<Term> {
+pub fn rewritten(store: &mut Store, term: Term, how: Rewrite) -> Lazy<Term> {
     match store.caches.rewrites.get(&(term, how)) {
         Some(&known) => Ok(known),
         None => walk::run(store, |walk| rewrite(walk, term, how)),
     }
 }
 
+#[inline]
 pub fn rewrite(walk: &mut Walk<'_>, term: Term, how: Rewrite) -> Walked<Term> {
     if !how.affects(walk.store.summary(term).flags) {
         return Ok(term);
@@ -43,7 +55,52 @@ fn rewrite_all(walk: &mut Walk<'_>, terms: &[Term], how: Rewrite) -> Walked<Term
 
 fn rewrite_guard(walk: &mut Walk<'_>, guard: Guard, how: Rewrite) -> Walked<Guard> {
     let env = rewrite(walk, guard.env, how)?;
-    Ok(Guard { env, ..guard })
+    let route = rewrite(walk, guard.route, how)?;
+    Ok(Guard {
+        env,
+        route,
+        ..guard
+    })
+}
+
+fn rewrite_form(walk: &mut Walk<'_>, term: Term, mut form: Form, how: Rewrite) -> Walked<Term> {
+    let store = &*walk.store;
+    match (&mut form, how) {
+        (_, Rewrite::Service(Change::Decide { decide, body })) if decide == term => return Ok(body),
+        (Form::PerKey(it), Rewrite::Service(change)) => match change {
+            Change::Hold { slot, hold } if store.slot_in(it.group) == Some(slot) => it.hold = hold,
+            Change::Disband { slot } if store.slot_in(it.group) == Some(slot) => {
+                (it.group, it.passed) = (Term::NONE, Vec::new());
+            }
+            _ => {}
+        },
+        (Form::PerKey(it), _) => {
+            for child in [&mut it.key, &mut it.body, &mut it.start, &mut it.group] {
+                *child = rewrite(walk, *child, how)?;
+            }
+        }
+        (Form::Within(it), _) => {
+            match how {
+                Rewrite::Service(Change::Forgive) if it.expired => {
+                    return rewrite(walk, it.body, how);
+                }
+                Rewrite::Service(Change::StopClocks) if !it.entered => {
+                    (it.clock, it.expired) = (Term::NONE, false);
+                }
+                Rewrite::Service(Change::Expire { slot, nanoseconds }) => {
+                    let is_due = it.nanoseconds <= nanoseconds;
+                    it.expired |= is_due && store.slot_in(it.clock) == Some(slot);
+                }
+                _ => {}
+            }
+            it.clock = rewrite(walk, it.clock, how)?;
+            it.body = rewrite(walk, it.body, how)?;
+        }
+        (Form::Route { channel: only, .. } | Form::Decide { expression: only, .. }, _) => {
+            *only = rewrite(walk, *only, how)?;
+        }
+    }
+    Ok(walk.store.service(form))
 }
 
 fn rewrite_cat(walk: &mut Walk<'_>, mut rest: Term, how: Rewrite) -> Walked<Term> {
@@ -69,6 +126,7 @@ fn rewrite_node(walk: &mut Walk<'_>, term: Term, how: Rewrite) -> Walked<Term> {
             let parts = rewrite_all(walk, parts, how)?;
             return Ok(walk.store.par(&parts));
         }
+        Node::Service(form) => return rewrite_form(walk, term, (**form).clone(), how),
         Node::Env(bindings) => bindings.iter_mut().for_each(|it| *it = how.apply(*it)),
         Node::Act(_, guard) => *guard = rewrite_guard(walk, *guard, how)?,
         Node::Star(inner)

@@ -12,7 +12,8 @@
    (entente.impl.runtime.channels Buffer Buffer$Fixed Channel Party Port)
    (entente.impl.runtime.monitors Link)
    (entente.impl.runtime.sessions Context Scope ScopeGate)
-   (java.util.concurrent.locks Lock)))
+   (java.util.concurrent.locks Lock)
+   (java.util.function Predicate)))
 
 (set! *warn-on-reflection* true)
 
@@ -56,8 +57,9 @@
         (.notePlainWait process #(when (.claim party) (.wake party channel (when put? false)))))
       (Box. result))))
 
-;; One of core.async's buffer objects.
-(deftype PlainBuffer [buffer add transduces?]
+;; One of core.async's buffer objects. If it has a transducer, the volatile `screen` may hold a
+;; Predicate that each value must pass to enter it.
+(deftype PlainBuffer [buffer add screen]
   Buffer
   (isFull [_] (boolean (impl/full? buffer)))
   (size [_] (count buffer))
@@ -65,7 +67,9 @@
   (remove [_] (impl/remove! buffer))
   (flush [_] (add buffer))
   (close [_] (impl/close-buf! buffer))
-  (transduces [_] (boolean transduces?))
+  (transduces [_] (some? screen))
+  (screen [_ admits] (vreset! screen admits))
+  (dropsOldest [_] (instance? clojure.core.async.impl.buffers.SlidingBuffer buffer))
   (unread [_]
     ;; A promise keeps its value for ever, however often it is read.
     (if (instance? clojure.core.async.impl.buffers.PromiseBuffer buffer) 0 (count buffer))))
@@ -117,11 +121,18 @@
 (defn- adder
   "The buffer's add function, under the transducer if there is one. What ex-handler
   gives for an exception, unless nil, is added instead."
-  [xform ex-handler]
-  (let [add (if xform (xform impl/add!) impl/add!)
+  [xform ex-handler screen]
+  (let [enter (fn
+                ([buffer] buffer)
+                ([buffer value]
+                 (let [^Predicate admits (some-> screen deref)]
+                   (if (or (nil? admits) (nil? value) (.test admits value))
+                     (impl/add! buffer value)
+                     buffer))))
+        add (if xform (xform enter) impl/add!)
         recover (fn [buffer thrown]
                   (if-some [substitute ((or ex-handler report-uncaught) thrown)]
-                    (impl/add! buffer substitute)
+                    (enter buffer substitute)
                     buffer))]
     (fn
       ([buffer] (try (add buffer) (catch Throwable thrown (recover buffer thrown))))
@@ -141,7 +152,8 @@
 
     (or (instance? clojure.core.async.impl.protocols.Buffer buffer)
         (satisfies? impl/Buffer buffer))
-    (PlainBuffer. buffer (adder xform ex-handler) (some? xform))
+    (let [screen (when xform (volatile! nil))]
+      (PlainBuffer. buffer (adder xform ex-handler screen) screen))
 
     :else
     (throw (IllegalArgumentException.

@@ -14,7 +14,7 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- failure [reason place headline details data cause]
+(defn failure [reason place headline details data cause]
   (let [all-data (merge {:reason reason} (select-keys place [:file :line]) data)]
     (Failures/create (str headline (at place) details) all-data cause)))
 
@@ -27,7 +27,7 @@
 (defn- expectations [expected]
   (section "expected" 6 (or (seq (distinct (map wording/action expected))) ["nothing more"])))
 
-(defn- summary [^Throwable thrown]
+(defn summary [^Throwable thrown]
   (str (.getSimpleName (class thrown))
        (some->> (ex-message thrown) str/split-lines first (#(wording/clip % 200)) (str ": "))))
 
@@ -46,49 +46,101 @@
       (and (= type :sync) (offered :send))
       "the channel has no buffer, but -->> needs one; --> is for handshakes")))
 
-(defn- protocol-error
-  "The protocol itself went wrong while it was being stepped."
+(defn protocol-error
+  "The protocol itself went wrong while it was being stepped, by this action unless that is nil."
   [history action place error]
   (failure (get #{:entente/limit} (:reason (ex-data error)) :entente/invalid-protocol)
            place
-           (str "Protocol " (:protocol history) " failed at " (wording/action action) ".")
+           (str "Protocol " (:protocol history) " failed"
+                (some->> action wording/action (str " at ")) ".")
            (str (section "cause" 1 [(wording/clip (or (ex-message error) (summary error)) 400)])
                 (so-far history))
            (merge history action)
            error))
 
+(defn- place-of-commit [^Link link actor peer]
+  (or (snapshot/place-of-party actor)
+      (snapshot/place-of-party peer)
+      (when-not (instance? Operation actor) (snapshot/place-of-caller))
+      (:place (.config (.scope (.guard link))))))
+
+(defn- commit [^Link link kind message]
+  {:type kind :message message :sender (.from link) :receiver (.to link)})
+
+(defn- for-key [history]
+  (when (contains? history :key)
+    (str " for the key " (wording/payload (:key history)))))
+
+(defn- queue-hint
+  "What to say when a put is refused only because its sender has yet to take an answer."
+  [{:keys [type sender receiver]} expected {:keys [trace] :as history}]
+  (let [is? (fn [kind from to] #(= [kind from to] ((juxt :type :sender :receiver) %)))]
+    (when (and (= :send type)
+               (not (contains? history :key))
+               (not-any? (is? :send sender receiver) expected)
+               (some (is? :send sender receiver) trace)
+               (some (is? :receive sender receiver) expected))
+      (str "the protocol has no room for another message in this queue. A loop starts its next "
+           "round only when " sender " has done its part of the last, such as taking a reply. For "
+           "any number at once, use s/per-key, or s/causal with replies to another role"))))
+
+(defn violation
+  "The failure for a refused commit, after this history. Besides what entente.impl.runtime.monitor
+  gives, `refused` may have a :hint, the :trouble with an expression, and whether it was :late?."
+  [link kind message actor peer history {:keys [expected mismatch cause hint late? trouble]}]
+  (let [action (commit link kind message)]
+    (failure (if late? :entente/timeout :entente/violation)
+             (place-of-commit link actor peer)
+             (str "Protocol " (:protocol history) " does not allow " (wording/action action)
+                  (or (for-key history) (when-not late? " here"))
+                  (when late? " after its deadline") ".")
+             (str (section "payload" 1 (some-> mismatch (wording/clip 300) vector))
+                  (section "cause" 1 (some-> (or trouble (some-> cause summary)) vector))
+                  (so-far history)
+                  (expectations expected)
+                  (section "hint" 1 (some-> (or (buffer-hint action expected)
+                                                hint
+                                                (when-not trouble
+                                                  (queue-hint action expected history)))
+                                            vector)))
+             (merge history action {:expected expected})
+             cause)))
+
 (defn refusal
   "The failure for a commit that the monitor refused, or threw at; `refused` is nil
   if the session is over. The parties have not been woken."
   [^Link link kind message refused actor peer]
-  (let [history (snapshot/history (.guard link))
-        action {:type kind :message message :sender (.from link) :receiver (.to link)}
-        place (or (snapshot/place-of-party actor)
-                  (snapshot/place-of-party peer)
-                  (when-not (instance? Operation actor) (snapshot/place-of-caller))
-                  (:place (.config (.scope (.guard link)))))]
+  (let [history (snapshot/history (.guard link))]
     (if (instance? Throwable refused)
-      (protocol-error history action place refused)
-      (let [{:keys [expected mismatch cause]} refused
-            hint (if refused (buffer-hint action expected) "the session has ended")]
-        (failure :entente/violation place
-                 (str "Protocol " (:protocol history)
-                      " does not allow " (wording/action action) " here.")
-                 (str (section "payload" 1 (some-> mismatch (wording/clip 300) vector))
-                      (section "cause" 1 (some-> cause summary vector))
-                      (so-far history)
-                      (expectations expected)
-                      (section "hint" 1 (some-> hint vector)))
-                 (merge history action {:expected expected})
-                 cause)))))
+      (protocol-error history (commit link kind message) (place-of-commit link actor peer) refused)
+      (violation link kind message actor peer history
+                 (or refused {:hint "the session has ended"})))))
 
 (defn- names [protocols]
   (if (empty? protocols) "with no protocol" (str/join " and " (map :protocol protocols))))
 
+(defn- owed-keys [state]
+  (remove :accepting? (:keys state)))
+
 (defn- protocol-data [protocols]
-  {:protocols protocols
-   :expected (into [] (mapcat :expected) protocols)
-   :trace (into [] (mapcat :trace) protocols)})
+  (cond-> {:protocols protocols
+           :expected (into [] (mapcat :expected) protocols)
+           :trace (into [] (mapcat :trace) protocols)}
+    (some :keys protocols) (assoc :keys (mapv :key (mapcat owed-keys protocols)))))
+
+(defn- owed
+  "A message in a buffer must be taken, whereas the other moves may be a matter of choice."
+  [expected]
+  (or (seq (filter #(= :receive (:type %)) expected)) expected))
+
+(defn- debts [expected]
+  (or (seq (distinct (map wording/debt (owed expected)))) ["nothing: the protocol is stuck"]))
+
+(defn- owed-text [state]
+  (section "owed" 6 (for [{:keys [key expected]} (owed-keys state)]
+                      (when expected
+                        (str "the key " (wording/payload key) " awaits "
+                             (wording/clip (str/join ", or " (debts expected)) 200))))))
 
 (defn- progress
   "What has happened and what may come next in each protocol."
@@ -96,7 +148,8 @@
   (str/join (for [{:keys [protocol expected] :as state} protocols]
               (str (when (next protocols) (section "protocol" 1 [protocol]))
                    (so-far state)
-                   (when expected (expectations expected))))))
+                   (when expected (expectations expected))
+                   (owed-text state)))))
 
 (defn- wait-text [{:keys [op from to]}]
   (str (if (= op :put) "put on " "take from ")
@@ -182,15 +235,19 @@
   [fault thrown]
   (str "The :on-violation function threw " (summary thrown) "\nIt was given: " (ex-message fault)))
 
-(defn- owed
-  "A message in a buffer must be taken, whereas the other moves may be a matter of choice."
-  [expected]
-  (or (seq (filter #(= :receive (:type %)) expected)) expected))
-
 (defn- awaiting-text [{:keys [expected] :as state}]
-  (str (so-far state)
-       (section "awaiting" 6 (or (seq (distinct (map wording/debt (owed expected))))
-                                 ["nothing: the protocol is stuck"]))))
+  (if (seq (owed-keys state))
+    (owed-text state)
+    (str (so-far state) (section "awaiting" 6 (debts expected)))))
+
+(defn missed-deadline
+  "The failure for an s/within whose time has run out. The state is that of the run it is in."
+  [place {:keys [expected protocol] :as state} milliseconds]
+  (failure :entente/timeout place
+           (str "Protocol " protocol " missed a deadline of " milliseconds " ms" (for-key state) ".")
+           (str (so-far state) (section "awaiting" 6 (debts expected)))
+           (assoc state :timeout milliseconds)
+           nil))
 
 (defn- unread-text [{:keys [from to count]}]
   (str to " has not taken " count (if (= count 1) " message" " messages") " from " from))

@@ -14,8 +14,9 @@
    [entente.impl.support.wording :as wording])
   (:import
    (clojure.lang AFn IFn)
+   (entente.impl.bridge ServiceStepper)
    (entente.impl.runtime.channels Port)
-   (entente.impl.runtime.monitors Link MonitorGuard)
+   (entente.impl.runtime.monitors Link MonitorGuard ServiceGuard ServiceLink)
    (entente.impl.runtime.sessions Context Failures Mode Scope)
    (java.io Writer)
    (java.util Collections Map WeakHashMap)))
@@ -77,7 +78,9 @@
   [^Port ch ^MonitorGuard guard from to ^Pair known vouched?]
   (let [scope (.scope guard)]
     (.linkTo (.channel ch)
-             (Link. guard from to (.port known))
+             (if (instance? ServiceGuard guard)
+               (ServiceLink. guard from to (.port known) (.buffer (.channel ch)))
+               (Link. guard from to (.port known)))
              (not (identical? Mode/OFF (.mode scope)))
              (when vouched? scope)
              (Context/current))))
@@ -125,6 +128,8 @@
 (defn channel-source
   "The k of one protocol in a session's config."
   [guard protocol options]
+  (when (instance? ServiceGuard guard)
+    (.start ^ServiceGuard guard))
   (Monitor. guard protocol options (volatile! nil)))
 
 (defn monitor
@@ -132,11 +137,15 @@
   [protocol options]
   (options/check-monitor options)
   (let [automaton (automaton/automaton protocol options)
-        mode (options/draw-mode options)
+        ;; A service has one monitor for its whole life, so it is the keys that are sampled.
+        share (when (:per-key (automaton/features automaton)) (:sample options))
+        mode (options/draw-mode (cond-> options (some-> share pos?) (dissoc :sample)))
+        core (when-not (= :off mode) (monitor/start automaton))
+        _ (when (and core share) (.sample ^ServiceStepper core share))
         scope (supervisor/open nil mode options
                                [{:automaton automaton
                                  :counters (stats/counters automaton)
-                                 :monitor (when-not (= :off mode) (monitor/start automaton))}])]
+                                 :monitor core}])]
     (channel-source (first (supervisor/guards scope)) nil nil)))
 
 (defn monitor? [x]
@@ -166,9 +175,6 @@
         from (role/role-name sender)
         to (role/role-name receiver)
         known (pair guard (.protocol ^Monitor monitor) from to)]
-    (when (some-> (.buffer (.channel ^Port ch)) .transduces)
-      (refuse "A channel with a transducer cannot be linked: "
-              "what is taken from it is not what was put."))
     (when-not (attach! ch guard from to known (:closed (.options ^Monitor monitor)))
       (refuse "This channel has been used already. Link it before any put or close."))
     ch))

@@ -8,7 +8,7 @@
    [entente.impl.spec.sort :as sort]
    [entente.impl.support.lazy :as lazy])
   (:import
-   (entente.impl.bridge Native Stepper Stepper$Miss Stepper$Port)
+   (entente.impl.bridge BaseStepper BaseStepper$Miss Native ServiceStepper Stepper Stepper$Port)
    (entente.impl.spec.automaton Automaton)))
 
 (set! *warn-on-reflection* true)
@@ -30,25 +30,35 @@
         (swap! cache #(assoc (if (< (count %) max-residuals) % {}) k [residual handle]))
         handle))))
 
+(defn- start-service [automaton]
+  (native/with-unshared-handle [protocol (automaton/handle automaton)]
+    (ServiceStepper/create automaton protocol (.-sorts (automaton/tables automaton))
+                           sort/matches? automaton/expand! sort/value-of automaton/decide!)))
+
 (defn start
   "A monitor at the start of an automaton, or of the residual that the checker left of it, which is
-  given as the bytes of its JSON."
+  given as the bytes of its JSON. That of a service is a ServiceStepper."
   ([automaton] (start automaton nil))
   ([automaton residual]
-   (Stepper. automaton
-             (if residual
-               (native/with-unshared-handle [graph (residual-handle automaton residual)]
-                 (Native/monitorOfResidual graph))
-               (native/with-unshared-handle [protocol (automaton/handle automaton)]
-                 (Native/monitorNew protocol)))
-             (.-sorts (automaton/tables automaton))
-             sort/matches?
-             automaton/expand!)))
+   (if (automaton/features automaton)
+     (start-service automaton)
+     (Stepper. automaton
+               (if residual
+                 (native/with-unshared-handle [graph (residual-handle automaton residual)]
+                   (Native/monitorOfResidual graph))
+                 (native/with-unshared-handle [protocol (automaton/handle automaton)]
+                   (Native/monitorNew protocol)))
+               (.-sorts (automaton/tables automaton))
+               sort/matches?
+               automaton/expand!))))
 
-(defn automaton [^Stepper monitor]
+(defn service? [monitor]
+  (instance? ServiceStepper monitor))
+
+(defn automaton [^BaseStepper monitor]
   (.-automaton monitor))
 
-(defn handle [^Stepper monitor]
+(defn handle [^BaseStepper monitor]
   (.-handle monitor))
 
 (defn port
@@ -57,9 +67,9 @@
   (let [tables (automaton/tables (automaton monitor))]
     (Stepper$Port. (encode/role-id tables from) (encode/role-id tables to))))
 
-(defn- moves
-  "What is allowed next, each with its sort as a value."
-  [^Stepper monitor]
+(defn moves
+  "The moves that the core has given as numbers, each with its sort as a value."
+  [monitor numbers]
   (let [own (automaton monitor)
         role-name #(encode/role-name (automaton/tables own) %)]
     (mapv (fn [[kind from to sort]]
@@ -67,7 +77,7 @@
              :sender (role-name from)
              :receiver (role-name to)
              :sort (when-not (neg? sort) (automaton/sort-of own sort))})
-          (partition 4 (.expected monitor)))))
+          (partition 4 numbers))))
 
 (defn- labelled [moves]
   (into [] (comp (map #(update % :sort :label)) (distinct)) moves))
@@ -75,27 +85,37 @@
 (defn expected
   "What is allowed next: maps of :type, :sender, :receiver and :sort, a label.
   The wildcard has the type :any and nothing else."
-  [monitor]
-  (labelled (moves monitor)))
+  [^BaseStepper monitor]
+  (labelled (moves monitor (.expected monitor))))
+
+(defn expected-of
+  "What one run of a service allows next."
+  [^ServiceStepper monitor run]
+  (labelled (moves monitor (.expected monitor run))))
+
+(defn explain-refusal
+  "A refusal, from the sorts that the payload missed and the moves that were allowed."
+  [monitor kind ^Stepper$Port port payload asked allowed]
+  (let [role-name #(encode/role-name (automaton/tables (automaton monitor)) %)
+        action [kind (role-name (.-from port)) (role-name (.-to port))]
+        ;; The core does not ask about class sorts.
+        classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)])
+                           (= :class (:kind (:sort %)))
+                           (not (sort/matches? (:sort %) payload)))
+                        allowed)
+        misses (concat (map (fn [^BaseStepper$Miss miss] [(.-sort miss) (.-bound miss)])
+                            (remove #(= :class (:kind (.-sort ^BaseStepper$Miss %))) asked))
+                       (map (comp vector :sort) classes))]
+    {:expected (labelled allowed)
+     :mismatch (when (seq misses) (@mismatch-text payload misses))
+     :cause (some (fn [^BaseStepper$Miss miss] (.-thrown miss)) asked)}))
 
 (defn refusal
   "Why the monitor has just refused an action: what it :expected, the payload's :mismatch, and as
   the :cause a predicate's exception."
-  [^Stepper monitor kind ^Stepper$Port port payload]
-  (let [asked (.takeMisses monitor)
-        allowed (moves monitor)
-        role-name #(encode/role-name (automaton/tables (automaton monitor)) %)
-        action [kind (role-name (.-from port)) (role-name (.-to port))]
-        ;; The core does not ask about class sorts.
-        classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)])
-                           (= :class (:kind (:sort %))))
-                        allowed)
-        misses (concat (map (fn [^Stepper$Miss miss] [(.-sort miss) (.-bound miss)])
-                            (remove #(= :class (:kind (.-sort ^Stepper$Miss %))) asked))
-                       (map (comp vector :sort) classes))]
-    {:expected (labelled allowed)
-     :mismatch (when (seq misses) (@mismatch-text payload misses))
-     :cause (some (fn [^Stepper$Miss miss] (.-thrown miss)) asked)}))
+  [^Stepper monitor kind port payload]
+  (let [asked (.takeMisses monitor)]
+    (explain-refusal monitor kind port payload asked (moves monitor (.expected monitor)))))
 
 (defn step!
   "Takes an action of kind :sync, :send, :receive or :close. Gives nil if it is
@@ -109,10 +129,10 @@
     (when-not (.step monitor code port payload)
       (refusal monitor kind port payload))))
 
-(defn accepting? [^Stepper monitor]
+(defn accepting? [^BaseStepper monitor]
   (.accepting monitor))
 
 (defn release!
   "Frees the monitor now. From then on it allows everything and expects nothing."
-  [^Stepper monitor]
+  [^BaseStepper monitor]
   (.release monitor))

@@ -5,8 +5,9 @@
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton])
   (:import
+   (entente.impl.bridge Run ServiceStepper)
    (entente.impl.runtime.channels Channel Port)
-   (entente.impl.runtime.monitors Link MonitorGuard Trace$Event)
+   (entente.impl.runtime.monitors Link MonitorGuard ServiceGuard Trace Trace$Event)
    (entente.impl.runtime.sessions Operation Operation$Kind Proc Scope)))
 
 (set! *warn-on-reflection* true)
@@ -100,22 +101,51 @@
   [^MonitorGuard guard]
   {:protocol (automaton/label (.automaton guard)) :trace [] :actions 0})
 
+(defn- traced [^Trace trace]
+  {:trace (if trace (mapv event (.events trace)) [])
+   :actions (if trace (.count trace) 0)})
+
 (defn history
   "A protocol's name, its recent actions, and how many actions it has seen."
   [^MonitorGuard guard]
   (locking guard
-    {:protocol (automaton/label (.automaton guard))
-     :trace (mapv event (.events (.trace guard)))
-     :actions (.count (.trace guard))}))
+    (assoc (traced (.trace guard)) :protocol (automaton/label (.automaton guard)))))
+
+(defn run-history
+  "The history of one run of a service, with its :key. That of the root is the whole protocol's."
+  [^MonitorGuard guard ^Run run]
+  (if (nil? (.key run))
+    (history guard)
+    (assoc (traced (.history run))
+           :protocol (automaton/label (.automaton guard))
+           :key (.key run))))
+
+(defn- open-keys
+  "Each open :key of a service, oldest first, with its age, whether its run may stop, and what that
+  expects. A million may be open, so only the oldest of those that are owed say what they expect."
+  [^ServiceGuard guard ^ServiceStepper core]
+  (let [now (.now guard)
+        detailed (volatile! 100)]
+    (mapv (fn [^Run run]
+            (let [accepting? (.mayStop core run)]
+              (cond-> {:key (.key run)
+                       :age-ms (quot (- now (.started run)) 1000000)
+                       :accepting? accepting?}
+                (and (not accepting?) (<= 0 (long (vswap! detailed dec))))
+                (assoc :expected (monitor/expected-of core run)))))
+          (sort-by #(.started ^Run %) (.openRuns core)))))
 
 (defn protocol
-  "Its history and, while its monitor runs, what it expects and whether it may end."
+  "Its history and, while its monitor runs, what it expects, whether it may end, and for a service
+  its open :keys."
   [^MonitorGuard guard]
   (locking guard
     (merge (history guard)
            (try
-             (.withMonitor guard (fn [m] {:accepting? (.mayEnd guard)
-                                          :expected (monitor/expected m)}))
+             (.withMonitor guard (fn [m]
+                                   (cond-> {:accepting? (.mayEnd guard)
+                                            :expected (monitor/expected m)}
+                                     (monitor/service? m) (assoc :keys (open-keys guard m)))))
              (catch Exception error {:error error})))))
 
 (defn unread
@@ -131,5 +161,5 @@
       (vec (for [^Channel channel (distinct holding)
                  :let [^Link link (.link channel)]
                  :when (and (some #{(.guard link)} guards)
-                            (not (.hasReportedMessage (.guard link) link)))]
+                            (not (.excusesUnread (.guard link) link)))]
              {:from (.from link) :to (.to link) :count (.unread channel)})))))

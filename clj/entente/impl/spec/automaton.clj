@@ -6,6 +6,7 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.encode :as encode]
+   [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
@@ -47,6 +48,12 @@
   [automaton]
   (.-history? (tables automaton)))
 
+(defn features
+  "The set of the forms of services that the protocol may have, or nil. With any, it needs the
+  monitor of a service, and has a state machine only as an `outline`."
+  [automaton]
+  (.-features (tables automaton)))
+
 (defn protocol-name
   "The keyword of the definition that the protocol calls, or nil."
   [automaton]
@@ -70,6 +77,9 @@
 (defn expand! [automaton call-id history]
   (encode/expand! (tables automaton) call-id history))
 
+(defn decide! [automaton decision payloads f]
+  (encode/decide! (tables automaton) decision payloads f))
+
 (defn answer!
   "Expands the calls that the core has asked for."
   [automaton request]
@@ -87,12 +97,21 @@
   "Whether the channel between two role names needs a buffer: the protocol has a buffered put on it,
   and no handshake. A large protocol is unfolded only up to a bound."
   [^Automaton automaton from to]
-  (= #{:send} (get (or @(.-uses automaton) (survey! automaton false)) [from to])))
+  (= #{:send} (or (get (or @(.-uses automaton) (survey! automaton false)) [from to])
+                  (when (:decide (features automaton))
+                    (survey/written-puts (.-scope (tables automaton)) (protocol automaton)
+                                         from to)))))
 
-(defn- build [value history?]
-  (let [scope (scope/create)
-        reads-history? (survey/read-ahead! scope value)
-        own (encode/tables scope (or reads-history? history?))]
+(defn- build [value history? outline]
+  (let [scope (scope/create outline)
+        sites (survey/read-ahead! scope value)
+        history? (boolean (or history? (some :history? sites)))
+        features (when-not outline (survey/features scope value sites))
+        own (encode/tables scope history? features)]
+    (when (and features history?)
+      (throw (error/invalid (str "A protocol cannot have both &hist and keys, reply channels, "
+                                 "deadlines, lossy messages or a shape that a payload decides.")
+                            (:place (first sites)))))
     (encode/define-root! own value)
     (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
 
@@ -129,13 +148,15 @@
         (when-not (.get used) (.set used true)))
       cached)))
 
-(defn- cached [source history?]
+(defn- cached [source history? outline]
   (let [value (when-not (keyword? source) (node/coerce source))
         ;; ::k and (::k) are one protocol, wherever they are written.
         plain (or (when-not value source) (node/plain-name value))
-        k (if (and plain (not history?)) plain (StructuralKey. (or plain value) history?))]
+        k (if (and plain (not history?) (not outline))
+            plain
+            (StructuralKey. (or plain value) (or outline history?)))]
     (or (current k)
-        (let [built (build (or value (node/coerce source)) history?)]
+        (let [built (build (or value (node/coerce source)) history? outline)]
           (locking cache
             (or (current k)
                 (do (make-room!)
@@ -149,12 +170,20 @@
   With :history true it keeps &hist. With :on-the-fly false, mistakes in parts that no run has
   reached yet are thrown now."
   ([source]
-   (if (automaton? source) source (cached source false)))
+   (if (automaton? source) source (cached source false nil)))
   ([source {:keys [history on-the-fly]}]
    (let [plain (automaton source)
          result (if (and history (not (history? plain)))
-                  (cached (protocol plain) true)
+                  (cached (protocol plain) true nil)
                   plain)]
      (when (false? on-the-fly)
        (survey! result true))
      result)))
+
+(defn outline
+  "An automaton that has a state machine: that of a service's outline for this many keys, or any
+  other automaton as it is. entente.impl.spec.tree describes outlines."
+  [automaton keys]
+  (if (features automaton)
+    (cached (protocol automaton) false keys)
+    automaton))

@@ -8,6 +8,7 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.scope :as scope]
    [entente.impl.spec.sort :as sort]
    [entente.impl.spec.tree :as tree]
    [entente.impl.support.lazy :as lazy])
@@ -22,7 +23,8 @@
 
 ;; Any thread may read the role tables and `sorts` at any time. The rest needs this object's lock.
 ;; If `history?`, the protocol may read &hist, and `entries` has each action's entry in it.
-(deftype Tables [handle scope history?
+;; `features` is the set of the forms of services that it may have.
+(deftype Tables [handle scope history? features
                  ^ConcurrentHashMap role-ids ^ConcurrentHashMap role-names
                  ^SortTable sorts ^HashMap sort-ids
                  ^ArrayList calls ^HashMap call-ids ^ArrayDeque free-calls
@@ -30,8 +32,16 @@
 
 (deftype Call [key node variables])
 
-(defn tables [scope history?]
-  (Tables. (native/own (Native/protocolNew)) scope history?
+(defn- new-protocol [features]
+  (let [handle (native/own (Native/protocolNew))
+        bits (+ 1 (if (:via features) 2 0) (if (:within features) 4 0))]
+    (when (seq features)
+      (native/with-unshared-handle [protocol handle]
+        (Native/protocolAnnounce protocol bits)))
+    handle))
+
+(defn tables [scope history? features]
+  (Tables. (new-protocol features) scope history? features
            (ConcurrentHashMap.) (ConcurrentHashMap.)
            (SortTable.) (HashMap.)
            (ArrayList.) (HashMap.) (ArrayDeque.)
@@ -50,9 +60,11 @@
   (get (.-role-names tables) (long id)))
 
 (defn sort-key [^Sort sort]
-  ;; A spec may have the same value and label as a constant or a predicate, so it is set apart.
+  ;; A spec or an expression may have the value and label of a constant, so they are set apart.
   (StructuralKey. (.-value sort)
-                  (if (identical? :valid (.-kind sort)) [(.-label sort)] (.-label sort))))
+                  (case (.-kind sort)
+                    (:valid :expression :decision) [(.-kind sort) (.-label sort) (.-reads sort)]
+                    (.-label sort))))
 
 (defn- sort-id ^long [^Tables tables ^Sort sort place]
   (let [^HashMap ids (.-sort-ids tables)
@@ -93,14 +105,48 @@
 (defmacro ^:private opcode
   "The number by which the core knows a kind of node."
   [op]
-  ({:any 1 :action 2 :cat 3 :alt 4 :par 5 :star 6 :plus 7 :causal 8 :call 9 :bind 10} op))
+  ({:any 1 :action 2 :cat 3 :alt 4 :par 5 :star 6 :plus 7 :causal 8 :call 9 :bind 10
+    :expression 11 :per-key 12 :within 13 :via 14 :lossy 15 :decide 16}
+   op))
 
 (defn- add-variables! [^IntList code variables]
   (if variables
     (reduce #(.add ^IntList %1 (long %2)) (.add code (count variables)) variables)
     (.add code 0)))
 
-(defn- add-action! [^Tables tables ^IntList code ^Node action kind]
+(defn- check-announced! [^Tables tables feature place]
+  (when-not (contains? (.-features tables) feature)
+    (throw (error/invalid (str "This part uses a form of services, which could not be seen when the "
+                               "protocol started. Define it with s/defsession, and call it by name.")
+                          place))))
+
+(defn- add-expression! ^IntList [tables ^IntList code ^Sort expression place]
+  (-> code (.add (opcode :expression)) (.add (sort-id tables expression place)))
+  (add-variables! code (.-reads expression)))
+
+(defn- add-route! [^Tables tables ^IntList code ^Node action {:keys [lossy? via]}]
+  (when via
+    (check-announced! tables :via (.-place action))
+    (.add (add-expression! tables code via (.-place action)) (opcode :via)))
+  (when (and lossy? (identical? :send (.-op action)))
+    (check-announced! tables :lossy (.-place action))
+    (.add code (opcode :lossy))))
+
+(defn- add-form! [tables ^IntList code ^Node form detail]
+  (let [place (.-place form)]
+    (check-announced! tables (.-op form) place)
+    (case (.-op form)
+      :per-key (-> (add-expression! tables code (.-sort form) place)
+                   (.add (opcode :per-key))
+                   (.add (long detail)))
+      :decide (.add (add-expression! tables code detail place) (opcode :decide))
+      :within (let [nanoseconds (long (min 4e18 (* 1e6 (double (.-args form)))))]
+                (-> code
+                    (.add (opcode :within))
+                    (.add (unchecked-int (bit-shift-right nanoseconds 32)))
+                    (.add (unchecked-int nanoseconds)))))))
+
+(defn- add-action! [^Tables tables ^IntList code ^Node action kind context]
   (let [^Sort sort (.-sort action)]
     (-> code
         (.add (opcode :action))
@@ -110,7 +156,9 @@
     (when sort
       (.add code (sort-id tables sort (.-place action))))
     (.add code (if (.-history? tables) (entry-id tables action) 0))
-    (add-variables! code (when sort (.-reads sort)))))
+    (add-variables! code (when sort (.-reads sort)))
+    (when (and context (not (scope/outline (.-scope tables))))
+      (add-route! tables code action context))))
 
 (defn- add-call! [^Tables tables ^IntList code ^Node call variables]
   (when (and (.-history? call) (not (.-history? tables)))
@@ -130,10 +178,10 @@
                      (fn [^Node node detail]
                        (case (.-op node)
                          :any (.add code (opcode :any))
-                         :sync (add-action! tables code node 0)
-                         :send (add-action! tables code node 1)
-                         :receive (add-action! tables code node 2)
-                         :close (add-action! tables code node 3)
+                         :sync (add-action! tables code node 0 detail)
+                         :send (add-action! tables code node 1 detail)
+                         :receive (add-action! tables code node 2 detail)
+                         :close (add-action! tables code node 3 detail)
                          :cat (-> code (.add (opcode :cat)) (.add (long detail)))
                          :alt (-> code (.add (opcode :alt)) (.add (long detail)))
                          :par (-> code (.add (opcode :par)) (.add (long detail)))
@@ -141,6 +189,7 @@
                          :plus (.add code (opcode :plus))
                          :causal (.add code (opcode :causal))
                          :call (add-call! tables code node detail)
+                         (:per-key :within :decide) (add-form! tables code node detail)
                          :bind (-> code (.add (opcode :bind)) (.add (long detail))))))
     (.toArray code)))
 
@@ -165,6 +214,14 @@
     (let [code (body-code tables (tree/call-of protocol) [] nil)]
       (native/with-unshared-handle [address (.-handle tables)]
         (Native/protocolDefineRoot address code (boolean (.-history? tables)))))))
+
+(defn decide!
+  "Calls f with the id of the body that a decision gives for these payloads. Until f has told the
+  core of that id, no other thread may release it."
+  [^Tables tables ^Sort decision payloads f]
+  (let [call (tree/decided-call decision payloads)]
+    (locking tables
+      (f (call-id tables call (.-reads decision))))))
 
 (defn expand!
   "Gives the core the body of a call. `entry-ids` is the history, or nil if the call does not read

@@ -68,6 +68,6 @@
            place))
 
 (defn bound-outside-predicate [bound-name place]
-  (invalid (str bound-name " is bound by s/bind, so only a sort can read it. "
-                "Test it in an action's predicate; to pass one on, wrap it in s/predicate.")
+  (invalid (str bound-name " is bound by s/bind, and has no value yet where it is used here. "
+                "Read it in a sort, or name its value first with s/let.")
            place))

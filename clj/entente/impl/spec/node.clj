@@ -25,6 +25,9 @@
 ;;   :vars           the vars that it names
 ;;   :roles          [keyword place] for each role keyword in it
 ;;   :calls          [keyword arity place] for each call in it
+;;   :features       the set of the forms of services in it, with :decide if a payload decides a
+;;                   body, and :computed if a function gives a part
+;;   :puts           [:sync or :send, from, to] for each message whose roles are written out
 ;;   :history?       whether it reads &hist
 ;;   :derefs?        whether it calls deref
 (deftype Protocol [site body ^int hash]
@@ -62,6 +65,7 @@
 ;;   :bind                 parts, which is just the message; build, a function from the payload's
 ;;                         stand-in to the body
 ;;   :any                  none
+;; entente.impl.spec.service makes the nodes :per-key, :within, :context and :decide.
 (deftype Node [op from to sort parts build args history? place])
 
 (defn- action-node [op from to sort place]
@@ -95,11 +99,16 @@
             (run! (fn [to]
                     (when (not= from to)
                       (run! #(let [sort (when (#{:sync :send} %) sort/object)]
-                               (.add branches (action-node % from to sort place)))
+                               (.add branches (Node. % from to sort nil nil ::any nil place)))
                             [:sync :send :receive :close])))
                   names))
           names)
     (group :alt branches)))
+
+(defn of-any?
+  "Whether an action is one of the choices of an s/any."
+  [^Node action]
+  (identical? ::any (.-args action)))
 
 (defn each
   "Runs f on each item, and counts each towards the limit on a body's parts."

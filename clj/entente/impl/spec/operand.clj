@@ -5,7 +5,8 @@
 
       :scope   the symbol by which the compiled code refers to its scope
       :locals  the local names that are visible
-      :bound   those of them that s/bind has bound
+      :bound   those of them that s/bind or s/per-key has bound
+      :needs   for each bound name, an atom of the values that expressions need from its payload
       :place   where the current form is
       :size    a volatile count of the forms in the current JVM method
       :found   an atom of the roles, calls and derefs seen so far, for the protocol's site"
@@ -48,17 +49,42 @@
         (update :locals into names)
         (update :bound #(apply disj % names)))))
 
+(defn- needed-local
+  "If a form is one of these bound names, or a keyword's lookup in one, a local that will have its
+  value. Bodies are shared between payloads that agree on those values, so the less the better."
+  [{:keys [needs]} names form]
+  (let [lookup? (and (seq? form) (keyword? (first form)) (= 2 (count form)))
+        named (if lookup? (second form) form)]
+    (when (and (symbol? named) (names named))
+      (get (swap! (needs named) update form #(or % (gensym (name named)))) form))))
+
 (defn expression
-  "Checks an expression that is evaluated while the protocol is built, and gives it back. It must
-  not read a bound name, since there is no payload yet."
-  [{:keys [locals bound place] :as ctx} form]
+  "Code for an expression that is evaluated while the protocol is built. If it reads a bound name,
+  the body of that name's s/bind is built only once there is a payload."
+  [{:keys [locals bound needs place] :as ctx} form]
   (let [own-site? #(:macro (meta (when (source/spec-operator locals %) (resolve (first %)))))
-        names (source/symbols form own-site?)]
-    (when-let [misused (first (filter #(and (names %) (not (source/rebinds? form %))) bound))]
+        names (source/symbols form own-site?)
+        needed (into #{} (filter #(and (names %) (not (source/rebinds? form %)))) bound)]
+    (when-let [misused (first (remove #(contains? needs %) needed))]
       (throw (error/bound-outside-predicate misused (source/place form place))))
     (when (some names '[deref clojure.core/deref])
       (note! ctx :derefs? true))
-    form))
+    (cond->> form
+      (seq needed) (source/rewrite #(or (needed-local ctx needed %) %) own-site?))))
+
+(defn bindings
+  "Code for the bindings of a let, whose values are such expressions."
+  [ctx targets-and-values]
+  (second (reduce (fn [[ctx done] [target form]]
+                    [(with-locals ctx target) (conj done target (expression ctx form))])
+                  [ctx []]
+                  (partition 2 targets-and-values))))
+
+(defn at-run-time
+  "Code for an expression that the monitor evaluates, such as the channel of an s/via."
+  [{:keys [bound]} form]
+  (let [reads (filterv (source/symbols form) (sort bound))]
+    `(sort/expression ~reads (fn ~reads ~form) ~(first (source/chunks (source/text form))))))
 
 (defn- indexed-name? [form]
   (and (seq? form) (or (keyword? (first form)) (string? (first form)))))

@@ -18,10 +18,16 @@
   "The most parts that one body may have."
   1000000)
 
-(deftype Scope [reads ^longs parts])
+;; `outline` is nil, or the number of keys for which the protocol is outlined. See
+;; entente.impl.spec.tree.
+(deftype Scope [reads ^longs parts outline])
 
-(defn create []
-  (Scope. (atom {}) (long-array 1)))
+(defn create
+  ([] (create nil))
+  ([outline] (Scope. (atom {}) (long-array 1) outline)))
+
+(defn outline [^Scope scope]
+  (.-outline scope))
 
 (defn read
   "The value that a var or other reference had when this scope first read it.

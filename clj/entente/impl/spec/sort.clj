@@ -171,6 +171,10 @@
            (.explain ^Kind (.-definition now) now payload reads payloads))))
      (decide [_ dependent deciders] (by-test deciders :otherwise dependent)))
 
+   :expression
+   (reify Kind
+     (decide [_ value deciders] (by-test deciders :otherwise value)))
+
    :like
    (reify Kind
      (matches [_ sort payload reads payloads]
@@ -251,6 +255,21 @@
   (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
     (make :dependent (Dependent. names make-sort) source (vec (distinct variables)))
     (of nil (apply make-sort names) source false nil)))
+
+(defn expression
+  "Something to evaluate at run time, such as a key function: (make-value value...) for the values
+  of `names`. It is no test of a payload, but it has an id and reads bound payloads as a sort does."
+  [names make-value source]
+  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
+    (make :expression (Dependent. names make-value) source (vec (distinct variables)))
+    (make :expression (apply make-value names) source nil)))
+
+(defn value-of
+  "The value of an expression. `payloads` is an array of the bound payloads that it reads."
+  [^Sort expression payloads]
+  (if-let [reads (.-reads expression)]
+    (evaluate expression reads payloads)
+    (.-value expression)))
 
 (defn equal-to
   "The sort of just this value, even if it is a set, a class or a function."

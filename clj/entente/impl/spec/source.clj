@@ -7,17 +7,19 @@
 (set! *warn-on-reflection* true)
 
 (defn rewrite
-  "Like prewalk, but it keeps metadata, and does not enter (quote ...) or (var ...)."
-  [f form]
-  (let [form (f form)
-        inner #(rewrite f %)]
-    (cond
-      (and (seq? form) ('#{quote var} (first form))) form
-      (seq? form) (with-meta (apply list (map inner form)) (meta form))
-      (record? form) form
-      (map? form) (into (empty form) (map (fn [[k v]] [(inner k) (inner v)])) form)
-      (coll? form) (into (empty form) (map inner) form)
-      :else form)))
+  "Like prewalk, but it keeps metadata, and does not enter (quote ...) or (var ...), or a form that
+  `skip?` accepts."
+  ([f form] (rewrite f (constantly false) form))
+  ([f skip? form]
+   (let [form (f form)
+         inner #(rewrite f skip? %)]
+     (cond
+       (and (seq? form) (or ('#{quote var} (first form)) (skip? form))) form
+       (seq? form) (with-meta (apply list (map inner form)) (meta form))
+       (record? form) form
+       (map? form) (into (empty form) (map (fn [[k v]] [(inner k) (inner v)])) form)
+       (coll? form) (into (empty form) (map inner) form)
+       :else form))))
 
 (defn- as-typed
   "Turns the fn* form that the reader makes of #(...) back into what the user typed."

@@ -16,7 +16,7 @@
 
 (defn read-ahead!
   "Reads into a scope every var, role and definition that a protocol's source names, at any depth.
-  Throws if one does not exist. Returns whether any part reads &hist."
+  Throws if one does not exist. Returns the sites of its parts."
   [scope protocol]
   (let [sites (volatile! [])
         references (volatile! [])
@@ -40,7 +40,7 @@
           (do (vswap! references conj value) nil))))
     (when (some :derefs? @sites)
       (run! #(scope/read scope %) @references))
-    (boolean (some :history? @sites))))
+    @sites))
 
 (def ^:private max-calls 100000)
 
@@ -50,36 +50,74 @@
 
 (def ^:private max-nodes 3000000)
 
-(defn channel-uses
-  "A map from [from to] to the kinds of put, :sync or :send, that the protocol has on that channel.
-  Calls are unfolded breadth first, up to a bound. A call that throws is skipped, since a run may
-  never reach it; if `strict?`, the exception passes through."
-  [scope protocol strict?]
-  (let [uses (HashMap.)
-        seen (HashSet.)
+(defn- unfold!
+  "Calls (see node detail) on the nodes of a protocol, until `patience` calls in a row have had none
+  for which that was true. Calls are unfolded breadth first. A call that throws is skipped, since a
+  run may never reach it; if `strict?`, the exception passes through."
+  [scope protocol strict? patience see]
+  (let [seen (HashSet.)
         todo (doto (ArrayDeque.) (.add [(tree/call-of protocol) []]))
         quiet (volatile! 0)
         nodes (volatile! 0)
         visit (fn [^Node item detail]
                 (vswap! nodes inc)
-                (case (.-op item)
-                  (:sync :send) (let [pair [(.-from item) (.-to item)]
-                                      kinds (.getOrDefault uses pair #{})]
-                                  (when-not (kinds (.-op item))
-                                    (.put uses pair (conj kinds (.-op item)))
-                                    (vreset! quiet 0)))
-                  :call (when (.add seen (tree/call-key item))
-                          (.add todo [item detail]))
-                  nil))]
+                (when (see item detail)
+                  (vreset! quiet 0))
+                (when (and (identical? :call (.-op item)) (.add seen (tree/call-key item)))
+                  (.add todo [item detail])))]
     (loop [calls 0]
       (when-let [[^Node call variables] (and (< calls (long max-calls))
                                              (< (long @nodes) (long max-nodes))
-                                             (< (long (vswap! quiet inc)) (long max-quiet-calls))
+                                             (< (long (vswap! quiet inc)) (long patience))
                                              (.poll todo))]
         (try
           (tree/visit-body scope call variables node/unknown-history visit)
           (catch clojure.lang.ExceptionInfo thrown
             (when (and strict? (not (.-history? call)))
               (throw thrown))))
-        (recur (inc calls))))
+        (recur (inc calls))))))
+
+(defn channel-uses
+  "A map from [from to] to the kinds of put, :sync or :send, that the protocol has on that channel.
+  A large protocol is unfolded only up to a bound."
+  [scope protocol strict?]
+  (let [uses (HashMap.)]
+    (unfold! scope protocol strict? max-quiet-calls
+             (fn [^Node item _]
+               (when (#{:sync :send} (.-op item))
+                 (let [pair [(.-from item) (.-to item)]
+                       kinds (.getOrDefault uses pair #{})]
+                   (when-not (kinds (.-op item))
+                     (.put uses pair (conj kinds (.-op item)))
+                     true)))))
     uses))
+
+(defn written-puts
+  "The kinds of put between two roles that the protocol's source shows, whatever their indices.
+  Nothing else can be known of a body that a payload decides."
+  [scope protocol from to]
+  (let [unindexed #(re-find #"[^\[]*" (role/name-in scope % nil nil))]
+    (set (for [[kind & roles] (mapcat :puts (read-ahead! scope protocol))
+               :when (= (map unindexed roles) (map unindexed [from to]))]
+           kind))))
+
+(def ^:private service-forms #{:per-key :via :within :lossy :decide})
+
+(def ^:private calls-searched-for-forms 64)
+
+(defn features
+  "The set of the forms of services that a protocol with these sites may have. The source does not
+  show those in a part that a function gives, so the first few calls are then built to look."
+  [scope protocol sites]
+  (let [{:keys [computed] :as written} (into #{} (mapcat :features) sites)
+        found (volatile! (some service-forms written))]
+    (when (and computed (not @found))
+      (unfold! scope protocol false calls-searched-for-forms
+               (fn [^Node item detail]
+                 (when (or (service-forms (.-op item)) (map? detail))
+                   (vreset! found true))
+                 false)))
+    (cond
+      (not @found) nil
+      computed service-forms
+      :else written)))

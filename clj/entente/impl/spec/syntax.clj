@@ -11,6 +11,7 @@
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.operand :as operand]
+   [entente.impl.spec.service :as service]
    [entente.impl.spec.sort :as sort]
    [entente.impl.spec.source :as source]
    [entente.impl.support.lazy :as lazy]))
@@ -62,6 +63,12 @@
     `(node/with-history (fn [~scope ~'&hist] ~code) ~place)
     code))
 
+(defn- written-role
+  "The keyword or string of a role as it is written, without its indices, or nil."
+  [form]
+  (let [head (if (seq? form) (first form) form)]
+    (when (or (keyword? head) (string? head)) head)))
+
 (defn- action [{:keys [scope place] :as ctx} op form]
   (expect-arguments! ctx form (if (= op :close) #{2} #{2 3}))
   (let [[from to] (take-last 2 form)
@@ -73,6 +80,8 @@
       (throw (error/invalid (str "&hist is for conditions and bindings, not for sorts or roles. "
                                  "Bind what you need with s/let.")
                             place)))
+    (when (and (not= op :close) (every? written-role [from to]))
+      (operand/note! ctx :puts [(if (= op :sync) :sync :send) (written-role from) (written-role to)]))
     `(node/action ~scope ~op ~sort ~(operand/role ctx from) ~(operand/role ctx to) ~place)))
 
 (defn- every [{:keys [scope] :as ctx} op [_ bindings & forms :as form]]
@@ -81,7 +90,7 @@
                (cond
                  (empty? clauses) `(.add ~parts ~(body ctx forms))
                  (= :when target) `(when ~(operand/expression ctx source) ~(nest ctx more))
-                 (= :let target) `(let ~(operand/expression ctx source)
+                 (= :let target) `(let ~(operand/bindings ctx source)
                                     ~(nest (operand/with-locals ctx (take-nth 2 source)) more))
                  :else `(node/each ~scope
                                    ~(operand/value ctx source)
@@ -162,6 +171,32 @@
   (let [written (into #{} (map name) (filter ident? (tree-seq coll? seq pattern)))]
     (distinct (filter #(written (name %)) (take-nth 2 (destructure [pattern nil]))))))
 
+(defn- with-bound
+  "Code for a function from a payload's stand-in to the tree that (compile-body ctx) builds."
+  [{:keys [scope place] :as ctx} pattern compile-body]
+  (let [whole (gensym "payload")
+        names (destructured-names pattern)
+        needs (atom {})
+        inner (-> ctx
+                  (update :locals into names)
+                  (update :bound into names)
+                  (update :needs merge (zipmap names (repeat needs))))
+        local (fn [sym]
+                [sym `(sort/bound-part ~whole
+                                       '~sym
+                                       ~(when-not (= sym pattern) `(fn [~pattern] ~sym)))
+                 (operand/bound-marker sym) nil])
+        code (compile-body inner)]
+    (when (seq @needs)
+      (operand/note! ctx :features :decide))
+    `(fn [~whole]
+       (let [~@(mapcat local names)]
+         ~(if (empty? @needs)
+            code
+            `(service/decided ~(operand/at-run-time inner (vec (keys @needs)))
+                              (fn [~scope ~@(vals @needs)] ~code)
+                              ~place))))))
+
 (defn- bind-form [{:keys [locals place] :as ctx} [op bindings & forms :as form]]
   (if-let [[[pattern message] & more] (seq (pairs ctx form bindings))]
     (do
@@ -170,20 +205,33 @@
         (throw (error/invalid (str "s/bind names the payload of one s/--> or s/-->>, as in "
                                    "(s/bind [x (s/--> Long ::a ::b)] ...).")
                               place)))
-      (let [whole (gensym "payload")
-            names (destructured-names pattern)
-            inner (-> ctx (update :locals into names) (update :bound into names))
-            local (fn [sym]
-                    [sym `(sort/bound-part ~whole
-                                           '~sym
-                                           ~(when-not (= sym pattern) `(fn [~pattern] ~sym)))
-                     (operand/bound-marker sym) nil])]
-        `(node/bind ~(part ctx message)
-                    (fn [~whole]
-                      (let [~@(mapcat local names)]
-                        ~(bind-form inner (list* op (into [] cat more) forms))))
-                    ~place)))
+      `(node/bind ~(part ctx message)
+                  ~(with-bound ctx pattern #(bind-form % (list* op (into [] cat more) forms)))
+                  ~place))
     (body ctx forms)))
+
+(defn- service-form [{:keys [place] :as ctx} operator [op argument & forms :as form]]
+  (operand/note! ctx :features operator)
+  (when (and (not= :lossy operator) (empty? forms))
+    (throw (error/invalid (str op " needs "
+                               (case operator
+                                 :per-key "a name and a key function"
+                                 :via "a channel"
+                                 :within "a number of milliseconds")
+                               ", and then a body.")
+                          place)))
+  (case operator
+    :lossy `(service/lossy ~(body ctx (rest form)))
+    :via `(service/via ~(operand/at-run-time ctx argument) ~(body ctx forms))
+    :within `(service/within ~(operand/expression ctx argument) ~(body ctx forms) ~place)
+    :per-key (let [[[pattern key-function] & more] (pairs ctx form argument)]
+               (when (or more (not ((some-fn simple-symbol? map? vector?) pattern)))
+                 (throw (error/invalid (str op " takes one name and one key function, as in "
+                                            "(s/per-key [id :id] ...).")
+                                       place)))
+               `(service/per-key ~(operand/at-run-time ctx key-function)
+                                 ~(with-bound ctx pattern #(body % forms))
+                                 ~place))))
 
 (defn- call [{:keys [scope place] :as ctx} constructor k args]
   (when (and (keyword? k)
@@ -220,6 +268,7 @@
       :loop (loop-form ctx form)
       :recur (recur-form ctx form)
       :bind (bind-form ctx form)
+      (:per-key :via :within :lossy) (service-form ctx operator form)
       :session (do (expect-arguments! ctx form #{1 2})
                    (call ctx `node/session (first args) (or (second args) [])))
       :graph (@graph-code ctx args)
@@ -235,7 +284,8 @@
       (call ctx `node/session-or-lookup (first form) (vec (rest form)))
       :else (or (some-> (source/spec-operator locals form)
                         (as-> operator (operator-form ctx operator form)))
-                `(node/part ~scope ~(operand/expression ctx form) ~place)))))
+                (do (when (seq? form) (operand/note! ctx :features :computed))
+                    `(node/part ~scope ~(operand/expression ctx form) ~place))))))
 
 (defn- called-name
   "If a form is a call of a definition, the keyword of that definition."
@@ -253,7 +303,7 @@
   (let [scope (gensym "scope")
         ctx (operand/with-locals (operand/context env form scope) params)
         code (body ctx forms)
-        {:keys [roles calls derefs?] hidden :forms} @(:found ctx)
+        {:keys [roles calls derefs? features puts] hidden :forms} @(:found ctx)
         vars (source/read-vars (:locals ctx) [forms hidden])]
     [`(quote ~{:source (source/chunks (source/text form))
                :place (:place ctx)
@@ -261,6 +311,8 @@
                :vars (vec (vals vars))
                :roles (vec roles)
                :calls (vec calls)
+               :features features
+               :puts puts
                :history? (reads-history? ctx forms)
                :derefs? (some? derefs?)})
      `(fn [~scope ~@params] ~(source/with-snapshot scope vars code))]))

@@ -2,11 +2,15 @@
   "Builds the body of a call, and visits its nodes in postfix order.
 
   It keeps a stack of its own and does not recurse, since a protocol that was made with reduce may
-  be nested a hundred thousand deep."
+  be nested a hundred thousand deep.
+
+  The tools that need a whole state machine see the *outline* of a service. In it, an s/per-key is a
+  par of one loop for each of a few keys, and there are no deadlines and no reply channels."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.service :as service]
    [entente.impl.spec.sort :as sort])
   (:import
    (entente.impl.bridge StructuralKey)
@@ -52,24 +56,77 @@
   (StructuralKey. (.-build call) (.-args call)))
 
 ;; With a negative `height`, a task is to enter `node`. `parent` is then the op of the group around
-;; it, `first?` says that no action comes before it, and `variables` are those of s/bind in scope.
+;; it, `first?` says that no action comes before it, `variables` are those of s/bind in scope, and
+;; `context` is as in entente.impl.spec.service.
 ;; Otherwise the task is to visit `node`, whose parts are done. `height` is then the number of
 ;; results that were on the postfix stack before them, and a bind keeps its variable in `parent`.
-(deftype Task [node parent first? variables ^long height])
+(deftype Task [node parent first? variables context ^long height])
 
-(defn- push-parts! [^ArrayDeque tasks ^List parts op first? variables]
+(defn- push-parts! [^ArrayDeque tasks ^List parts op ^Task task]
   (loop [index (dec (.size parts))]
     (when (<= 0 index)
-      (let [first? (and first? (or (zero? index) (not (identical? op :cat))))]
-        (.push tasks (Task. (.get parts index) op first? variables -1)))
+      (let [first? (and (.-first? task) (or (zero? index) (not (identical? op :cat))))]
+        (.push tasks (Task. (.get parts index) op first? (.-variables task) (.-context task) -1)))
       (recur (dec index)))))
 
+(defn- push-binder!
+  "Pushes the tasks of a bind or a per-key, whose body reads a new variable."
+  [^ArrayDeque tasks ^Task task context height]
+  (let [^Node item (.-node task)
+        variables (.-variables task)
+        variable (first (remove (set variables) (range)))
+        body ((.-build item) (Bound. variable nil nil))]
+    (.push tasks (Task. item variable false nil nil height))
+    (.push tasks (Task. body nil false (conj (vec variables) variable) context -1))))
+
+(defn- outlined
+  "The task that stands for one on a form of services, in an outline for this many keys."
+  ^Task [scope ^Task task keys]
+  (let [^Node item (.-node task)
+        variables (.-variables task)
+        variable (first (remove (set variables) (range)))]
+    (case (.-op item)
+      :within (Task. (first (.-parts item)) nil (.-first? task) variables (.-context task) -1)
+      :per-key (let [runs (node/group :star [((.-build item) (Bound. variable nil nil))])]
+                 (scope/count-parts! scope keys)
+                 (Task. (node/group :par (vec (repeat keys runs))) nil false
+                        (conj (vec variables) variable) (assoc (.-context task) :keyed? true) -1))
+      :decide (throw (error/invalid (str "A payload decides the shape of this part, so it has no "
+                                         "state machine. Make that value a parameter to see one.")
+                                    (.-place item))))))
+
+(defn- decision
+  "The expression of a :decide node. It gives the call of the body, and reads all that this does."
+  [^Node item ^Task task]
+  (let [values (.-sort item)
+        held (variables-read (node/call (.-build item) [values (.-context task)] nil)
+                             (.-variables task))]
+    (assoc values
+           :kind :decision
+           :value [values (.-build item) (.-context task) (.-place item)]
+           :reads held)))
+
+(defn decided-call
+  "The call that a decision stands for, given an array of the payloads that it reads."
+  [{[values build context place] :value :keys [reads]} payloads]
+  (let [own (object-array (map (zipmap reads payloads) (:reads values)))
+        args (try (sort/value-of values own) (catch Exception thrown (throw (error/placed thrown place))))]
+    (service/call-in-context (node/call build args place) context)))
+
+(defn- visit-action [^Node action context visit]
+  (when context
+    (service/check-action! action context))
+  (if (and (:lossy? context) (identical? :receive (.-op action)))
+    (visit (if (node/of-any? action) node/stuck node/end) 0)
+    (visit action context)))
+
 (defn- visit-tree [scope root variables visit]
-  (let [tasks (doto (ArrayDeque.) (.push (Task. root nil true variables -1)))]
+  (let [tasks (doto (ArrayDeque.) (.push (Task. root nil true variables nil -1)))]
     (loop [height 0]
       (when-let [^Task task (.poll tasks)]
         (let [item (.-node task)
-              variables (.-variables task)]
+              variables (.-variables task)
+              context (.-context task)]
           (cond
             (<= 0 (.-height task))
             (do (visit item (or (.-parent task) (- height (.-height task))))
@@ -79,34 +136,51 @@
             (node/protocol? item)
             (let [inner (if (.-first? task) ((.-body ^Protocol item) scope) (call-of item))]
               (scope/count-parts! scope 1)
-              (.push tasks (Task. inner (.-parent task) (.-first? task) variables -1))
+              (.push tasks (Task. inner (.-parent task) (.-first? task) variables context -1))
               (recur height))
 
             :else
             (let [^Node item item
                   op (.-op item)]
               (case op
-                (:sync :send :receive :close :any) (do (visit item nil) (recur (inc height)))
-                :call (do (visit item (variables-read item variables)) (recur (inc height)))
-                :bind (let [variable (first (remove (set variables) (range)))
-                            body ((.-build item) (Bound. variable nil nil))]
-                        (.push tasks (Task. item variable false nil height))
-                        (.push tasks (Task. body nil false (conj (vec variables) variable) -1))
-                        (.push tasks (Task. (first (.-parts item)) nil false variables -1))
-                        (recur height))
+                (:sync :send :receive :close :any) (do (visit-action item context visit)
+                                                       (recur (inc height)))
+                :call (let [call (service/call-in-context item context)]
+                        (visit call (variables-read call variables))
+                        (recur (inc height)))
+                :bind (do (push-binder! tasks task context height)
+                          (.push tasks (Task. (first (.-parts item)) nil false variables context -1))
+                          (recur height))
+                :context (do (.push tasks (Task. (first (.-parts item)) (.-parent task)
+                                                 (.-first? task) variables
+                                                 (merge context (.-args item)) -1))
+                             (recur height))
+                (:per-key :within :decide)
+                (let [keys (scope/outline scope)]
+                  (when (identical? op :per-key)
+                    (service/check-not-nested! item context))
+                  (cond
+                    keys (.push tasks (outlined scope task keys))
+                    (identical? op :decide) (visit item (decision item task))
+                    (identical? op :per-key) (push-binder! tasks task (assoc context :keyed? true)
+                                                           height)
+                    :else (do (.push tasks (Task. item nil false nil nil height))
+                              (push-parts! tasks (.-parts item) op task)))
+                  (recur (if (and (not keys) (identical? op :decide)) (inc height) height)))
                 ;; A cat directly in a cat is merged into it, and likewise an alt or a par.
                 (do (when-not (and (identical? op (.-parent task))
                                    (case op (:cat :alt :par) true false))
-                      (.push tasks (Task. item nil false nil height)))
-                    (push-parts! tasks (.-parts item) op (.-first? task) variables)
+                      (.push tasks (Task. item nil false nil nil height)))
+                    (push-parts! tasks (.-parts item) op task)
                     (recur height))))))))))
 
 (defn visit-body
   "Builds a call's body, and calls (visit node detail) on each node after its parts. `variables` are
   the s/bind variables that the call reads.
 
-  The detail of a group is its number of parts. That of a call is the variables that it reads, and
-  that of a bind is its variable."
+  The detail of a group is its number of parts. That of a call is the variables that it reads,
+  that of a bind or a per-key is its variable, that of an action is its context, and that of a
+  :decide is its expression."
   [scope ^Node call variables history visit]
   (scope/begin-body! scope)
   (try

@@ -58,6 +58,41 @@ public final class Native {
   /** What did not fit into the last reply. */
   static native int[] monitorDetails(long monitor);
 
+  // The monitors of services. An int result is the length of the reply in the monitor's buffer.
+
+  public static native void protocolAnnounce(long protocol, int features);
+
+  static native long serviceNew(long protocol, java.nio.ByteBuffer buffer);
+
+  static native int serviceStart(long service, long now);
+
+  static native int serviceStep(
+      long service,
+      int kind,
+      int from,
+      int to,
+      long known,
+      long matching,
+      int owner,
+      int channel,
+      boolean forced,
+      long now);
+
+  static native int serviceAnswer(long service, int answer);
+
+  static native int serviceResume(long service);
+
+  static native int serviceExpire(long service);
+
+  static native int serviceForget(long service, int run);
+
+  static native boolean serviceMayStop(long service, int run);
+
+  static native int serviceExpected(long service, int run);
+
+  /** The last reply, if it did not fit into the buffer. */
+  static native int[] serviceReply(long service);
+
   // Stack frames
 
   static native boolean cleanupIsAt(

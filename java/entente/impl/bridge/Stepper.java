@@ -2,19 +2,17 @@ package entente.impl.bridge;
 
 import clojure.lang.IFn;
 import java.lang.ref.Reference;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.List;
 
 /**
  * The JVM's half of a monitor. The core tracks the protocol's state but never sees a payload, so
  * this class tests payloads against sorts when the core asks, and keeps those that are bound.
  *
  * <p>A usual step is one native call that answers yes. Other replies ask about a sort or for the
- * body of a call, and src/ffi/jni/monitor.rs gives their layout. Only one thread at a time may use
+ * body of a call, and src/ffi/jni/monitor gives their layout. Only one thread at a time may use
  * a Stepper.
  */
-public final class Stepper {
+public final class Stepper extends BaseStepper {
   private static final int YES = 0;
   private static final int YES_WITH_SLOTS = 1;
   private static final int NO = 2;
@@ -24,10 +22,6 @@ public final class Stepper {
   private static final int NONE = (1 << FIELD_BITS) - 1;
   private static final int SEVERAL = NONE - 1;
   private static final long ALL_SORTS = -1;
-  private static final Object[] NO_VALUES = {};
-
-  /** Stands for the payload of a forced step. Every sort that meets it or reads it matches. */
-  private static final Object UNKNOWN = new Object();
 
   /** The channel from one role to another. It caches the verdicts for its last payload class. */
   public static final class Port {
@@ -41,39 +35,14 @@ public final class Stepper {
     }
   }
 
-  /** A sort that the payload did not match in the last step. */
-  public static final class Miss {
-    public final Object sort;
-    public final Object[] bound;
-    public final Throwable thrown;
-
-    Miss(Object sort, Object[] bound, Throwable thrown) {
-      this.sort = sort;
-      this.bound = bound;
-      this.thrown = thrown;
-    }
-  }
-
-  public final Object automaton;
-  public final Handle handle;
-  private final SortTable sorts;
-  private final IFn matches;
-  private final IFn expand;
   private Object[] slots = NO_VALUES;
-  private List<Miss> misses;
-  private boolean busy;
-  private boolean released;
 
   /**
    * @param matches takes a sort, a payload and an array of the bound payloads that the sort reads
    * @param expand takes the automaton, a call's id and its history, an int array or null
    */
   public Stepper(Object automaton, long address, SortTable sorts, IFn matches, IFn expand) {
-    this.automaton = automaton;
-    this.handle = new Handle(address);
-    this.sorts = sorts;
-    this.matches = matches;
-    this.expand = expand;
+    super(automaton, address, sorts, matches, expand);
   }
 
   /** Whether the action was allowed. A released monitor allows everything. */
@@ -85,10 +54,7 @@ public final class Stepper {
     long known = 0;
     long matching = 0;
     if (payload != null) {
-      SortTable.Verdicts verdicts = sorts.verdicts(payload.getClass(), port.verdicts);
-      if (verdicts != port.verdicts) {
-        port.verdicts = verdicts;
-      }
+      SortTable.Verdicts verdicts = verdicts(port, payload);
       known = verdicts.known;
       matching = verdicts.matching;
     }
@@ -178,38 +144,19 @@ public final class Stepper {
     }
   }
 
-  /** After a refusal, the sorts that the payload failed, or null. A second call gives null. */
-  public List<Miss> takeMisses() {
-    List<Miss> taken = misses;
-    misses = null;
-    return taken;
-  }
-
+  @Override
   public boolean accepting() {
     return released || query(false) == null;
   }
 
-  /** Four numbers for each allowed move: kind, from, to and sort, with -1 for none. */
+  @Override
   public int[] expected() {
     return released ? new int[0] : query(true);
   }
 
-  /** Frees the monitor now, or after the step if one of its predicates calls this. */
-  public void release() {
-    released = true;
-    if (!busy) {
-      handle.close();
-      slots = NO_VALUES;
-      misses = null;
-    }
-  }
-
-  private void leave() {
-    busy = false;
-    if (released) {
-      release();
-    }
-    Reference.reachabilityFence(handle);
+  @Override
+  void dropPayloads() {
+    slots = NO_VALUES;
   }
 
   /** The moves if they are asked for, and otherwise null if the session may end. */
@@ -232,12 +179,6 @@ public final class Stepper {
     }
   }
 
-  private void refuseReentry() {
-    if (busy) {
-      throw new IllegalStateException("A protocol's predicate may not use its own monitor.");
-    }
-  }
-
   private boolean ask(long address, long reply, Object payload) {
     Object sort = sorts.get(low(reply));
     Object[] bound = NO_VALUES;
@@ -246,27 +187,7 @@ public final class Stepper {
     } else if (high(reply) != NONE) {
       bound = new Object[] {slots[high(reply)]};
     }
-    for (Object read : bound) {
-      if (read == UNKNOWN) {
-        return true;
-      }
-    }
-    Throwable thrown = null;
-    try {
-      if (payload == UNKNOWN || (Boolean) matches.invoke(sort, payload, bound)) {
-        return true;
-      }
-    } catch (Exception | AssertionError | StackOverflowError failure) {
-      thrown = failure;
-      if (failure instanceof InterruptedException) {
-        Thread.currentThread().interrupt();
-      }
-    }
-    if (misses == null) {
-      misses = new ArrayList<>(2);
-    }
-    misses.add(new Miss(sort, bound, thrown));
-    return false;
+    return test(sort, payload, bound);
   }
 
   private boolean keep(long address, long reply, Object payload) {
@@ -288,16 +209,10 @@ public final class Stepper {
   }
 
   private void serve(long address, long reply) {
-    if (low(reply) != SEVERAL) {
+    if (low(reply) == SEVERAL) {
+      expandAll(Native.monitorDetails(address));
+    } else {
       expand.invoke(automaton, low(reply), null);
-      return;
-    }
-    // For each call: its id, the length of its history or -1, and the history.
-    int[] calls = Native.monitorDetails(address);
-    for (int at = 0; at < calls.length; at += 2 + Math.max(calls[at + 1], 0)) {
-      int length = calls[at + 1];
-      int[] history = length < 0 ? null : Arrays.copyOfRange(calls, at + 2, at + 2 + length);
-      expand.invoke(automaton, calls[at], history);
     }
   }
 

@@ -9,7 +9,7 @@ use crate::protocol::action::{Action, Kind};
 use crate::protocol::causal::open;
 use crate::protocol::store::Terms;
 use crate::protocol::term::replicas::{Job, Replicas};
-use crate::protocol::term::{Node, Term};
+use crate::protocol::term::{Flags, Node, Term};
 use crate::protocol::walk::{Walk, Walked};
 
 /// A round with more parts than this is not grouped. That also rules out recursive rounds.
@@ -85,6 +85,10 @@ pub fn recognise(walk: &mut Walk<'_>, parts: &[Term]) -> Walked<Option<Terms>> {
 }
 
 fn group(walk: &mut Walk<'_>, part: Term, count: u32) -> Walked<Option<Term>> {
+    // The rounds of a service may differ in their channels and their deadlines.
+    if walk.store.has(part, Flags::SERVICE) {
+        return Ok(None);
+    }
     let (round, in_turn) = match *walk.store.node(part) {
         Node::Star(round) => (round, in_turn::start(walk.store, round, count)),
         _ => (part, None),
@@ -116,7 +120,7 @@ fn follow_round(
     survey.binds |= matches!(walk.store.node(term), Node::Bind { .. });
     let between_messages = progress.begun && progress.awaited.is_none();
     let (branches, in_parallel): (Terms, _) = match walk.store.node(term).clone() {
-        _ if survey.parts > MAX_PARTS => return Ok(None),
+        _ if survey.parts > MAX_PARTS || walk.store.has(term, Flags::SERVICE) => return Ok(None),
         _ if term == Term::END => return Ok(Some(progress)),
         Node::Act(action, _) => return Ok(survey.act(action, progress)),
         Node::Cat(first, second)

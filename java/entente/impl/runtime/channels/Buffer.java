@@ -1,6 +1,7 @@
 package entente.impl.runtime.channels;
 
 import java.util.ArrayDeque;
+import java.util.function.Predicate;
 
 /** A channel's buffer, with its transducer if it has one. The channel's lock guards it. */
 public interface Buffer {
@@ -19,6 +20,14 @@ public interface Buffer {
   void close();
 
   boolean transduces();
+
+  /** Has each value that the transducer gives tested first. One that fails is left out. */
+  default void screen(Predicate<Object> admits) {}
+
+  /** Whether a full buffer makes room for a new message, where another would drop that one. */
+  default boolean dropsOldest() {
+    return false;
+  }
 
   /** The messages that no one has taken. */
   int unread();

@@ -3,6 +3,7 @@ package entente.impl.runtime.channels;
 import entente.impl.runtime.channels.WaitQueue.Waiter;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Predicate;
 
 /**
  * A core.async channel whose commits can be refused.
@@ -46,6 +47,9 @@ public final class Channel {
 
   private volatile boolean resultIsLost;
 
+  /** Not null if the gate is asked about what a transducer gives, and not about what is put. */
+  private Screen screen;
+
   private boolean closed;
   private boolean used;
   private boolean enrolled;
@@ -54,6 +58,39 @@ public final class Channel {
     this.buffer = buffer;
     this.home = home;
     this.privateTo = isPrivate ? home : null;
+  }
+
+  /** Shows the gate each value that a transducer adds to the buffer, as a put of `putter`. */
+  private final class Screen implements Predicate<Object> {
+    Party putter;
+    Deferred deferred;
+    boolean refused;
+
+    /** The channel is closed, but the gate is told only after the transducer's last value. */
+    boolean owesClose;
+
+    @Override
+    public boolean test(Object value) {
+      refused = refused || !allows(Action.SEND, value, putter, null, deferred);
+      return !refused;
+    }
+
+    /** Adds a value, or flushes if it is null. True if the transducer wants no more input. */
+    boolean feed(Object value, Party from, Deferred work) {
+      used = true;
+      putter = from;
+      deferred = work;
+      refused = false;
+      try {
+        if (value == null) {
+          buffer.flush();
+        }
+        return value != null && buffer.add(value);
+      } finally {
+        putter = null;
+        deferred = null;
+      }
+    }
   }
 
   public void setPort(Port port) {
@@ -95,18 +132,50 @@ public final class Channel {
       if (vouchedFor != null) {
         privateTo = vouchedFor;
       }
-      link = newLink;
-      gate = monitored ? newLink : null;
-      enrolled = false;
-      if (takes.purge() > 0) {
-        enrol(deferred);
-        if (isStopped()) {
-          wakeAll(takes, null, deferred);
-        }
-      }
+      setLink(newLink, monitored);
+      enrolTakers(deferred);
     }
     deferred.runDeferred();
     return true;
+  }
+
+  /**
+   * Like {@link #linkTo}, for a channel inside a message that is being committed. The caller holds
+   * a monitor's lock, so it must not wait for this channel's. Whoever gets the message sees the
+   * link, through the lock of the channel that carries it.
+   */
+  public boolean linkInCommit(Gate newLink, Deferred deferred) {
+    if (used) {
+      return false;
+    }
+    setLink(newLink, true);
+    deferred.defer(
+        () -> {
+          synchronized (this) {
+            enrolTakers(deferred);
+          }
+          deferred.runDeferred();
+        });
+    return true;
+  }
+
+  private void setLink(Gate newLink, boolean monitored) {
+    link = newLink;
+    gate = monitored ? newLink : null;
+    if (monitored && screen == null && buffer != null && buffer.transduces()) {
+      screen = new Screen();
+      buffer.screen(screen);
+    }
+  }
+
+  private void enrolTakers(Deferred deferred) {
+    enrolled = false;
+    if (takes.purge() > 0) {
+      enrol(deferred);
+      if (isStopped()) {
+        wakeAll(takes, null, deferred);
+      }
+    }
   }
 
   /** Gives true, false if the channel is closed, or PENDING. */
@@ -220,7 +289,7 @@ public final class Channel {
   }
 
   public synchronized int unread() {
-    return buffer == null ? 0 : buffer.unread();
+    return buffer == null || link != null && !link.countsUnread() ? 0 : buffer.unread();
   }
 
   public synchronized List<Party> waiting(boolean toPut) {
@@ -252,14 +321,17 @@ public final class Channel {
       if (!putter.claim()) {
         return PENDING;
       }
-      if (!allows(Action.SEND, value, putter, null, deferred)) {
+      if (screen == null && !allows(Action.SEND, value, putter, null, deferred)) {
         return Boolean.FALSE;
       }
-      boolean satisfied = buffer.add(value);
+      boolean satisfied = add(value, putter, deferred);
+      if (screen != null && screen.refused) {
+        return Boolean.FALSE;
+      }
       serveTakers(deferred);
       if (satisfied) {
         closeEarly(deferred);
-      } else {
+      } else if (!enrolled && gate != null && gate.countsUnread()) {
         enrol(deferred);
       }
       return Boolean.TRUE;
@@ -310,7 +382,7 @@ public final class Channel {
       return PENDING;
     }
     if (buffer != null) {
-      buffer.flush();
+      flush(deferred);
     }
     return hasMessage() ? dequeue(taker, deferred) : null;
   }
@@ -319,21 +391,42 @@ public final class Channel {
     if (closed || isStopped()) {
       return;
     }
-    if (gate != null && buffer != null) {
-      countWaitingPuts(deferred);
-    }
-    if (!allows(Action.CLOSE, null, null, null, deferred)) {
-      return;
+    if (screen != null) {
+      screen.owesClose = true;
+    } else {
+      if (gate != null && buffer != null) {
+        countWaitingPuts(deferred);
+      }
+      if (!allows(Action.CLOSE, null, null, null, deferred)) {
+        return;
+      }
     }
     closed = true;
     if (buffer != null) {
       if (puts.purge() == 0) {
-        buffer.flush();
+        flush(deferred);
       }
       serveTakers(deferred);
       buffer.close();
     }
     wakeAll(takes, null, deferred);
+  }
+
+  private boolean add(Object value, Party putter, Deferred deferred) {
+    return screen == null ? buffer.add(value) : screen.feed(value, putter, deferred);
+  }
+
+  private void flush(Deferred deferred) {
+    if (screen == null) {
+      buffer.flush();
+      return;
+    }
+    screen.feed(null, null, deferred);
+    enrol(deferred);
+    if (screen.owesClose) {
+      screen.owesClose = false;
+      allows(Action.CLOSE, null, null, null, deferred);
+    }
   }
 
   /** Their messages can still be taken, so to the protocol they come before the close. */
@@ -382,9 +475,14 @@ public final class Channel {
         gate.settleCounted(putter.party, true, deferred);
       }
       boolean allowed =
-          putter.counted || allows(Action.SEND, putter.offer, putter.party, null, deferred);
+          putter.counted
+              || screen != null
+              || allows(Action.SEND, putter.offer, putter.party, null, deferred);
       putter.result = allowed;
-      if (allowed && buffer.add(putter.offer)) {
+      boolean satisfied = allowed && add(putter.offer, putter.party, deferred);
+      if (screen != null && screen.refused) {
+        putter.result = false;
+      } else if (satisfied) {
         closeEarly(deferred);
       }
     }
@@ -393,7 +491,10 @@ public final class Channel {
   private Object dequeue(Party taker, Deferred deferred) {
     Object value = buffer.remove();
     // A promise buffer that was closed empty holds nil, and taking that is no action.
-    return value != null && allows(Action.RECEIVE, null, taker, null, deferred) ? value : null;
+    used = true;
+    return value != null && (gate == null || gate.allowsTake(value, taker, deferred))
+        ? value
+        : null;
   }
 
   private Object await(Party party, Object offer, Deferred deferred) {

@@ -23,6 +23,16 @@ public interface Gate {
   /** The actor is null for a close, and the peer is the taker of a handshake. */
   boolean allows(Action action, Object payload, Party actor, Party peer, Deferred deferred);
 
+  /** Asks about the take of this value, which has just left the buffer. */
+  default boolean allowsTake(Object value, Party taker, Deferred deferred) {
+    return allows(Action.RECEIVE, null, taker, null, deferred);
+  }
+
+  /** Whether a message that is left in the buffer at the end is a fault in itself. */
+  default boolean countsUnread() {
+    return true;
+  }
+
   /** Asks to count a waiting put as enqueued now, ahead of a close. */
   EarlySend countEarly(Object payload, Party putter, Deferred deferred);
 

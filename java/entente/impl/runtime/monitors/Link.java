@@ -7,13 +7,13 @@ import entente.impl.runtime.channels.Party;
 import entente.impl.runtime.sessions.ScopeGate;
 
 /** A channel's place in a protocol: the monitor that it asks, and its pair of roles. */
-public final class Link extends ScopeGate {
+public class Link extends ScopeGate {
   public final MonitorGuard guard;
   public final String from;
   public final String to;
 
   /** The monitor's token for the pair, or null if its actions need no step. */
-  final Stepper.Port port;
+  public final Stepper.Port port;
 
   public Link(MonitorGuard guard, String from, String to, Stepper.Port port) {
     super(guard.scope);

@@ -11,12 +11,13 @@ import entente.impl.runtime.sessions.Context;
 import entente.impl.runtime.sessions.Mode;
 import entente.impl.runtime.sessions.Scope;
 import java.util.function.Supplier;
+import java.util.stream.IntStream;
 
 /**
  * Steps one protocol's monitor for all of its channels, and tells the scope what it refuses. Its
  * own lock guards the monitor and the trace.
  */
-public final class MonitorGuard {
+public class MonitorGuard {
   public final Scope scope;
   public final Object automaton;
   public final Trace trace = new Trace();
@@ -69,9 +70,25 @@ public final class MonitorGuard {
             Context.current(), () -> recovery == null ? monitor.accepting() : recovery.mayEnd());
   }
 
-  /** True if a message in this link's buffer may be one that has been reported already. */
-  public synchronized boolean hasReportedMessage(Link link) {
-    return recovery != null && link.port != null && recovery.ignoresMessage(link.port);
+  /**
+   * True if a message may stay in this link's buffer. Either it may be one that has been reported
+   * already, or the protocol is in a part that allows any action.
+   */
+  public synchronized boolean excusesUnread(Link link) {
+    if (recovery != null && link.port != null && recovery.ignoresMessage(link.port)) {
+      return true;
+    }
+    try {
+      return monitor != null && mayEnd() && inMonitor(Context.current(), this::expectsAnything);
+    } catch (RuntimeException error) {
+      // The session's end meets the same error, and reports it.
+      return false;
+    }
+  }
+
+  private boolean expectsAnything() {
+    int[] moves = monitor.expected();
+    return IntStream.range(0, moves.length / 4).anyMatch(move -> moves[4 * move] < 0);
   }
 
   /** Frees the monitor. */
@@ -245,7 +262,11 @@ public final class MonitorGuard {
       Party peer,
       Deferred deferred) {
     Object failure = describeRefusal.invoke(link, action.keyword, payload, refusal, actor, peer);
-    if (scope.tolerates((ExceptionInfo) failure, deferred)) {
+    return breach((ExceptionInfo) failure, action, actor, deferred);
+  }
+
+  final boolean breach(ExceptionInfo failure, Action action, Party actor, Deferred deferred) {
+    if (scope.tolerates(failure, deferred)) {
       return true;
     }
     if (actor != null) {
@@ -255,7 +276,7 @@ public final class MonitorGuard {
     return false;
   }
 
-  private static <T> T inMonitor(Deferred deferred, Supplier<T> work) {
+  static <T> T inMonitor(Deferred deferred, Supplier<T> work) {
     boolean was = deferred.inMonitor;
     deferred.inMonitor = true;
     try {

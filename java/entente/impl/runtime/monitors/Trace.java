@@ -7,7 +7,7 @@ import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.List;
 
-/** A monitor's last few actions. Its MonitorGuard's lock guards it. */
+/** The last few actions of a monitor, or of one key. Its MonitorGuard's lock guards it. */
 public final class Trace {
   private static final int LENGTH = 8;
   private static final int SHORT_TEXT = 256;
@@ -46,6 +46,15 @@ public final class Trace {
   private long count;
 
   void add(Gate link, Action kind, Object payload) {
+    addKept(link, kind, kept(payload));
+  }
+
+  /** A payload in the form in which any number of traces may hold it. */
+  static Object kept(Object payload) {
+    return isSmall(payload) ? payload : new Weak(payload);
+  }
+
+  void addKept(Gate link, Action kind, Object kept) {
     if (ring == null) {
       ring = new Object[3 * LENGTH];
     }
@@ -57,7 +66,7 @@ public final class Trace {
     if (ring[at + 1] != kind) {
       ring[at + 1] = kind;
     }
-    ring[at + 2] = isSmall(payload) ? payload : new Weak(payload);
+    ring[at + 2] = kept;
   }
 
   /** How many actions there have been. */

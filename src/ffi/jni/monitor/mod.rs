@@ -4,6 +4,8 @@
 //! of 30 bits. `Stepper.java` decodes it. A field that needs several numbers holds [`SEVERAL`], and
 //! the numbers wait in `details` for another call to fetch them.
 
+mod service;
+
 use std::sync::Arc;
 
 use jni::EnvUnowned;
@@ -78,18 +80,24 @@ impl JvmMonitor {
         }
     }
 
-    fn request(&mut self, Request { calls }: Request) -> jlong {
+    fn request(&mut self, request: Request) -> jlong {
+        let calls = &request.calls;
         if calls.len() == 1 && calls[0].history.is_none() {
             return pack(EXPAND, calls[0].id, NONE);
         }
         self.details.clear();
-        for call in calls {
-            let length = call.history.as_ref().map_or(-1, |it| it.len() as jint);
-            self.details.extend([call.id as jint, length]);
-            let notes = call.history.into_iter().flatten();
-            self.details.extend(notes.map(|note| note as jint));
-        }
+        write_request(request, &mut self.details);
         pack(EXPAND, SEVERAL, NONE)
+    }
+}
+
+/// For each call: its id, the length of its history or -1, and the history.
+fn write_request(request: Request, numbers: &mut Vec<jint>) {
+    for call in request.calls {
+        let length = call.history.as_ref().map_or(-1, |it| it.len() as jint);
+        numbers.extend([call.id as jint, length]);
+        let notes = call.history.into_iter().flatten();
+        numbers.extend(notes.map(|note| note as jint));
     }
 }
 

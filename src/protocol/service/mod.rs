@@ -1,0 +1,90 @@
+//! The questions that the monitor of a service asks about a term, besides its derivatives.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `clocks` | Starting the clocks of `within`, and what is left when one runs out |
+//! | `survey` | The clocks, groups and channels that a state has |
+
+mod clocks;
+mod survey;
+
+use super::action::Action;
+use super::causal::overtake;
+use super::derive::{self, Extent, reach};
+use super::request::Lazy;
+use super::store::{Mode, Store};
+use super::term::binding::Rewrite;
+use super::term::service::{Change, Form};
+use super::term::{Guard, Term};
+use super::walk::{self, rewrite::rewritten};
+pub use clocks::{in_time, start_clocks};
+pub use survey::{survey, undecided};
+
+pub fn changed(store: &mut Store, term: Term, change: Change) -> Lazy<Term> {
+    rewritten(store, term, Rewrite::Service(change))
+}
+
+/// The term with the host's `body` in the place of `decide`, narrowed by the actions that have
+/// overtaken it meanwhile. It is `None` if one of those had to wait for that body.
+pub fn decided(store: &mut Store, term: Term, decide: Term, body: Term) -> Lazy<Option<Term>> {
+    let Some(Form::Decide { passed, .. }) = store.form(decide).cloned() else {
+        return Ok(Some(term));
+    };
+    let body = walk::run(store, |walk| {
+        let mut left = Some(body);
+        for &action in &passed {
+            let Some(body) = left else { break };
+            left = overtake(walk, body, action)?.1;
+        }
+        Ok(left)
+    })?;
+    body.map(|body| changed(store, term, Change::Decide { decide, body }))
+        .transpose()
+}
+
+/// What is left of a run when an action from outside its `per-key` overtakes it.
+pub fn overtaken(store: &mut Store, run: Term, action: Action) -> Lazy<Option<Term>> {
+    match derive::by_action(store, run, action, Mode::Causal)?.overtaken {
+        Some(left) => {
+            let left = store.causal(left);
+            Ok(in_time(store, left)?.then_some(left))
+        }
+        None => Ok(None),
+    }
+}
+
+/// Whether a run may stop, and can take no more action in time.
+pub fn is_over(store: &mut Store, run: Term) -> Lazy<bool> {
+    if run == Term::END || !derive::may_stop(store, run)? {
+        return Ok(run == Term::END);
+    }
+    for action in walk::run(store, |walk| reach(walk, run, Extent::Next))?.actions {
+        let derived = derive::by_action(store, run, action, Mode::Strict)?;
+        for edge in store.edges(derived).to_vec() {
+            if in_time(store, edge.to)? {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}
+
+/// Whether a term may ever take an action. It is true if that cannot be told.
+pub fn may_ever_take(store: &mut Store, term: Term, action: Action) -> Lazy<bool> {
+    let found = walk::run(store, |walk| reach(walk, term, Extent::Ever))?;
+    let has = |action| found.actions.contains(&action);
+    Ok(found.cut_short || found.undecided || has(action) || has(Action::UNNAMED))
+}
+
+/// Each action that a state may take next, with each of its guards. The wildcard has no action.
+pub fn next_actions(store: &mut Store, state: Term) -> Lazy<Vec<(Option<Action>, Guard)>> {
+    let mut next = Vec::new();
+    for action in walk::run(store, |walk| reach(walk, state, Extent::Next))?.actions {
+        let derived = derive::by_action(store, state, action, Mode::Strict)?;
+        let named = (action != Action::UNNAMED).then_some(action);
+        let guards = store.edges(derived).iter().map(|edge| edge.guard);
+        let own = guards.filter(|&guard| named.is_none() == (guard == Guard::WILDCARD));
+        next.extend(own.map(|guard| (named, guard)));
+    }
+    Ok(next)
+}
