@@ -9,7 +9,8 @@
    [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.runtime.stats :as stats]
-   [entente.impl.spec.automaton :as automaton])
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.support.lazy :as lazy])
   (:import
    (clojure.lang Var)
    (entente.impl.runtime.monitors MonitorGuard)
@@ -117,6 +118,8 @@
 
 (defonce ^:private cleaner (delay (Cleaner/create)))
 
+(def ^:private service-guard (lazy/resolved 'entente.impl.runtime.service/guard))
+
 (defn open
   "A scope for a session's config, or with nil for a bare monitor. Each protocol has an :automaton,
   its :counters, and a :monitor, which is nil if nothing is left to check."
@@ -124,8 +127,10 @@
   (let [scope (Scope. config
                       (case mode :enforce Mode/ENFORCE :observe Mode/OBSERVE :off Mode/OFF)
                       (:n options))
-        guard #(MonitorGuard. scope (:automaton %) (:monitor %) (nil? (:residual %))
-                 monitor/refusal failure/refusal)
+        guard #(if (monitor/service? (:monitor %))
+                 (@service-guard scope (:automaton %) (:monitor %))
+                 (MonitorGuard. scope (:automaton %) (:monitor %) (nil? (:residual %))
+                   monitor/refusal failure/refusal))
         counters (mapv :counters protocols)
         own-counters (if (next counters) (distinct counters) counters)
         count-finish (finisher own-counters)]
