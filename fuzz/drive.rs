@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
-use entente::ffi::hosted::{self, Host, HostedMonitor, HostedProtocol, Outcome, Payload};
+use entente::ffi::hosted::{
+    self, Commit, Evaluator, Host, HostedMonitor, HostedProtocol, HostedService, Outcome, Payload,
+};
 use entente::lts::{aldebaran as text, bisimilar};
 use entente::monitor::ResidualGraph;
 use entente::protocol::{Action, Kind, RoleId, SortId};
@@ -83,8 +85,42 @@ fn walk(hosted: &HostedProtocol<Echo>, monitor: &HostedMonitor<Echo>) -> Option<
     Some(())
 }
 
+impl Evaluator<u32> for Echo {
+    fn evaluate(&self, _: SortId, value: Option<u32>, bound: &[u32]) -> Option<u64> {
+        Some(value.map_or(bound.iter().sum(), |value| value % 2).into())
+    }
+
+    fn key_as_value(&self, key: u64) -> u32 {
+        key as u32
+    }
+}
+
+/// Tries each action between the first roles, with some keys, channels and times.
+fn serve(hosted: Arc<HostedProtocol<Echo>>) -> Option<()> {
+    let protocol = Arc::clone(hosted.protocol());
+    let service = accepted(HostedService::new(hosted, Echo, 0))?;
+    let (roles, mut ticket) = (protocol.role_count().min(2) as u32, 0);
+    for turn in (0..256).take_while(|_| roles > 0 && protocol.work() < 50_000) {
+        let (from, to) = (RoleId(turn / 4 % roles), RoleId(turn / 8 % roles));
+        let kind = Kind::ALL[turn as usize % 4];
+        let commit = Commit {
+            action: Action { kind, from, to },
+            value: kind.has_payload().then_some(turn / 32),
+            channel: u64::from(turn / 16 % 2 * (turn / 32)),
+            ticket,
+            now: u64::from(turn) * 1_000_000,
+        };
+        ticket = accepted(service.step(commit))?.1;
+        accepted(service.may_end())?;
+    }
+    accepted(service.keys()).map(drop)
+}
+
 fn exercise(hosted: HostedProtocol<Echo>) -> Option<()> {
     let hosted = Arc::new(hosted);
+    if hosted.protocol().is_service() {
+        return serve(hosted);
+    }
     walk(&hosted, &HostedMonitor::new(Arc::clone(&hosted)))?;
     accepted(hosted.lint(LINT));
     Some(())

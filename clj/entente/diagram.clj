@@ -2,7 +2,7 @@
   "Draws protocols and runs. See docs/diagrams.md.
 
   dot, mermaid and render draw the smallest deterministic state machine of a protocol, its keyword,
-  a machine or a monitor. They take the options :in-flight, :max-states and :history of
+  a machine or a monitor. They take the options :in-flight, :keys, :max-states and :history of
   entente.spec.lts/lts.
 
   A monitor's current state is marked. After a payload that matched several sorts, no single state

@@ -2,7 +2,7 @@
   "Answers questions about a protocol's runs, at the REPL. See docs/lint.md.
 
   Each function takes a protocol, its keyword, or a state machine. It also takes the options
-  :in-flight, :max-states and :history of entente.spec.lts/lts.
+  :in-flight, :keys, :max-states and :history of entente.spec.lts/lts.
 
   An action comes back as a map of :type (:sync, :send, :receive, :close, or :any for the wildcard),
   :sender, :receiver and, for a put, :sort. In a trace it may also be a label, or a vector such as
@@ -81,6 +81,10 @@
       :else {:new :goes-on :trace run})))
 
 (defn- surest-difference [old new options]
+  (when (and (some machine/service [old new]) (not (machine/same-protocol? old new)))
+    (throw (IllegalArgumentException.
+             (str "Protocols with keys, reply channels, deadlines or lossy messages cannot be "
+                  "compared, since their state machines leave those out."))))
   (when-let [possible (and (not (machine/same-protocol? old new))
                            (shortest-difference old new options false))]
     (or (shortest-difference old new options true) (assoc possible :certain? false))))

@@ -37,7 +37,7 @@
 
   Options: :witness false to leave those out; :in-flight, a bound on the
   messages in each channel under s/causal; :max-states (2,000,000), past which
-  it throws :entente/limit; :history."
+  it throws :entente/limit; :history; :keys (2), how many runs an s/per-key has."
   [protocol formulas & {:as options}]
   (check/run protocol formulas (merge {:engine *engine* :witness *witness*} options)))
 

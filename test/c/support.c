@@ -67,6 +67,7 @@ int main(void) {
   setvbuf(stdout, NULL, _IOLBF, 0);
   monitor_tests();
   host_tests();
+  service_tests();
   error_tests();
   analysis_tests();
   printf("%d passed, %d failed\n", passed, failed);

@@ -48,6 +48,7 @@ bool may_end(struct session session);
 
 void monitor_tests(void);
 void host_tests(void);
+void service_tests(void);
 void error_tests(void);
 void analysis_tests(void);
 

@@ -18,6 +18,7 @@
   :on-the-fly  true to build it only when it is first needed
   :history     true to give the protocol &hist
   :in-flight   under s/causal, the most messages that a channel may hold
+  :keys        how many runs an s/per-key may have (2)
   :max-states  past this many (2,000,000) it throws :entente/limit"
   [protocol & {:as options}]
   (arguments/check-options options (conj machine/options :on-the-fly))

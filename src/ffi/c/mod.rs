@@ -9,6 +9,7 @@
 mod host;
 
 mod protocol;
+mod service;
 
 mod monitor;
 

@@ -42,6 +42,11 @@ pub unsafe extern "C" fn entente_monitor_new(
     unsafe {
         guard_with_out(out, || {
             let hosted = Arc::clone(&borrow("protocol", protocol)?.0);
+            if hosted.protocol().is_service() {
+                return Err(Error::invalid(
+                    "A protocol of version 2 is monitored with entente_service_new().",
+                ));
+            }
             Ok(into_raw(entente_monitor(HostedMonitor::new(hosted))))
         })
     }
@@ -164,13 +169,26 @@ unsafe fn step(
     payload: Payload<*mut c_void>,
 ) -> Result<entente_result> {
     let monitor = unsafe { borrow("monitor", monitor) }?;
+    monitor
+        .0
+        .step(action(kind, from, to)?, payload)
+        .map(outcome)
+}
+
+#[inline]
+pub(super) fn action(kind: u32, from: u32, to: u32) -> Result<Action> {
     let unknown = || Error::invalid(format!("No kind of action has the number {kind}."));
     let kind = *Kind::ALL.get(kind as usize).ok_or_else(unknown)?;
     let (from, to) = (RoleId(from), RoleId(to));
-    Ok(match monitor.0.step(Action { kind, from, to }, payload)? {
+    Ok(Action { kind, from, to })
+}
+
+#[inline]
+pub(super) fn outcome(outcome: Outcome) -> entente_result {
+    match outcome {
         Outcome::Allowed => entente_result::ENTENTE_OK,
         Outcome::Refused(message) => fail(entente_result::ENTENTE_REFUSED, &message),
-    })
+    }
 }
 
 /// Whether the session may end now.

@@ -10,6 +10,7 @@
 
 mod analysis;
 mod monitor;
+mod service;
 mod shape;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ use crate::protocol::{Halt, Lazy, Protocol, Request, SortId};
 use crate::{Error, Result, json};
 pub use analysis::check;
 pub use monitor::{HostedMonitor, Outcome, Payload};
+pub use service::{Commit, Evaluator, HostedService};
 use shape::Shape;
 
 /// The questions that only the host can answer. No protocol is locked during these calls.
@@ -84,6 +86,10 @@ impl<H: Host> HostedProtocol<H> {
         &self.protocol
     }
 
+    pub fn host(&self) -> &H {
+        &self.host
+    }
+
     /// Runs an operation, and runs it again after each call that the host has to expand.
     #[inline]
     fn retry_until_expanded<T>(&self, mut operation: impl FnMut() -> Lazy<T>) -> Result<T> {
@@ -115,6 +121,10 @@ impl<H: Host> HostedProtocol<H> {
                 other => other,
             })
     }
+}
+
+fn reentered() -> Error {
+    Error::invalid("A callback used the monitor that called it.")
 }
 
 fn undefined(name: &str, args: &Value) -> Error {

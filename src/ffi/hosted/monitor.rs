@@ -78,9 +78,7 @@ impl<H: Host> HostedMonitor<H> {
     #[inline]
     fn locked<T>(&self, body: impl FnOnce(&mut State<H::Value>) -> Result<T>) -> Result<T> {
         let guard = self.state.lock();
-        let state = guard.try_borrow_mut();
-        let reentered = |_| Error::invalid("A callback used the monitor that called it.");
-        body(&mut *state.map_err(reentered)?)
+        body(&mut *guard.try_borrow_mut().map_err(|_| super::reentered())?)
     }
 
     pub fn step(&self, action: Action, payload: Payload<H::Value>) -> Result<Outcome> {
@@ -211,14 +209,7 @@ impl<H: Host> HostedMonitor<H> {
         else {
             return text;
         };
-        let mut listed =
-            Vec::from_iter(moves.iter().take(MAX_LISTED).map(|&it| protocol.label(it)));
-        match moves.len() {
-            0 => listed.push("nothing".to_owned()),
-            count if count > MAX_LISTED => listed.push(format!("{} more", count - MAX_LISTED)),
-            _ => {}
-        }
-        text += &format!("\n  expected: {}", listed.join(", "));
+        text += &expected_text(protocol, &moves);
         let mismatch = |step: &Move| match (*step, payload) {
             (Move::Act(other, Some(sort)), Payload::Json(json, _)) if other == action => {
                 let why = self.hosted.shapes.get(&sort)?.explain(json)?;
@@ -229,6 +220,17 @@ impl<H: Host> HostedMonitor<H> {
         text.extend(moves.iter().filter_map(mismatch).take(MAX_LISTED));
         text
     }
+}
+
+/// The line of a refusal that lists the first of these moves.
+pub(super) fn expected_text(protocol: &Protocol, moves: &[Move]) -> String {
+    let mut listed = Vec::from_iter(moves.iter().take(MAX_LISTED).map(|&it| protocol.label(it)));
+    match moves.len() {
+        0 => listed.push("nothing".to_owned()),
+        count if count > MAX_LISTED => listed.push(format!("{} more", count - MAX_LISTED)),
+        _ => {}
+    }
+    format!("\n  expected: {}", listed.join(", "))
 }
 
 impl<V> State<V> {

@@ -115,7 +115,7 @@ pub struct Question {
 }
 
 /// What the host must do after a step.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Effects {
     /// The run that took the action, as a candidate and by its id.
     pub run: Option<(u32, RunId)>,

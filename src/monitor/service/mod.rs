@@ -26,7 +26,7 @@ mod transition;
 
 use std::sync::Arc;
 
-use crate::protocol::service::{changed, in_time, next_actions};
+use crate::protocol::service::{changed, in_time, next_actions, with_later_states};
 use crate::protocol::{Action, Change, Form, Guard, Lazy, Move, Protocol};
 use crate::{Error, Result};
 pub use events::{
@@ -174,6 +174,24 @@ impl ServiceMonitor {
         }))
     }
 
+    /// After a fault in the order of a run's actions, lets it also be a few actions further on,
+    /// since those may have been left out. The host has no payloads for them.
+    pub fn skip_ahead(&mut self, id: RunId) -> Lazy<()> {
+        self.runs.check(id)?;
+        self.tidy();
+        self.effects.clear();
+        let state = &self.states[self.runs[id].state];
+        // The runs of a group can follow only one of the root's ways.
+        if state.groups.is_empty() {
+            let store = &mut *self.protocol.lock();
+            let term = with_later_states(store, state.term, state.free_slot)?;
+            let to = self.states.intern(store, term, Level::of(id))?;
+            self.runs
+                .settle(&mut self.states, id, to, &mut self.effects);
+        }
+        Ok(())
+    }
+
     /// Forgets a run, whatever it still owes.
     pub fn forget(&mut self, id: RunId) -> Result<()> {
         self.runs.check(id)?;
@@ -226,7 +244,10 @@ impl ServiceMonitor {
             _ => return Ok(vec![guard]),
         };
         let next = next_actions(store, start)?.into_iter();
-        Ok(next.filter(|it| it.0 == Some(action)).map(|it| it.1).collect())
+        Ok(next
+            .filter(|it| it.0 == Some(action))
+            .map(|it| it.1)
+            .collect())
     }
 }
 

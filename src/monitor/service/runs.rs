@@ -101,15 +101,21 @@ impl Runs {
         self.deadlines.first().copied()
     }
 
-    /// Adds a run in its first state. The first run is the root.
+    /// The id for a run that is about to be added. The first is the root's.
+    #[inline]
+    pub fn new_id(&mut self) -> RunId {
+        self.vacant.pop().unwrap_or(self.runs.len() as RunId)
+    }
+
+    /// Adds a run in its first state.
     #[inline]
     pub fn add(
         &mut self,
         states: &mut States,
-        state: StateId,
+        (id, state): (RunId, StateId),
         group: Option<u32>,
         is_doubtful: bool,
-    ) -> RunId {
+    ) {
         let run = Run {
             state,
             group,
@@ -118,14 +124,12 @@ impl Runs {
             clocks: SmallVec::new(),
             channels: SmallVec::new(),
         };
-        let id = self.vacant.pop().unwrap_or(self.runs.len() as RunId);
         match self.runs.get_mut(id as usize) {
             Some(place) => *place = run,
             None => self.runs.push(run),
         }
         self.doubtful += usize::from(is_doubtful);
         self.count(states, id, 1);
-        id
     }
 
     /// Counts a run in its state and its group, or with -1 counts it out.

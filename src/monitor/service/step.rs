@@ -74,7 +74,7 @@ impl ServiceMonitor {
         let linked = self.link(subject, transition, false)?;
         let (states, effects) = (&mut self.states, &mut self.effects);
         effects.clear();
-        self.runs.add(states, state, None, false);
+        self.runs.add(states, (ROOT, state), None, false);
         (self.runs).advance(states, ROOT, (transition, &linked), now, effects);
         Ok(())
     }
@@ -101,7 +101,10 @@ impl ServiceMonitor {
         let (mut own, mut takers, mut keys, mut unsampled) = (Passed::new(), Vec::new(), 0, false);
         let mut first = None;
         for index in 0..self.states.moves[moves as usize].tests.len() {
-            if self.states.moves[moves as usize].tests[index].keyed.is_some() {
+            if self.states.moves[moves as usize].tests[index]
+                .keyed
+                .is_some()
+            {
                 match self.try_keyed((moves, index), &event, &mut keys)? {
                     Keyed::Takes(taker) if first.is_none() => first = Some(taker),
                     Keyed::Takes(taker) => takers.push(taker),
@@ -237,13 +240,20 @@ impl ServiceMonitor {
         now: u64,
     ) -> Result<(), Stop> {
         let mut ways: Vec<(Passed, Option<Taker>)> = Vec::new();
-        ways.extend(takers.into_iter().map(|it| (smallvec![it.root_test], Some(it))));
+        ways.extend(
+            takers
+                .into_iter()
+                .map(|it| (smallvec![it.root_test], Some(it))),
+        );
         ways.extend((!own.is_empty()).then(|| (own.clone(), None)));
         let (mut found, mut refusal) = (None, Refusal::Unexpected);
         for (passed, taker) in ways {
             let tests = &self.states.moves[moves as usize].tests;
             let guards: Vec<Guard> = passed.iter().map(|&it| tests[it as usize].guard).collect();
-            let entered = tests[passed[0] as usize].keyed.as_ref().and_then(|it| it.group);
+            let entered = tests[passed[0] as usize]
+                .keyed
+                .as_ref()
+                .and_then(|it| it.group);
             match self.root_target(event.action, &guards, entered)? {
                 Err(why) => refusal = why,
                 Ok(target) if found.is_none() => found = Some((target, taker)),
@@ -257,7 +267,9 @@ impl ServiceMonitor {
         let transition = self.arrive(&mut protocol.lock(), root, term, own_event)?;
         let groups = &self.states[transition.to].groups;
         if groups.windows(2).any(|two| two[0].0 == two[1].0) {
-            return Err(ambiguous("both a part after a per-key and a part beside it"));
+            return Err(ambiguous(
+                "both a part after a per-key and a part beside it",
+            ));
         }
         let step = self.root_step(transition, narrowed, event)?;
         match taker {
@@ -287,7 +299,10 @@ impl ServiceMonitor {
                 term = changed(store, term, Change::Hold { slot, hold })?;
             }
             let derived = derive::by_action(store, term, action, Mode::Strict)?;
-            let edges = store.edges(derived).iter().filter(|it| guards.contains(&it.guard));
+            let edges = store
+                .edges(derived)
+                .iter()
+                .filter(|it| guards.contains(&it.guard));
             let targets: Vec<Term> = edges.map(|edge| edge.to).collect();
             if targets.is_empty() {
                 let holder = blockers.first().map(|it| it.1).or_else(|| self.owing_run());
@@ -361,7 +376,11 @@ impl ServiceMonitor {
     #[inline]
     fn is_untracked(&self, moves: MovesId, passed: &Passed, event: &Event) -> Result<bool, Stop> {
         let tests = &self.states.moves[moves as usize].tests;
-        match passed.iter().filter(|&&it| tests[it as usize].lossy).count() {
+        match passed
+            .iter()
+            .filter(|&&it| tests[it as usize].lossy)
+            .count()
+        {
             _ if event.forced => Ok(true),
             0 => Ok(false),
             lossy if lossy == passed.len() => Ok(true),
@@ -411,19 +430,22 @@ impl ServiceMonitor {
 
         self.effects.clear();
         let test = &self.states.moves[root_moves as usize].tests[taker.root_test as usize];
-        let (mut group, start) = test.keyed.as_ref().map_or((None, None), |it| (it.group, it.start_state));
+        let (mut group, start) = test
+            .keyed
+            .as_ref()
+            .map_or((None, None), |it| (it.group, it.start_state));
+        // The host must not be given the id of a run that this same step ends.
+        let id = subject.id.unwrap_or_else(|| self.runs.new_id());
         if let Some(step) = root_step {
             group = group.or(step.transition.slot);
             self.move_root(&step, now);
         }
         let (states, effects) = (&mut self.states, &mut self.effects);
-        let id = match subject.id {
-            Some(id) => id,
-            None => {
-                effects.started_in = group;
-                self.runs.add(states, subject.state, group, event.forced)
-            }
-        };
+        if subject.id.is_none() {
+            effects.started_in = group;
+            self.runs
+                .add(states, (id, subject.state), group, event.forced);
+        }
         effects.run = subject.candidate.map(|candidate| (candidate, id));
         effects.stored = transition.slot.map(Source::of);
         effects.untracked = untracked;

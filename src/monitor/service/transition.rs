@@ -34,13 +34,20 @@ impl ServiceMonitor {
         let is_on_channel = if test.channel == Term::NONE {
             event.channel == SHARED
         } else {
-            let has = |id| self.runs[id].channels.contains(&(test.channel, event.channel));
+            let has = |id| {
+                self.runs[id]
+                    .channels
+                    .contains(&(test.channel, event.channel))
+            };
             subject.id.is_some_and(has) || has(ROOT)
         };
         match (&test.sort, event.verdicts.on_guard(test.guard)) {
             _ if !is_on_channel || event.forced => Ok(is_on_channel),
             (Some(sort), None) => {
-                Ok(self.dialogue.ask(Ask::Sort, sort, subject.candidate, |_| {})? != 0)
+                Ok(self
+                    .dialogue
+                    .ask(Ask::Sort, sort, subject.candidate, |_| {})?
+                    != 0)
             }
             (_, verdict) => Ok(verdict == Some(true)),
         }
@@ -98,7 +105,9 @@ impl ServiceMonitor {
         }
         target = start_clocks(store, target)?;
         let from = &self.states[subject.state];
-        let slot = store.has(target, Flags::READS_FRESH).then_some(from.free_slot);
+        let slot = store
+            .has(target, Flags::READS_FRESH)
+            .then_some(from.free_slot);
         if let Some(slot) = slot {
             target = assign_slot(store, target, slot)?;
         }
@@ -118,7 +127,8 @@ impl ServiceMonitor {
             let expression = Expression::new(store, (id, env));
             store.pin(env);
             self.dialogue.bodies.push(env);
-            let call = (self.dialogue).ask(Ask::Body, &expression, candidate, |it| it.env = Some(env))?;
+            let call =
+                (self.dialogue).ask(Ask::Body, &expression, candidate, |it| it.env = Some(env))?;
             let next = decided(store, term, decide, Term(call))?;
             term = next.ok_or(Stop::Refused(Refusal::Unexpected))?;
         }
@@ -137,7 +147,8 @@ impl ServiceMonitor {
         let mut target = changed(store, target, Change::Forgive)?;
         if action.kind == Kind::Send {
             let kind = Kind::Receive;
-            let derived = derive::by_action(store, target, Action { kind, ..action }, Mode::Strict)?;
+            let derived =
+                derive::by_action(store, target, Action { kind, ..action }, Mode::Strict)?;
             let taken: Vec<Term> = store.edges(derived).iter().map(|edge| edge.to).collect();
             if !taken.is_empty() {
                 target = store.alt(&taken);
@@ -168,19 +179,24 @@ impl ServiceMonitor {
                 continue;
             }
             let (expression, candidate) = (&channel.expression, subject.candidate);
-            let number = self.dialogue.ask(Ask::Channel, expression, candidate, |question| {
-                question.action = Some(channel.action);
-                // The host has not kept the payload yet.
-                let stored = transition.slot.map(Source::of);
-                for read in question.reads.iter_mut().filter(|it| Some(**it) == stored) {
-                    *read = Source::Payload;
-                }
-            })?;
+            let number = self
+                .dialogue
+                .ask(Ask::Channel, expression, candidate, |question| {
+                    question.action = Some(channel.action);
+                    // The host has not kept the payload yet.
+                    let stored = transition.slot.map(Source::of);
+                    for read in question.reads.iter_mut().filter(|it| Some(**it) == stored) {
+                        *read = Source::Payload;
+                    }
+                })?;
             if number == SHARED && !forced {
                 return Err(Stop::Refused(Refusal::NoChannel));
             }
             // A channel that could not be linked gets a number that no event has.
-            linked.push((channel.term, if number == SHARED { u32::MAX } else { number }));
+            linked.push((
+                channel.term,
+                if number == SHARED { u32::MAX } else { number },
+            ));
         }
         Ok(linked)
     }

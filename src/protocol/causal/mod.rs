@@ -21,8 +21,8 @@ use super::walk::rewrite::rewrite;
 use super::walk::{Walk, Walked};
 pub use may_stop::may_stop;
 use recursion::overtake_call;
-use service::later_rounds;
 pub use recursion::{open, open_for};
+use service::later_rounds;
 
 /// The causal derivative of a term.
 pub fn overtake(walk: &mut Walk<'_>, term: Term, action: Action) -> Walked<Outcome> {

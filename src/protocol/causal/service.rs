@@ -5,10 +5,10 @@
 
 use super::{may_stop, overtake};
 use crate::protocol::action::Action;
-use crate::protocol::term::service::{Change, Form, Hold, PerKey, Within, note_passed};
 use crate::protocol::term::binding::Rewrite;
+use crate::protocol::term::service::{Change, Features, Form, Hold, PerKey, Within, note_passed};
 use crate::protocol::term::{Edge, Guard, Term};
-use crate::protocol::walk::edges::{Edges, Outcome};
+use crate::protocol::walk::edges::{Edges, Outcome, retarget};
 use crate::protocol::walk::rewrite::rewrite;
 use crate::protocol::walk::{Walk, Walked};
 
@@ -36,6 +36,11 @@ pub fn keyed_edge(walk: &mut Walk<'_>, per_key: &PerKey, start: Term) -> Edges {
         Term::END => Edges::new(),
         _ => [Edge { guard, to }][..].into(),
     }
+}
+
+/// In an outline, each run that an action starts becomes a part beside the `per-key`.
+pub fn beside(walk: &mut Walk<'_>, per_key: Term, started: Edges) -> Edges {
+    retarget(started, |edge| walk.store.par(&[edge.to, per_key]))
 }
 
 /// Puts the deadline back around what is left of its body, unless that may stop.
@@ -70,8 +75,14 @@ pub fn later_rounds(walk: &mut Walk<'_>, rounds: Term) -> Walked<Term> {
 pub fn overtake_form(walk: &mut Walk<'_>, form: Form, action: Action) -> Walked<Outcome> {
     match form {
         Form::PerKey(mut per_key) => {
-            let start = walk.store.causal(per_key.start);
-            let edges = keyed_edge(walk, &per_key, start);
+            let edges = if walk.store.features.contains(Features::OUTLINE) {
+                let (started, _) = overtake(walk, per_key.start, action)?;
+                let term = walk.store.service(Form::PerKey(per_key.clone()));
+                beside(walk, term, started)
+            } else {
+                let start = walk.store.causal(per_key.start);
+                keyed_edge(walk, &per_key, start)
+            };
             if per_key.hold.blocks {
                 return Ok((edges, None));
             }

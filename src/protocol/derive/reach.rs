@@ -91,6 +91,7 @@ pub fn reach(walk: &mut Walk<'_>, term: Term, extent: Extent) -> Walked<Reach> {
             }
             Node::Service(ref form) => {
                 match **form {
+                    Form::PerKey(ref it) if extent == Extent::StrictlyNext => next(it.start),
                     Form::PerKey(ref it) => {
                         reach.keyed = true;
                         todo.push((it.body, history, true));

@@ -7,10 +7,10 @@
 
 use super::branches::branches;
 use crate::protocol::action::Action;
-use crate::protocol::causal::service::{keyed_edge, later_rounds, still_within};
+use crate::protocol::causal::service::{beside, keyed_edge, later_rounds, still_within};
 use crate::protocol::causal::{may_stop, open_for, overtake};
 use crate::protocol::store::{Key, Mode, Purpose};
-use crate::protocol::term::service::Form;
+use crate::protocol::term::service::{Features, Form};
 use crate::protocol::term::{Edge, Node, Term};
 use crate::protocol::walk::edges::{Edges, derive_bind, derive_leaf, retarget};
 use crate::protocol::walk::{Walk, Walked};
@@ -53,6 +53,10 @@ pub fn derive_node(walk: &mut Walk<'_>, term: Term, action: Action) -> Walked<Ed
             retarget(edges, |edge| walk.store.cat(edge.to, later))
         }
         Node::Service(ref form) => match (**form).clone() {
+            Form::PerKey(per_key) if walk.store.features.contains(Features::OUTLINE) => {
+                let started = derive(walk, per_key.start, action)?;
+                beside(walk, term, started)
+            }
             Form::PerKey(per_key) => keyed_edge(walk, &per_key, per_key.start),
             Form::Within(within) => {
                 let edges = derive(walk, within.body, action)?;

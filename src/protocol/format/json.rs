@@ -152,7 +152,7 @@ impl Protocol {
         let document: Document = json::parse(bytes)?;
         let mut store = Store::new();
         if version == VERSION {
-            store.features = Features::all();
+            store.features = Features::all() - Features::OUTLINE;
         }
         store.root = Reader::new(&mut store, Some(Vec::new())).form(&document.protocol)?;
         for (name, form) in &document.definitions {
@@ -344,7 +344,8 @@ impl<'a> Reader<'a> {
     fn message(&mut self, kind: Kind, it: &Message) -> Result<Term> {
         let act = self.act(kind, (&it.from, &it.to), it.sort.as_deref(), &it.reads)?;
         let channel = self.expression(it.via.as_ref())?;
-        self.store.routed(act, channel, it.lossy && kind == Kind::Send)
+        self.store
+            .routed(act, channel, it.lossy && kind == Kind::Send)
     }
 
     /// An action that has no payload.
@@ -366,7 +367,14 @@ impl<'a> Reader<'a> {
         let sort = label.map(|label| names.sort(label)).transpose()?;
         let env = self.env(reads)?;
         let action = Action { kind, from, to };
-        Ok(self.store.act(action, Guard { sort, env, ..Guard::NONE }))
+        Ok(self.store.act(
+            action,
+            Guard {
+                sort,
+                env,
+                ..Guard::NONE
+            },
+        ))
     }
 
     /// Makes each state a definition, under an id that has no name.

@@ -99,7 +99,12 @@ impl Search {
         })
     }
 
-    fn start_sequence(&mut self, walk: &mut Walk<'_>, mut rest: Term, causal: bool) -> Walked<Term> {
+    fn start_sequence(
+        &mut self,
+        walk: &mut Walk<'_>,
+        mut rest: Term,
+        causal: bool,
+    ) -> Walked<Term> {
         let mut parts = Terms::new();
         while walk.store.has(rest, Flags::SERVICE | Flags::OPAQUE) {
             let (head, tail) = walk.store.uncons(rest);

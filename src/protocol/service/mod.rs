@@ -15,8 +15,8 @@ use super::request::Lazy;
 use super::store::{Mode, Store};
 use super::term::binding::Rewrite;
 use super::term::service::{Change, Form};
-use super::term::{Guard, Term};
-use super::walk::{self, rewrite::rewritten};
+use super::term::{Edge, Guard, Term};
+use super::walk::{self, rewrite::assign_slot, rewrite::rewritten};
 pub use clocks::{in_time, start_clocks};
 pub use survey::{survey, undecided};
 
@@ -67,6 +67,28 @@ pub fn is_over(store: &mut Store, run: Term) -> Lazy<bool> {
         }
     }
     Ok(true)
+}
+
+/// A choice of a state and of those that are a few actions after it. The payloads that those
+/// actions bind are in `slot`. It stays short of the end, so that the next action has a place.
+pub fn with_later_states(store: &mut Store, state: Term, slot: u32) -> Lazy<Term> {
+    const MAX_STATES: usize = 16;
+    let (mut states, mut next) = (vec![state], 0);
+    while let Some(&from) = states.get(next).filter(|_| states.len() < MAX_STATES) {
+        next += 1;
+        for action in walk::run(store, |walk| reach(walk, from, Extent::Next))?.actions {
+            let derived = derive::by_action(store, from, action, Mode::Strict)?;
+            for Edge { guard, to } in store.edges(derived).to_vec() {
+                let is_keyed = matches!(store.form(guard.route), Some(Form::PerKey(_)));
+                let to = assign_slot(store, to, slot)?;
+                let is_new = to != Term::END && !states.contains(&to) && states.len() < MAX_STATES;
+                if is_new && !is_keyed && undecided(store, to).is_none() {
+                    states.push(to);
+                }
+            }
+        }
+    }
+    Ok(store.alt(&states))
 }
 
 /// Whether a term may ever take an action. It is true if that cannot be told.

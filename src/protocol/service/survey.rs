@@ -30,7 +30,9 @@ pub fn survey(store: &mut Store, state: Term) -> Lazy<Survey> {
     walk::run(store, |walk| {
         let mut found = Survey::default();
         let opens_calls = walk.store.features.contains(Features::VIA);
-        visit_forms(walk, state, opens_calls, |store, node| found.note(store, node))?;
+        visit_forms(walk, state, opens_calls, |store, node| {
+            found.note(store, node)
+        })?;
         found.groups.sort_unstable();
         found.groups.dedup();
         (found.channels).sort_unstable_by_key(|it| (it.0, it.1.from, it.1.to));
@@ -73,7 +75,8 @@ impl Survey {
             }
             (_, Some(Form::PerKey(it))) => {
                 let slot = store.slot_in(it.group);
-                self.groups.extend(slot.map(|slot| (slot, it.passed.clone())));
+                self.groups
+                    .extend(slot.map(|slot| (slot, it.passed.clone())));
             }
             _ => {}
         }

@@ -70,6 +70,12 @@ impl Numbering {
     }
 
     fn start(&mut self, store: &mut Store, open: fn(&mut Store, Term) -> Lazy<Term>) -> Lazy<u32> {
+        if store.is_service() {
+            return Err(Error::invalid(
+                "A protocol of version 2 can be monitored, but it has no state machine.",
+            )
+            .into());
+        }
         if self.terms.is_empty() {
             let root = store.root;
             let root = walk::run(store, |walk| with_head_opened(walk, root))?;

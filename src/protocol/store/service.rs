@@ -25,6 +25,10 @@ impl Store {
         }
     }
 
+    pub fn is_service(&self) -> bool {
+        self.features.contains(Features::SERVICE) && !self.features.contains(Features::OUTLINE)
+    }
+
     /// Refuses a form that the host did not announce, since running monitors could not follow it.
     fn require(&self, feature: Features) -> Result<()> {
         if self.features.contains(feature) {
@@ -50,7 +54,14 @@ impl Store {
     /// The id of an expression, and the `Env` that it reads.
     pub fn expression_parts(&self, expression: Term) -> (SortId, Term) {
         match *self.node(expression) {
-            Node::Act(_, Guard { sort: Some(id), env, .. }) => (id, env),
+            Node::Act(
+                _,
+                Guard {
+                    sort: Some(id),
+                    env,
+                    ..
+                },
+            ) => (id, env),
             _ => unreachable!("only `Store::expression` makes an expression"),
         }
     }

@@ -39,7 +39,11 @@ impl Protocol {
 
     /// Whether only a [`crate::monitor::service::ServiceMonitor`] can follow this protocol.
     pub fn is_service(&self) -> bool {
-        self.lock().features.contains(Features::SERVICE)
+        self.lock().is_service()
+    }
+
+    pub fn is_outline(&self) -> bool {
+        self.lock().features.contains(Features::OUTLINE)
     }
 
     /// The id of a role, which the protocol need not mention.

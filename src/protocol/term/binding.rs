@@ -23,9 +23,14 @@ pub const KEY: u32 = u32::MAX - 2;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Rewrite {
     /// Gives a slot to a free variable.
-    Assign { variable: u32, slot: u32 },
+    Assign {
+        variable: u32,
+        slot: u32,
+    },
     /// Gives a slot to the payload being sent.
-    AssignFresh { slot: u32 },
+    AssignFresh {
+        slot: u32,
+    },
     /// Puts every payload in slot 0, so that terms can be compared apart from their slots.
     Forget,
     Service(Change),

@@ -20,6 +20,9 @@ bitflags! {
         const SERVICE = 1;
         const VIA = 1 << 1;
         const WITHIN = 1 << 2;
+        /// The protocol is only the outline of a service, for the checker. It has no keys, so any
+        /// run of a `per-key` may take any message.
+        const OUTLINE = 1 << 3;
     }
 }
 
@@ -97,14 +100,25 @@ pub enum Change {
     /// Stops the clock of each `within` that has taken no action.
     StopClocks,
     /// The clock in this slot has run for so long.
-    Expire { slot: u32, nanoseconds: u64 },
+    Expire {
+        slot: u32,
+        nanoseconds: u64,
+    },
     /// Lifts each deadline that has passed.
     Forgive,
-    Hold { slot: u32, hold: Hold },
+    Hold {
+        slot: u32,
+        hold: Hold,
+    },
     /// The group in this slot has no open run.
-    Disband { slot: u32 },
+    Disband {
+        slot: u32,
+    },
     /// Puts the host's body in the place of a `Decide`.
-    Decide { decide: Term, body: Term },
+    Decide {
+        decide: Term,
+        body: Term,
+    },
 }
 
 /// Adds an action to a sorted list, unless it is there.

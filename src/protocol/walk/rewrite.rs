@@ -66,7 +66,9 @@ fn rewrite_guard(walk: &mut Walk<'_>, guard: Guard, how: Rewrite) -> Walked<Guar
 fn rewrite_form(walk: &mut Walk<'_>, term: Term, mut form: Form, how: Rewrite) -> Walked<Term> {
     let store = &*walk.store;
     match (&mut form, how) {
-        (_, Rewrite::Service(Change::Decide { decide, body })) if decide == term => return Ok(body),
+        (_, Rewrite::Service(Change::Decide { decide, body })) if decide == term => {
+            return Ok(body);
+        }
         (Form::PerKey(it), Rewrite::Service(change)) => match change {
             Change::Hold { slot, hold } if store.slot_in(it.group) == Some(slot) => it.hold = hold,
             Change::Disband { slot } if store.slot_in(it.group) == Some(slot) => {
@@ -96,7 +98,13 @@ fn rewrite_form(walk: &mut Walk<'_>, term: Term, mut form: Form, how: Rewrite) -
             it.clock = rewrite(walk, it.clock, how)?;
             it.body = rewrite(walk, it.body, how)?;
         }
-        (Form::Route { channel: only, .. } | Form::Decide { expression: only, .. }, _) => {
+        (
+            Form::Route { channel: only, .. }
+            | Form::Decide {
+                expression: only, ..
+            },
+            _,
+        ) => {
             *only = rewrite(walk, *only, how)?;
         }
     }

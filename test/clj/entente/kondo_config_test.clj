@@ -43,6 +43,7 @@
     [{} :p :q] (entente.gradual/session [k :p j :q] {} k j)
     [[1 :x] [2 :x]] (entente.spec/par-every [i [0 1 2] :when (pos? i)] i :x)
     [7] (entente.spec/bind [request 7] request)
+    [:id :id] (entente.spec/per-key [id :id] id)
     [1 [2]] (entente.spec/loop again [n 1] n (entente.spec/recur again (inc n)))
     [] (entente.spec/graph des (0 1 2))
     [3 true] (let [body (entente.spec/defsession :a/ring [n] n (some? ring))] (body 3))

@@ -19,7 +19,7 @@ fn refusal(document: &Value) -> String {
 #[test]
 fn a_bad_document_is_refused_with_the_cause() {
     let with = |protocol: Value| refusal(&json!({"version": 1, "protocol": protocol}));
-    assert!(refusal(&json!({"version": 2, "other": 1})).contains("version 2"));
+    assert!(refusal(&json!({"version": 3, "other": 1})).contains("version 3"));
     assert!(refusal(&json!({"protocol": {"op": "end"}})).contains("version"));
     assert!(with(json!({"op": "sink"})).contains("sink"));
     assert!(with(json!({"op": "sync", "from": "a"})).contains("`to`"));

@@ -7,6 +7,7 @@
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.checker :as checker]
    [entente.impl.frontend.requests :as requests]
+   [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.predicates :as predicates])
   (:import
    (clojure.lang RT)
@@ -42,6 +43,17 @@
 (def ^:private allows-all
   "(s/* (s/any)), in the JSON format."
   {:version 1 :protocol {:op "star" :parts [{:op "any"}]}})
+
+(defn- may-use-via
+  "The checker does not know which channels a via links. So it cannot prove an operation on an
+  unlinked channel, which matters where g/static demands that."
+  [automata {:keys [checked sites]}]
+  (when (some (comp :via automaton/features) automata)
+    (let [linked (set (keep #(when (:link %) (:site %)) (:sites checked)))]
+      (keep-indexed (fn [id {:keys [mark op] :as site}]
+                      (when (and (= :static mark) (#{:put :take :alts :close} op) (not (linked id)))
+                        site))
+                    sites))))
 
 (defn analyse
   "Analyses a job, which is a map:
@@ -93,16 +105,19 @@
   [{:keys [automata opts permissive?] :as job}]
   (let [assumed (volatile! {})
         protocols (if permissive? (mapv (constantly allows-all) automata) automata)
-        result (evaluate protocols
+        outlines (checker/outlines protocols)
+        followed (mapv :automaton outlines)
+        result (evaluate followed
                          (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
                                 :reduce? (not (false? (:reduce opts)))
                                 :elide? (not (or permissive? (false? (:elide opts)))))
-                         #(requests/answer job assumed %))]
+                         #(requests/answer (assoc job :followed followed) assumed %))]
     (assoc (merge result @assumed)
            :job job
-           :checked (checker/with-history protocols (:links result) (:checked result))
+           :checked (checker/for-run-time protocols outlines (:links result) (:checked result))
+           :unexplored (into (vec (:unexplored result)) (may-use-via automata result))
            :vars (into {} (map vec) (:vars result)))))
 
 (defn returns

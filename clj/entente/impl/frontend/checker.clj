@@ -39,13 +39,31 @@
         (assoc-in [:residuals protocol] nil)
         (update :plan #(mapv turn-on %)))))
 
-(defn with-history
-  "Changes a result so that each protocol which reads its history sees every action."
-  [protocols links result]
+(defn- with-all-cast
+  "Changes a result so that nothing is proved on the links of one protocol."
+  [result links protocol]
+  (let [own? #(and (:link %) (= protocol (:protocol (nth links (:link %)) 0)))]
+    (-> result
+        (update :sites (partial mapv #(cond-> % (own? %) (update :doubt (fnil identity "payload")))))
+        (update :plan (partial mapv #(cond-> % (own? %) (assoc :mode "check")))))))
+
+(defn outlines
+  "For each protocol, what entente.impl.spec.automaton/for-checker gives."
+  [protocols]
+  (mapv #(if (map? %) {:automaton % :exact? true} (automaton/for-checker %)) protocols))
+
+(defn for-run-time
+  "Changes a result to fit the monitors that will run. A protocol that reads its history must see
+  every action, and so must a service, of which the checker has followed only the outline."
+  [protocols outlines links result]
   (reduce-kv (fn [result index protocol]
-               (if (and (get (:residuals result) index) (automaton/history? protocol))
-                 (with-full-monitor result links index)
-                 result))
+               (let [{:keys [automaton exact?]} (outlines index)]
+                 (cond-> result
+                   (or (and (:plan result) (not (identical? automaton protocol)))
+                       (and (get (:residuals result) index) (automaton/history? protocol)))
+                   (with-full-monitor links index)
+
+                   (not exact?) (with-all-cast links index))))
              result
              (vec protocols)))
 
@@ -55,15 +73,16 @@
   The program's protocol ids are positions in `protocols`. If one of those is a map, the program
   must have :elide false. Throws InterruptedException if the thread is interrupted."
   [protocols program]
-  (with-open [list-owner (protocol-list protocols)
-              owner (native/own (native/with-unshared-handle [all list-owner]
-                                  (Native/checkerNew all (native/encode program))))]
-    (loop []
-      (stop-if-interrupted)
-      (let [{:keys [report requests]} (native/decode (native/with-unshared-handle [checker owner]
-                                                       (Native/checkerAdvance checker)))]
-        (if report
-          (with-history protocols (:links program) report)
-          (do (doseq [{:keys [protocol request]} (:expansions requests)]
-                (automaton/answer! (nth protocols protocol) request))
-              (recur)))))))
+  (let [outlines (outlines protocols)]
+    (with-open [list-owner (protocol-list (map :automaton outlines))
+                owner (native/own (native/with-unshared-handle [all list-owner]
+                                    (Native/checkerNew all (native/encode program))))]
+      (loop []
+        (stop-if-interrupted)
+        (let [{:keys [report requests]} (native/decode (native/with-unshared-handle [checker owner]
+                                                         (Native/checkerAdvance checker)))]
+          (if report
+            (for-run-time protocols outlines (:links program) report)
+            (do (doseq [{:keys [protocol request]} (:expansions requests)]
+                  (automaton/answer! (:automaton (outlines protocol)) request))
+                (recur))))))))

@@ -81,8 +81,9 @@
 
 (defn answer
   "The answer to a request. The volatile `assumed` gets the :buffers, :multimethods and
-  :new-monitors that entente.impl.frontend.analysis/analyse describes."
-  [{:keys [automata opts] :as job} assumed [kind a b c d]]
+  :new-monitors that entente.impl.frontend.analysis/analyse describes. The job also has the automata
+  that are :followed, which for a service are outlines."
+  [{:keys [automata followed opts] :as job} assumed [kind a b c d]]
   (case kind
     :var (globals/describe-var a b)
     :may-wait (@may-wait? a b)
@@ -103,6 +104,6 @@
     :buffer (let [found (buffer-shape (automata a) opts b c)]
               (vswap! assumed assoc-in [:buffers [a b c]] found)
               found)
-    :sort (describe-sort (automaton/sort-of (automata a) b))
-    :expand (automaton/answer! (automata a) b)
+    :sort (describe-sort (automaton/sort-of (followed a) b))
+    :expand (automaton/answer! (followed a) b)
     :pause nil))

@@ -117,17 +117,21 @@
   (let [asked (.takeMisses monitor)]
     (explain-refusal monitor kind port payload asked (moves monitor (.expected monitor)))))
 
+(defn kind-code
+  "The core's number for :sync, :send, :receive or :close."
+  ^long [kind]
+  (cond
+    (identical? kind :send) 1
+    (identical? kind :receive) 2
+    (identical? kind :sync) 0
+    :else 3))
+
 (defn step!
   "Takes an action of kind :sync, :send, :receive or :close. Gives nil if it is
   allowed, and otherwise {:expected :mismatch :cause}, with the state unchanged."
   [^Stepper monitor kind port payload]
-  (let [code (cond
-               (identical? kind :send) 1
-               (identical? kind :receive) 2
-               (identical? kind :sync) 0
-               :else 3)]
-    (when-not (.step monitor code port payload)
-      (refusal monitor kind port payload))))
+  (when-not (.step monitor (kind-code kind) port payload)
+    (refusal monitor kind port payload)))
 
 (defn accepting? [^BaseStepper monitor]
   (.accepting monitor))

@@ -8,6 +8,7 @@
    [entente.impl.spec.encode :as encode]
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
+   [entente.impl.spec.outline :as outline]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.survey :as survey])
@@ -106,7 +107,10 @@
   (let [scope (scope/create outline)
         sites (survey/read-ahead! scope value)
         history? (boolean (or history? (some :history? sites)))
-        features (when-not outline (survey/features scope value sites))
+        features (case outline
+                   nil (survey/features scope value sites)
+                   :checker #{:outline :per-key}
+                   nil)
         own (encode/tables scope history? features)]
     (when (and features history?)
       (throw (error/invalid (str "A protocol cannot have both &hist and keys, reply channels, "
@@ -182,8 +186,36 @@
 
 (defn outline
   "An automaton that has a state machine: that of a service's outline for this many keys, or any
-  other automaton as it is. entente.impl.spec.tree describes outlines."
+  other automaton as it is. See entente.impl.spec.outline."
   [automaton keys]
   (if (features automaton)
     (cached (protocol automaton) false keys)
     automaton))
+
+(defn outlined
+  "If the automaton is an outline for some keys, that of the service itself."
+  [outline]
+  (when (scope/outline (.-scope (tables outline)))
+    (automaton (protocol outline))))
+
+(defn routes
+  "See entente.impl.spec.survey/routes."
+  [automaton]
+  (let [own (tables automaton)]
+    (locking own
+      (survey/routes (.-scope own) (protocol automaton)))))
+
+(defn for-checker
+  "The :automaton that the checker follows in the place of this one, and whether that is :exact?.
+  If it is not, it allows more than the monitor will."
+  [automaton]
+  (if-let [{:keys [decide lossy per-key via]} (features automaton)]
+    (let [{:keys [whole?] :as found} (if lossy (routes automaton) {:whole? true})
+          takes (when whole? (:lossy found))]
+      {:automaton (cached (if whole?
+                            (outline/with-free-takes (protocol automaton) takes)
+                            outline/anything)
+                          false
+                          :checker)
+       :exact? (and whole? (not (or decide per-key via (some (:taken found) takes))))})
+    {:automaton automaton :exact? true}))

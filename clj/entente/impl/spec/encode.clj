@@ -34,7 +34,7 @@
 
 (defn- new-protocol [features]
   (let [handle (native/own (Native/protocolNew))
-        bits (+ 1 (if (:via features) 2 0) (if (:within features) 4 0))]
+        bits (reduce + 1 (keep {:via 2 :within 4 :outline 8} features))]
     (when (seq features)
       (native/with-unshared-handle [protocol handle]
         (Native/protocolAnnounce protocol bits)))

@@ -70,7 +70,17 @@
                                 (with-meta form {:depth depth :reads reads})
                                 (with-meta (with-reads {:op :call :name (define! form)} reads)
                                            {:depth 1 :reads reads})))))
-        reads-of (fn [parts] (into (sorted-set) (mapcat (comp :reads meta)) parts))]
+        reads-of (fn [parts] (into (sorted-set) (mapcat (comp :reads meta)) parts))
+        expression #(with-reads {:label (label %)} (:reads %))
+        push-action! (fn [^Node action {:keys [lossy? via]}]
+                       (let [{:keys [reads] :as sort} (.-sort action)
+                             op (.-op action)]
+                         (push! (cond-> {:op op :from (.-from action) :to (.-to action)}
+                                  sort (-> (assoc :sort (label sort)) (with-reads reads))
+                                  via (assoc :via (expression via))
+                                  (and lossy? (= :send op)) (assoc :lossy true))
+                                nil
+                                (concat reads (:reads via)))))]
     (tree/visit-body
       scope call variables nil
       (fn [^Node item detail]
@@ -78,10 +88,18 @@
         (let [op (.-op item)]
           (case op
             :any (push! {:op :any} nil nil)
-            (:receive :close) (push! {:op op :from (.-from item) :to (.-to item)} nil nil)
-            (:sync :send) (let [{:keys [reads] :as sort} (.-sort item)
-                                put {:op op :from (.-from item) :to (.-to item) :sort (label sort)}]
-                            (push! (with-reads put reads) nil reads))
+            (:sync :send :receive :close) (push-action! item detail)
+            :within (let [parts (pop-parts! 1)]
+                      (push! {:op op :ms (double (.-args item)) :parts parts} parts
+                             (reads-of parts)))
+            :per-key (let [parts (pop-parts! 1)]
+                       (push! {:op op :name (variable-name detail) :key (expression (.-sort item))
+                               :parts parts}
+                              parts
+                              (into (disj (reads-of parts) detail) (:reads (.-sort item)))))
+            :decide (throw (error/invalid
+                             "A part whose shape a payload decides cannot be written as JSON."
+                             (.-place item)))
             :call (push! (with-reads {:op :call :name (refer! item detail)} detail) nil detail)
             :bind (let [[message body :as parts] (pop-parts! 2)
                         action (if (= :cat (:op message))
@@ -99,7 +117,7 @@
   [source]
   (let [value (node/coerce source)
         scope (scope/create)
-        _ (survey/read-ahead! scope value)
+        service? (survey/features scope value (survey/read-ahead! scope value))
         names (HashMap.)
         todo (ArrayDeque.)
         definitions (java.util.LinkedHashMap.)
@@ -129,7 +147,10 @@
       (when-let [[call-name call variables] (.poll todo)]
         (.put definitions call-name (body-form scope call variables tools))
         (recur)))
-    (native/encode {:version 1 :protocol root :definitions definitions :sorts shapes})))
+    (native/encode {:version (if service? 2 1)
+                    :protocol root
+                    :definitions definitions
+                    :sorts shapes})))
 
 (defn json [source]
   (native/file-text (json-bytes source)))

@@ -18,8 +18,7 @@
   "The most parts that one body may have."
   1000000)
 
-;; `outline` is nil, or the number of keys for which the protocol is outlined. See
-;; entente.impl.spec.tree.
+;; `outline` is nil, a number of keys, or :checker. See entente.impl.spec.outline.
 (deftype Scope [reads ^longs parts outline])
 
 (defn create

@@ -53,7 +53,8 @@
 (defn- unfold!
   "Calls (see node detail) on the nodes of a protocol, until `patience` calls in a row have had none
   for which that was true. Calls are unfolded breadth first. A call that throws is skipped, since a
-  run may never reach it; if `strict?`, the exception passes through."
+  run may never reach it; if `strict?`, the exception passes through. Gives whether it met every
+  call."
   [scope protocol strict? patience see]
   (let [seen (HashSet.)
         todo (doto (ArrayDeque.) (.add [(tree/call-of protocol) []]))
@@ -75,7 +76,8 @@
           (catch clojure.lang.ExceptionInfo thrown
             (when (and strict? (not (.-history? call)))
               (throw thrown))))
-        (recur (inc calls))))))
+        (recur (inc calls))))
+    (.isEmpty todo)))
 
 (defn channel-uses
   "A map from [from to] to the kinds of put, :sync or :send, that the protocol has on that channel.
@@ -91,6 +93,25 @@
                      (.put uses pair (conj kinds (.-op item)))
                      true)))))
     uses))
+
+(defn routes
+  "How the messages of a service travel. It gives the pairs of roles that have :lossy messages,
+  those with messages that must be :taken, and those on which a via's channel is :closed. :whole?
+  says that nothing was left unseen."
+  [scope protocol]
+  (let [found (volatile! {:lossy #{} :taken #{} :closed #{} :whole? true})
+        see (fn [^Node item context]
+              (let [before @found
+                    note! #(vswap! found update % conj [(.-from item) (.-to item)])]
+                (case (.-op item)
+                  :send (when (:lossy? context) (note! :lossy))
+                  :receive (note! :taken)
+                  :close (when (:via context) (note! :closed))
+                  :decide (vswap! found assoc :whole? false)
+                  nil)
+                (not= before @found)))
+        met-all? (unfold! scope protocol false max-quiet-calls see)]
+    (update @found :whole? #(and % met-all?))))
 
 (defn written-puts
   "The kinds of put between two roles that the protocol's source shows, whatever their indices.

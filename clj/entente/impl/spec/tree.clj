@@ -2,13 +2,11 @@
   "Builds the body of a call, and visits its nodes in postfix order.
 
   It keeps a stack of its own and does not recurse, since a protocol that was made with reduce may
-  be nested a hundred thousand deep.
-
-  The tools that need a whole state machine see the *outline* of a service. In it, an s/per-key is a
-  par of one loop for each of a few keys, and there are no deadlines and no reply channels."
+  be nested a hundred thousand deep."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
+   [entente.impl.spec.outline :as outline]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.service :as service]
    [entente.impl.spec.sort :as sort])
@@ -71,29 +69,12 @@
 
 (defn- push-binder!
   "Pushes the tasks of a bind or a per-key, whose body reads a new variable."
-  [^ArrayDeque tasks ^Task task context height]
-  (let [^Node item (.-node task)
-        variables (.-variables task)
+  [^ArrayDeque tasks ^Task task ^Node item context height]
+  (let [variables (.-variables task)
         variable (first (remove (set variables) (range)))
         body ((.-build item) (Bound. variable nil nil))]
     (.push tasks (Task. item variable false nil nil height))
     (.push tasks (Task. body nil false (conj (vec variables) variable) context -1))))
-
-(defn- outlined
-  "The task that stands for one on a form of services, in an outline for this many keys."
-  ^Task [scope ^Task task keys]
-  (let [^Node item (.-node task)
-        variables (.-variables task)
-        variable (first (remove (set variables) (range)))]
-    (case (.-op item)
-      :within (Task. (first (.-parts item)) nil (.-first? task) variables (.-context task) -1)
-      :per-key (let [runs (node/group :star [((.-build item) (Bound. variable nil nil))])]
-                 (scope/count-parts! scope keys)
-                 (Task. (node/group :par (vec (repeat keys runs))) nil false
-                        (conj (vec variables) variable) (assoc (.-context task) :keyed? true) -1))
-      :decide (throw (error/invalid (str "A payload decides the shape of this part, so it has no "
-                                         "state machine. Make that value a parameter to see one.")
-                                    (.-place item))))))
 
 (defn- decision
   "The expression of a :decide node. It gives the call of the body, and reads all that this does."
@@ -121,7 +102,8 @@
     (visit action context)))
 
 (defn- visit-tree [scope root variables visit]
-  (let [tasks (doto (ArrayDeque.) (.push (Task. root nil true variables nil -1)))]
+  (let [tasks (doto (ArrayDeque.) (.push (Task. root nil true variables nil -1)))
+        outline (scope/outline scope)]
     (loop [height 0]
       (when-let [^Task task (.poll tasks)]
         (let [item (.-node task)
@@ -140,7 +122,7 @@
               (recur height))
 
             :else
-            (let [^Node item item
+            (let [^Node item (if outline (outline/node scope item context) item)
                   op (.-op item)]
               (case op
                 (:sync :send :receive :close :any) (do (visit-action item context visit)
@@ -148,25 +130,17 @@
                 :call (let [call (service/call-in-context item context)]
                         (visit call (variables-read call variables))
                         (recur (inc height)))
-                :bind (do (push-binder! tasks task context height)
+                :bind (do (push-binder! tasks task item context height)
                           (.push tasks (Task. (first (.-parts item)) nil false variables context -1))
                           (recur height))
                 :context (do (.push tasks (Task. (first (.-parts item)) (.-parent task)
                                                  (.-first? task) variables
                                                  (merge context (.-args item)) -1))
                              (recur height))
-                (:per-key :within :decide)
-                (let [keys (scope/outline scope)]
-                  (when (identical? op :per-key)
-                    (service/check-not-nested! item context))
-                  (cond
-                    keys (.push tasks (outlined scope task keys))
-                    (identical? op :decide) (visit item (decision item task))
-                    (identical? op :per-key) (push-binder! tasks task (assoc context :keyed? true)
-                                                           height)
-                    :else (do (.push tasks (Task. item nil false nil nil height))
-                              (push-parts! tasks (.-parts item) op task)))
-                  (recur (if (and (not keys) (identical? op :decide)) (inc height) height)))
+                :per-key (do (service/check-not-nested! item context)
+                             (push-binder! tasks task item (assoc context :keyed? true) height)
+                             (recur height))
+                :decide (do (visit item (decision item task)) (recur (inc height)))
                 ;; A cat directly in a cat is merged into it, and likewise an alt or a par.
                 (do (when-not (and (identical? op (.-parent task))
                                    (case op (:cat :alt :par) true false))

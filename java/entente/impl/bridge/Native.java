@@ -84,6 +84,8 @@ public final class Native {
 
   static native int serviceExpire(long service);
 
+  static native int serviceSkipAhead(long service, int run);
+
   static native int serviceForget(long service, int run);
 
   static native boolean serviceMayStop(long service, int run);

@@ -212,6 +212,22 @@ public final class ServiceStepper extends BaseStepper {
     }
   }
 
+  /** Lets an open run also be a few actions further on, since those may have been left out. */
+  public void skipAhead(Run run) {
+    if (released) {
+      return;
+    }
+    long address = enter(null, false);
+    try {
+      while (read(address, Native.serviceSkipAhead(address, run.id)) == EXPAND) {
+        expandAll(numbersFrom(1));
+      }
+      apply(1, null, 0);
+    } finally {
+      leave();
+    }
+  }
+
   /** Drops a key's run, whatever it still owes. */
   public void forget(Run run) {
     if (!released && run.isOpen()) {
@@ -357,7 +373,9 @@ public final class ServiceStepper extends BaseStepper {
       } else if (source == THE_KEY) {
         values[index] = askedRun().key;
       } else {
-        values[index] = (source % 2 == 0 ? root : askedRun()).payload(source / 2);
+        // A payload is missing if its message was left out.
+        Object kept = (source % 2 == 0 ? root : askedRun()).payload(source / 2);
+        values[index] = kept == null ? UNKNOWN : kept;
       }
     }
     return values;

@@ -121,7 +121,10 @@ impl JvmService {
         }
         let (address, capacity) = self.buffer;
         if self.reply.len() <= capacity {
-            let (from, bytes) = (self.reply.as_ptr().cast::<u8>(), size_of_val(&self.reply[..]));
+            let (from, bytes) = (
+                self.reply.as_ptr().cast::<u8>(),
+                size_of_val(&self.reply[..]),
+            );
             // SAFETY: the stepper keeps its buffer alive during each call, and the reply fits.
             unsafe { std::ptr::copy_nonoverlapping(from, address as *mut u8, bytes) };
         }
@@ -200,7 +203,11 @@ extern "system" fn Java_entente_impl_bridge_Native_serviceStep(
     now: jlong,
 ) -> jint {
     with_service(env, service, |it| {
-        let (kind, from, to) = (Kind::ALL[kind as usize], RoleId(from as u32), RoleId(to as u32));
+        let (kind, from, to) = (
+            Kind::ALL[kind as usize],
+            RoleId(from as u32),
+            RoleId(to as u32),
+        );
         let (known, matching) = (known as u64, matching as u64);
         let event = Event {
             action: Action { kind, from, to },
@@ -261,6 +268,19 @@ extern "system" fn Java_entente_impl_bridge_Native_serviceExpire(
 }
 
 #[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_serviceSkipAhead(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    service: Handle<JvmService>,
+    run: jint,
+) -> jint {
+    with_service(env, service, |it| {
+        let skipped = it.monitor.skip_ahead(run as u32);
+        it.stepped(skipped.map(|()| Reply::Allowed))
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_serviceForget(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
@@ -306,5 +326,7 @@ extern "system" fn Java_entente_impl_bridge_Native_serviceReply<'local>(
     mut service: Handle<JvmService>,
 ) -> JIntArray<'local> {
     // SAFETY: as in `with_service`.
-    guard(env, |env| write_ints(env, &unsafe { service.get_mut() }?.reply))
+    guard(env, |env| {
+        write_ints(env, &unsafe { service.get_mut() }?.reply)
+    })
 }

@@ -2,6 +2,7 @@
   "Has the Rust core check formulas against a protocol's state machine, for entente.lint."
   (:require
    [clojure.string :as str]
+   [entente.impl.spec.automaton :as automaton]
    [entente.impl.tools.lint.formula :as formula]
    [entente.impl.tools.lts.arguments :as arguments]
    [entente.impl.tools.lts.machine :as machine]))
@@ -30,6 +31,19 @@
 (defn- by-name [a b]
   (if (= (class a) (class b)) (compare a b) (compare (str (class a)) (str (class b)))))
 
+(defn- check-closes!
+  "A state machine has one channel for each pair of roles, and s/via makes one for each run."
+  [machine formulas]
+  (let [on-closes #{:close-after-send :no-act-after-close :send-before-close}
+        asked (filter on-closes (flatten (vals formulas)))]
+    (when-let [[from to] (and (seq asked)
+                              (some-> (machine/service machine) automaton/routes :closed first))]
+      (throw (arguments/invalid (first asked)
+                                (str "cannot tell apart the channels that s/via closes from " from
+                                     " to " to ". Exclude " (str/join ", " (sort on-closes))
+                                     ".")))))
+  machine)
+
 (defn run [protocol formulas {:keys [engine witness] :as options}]
   (arguments/check-options options (conj machine/options :engine :witness))
   (when-not (= :dcj engine)
@@ -42,7 +56,8 @@
                  :checks (into {}
                                (map-indexed #(vector (id %1) (formula/checked (val %2))))
                                entries)}
-        outcomes (:results (machine/using protocol options #(machine/lint % request)))]
+        outcomes (:results (machine/using protocol options
+                                          #(machine/lint (check-closes! % formulas) request)))]
     (into (sorted-map-by by-name)
           (map-indexed (fn [index [check-name formula]]
                          [check-name (result check-name formula (outcomes (id index)))]))

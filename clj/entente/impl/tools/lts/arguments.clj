@@ -9,7 +9,7 @@
 (defn invalid [value trouble]
   (IllegalArgumentException. (str (wording/payload value) " " trouble)))
 
-(def ^:private counts #{:count :in-flight :max-length :max-states :timeout})
+(def ^:private counts #{:count :in-flight :keys :max-length :max-states :timeout})
 
 (defn check-options [options known]
   (doseq [[option value] options]

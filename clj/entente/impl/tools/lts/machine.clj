@@ -14,7 +14,7 @@
 
 (set! *warn-on-reflection* true)
 
-(def options #{:history :in-flight :max-states})
+(def options #{:history :in-flight :keys :max-states})
 
 ;; Two replies of Native/builderAdvance. A reply that is not negative is the id of a call to expand.
 (def ^:private ^:const done -1)
@@ -84,7 +84,14 @@
     (Machine. (atom nil) #(finish automaton (builder)) automaton (bounds options))))
 
 (defn deferred ^Machine [protocol options]
-  (of-automaton (automaton/automaton protocol (select-keys options [:history])) options))
+  (-> (automaton/automaton protocol (select-keys options [:history]))
+      (automaton/outline (:keys options 2))
+      (of-automaton options)))
+
+(defn service
+  "If the machine is the outline of a service, the automaton of that service."
+  [^Machine machine]
+  (some-> (.-automaton machine) automaton/outlined))
 
 (defn built [machine]
   (doto machine handle))
@@ -105,6 +112,9 @@
 (defn remainder-builder
   "A builder for what a monitor allows from now on. The caller holds the monitor's lock."
   [core-monitor options]
+  (when (monitor/service? core-monitor)
+    (throw (IllegalArgumentException.
+             "A running service has no one state. Draw its protocol, and see g/status for its keys.")))
   (with-handle [address (monitor/handle core-monitor)]
     (native/own (Native/builderOfMonitor address (native/encode (bounds options))))))
 

@@ -10,6 +10,8 @@
    [entente.impl.tools.lts.cover :as cover]
    [entente.impl.tools.lts.machine :as machine])
   (:import
+   (clojure.lang PersistentQueue)
+   (entente.impl.bridge Run ServiceStepper ServiceStepper$Linker ServiceStepper$Outcome)
    (java.util Random)))
 
 (set! *warn-on-reflection* true)
@@ -53,14 +55,48 @@
             (recur (position state ids) (inc taken))
             (outcome (subvec trace 0 taken) step here)))))))
 
+(def ^:private refuse-channels
+  (reify ServiceStepper$Linker
+    (link [_ _ _ _ _]
+      (throw (IllegalArgumentException.
+               (str "A trace does not say which channel of an s/via a message is on. "
+                    "Leave out a payload, to follow the order alone."))))))
+
+(defn- service-steps
+  "A function that takes a step of a service, and says whether it was allowed. No time passes, and a
+  take gets the oldest message of its pair."
+  [^ServiceStepper run]
+  (let [queues (volatile! {})]
+    (.start run refuse-channels)
+    (fn [type port pair message]
+      (let [[^Run owner :as queued] (when (= :receive type) (@queues pair))
+            allowed? (if (and (= :receive type) (not (some-> owner .isOpen)))
+                       (boolean (seq queued))
+                       (identical? ServiceStepper$Outcome/ALLOWED
+                                   (.step run (monitor/kind-code type) port message owner
+                                          ServiceStepper/SHARED false 0)))]
+        (case (when allowed? type)
+          :send (vswap! queues update pair (fnil conj PersistentQueue/EMPTY)
+                        (when-not (.untracked run) (.subject run)))
+          :receive (vswap! queues update pair pop)
+          nil)
+        allowed?))))
+
+(defn- all-expected [run]
+  (concat (monitor/expected run)
+          (when (monitor/service? run)
+            (mapcat #(monitor/expected-of run %) (.openRuns ^ServiceStepper run)))))
+
 (defn- follow-monitor [automaton trace]
-  (let [run (monitor/start automaton)
-        allowed? (fn [{:keys [sender receiver message] :as step}]
-                   (nil? (monitor/step! run (:type step) (monitor/port run sender receiver)
-                                        message)))]
+  (let [run (monitor/start automaton)]
     (try
-      (let [done (into [] (take-while allowed?) trace)
-            expected (map #(into {} (filter val) %) (monitor/expected run))]
+      (let [step! (if (monitor/service? run)
+                    (service-steps run)
+                    (fn [type port _ message] (nil? (monitor/step! run type port message))))
+            allowed? (fn [{:keys [type sender receiver message]}]
+                       (step! type (monitor/port run sender receiver) [sender receiver] message))
+            done (into [] (take-while allowed?) trace)
+            expected (map #(into {} (filter val) %) (all-expected run))]
         (outcome done
                  (get trace (count done))
                  {:accepting? (monitor/accepting? run) :expected (in-order expected)}))
@@ -75,8 +111,8 @@
   [machine trace]
   (let [trace (mapv action/coerce trace)
         automaton (machine/unbounded-automaton machine)]
-    (if (and automaton (every? concrete? trace))
-      (follow-monitor automaton trace)
+    (if (and automaton (every? concrete? trace) (or (seq trace) (not (machine/service machine))))
+      (follow-monitor (or (machine/service machine) automaton) trace)
       (follow-states machine trace))))
 
 (defn- sample [start state ^Random random max-length]

@@ -231,10 +231,18 @@ public final class ServiceGuard extends MonitorGuard {
   private void recover(
       ServiceLink link, Action action, Object payload, Run sender, Deferred deferred) {
     Run blamed = monitor.subject;
-    if (step(link, action, payload, sender, true, deferred) == Outcome.ALLOWED) {
+    Outcome forced = step(link, action, payload, sender, true, deferred);
+    if (forced == Outcome.ALLOWED) {
       return;
     }
     boolean isKeyed = blamed != monitor.root;
+    // In a protocol with keys, the root gets the blame for a message that has none.
+    if (blamed.isOpen() && monitor.keyTrouble == null && forced == Outcome.UNEXPECTED) {
+      monitor.skipAhead(blamed);
+      if (step(link, action, payload, sender, true, deferred) == Outcome.ALLOWED) {
+        return;
+      }
+    }
     if (action == Action.CLOSE && (link.owner == null || !isKeyed)) {
       closedEarly = true;
     } else if (payload == null && isKeyed) {

@@ -21,6 +21,11 @@
 (defmacro binding-form [bindings & body]
   `(let ~bindings ~(vec body)))
 
+(defmacro per-key [[pattern key-function] & body]
+  ;; The name is a key, and not the function that gives it. A body need not read it.
+  `(let [~pattern (first [~key-function])]
+     ~(vec (cond->> body (symbol? pattern) (cons pattern)))))
+
 (defmacro every [bindings & body]
   `(for ~bindings ~(vec body)))
 

@@ -1,0 +1,136 @@
+(ns bench.rows.services
+  "A job service whose protocol has a key, a reply channel and a deadline for each request."
+  (:require
+   [bench.harness :as harness]
+   [bench.variants :refer [expect]]
+   [clojure.core.async :as async]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.spec :as s])
+  (:import
+   (java.util.concurrent CountDownLatch TimeUnit)))
+
+(set! *warn-on-reflection* true)
+
+(s/defroles ::client ::worker)
+
+(s/defsession ::jobs [milliseconds]
+  (s/causal
+    (s/per-key [id :id]
+      (s/bind [job (s/-->> (s/like {:type keyword?}) ::client ::worker)]
+        (s/within milliseconds
+          (s/via (:reply job)
+            (s/lossy (s/-->> (s/like {:id id}) ::worker ::client))))))
+    (s/close ::client ::worker)))
+
+(s/defsession ::calls []
+  (s/per-key [_ :id]
+    (s/-->> map? ::client ::worker)
+    (s/-->> map? ::worker ::client)))
+
+(def ^:private an-hour 3600000)
+(def ^:private requests 20000)
+
+(defmacro ^:private in-library
+  "The body, with chan, >!! and <!! from a library."
+  [library & body]
+  `(let [~@(mapcat (fn [local] [local (symbol (name library) (name local))]) '[chan >!! <!!])]
+     ~@body))
+
+(defmacro ^:private serve-jobs [library queue n]
+  `(in-library ~library
+     (dotimes [id# ~n]
+       (let [reply# (~'chan 1)]
+         (~'>!! ~queue {:id id# :type :add :reply reply#})
+         (let [job# (~'<!! ~queue)]
+           (~'>!! (:reply job#) {:id (:id job#)}))
+         (expect id# (:id (~'<!! reply#)))))))
+
+(defmacro ^:private serve-calls [library calls replies]
+  `(in-library ~library
+     (dotimes [id# requests]
+       (~'>!! ~calls {:id id#})
+       (~'>!! ~replies {:id (:id (~'<!! ~calls))})
+       (expect id# (:id (~'<!! ~replies))))))
+
+(defn- job-queue [milliseconds options]
+  (let [monitor (a/monitor (jobs milliseconds) options)]
+    [monitor (a/chan 1 ::client ::worker monitor {})]))
+
+(defn- open-job!
+  "Has a job taken, and gives its reply channel."
+  [queue id]
+  (a/>!! queue {:id id :type :add :reply (a/chan 1)})
+  (:reply (a/<!! queue)))
+
+(defn- with-open-keys
+  "A round that keeps n jobs open. Each request answers one that `pick` chooses, and replaces it."
+  [n pick]
+  (let [[_ queue] (job-queue an-hour {})
+        ids (long-array (range n))
+        replies (object-array (map #(open-job! queue %) (range n)))
+        next-id (long-array [n])]
+    #(dotimes [_ requests]
+       (let [id (aset next-id 0 (inc (aget next-id 0)))
+             at (int (pick id n))
+             reply (aget replies at)]
+         (a/>!! reply {:id (aget ids at)})
+         (a/<!! reply)
+         (aset ids at id)
+         (aset replies at (open-job! queue id))))))
+
+(defn- open-keys-row [label pick]
+  {:name (str "million-keys/" label) :per requests :unit "request" :target 3 :slow true
+   :setup (fn [] {:baseline (with-open-keys 10 pick) :subject (with-open-keys 1000000 pick)})})
+
+(defn resident-after-each-million []
+  (let [[_ queue] (job-queue an-hour {})]
+    (vec (for [_ (range 10)]
+           (do (serve-jobs entente.async queue 1000000)
+               (harness/resident-megabytes))))))
+
+(defn- soak
+  "The heap has a fixed size and is touched at the start, so growth is native memory,
+  and a leak on it is fatal."
+  []
+  (let [resident (harness/in-fresh-jvm ["-Xms64m" "-Xmx64m" "-XX:+AlwaysPreTouch"]
+                                       `(prn ((requiring-resolve `resident-after-each-million))))]
+    {:value (/ (double (peek resident)) (double (resident 1)))
+     :unit "×"
+     :note (format "resident: %.0f MB after 2,000,000 and %.0f MB after 10,000,000" (resident 1)
+                   (peek resident))}))
+
+(defn- timer-threads []
+  (count (filter #(= "entente-timer" (.getName ^Thread %)) (keys (Thread/getAllStackTraces)))))
+
+(defn- deadlines
+  "Counts the timer's threads while 100,000 deadlines are pending, and then lets them all pass."
+  []
+  (let [missed (CountDownLatch. 100000)
+        [monitor queue] (job-queue 5000 {:on-violation (fn [_] (.countDown missed))})
+        _ (dotimes [id 100000] (open-job! queue id))
+        threads (timer-threads)]
+    (expect 100000 (.getCount missed))
+    (expect true (.await missed 60 TimeUnit/SECONDS))
+    (expect 100000 (count (:keys (first (:protocols (g/status monitor))))))
+    {:value threads :unit "" :note "timer threads for 100,000 deadlines, each later reported"}))
+
+(def rows
+  [{:name "request/shared-channels" :per requests :unit "request" :target 2
+    :setup (fn []
+             (let [monitor (a/monitor ::calls)
+                   [calls replies] [(async/chan 1) (async/chan 1)]]
+               {:baseline #(serve-calls clojure.core.async calls replies)
+                :subject (let [calls (monitor ::client ::worker)
+                               replies (monitor ::worker ::client)]
+                           #(serve-calls entente.async calls replies))}))}
+   {:name "request/reply-channel-and-deadline" :per requests :unit "request" :target 2
+    :setup (fn []
+             (let [plain (async/chan 1)
+                   [_ queue] (job-queue 5000 {})]
+               {:baseline #(serve-jobs clojure.core.async plain requests)
+                :subject #(serve-jobs entente.async queue requests)}))}
+   (open-keys-row "oldest-first" (fn [id n] (rem (long id) (long n))))
+   (open-keys-row "scattered" (fn [id n] (mod (hash id) (long n))))
+   {:name "soak" :measure soak :target 1.05 :slow true}
+   {:name "deadlines" :measure deadlines :target 1 :slow true}])
