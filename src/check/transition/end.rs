@@ -22,7 +22,7 @@ pub fn judge(model: &mut Model, global: &GlobalState, effects: &mut Effects) -> 
         if !global.processes.is_empty() {
             return Ok(());
         }
-        let orphaned = has_orphan(model, global);
+        let orphaned = has_orphan(model, global)?;
         let incomplete = !protocols_may_end(model, global)?;
         for (found, kind) in [
             (orphaned, FindingKind::Orphan),
@@ -62,20 +62,31 @@ pub fn may_leave(
     {
         return Ok(false);
     }
-    let has_orphan = has_orphan(model, global);
+    let has_orphan = has_orphan(model, global)?;
     Ok(protocols_may_end(model, global)? && !has_orphan)
 }
 
 /// Whether a linked channel is left with a message in it. The plan keeps such links on.
-fn has_orphan(model: &mut Model, global: &GlobalState) -> bool {
-    let mut found = global.flags.contains(Flags::ORPHANED);
+fn has_orphan(model: &mut Model, global: &GlobalState) -> Interruptible<bool> {
+    // The flag does not say which link it was set for.
+    let mut links = Vec::new();
+    if global.flags.contains(Flags::ORPHANED) {
+        links.extend(&model.reached.orphaned_links);
+    }
     for &(channel, _) in &global.channels {
         if let Some(link) = model.orphan_in(global, channel) {
-            found = true;
+            links.push(link);
             model.reached.orphaned_links.insert(link);
         }
     }
-    found
+    for link in links {
+        let protocol = model.tables().protocol_of(link);
+        let excused = model.monitors[protocol].excuses_unread(global.monitor_states[protocol]);
+        if !model.requests.relay(protocol as ProtocolId, excused)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether every protocol may end here. This is recorded, since the plan must agree with it.
