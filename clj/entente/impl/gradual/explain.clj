@@ -129,7 +129,8 @@
    :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
 
 (defn- reason-lines [{:keys [reason trace] :as action}]
-  (case reason
+  (case (if (and (= :payload reason) (nil? trace)) :service reason)
+    :service ["    It depends on keys, reply channels or payloads, which are checked at run time."]
     :order (concat ["    The protocol may not allow it yet, as in this run:"]
                    (trace-lines trace)
                    (expected-lines action true)
