@@ -92,6 +92,11 @@ typedef struct entente_protocol entente_protocol;
 typedef struct entente_residual entente_residual;
 
 /**
+ * One running session of a protocol that has keys, reply channels, deadlines or lossy messages.
+ */
+typedef struct entente_service entente_service;
+
+/**
  * How a protocol asks the host what only the host knows. Any member may be NULL.
  *
  * A callback runs on the thread whose call needs it, so several may run at once. It must return
@@ -124,6 +129,44 @@ typedef struct entente_host {
    */
   void (*release)(void *userdata, void *kept);
 } entente_host;
+
+/**
+ * Evaluates the "key" of a per-key for `value`, or the "via" of an action, for which `value` is
+ * NULL. `expression` is the id of its label as a sort, and `bound` holds what it reads. It stores
+ * the key, or a nonzero number for the channel, in `*out`, or gives false if there is none. A key
+ * that something reads is in `bound` as that number, cast to a pointer.
+ */
+typedef bool (*entente_evaluate)(void *userdata,
+                                 uint32_t expression,
+                                 void *value,
+                                 void *const *bound,
+                                 size_t count,
+                                 uint64_t *out);
+
+/**
+ * One commit on a channel of a service.
+ */
+typedef struct entente_event {
+  uint32_t kind;
+  uint32_t from;
+  uint32_t to;
+  /**
+   * The payload, which is only passed to the callbacks.
+   */
+  void *value;
+  /**
+   * The channel's number if a "via" gave it, and otherwise 0.
+   */
+  uint64_t channel;
+  /**
+   * A send sets this. Keep it with the message, and give it back with the receive.
+   */
+  uint64_t ticket;
+  /**
+   * The time in nanoseconds, from any origin that stays the same.
+   */
+  uint64_t now;
+} entente_event;
 
 #ifdef __cplusplus
 extern "C" {
@@ -223,6 +266,60 @@ entente_result entente_protocol_role_name(const struct entente_protocol *protoco
 entente_result entente_protocol_sort_label(const struct entente_protocol *protocol,
                                            uint32_t sort,
                                            char **out);
+
+/**
+ * Starts the monitor of a service at the time `now`. `evaluate` gets the protocol's userdata, and
+ * may be NULL if the protocol has no "per-key" and no "via".
+ *
+ * Ownership: free `*out` with entente_service_free(), before or after `protocol`.
+ * Threads: any number at once.
+ */
+entente_result entente_service_new(const struct entente_protocol *protocol,
+                                   entente_evaluate evaluate,
+                                   uint64_t now,
+                                   struct entente_service **out);
+
+/**
+ * Frees the monitor of a service, and releases the payloads that it has kept. NULL is ignored.
+ *
+ * Ownership: takes `service`. Threads: any, once no other call is using `service`.
+ */
+void entente_service_free(struct entente_service *service);
+
+/**
+ * Takes an action, and gives ENTENTE_OK or ENTENTE_REFUSED. The host's `matches` judges the sorts.
+ * If a deadline has been missed by now, this reports it as entente_service_tick() does, and does
+ * not take the action.
+ *
+ * Ownership: none changes. Threads: as entente_monitor_step().
+ */
+entente_result entente_service_step(const struct entente_service *service,
+                                    struct entente_event *event);
+
+/**
+ * Gives ENTENTE_REFUSED for the first deadline that has been missed by `now`. That run then goes
+ * on with no deadline. `*next` gets the next deadline, or UINT64_MAX; call again once it has
+ * passed.
+ *
+ * Ownership: none changes. Threads: any number at once.
+ */
+entente_result entente_service_tick(const struct entente_service *service,
+                                    uint64_t now,
+                                    uint64_t *next);
+
+/**
+ * Whether the service may end now.
+ *
+ * Ownership: none changes. Threads: any number at once.
+ */
+entente_result entente_service_may_end(const struct entente_service *service, bool *out);
+
+/**
+ * The open keys, oldest first: {"version": 2, "keys": [{"key", "started", "may_end"}]}.
+ *
+ * Ownership: free `*out` with entente_string_free(). Threads: any number at once.
+ */
+entente_result entente_service_keys(const struct entente_service *service, char **out);
 
 /**
  * Starts a monitor.

@@ -48,8 +48,8 @@
 (defn link
   "Makes ch the channel from sender to receiver under a monitor or a session's k,
   and returns it. It must come from `chan`, and have had no put or close; takes may
-  be waiting. With a transducer, the protocol sees what enters the buffer. Linking it again replaces the link. There are no
-  options: they are ignored."
+  be waiting. With a transducer, the protocol sees what enters the buffer. Linking it
+  again replaces the link. There are no options: they are ignored."
   ([ch sender receiver monitor] (linking/link ch sender receiver monitor))
   ([ch sender receiver monitor _options] (linking/link ch sender receiver monitor)))
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::World;
 use crate::check::format::program::ProtocolId;
-use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::host::{Class, Datum, Handle};
 use crate::evaluate::value::{Aliases, Library, Shape, Split, Value};
 use crate::protocol::SortId;
 
@@ -23,6 +23,8 @@ pub enum Sort {
     Satisfies(Value),
     Map(Vec<(Value, Sort)>),
     Vector(Vec<Sort>),
+    /// A sort, and one branch of a body that the payload decides. The host judges the branch.
+    Branch(Box<Sort>, Handle),
     Undecided,
 }
 
@@ -83,6 +85,7 @@ impl World<'_> {
                     .collect(),
             ),
             "vector-of" => Sort::Vector(parts().map(|part| self.read_sort(part)).collect()),
+            "branch" => Sort::Branch(Box::new(self.read_sort(first)), test.at(2).object()),
             _ => Sort::Undecided,
         }
     }
@@ -101,8 +104,21 @@ impl World<'_> {
                 self.map_cases(sorts, value)
             }
             Sort::Vector(sorts) => self.vector_cases(sorts, value),
+            Sort::Branch(sort, branch) => self.branch_cases(sort, *branch, value),
             Sort::Map(_) | Sort::Undecided => either(value),
         }
+    }
+
+    fn branch_cases(&self, sort: &Sort, branch: Handle, value: &Value) -> Cases {
+        let mut cases = Vec::new();
+        for (matches, known) in self.cases(sort, value) {
+            let ask = || (self.host).ask("branch", [Datum::Object(branch), self.describe(&known)]);
+            match matches.then(ask) {
+                Some(Datum::Nil) => cases.extend(either(&known)),
+                answer => cases.push((answer.is_some_and(|it| it.is_truthy()), known)),
+            }
+        }
+        cases
     }
 
     fn equal_to(&self, constant: &Value, value: &Value) -> Split {

@@ -1,7 +1,5 @@
 //! What a host and the monitor of a service say to each other.
 
-use smallvec::SmallVec;
-
 use crate::Error;
 use crate::monitor::Verdicts;
 use crate::protocol::{Action, FRESH, Halt, KEY, SortId, Store, Term};
@@ -102,7 +100,7 @@ impl Source {
 pub struct Question {
     pub ask: Ask,
     pub id: u32,
-    pub reads: SmallVec<[Source; 4]>,
+    pub reads: Vec<Source>,
     /// Which run the question is about, as the number of [`Ask::Key`] questions in this step up to
     /// the one that found it. It is 0 for the event's owner, and `None` for the root.
     pub candidate: Option<u32>,
@@ -124,7 +122,7 @@ pub struct Effects {
     /// Where to keep the payload.
     pub stored: Option<Source>,
     /// The places of the root and of `run` that will not be read again.
-    pub freed: SmallVec<[Source; 4]>,
+    pub freed: Vec<Source>,
     /// The runs that are over, which may include `run`.
     pub ended: Vec<RunId>,
     /// The message's dequeue is no action, so the host must not step for it.
@@ -171,7 +169,7 @@ impl From<Error> for Stop {
 #[derive(Clone)]
 pub(super) struct Expression {
     pub id: SortId,
-    pub slots: SmallVec<[u32; 4]>,
+    pub slots: Box<[u32]>,
 }
 
 impl Expression {
@@ -186,6 +184,8 @@ impl Expression {
 pub(super) struct Dialogue {
     pub answers: Vec<u32>,
     next: usize,
+    /// How many answers the step has used for good.
+    settled: usize,
     pub question: Question,
     /// The calls that the host has named, which stay pinned until the next step.
     pub bodies: Vec<Term>,
@@ -193,8 +193,20 @@ pub(super) struct Dialogue {
 
 impl Dialogue {
     #[inline]
+    pub fn clear(&mut self) {
+        self.answers.clear();
+        self.settled = 0;
+    }
+
+    /// Says that the step will not ask the questions so far again.
+    #[inline]
+    pub fn checkpoint(&mut self) {
+        self.settled = self.next;
+    }
+
+    #[inline]
     pub fn rewind(&mut self) {
-        self.next = 0;
+        self.next = self.settled;
     }
 
     /// The next answer. If the host has not given it yet, this becomes the question.

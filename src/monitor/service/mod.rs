@@ -16,8 +16,10 @@
 //! | `states` | The states in use, with the moves that are known from each |
 //! | `runs` | The open runs, their groups and their deadlines |
 //! | `transition` | Where one run goes by an action |
+//! | `consent` | Whether the open runs let an action come after their `per-key` |
 //! | `step` | Which run takes an action, and what that does to the others |
 
+mod consent;
 mod events;
 mod runs;
 mod states;
@@ -27,7 +29,7 @@ mod transition;
 use std::sync::Arc;
 
 use crate::protocol::service::{changed, in_time, next_actions, with_later_states};
-use crate::protocol::{Action, Change, Form, Guard, Lazy, Move, Protocol};
+use crate::protocol::{Action, Change, Form, Guard, Lazy, Move, Protocol, Store};
 use crate::{Error, Result};
 pub use events::{
     Answer, Ask, Effects, Event, Question, ROOT, Refusal, Reply, RunId, SHARED, Source, Timeout,
@@ -35,12 +37,14 @@ pub use events::{
 use events::{Dialogue, Stop};
 use runs::Runs;
 use states::{Level, States};
+use step::Direct;
 
 pub struct ServiceMonitor {
     protocol: Arc<Protocol>,
     states: States,
     runs: Runs,
     dialogue: Dialogue,
+    direct: Direct,
     /// The step that waits for answers. It has no event while the monitor starts.
     pending: (Option<Event>, u64),
     effects: Effects,
@@ -54,6 +58,7 @@ impl ServiceMonitor {
             states: States::default(),
             runs: Runs::default(),
             dialogue: Dialogue::default(),
+            direct: Direct::default(),
             pending: (None, 0),
             effects: Effects::default(),
         }
@@ -81,7 +86,8 @@ impl ServiceMonitor {
     #[inline]
     fn begin(&mut self, event: Option<Event>, now: u64) -> Lazy<Reply> {
         self.pending = (event, now);
-        self.dialogue.answers.clear();
+        self.dialogue.clear();
+        self.direct.has_run = false;
         self.tidy();
         self.resume()
     }
@@ -111,14 +117,14 @@ impl ServiceMonitor {
 
     /// Goes on with the step, once the host has expanded the calls that it asked for.
     ///
-    /// A step runs again from its start each time, and finds the answers so far in the dialogue.
+    /// A step runs again from its last checkpoint, and finds the answers so far in the dialogue.
     /// It changes the runs only after its last question.
     #[inline]
     pub fn resume(&mut self) -> Lazy<Reply> {
         self.dialogue.rewind();
         let outcome = match self.pending {
             (None, now) if self.runs.is_empty() => self.take_start(now),
-            (Some(event), now) if !self.runs.is_empty() => self.take(event, now),
+            (Some(event), now) if !self.runs.is_empty() => self.take(&event, now),
             _ => return Err(Error::invalid("A monitor must be started, and only once.").into()),
         };
         match outcome {
@@ -217,38 +223,35 @@ impl ServiceMonitor {
     pub fn expected(&mut self, id: RunId) -> Lazy<Vec<Move>> {
         self.runs.check(id)?;
         let term = self.states[self.runs[id].state].term;
-        let next = next_actions(&mut self.protocol.lock(), term)?;
+        let protocol = self.protocol.clone();
+        let store = &mut *protocol.lock();
         let mut moves = Vec::new();
-        for (action, guard) in next {
+        for (action, guard) in next_actions(store, term)? {
             let Some(action) = action else {
                 moves.push(Move::Wildcard);
                 continue;
             };
-            if id != ROOT || self.root_target(action, &[guard], None)?.is_ok() {
-                let sorts = self.first_sorts(action, guard)?.into_iter();
-                moves.extend(sorts.map(|guard| Move::Act(action, guard.sort)));
+            if id != ROOT || self.root_target(store, action, &[guard], None)?.is_ok() {
+                let guards = first_guards(store, action, guard)?.into_iter();
+                moves.extend(guards.map(|guard| Move::Act(action, guard.sort)));
             }
         }
         moves.sort_unstable();
         moves.dedup();
-        let store = &mut *self.protocol.lock();
         moves.iter().for_each(|&step| store.keep_sort_of(step));
         Ok(moves)
     }
+}
 
-    /// The guard itself, or if it leads into a `per-key`, those with which a run may start.
-    fn first_sorts(&self, action: Action, guard: Guard) -> Lazy<Vec<Guard>> {
-        let store = &mut *self.protocol.lock();
-        let start = match store.form(guard.route) {
-            Some(Form::PerKey(per_key)) => per_key.start,
-            _ => return Ok(vec![guard]),
-        };
-        let next = next_actions(store, start)?.into_iter();
-        Ok(next
-            .filter(|it| it.0 == Some(action))
-            .map(|it| it.1)
-            .collect())
-    }
+/// The guard itself, or if it leads into a `per-key`, those with which a run may start.
+fn first_guards(store: &mut Store, action: Action, guard: Guard) -> Lazy<Vec<Guard>> {
+    let start = match store.form(guard.route) {
+        Some(Form::PerKey(per_key)) => per_key.start,
+        _ => return Ok(vec![guard]),
+    };
+    let next = next_actions(store, start)?.into_iter();
+    let own = next.filter(|it| it.0 == Some(action));
+    Ok(own.map(|it| it.1).collect())
 }
 
 impl Drop for ServiceMonitor {

@@ -20,7 +20,7 @@ pub type StateId = u32;
 pub type MovesId = u32;
 
 /// The positions of the tests that an event has passed.
-pub type Passed = SmallVec<[u32; 4]>;
+pub type Passed = Vec<u32>;
 
 const SPARE_ENTRIES: usize = 4096;
 

@@ -2,23 +2,16 @@
 //!
 //! The root is asked first. A test of the root that leads into a `per-key` is passed if the run of
 //! the message's key takes the event. Usually the root then stays as it is.
-//!
-//! An action that comes after a `per-key` needs the consent of its open runs. In strict order each
-//! must be able to stop. Under `causal` the action must overtake each, which may narrow it. That
-//! takes time in proportion to the open runs, but only the first time that an action does so.
-
-use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 
 use super::ServiceMonitor;
+use super::consent::RootTarget;
 use super::events::{Answer, Ask, Event, ROOT, Refusal, RunId, SHARED, Source, Stop};
 use super::runs::Channels;
 use super::states::{Level, MovesId, Passed, StateId, Transition};
 use super::transition::Subject;
 use crate::Error;
 use crate::protocol::limits::{self, MAX_OPEN_KEYS};
-use crate::protocol::service::{changed, overtaken, survey};
-use crate::protocol::{Action, Change, Guard, Hold, Kind, Lazy, Mode, Store, Term, derive};
+use crate::protocol::{Guard, Kind, Term};
 
 /// How many runs that faults have started are kept at once. Nothing may ever end such a run.
 const MAX_DOUBTFUL: usize = 4096;
@@ -33,16 +26,29 @@ struct Taker {
     passed: Passed,
 }
 
-enum Keyed {
-    Takes(Taker),
-    Refuses,
+enum Found {
+    Run(Subject),
+    Nothing,
     Unsampled,
 }
 
-/// The root's next term, and the next state of each run that the action overtakes.
-pub struct RootTarget {
-    term: Term,
-    narrowed: Vec<(RunId, StateId)>,
+/// How far [`ServiceMonitor::take_directly`] has come.
+#[derive(Default)]
+pub struct Direct {
+    pub has_run: bool,
+    root_moves: MovesId,
+    subject: Subject,
+    tested: usize,
+    passed: Passed,
+}
+
+impl Direct {
+    #[inline]
+    fn begin(&mut self, root_moves: MovesId, subject: Subject) {
+        (self.has_run, self.root_moves, self.subject) = (true, root_moves, subject);
+        self.tested = 0;
+        self.passed.clear();
+    }
 }
 
 /// The root's part in a step.
@@ -88,59 +94,98 @@ impl ServiceMonitor {
     }
 
     #[inline]
-    pub(super) fn take(&mut self, event: Event, now: u64) -> Result<(), Stop> {
-        if let Some(owner) = event.owner {
-            self.runs.check(owner)?;
+    pub(super) fn take(&mut self, event: &Event, now: u64) -> Result<(), Stop> {
+        if !self.direct.has_run {
+            if let Some(owner) = event.owner {
+                self.runs.check(owner)?;
+            }
+            if event.channel != SHARED && self.is_after_its_body(event)? {
+                self.effects.clear();
+                return Ok(());
+            }
+            let root = self.runs[ROOT].state;
+            let moves = (self.states).moves_of(&self.protocol, root, event.action)?;
+            match &self.states.moves[moves as usize].tests[..] {
+                [only] if only.keyed.is_some() && only.target == self.states[root].term => {}
+                _ => return self.take_in_general(moves, event, now),
+            }
+            match self.find_run((moves, 0), event, &mut 0)? {
+                Found::Run(subject) => self.direct.begin(moves, subject),
+                Found::Nothing => return Err(UNEXPECTED),
+                Found::Unsampled => return self.leave_out(),
+            }
+            self.dialogue.checkpoint();
         }
-        if event.channel != SHARED && self.is_after_its_body(&event)? {
-            self.effects.clear();
-            return Ok(());
+        self.take_directly(event, now)
+    }
+
+    /// The usual step, in which the root only hands the event to one `per-key` and stays as it is.
+    /// It keeps its progress between questions, so that no work is done twice.
+    #[inline]
+    fn take_directly(&mut self, event: &Event, now: u64) -> Result<(), Stop> {
+        let subject = self.direct.subject;
+        let moves = (self.states).moves_of(&self.protocol, subject.state, event.action)?;
+        while self.direct.tested < self.states.moves[moves as usize].tests.len() {
+            let test = self.direct.tested;
+            if self.passes(subject, (moves, test), event)? {
+                self.direct.passed.push(test as u32);
+            }
+            self.direct.tested += 1;
+            self.dialogue.checkpoint();
         }
+        if self.direct.passed.is_empty() {
+            return Err(UNEXPECTED);
+        }
+        let passed = std::mem::take(&mut self.direct.passed);
+        let taker = Taker {
+            root_test: 0,
+            subject,
+            moves,
+            passed,
+        };
+        let outcome = self.commit_keyed(self.direct.root_moves, None, &taker, event, now);
+        self.direct.passed = taker.passed;
+        outcome
+    }
+
+    fn leave_out(&mut self) -> Result<(), Stop> {
+        self.effects.clear();
+        self.effects.untracked = true;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn take_in_general(&mut self, moves: MovesId, event: &Event, now: u64) -> Result<(), Stop> {
         let root = self.root();
-        let moves = (self.states).moves_of(&self.protocol, root.state, event.action)?;
-        let (mut own, mut takers, mut keys, mut unsampled) = (Passed::new(), Vec::new(), 0, false);
-        let mut first = None;
+        let (mut own, mut takers, mut keys, mut unsampled) = (Vec::new(), Vec::new(), 0, false);
         for index in 0..self.states.moves[moves as usize].tests.len() {
-            if self.states.moves[moves as usize].tests[index]
-                .keyed
-                .is_some()
-            {
-                match self.try_keyed((moves, index), &event, &mut keys)? {
-                    Keyed::Takes(taker) if first.is_none() => first = Some(taker),
-                    Keyed::Takes(taker) => takers.push(taker),
-                    Keyed::Unsampled => unsampled = true,
-                    Keyed::Refuses => {}
+            match self.find_run((moves, index), event, &mut keys)? {
+                Found::Run(subject) => takers.extend(self.try_run(index, subject, event)?),
+                Found::Unsampled => unsampled = true,
+                Found::Nothing => {
+                    let is_own = self.states.moves[moves as usize].tests[index]
+                        .keyed
+                        .is_none()
+                        && event.owner.is_none_or(|it| it == ROOT);
+                    if is_own && self.passes(root, (moves, index), event)? {
+                        own.push(index as u32);
+                    }
                 }
-            } else if event.owner.is_none_or(|it| it == ROOT)
-                && self.passes(root, (moves, index), &event)?
-            {
-                own.push(index as u32);
             }
         }
         let tests = &self.states.moves[moves as usize].tests;
-        match first {
-            Some(taker)
-                if own.is_empty()
-                    && takers.is_empty()
-                    && tests[taker.root_test as usize].target == self.states[root.state].term =>
-            {
-                self.commit_keyed(moves, None, &taker, &event, now)
+        let stays =
+            |it: &Taker| tests[it.root_test as usize].target == self.states[root.state].term;
+        match (&takers[..], own.is_empty()) {
+            ([taker], true) if stays(taker) => self.commit_keyed(moves, None, taker, event, now),
+            ([], true) if unsampled => self.leave_out(),
+            ([], true) => Err(UNEXPECTED),
+            ([], false) if self.runs.groups.is_empty() => {
+                let transition = self.transition(root, (moves, &own), event)?;
+                let step = self.root_step(transition, Vec::new(), event)?;
+                self.commit_own((moves, &own), step, event, now)
             }
-            None if own.is_empty() && unsampled => {
-                self.effects.clear();
-                self.effects.untracked = true;
-                Ok(())
-            }
-            None if own.is_empty() => Err(UNEXPECTED),
-            None if self.runs.groups.is_empty() => {
-                let transition = self.transition(root, (moves, &own), &event)?;
-                let step = self.root_step(transition, Vec::new(), &event)?;
-                self.commit_own((moves, &own), step, &event, now)
-            }
-            _ => {
-                takers.splice(0..0, first);
-                self.take_among(moves, &own, takers, &event, now)
-            }
+            _ => self.take_among(moves, &own, takers, event, now),
         }
     }
 
@@ -164,27 +209,27 @@ impl ServiceMonitor {
         }
     }
 
-    /// Offers the event to the run of its key, in the `per-key` behind one of the root's tests.
+    /// The run of the event's key, if one of the root's tests leads into a `per-key`.
     #[inline]
-    fn try_keyed(
+    fn find_run(
         &mut self,
         (root_moves, index): (MovesId, usize),
         event: &Event,
         keys: &mut u32,
-    ) -> Result<Keyed, Stop> {
+    ) -> Result<Found, Stop> {
         let Some(keyed) = &self.states.moves[root_moves as usize].tests[index].keyed else {
-            return Ok(Keyed::Refuses);
+            return Ok(Found::Nothing);
         };
         let (id, candidate) = match event.owner {
-            Some(ROOT) => return Ok(Keyed::Refuses),
+            Some(ROOT) => return Ok(Found::Nothing),
             Some(owner) => (Some(owner), Some(0)),
-            None if !event.action.kind.has_payload() => return Ok(Keyed::Refuses),
+            None if !event.action.kind.has_payload() => return Ok(Found::Nothing),
             None => {
                 *keys += 1;
                 let (candidate, group) = (Some(*keys), keyed.group);
                 match (self.dialogue).ask(Ask::Key, &keyed.key, candidate, |it| it.group = group)? {
-                    Answer::NO_KEY => return Ok(Keyed::Refuses),
-                    Answer::UNSAMPLED => return Ok(Keyed::Unsampled),
+                    Answer::NO_KEY => return Ok(Found::Nothing),
+                    Answer::UNSAMPLED => return Ok(Found::Unsampled),
                     Answer::NEW_KEY => (None, candidate),
                     id => self.runs.check(id).map(|()| (Some(id), candidate))?,
                 }
@@ -192,11 +237,11 @@ impl ServiceMonitor {
         };
         let state = match (id, keyed.start_state) {
             (Some(id), _) if id == ROOT || self.runs[id].group != keyed.group => {
-                return Ok(Keyed::Refuses);
+                return Ok(Found::Nothing);
             }
             (Some(id), _) => self.runs[id].state,
             (None, _) if event.forced && self.runs.doubtful >= MAX_DOUBTFUL => {
-                return Ok(Keyed::Refuses);
+                return Ok(Found::Nothing);
             }
             (None, Some(start)) => start,
             (None, None) => {
@@ -206,27 +251,32 @@ impl ServiceMonitor {
                 self.states.intern(store, start, Level::Keyed)?
             }
         };
-        let subject = Subject {
+        Ok(Found::Run(Subject {
             id,
             state,
             candidate,
-        };
-        let moves = self.states.moves_of(&self.protocol, state, event.action)?;
+        }))
+    }
+
+    fn try_run(
+        &mut self,
+        root_test: usize,
+        subject: Subject,
+        event: &Event,
+    ) -> Result<Option<Taker>, Stop> {
+        let moves = (self.states).moves_of(&self.protocol, subject.state, event.action)?;
         let mut passed = Passed::new();
         for test in 0..self.states.moves[moves as usize].tests.len() {
             if self.passes(subject, (moves, test), event)? {
                 passed.push(test as u32);
             }
         }
-        Ok(match passed.is_empty() {
-            true => Keyed::Refuses,
-            false => Keyed::Takes(Taker {
-                root_test: index as u32,
-                subject,
-                moves,
-                passed,
-            }),
-        })
+        Ok((!passed.is_empty()).then_some(Taker {
+            root_test: root_test as u32,
+            subject,
+            moves,
+            passed,
+        }))
     }
 
     /// The step in which the root moves while it has groups, or in which one begins.
@@ -240,12 +290,11 @@ impl ServiceMonitor {
         now: u64,
     ) -> Result<(), Stop> {
         let mut ways: Vec<(Passed, Option<Taker>)> = Vec::new();
-        ways.extend(
-            takers
-                .into_iter()
-                .map(|it| (smallvec![it.root_test], Some(it))),
-        );
+        ways.extend(takers.into_iter().map(|it| (vec![it.root_test], Some(it))));
         ways.extend((!own.is_empty()).then(|| (own.clone(), None)));
+        // The root's next term is not pinned until it is a state, so the lock is held until then.
+        let protocol = self.protocol.clone();
+        let mut store = protocol.lock();
         let (mut found, mut refusal) = (None, Refusal::Unexpected);
         for (passed, taker) in ways {
             let tests = &self.states.moves[moves as usize].tests;
@@ -254,7 +303,7 @@ impl ServiceMonitor {
                 .keyed
                 .as_ref()
                 .and_then(|it| it.group);
-            match self.root_target(event.action, &guards, entered)? {
+            match self.root_target(&mut store, event.action, &guards, entered)? {
                 Err(why) => refusal = why,
                 Ok(target) if found.is_none() => found = Some((target, taker)),
                 Ok(_) if event.forced => {}
@@ -262,9 +311,9 @@ impl ServiceMonitor {
             }
         }
         let (RootTarget { term, narrowed }, taker) = found.ok_or(Stop::Refused(refusal))?;
-        let (protocol, root) = (self.protocol.clone(), self.root());
         let own_event = taker.is_none().then_some(event);
-        let transition = self.arrive(&mut protocol.lock(), root, term, own_event)?;
+        let transition = self.arrive(&mut store, self.root(), term, own_event)?;
+        drop(store);
         let groups = &self.states[transition.to].groups;
         if groups.windows(2).any(|two| two[0].0 == two[1].0) {
             return Err(ambiguous(
@@ -276,87 +325,6 @@ impl ServiceMonitor {
             Some(taker) => self.commit_keyed(moves, Some(step), &taker, event, now),
             None => self.commit_own((moves, own), step, event, now),
         }
-    }
-
-    /// Where the root goes by the edges with these guards, if the open runs let it. `entered` is
-    /// the group that takes the action, if one does.
-    pub(super) fn root_target(
-        &mut self,
-        action: Action,
-        guards: &[Guard],
-        entered: Option<u32>,
-    ) -> Lazy<Result<RootTarget, Refusal>> {
-        let protocol = self.protocol.clone();
-        let store = &mut *protocol.lock();
-        let (root, groups) = (self.runs[ROOT].state, self.runs.groups.clone());
-        let mut blockers: Vec<(u32, RunId)> = Vec::new();
-        'again: loop {
-            let mut term = self.states[root].term;
-            for group in &groups {
-                let (slot, owes) = (group.slot, group.owing > 0);
-                let blocks = blockers.iter().any(|it| it.0 == slot);
-                let hold = Hold { owes, blocks };
-                term = changed(store, term, Change::Hold { slot, hold })?;
-            }
-            let derived = derive::by_action(store, term, action, Mode::Strict)?;
-            let edges = store
-                .edges(derived)
-                .iter()
-                .filter(|it| guards.contains(&it.guard));
-            let targets: Vec<Term> = edges.map(|edge| edge.to).collect();
-            if targets.is_empty() {
-                let holder = blockers.first().map(|it| it.1).or_else(|| self.owing_run());
-                return Ok(Err(holder.map_or(Refusal::Unexpected, Refusal::HeldBy)));
-            }
-            let mut term = store.alt(&targets);
-            for group in &groups {
-                let (slot, hold) = (group.slot, Hold::default());
-                term = changed(store, term, Change::Hold { slot, hold })?;
-                if group.open == 0 && entered != Some(slot) {
-                    term = changed(store, term, Change::Disband { slot })?;
-                }
-            }
-            let mut narrowed = Vec::new();
-            for group in survey(store, term)?.groups {
-                if group.1.contains(&action) && !self.states[root].groups.contains(&group) {
-                    if let Some(run) = self.overtake(store, group.0, action, &mut narrowed)? {
-                        blockers.push((group.0, run));
-                        continue 'again;
-                    }
-                }
-            }
-            return Ok(Ok(RootTarget { term, narrowed }));
-        }
-    }
-
-    fn owing_run(&self) -> Option<RunId> {
-        let owing = self.runs.groups.iter().filter(|group| group.owing > 0);
-        let mut members = owing.flat_map(|group| self.runs.members(group.slot));
-        let found = members.find(|(_, run)| !self.states[run.state].may_stop);
-        found.map(|it| it.0)
-    }
-
-    /// Adds the runs of a group that an action narrows, or gives a run that it cannot overtake.
-    fn overtake(
-        &mut self,
-        store: &mut Store,
-        group: u32,
-        action: Action,
-        narrowed: &mut Vec<(RunId, StateId)>,
-    ) -> Lazy<Option<RunId>> {
-        let mut known: FxHashMap<StateId, StateId> = FxHashMap::default();
-        for (id, run) in self.runs.members(group) {
-            let to = match known.get(&run.state) {
-                Some(&to) => to,
-                None => match overtaken(store, self.states[run.state].term, action)? {
-                    Some(left) => self.states.intern(store, left, Level::Keyed)?,
-                    None => return Ok(Some(id)),
-                },
-            };
-            known.insert(run.state, to);
-            narrowed.extend((to != run.state).then_some((id, to)));
-        }
-        Ok(None)
     }
 
     fn root_step(

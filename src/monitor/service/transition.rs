@@ -12,7 +12,7 @@ use crate::protocol::{Action, Change, Flags, Kind, Lazy, Mode, Store, Term, assi
 const MAX_KNOWN: usize = 32;
 
 /// A run that an event may belong to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Subject {
     /// It is `None` for a run that the event would start.
     pub id: Option<RunId>,

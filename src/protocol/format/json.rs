@@ -139,7 +139,7 @@ fn check_version(bytes: &[u8]) -> Result<u64> {
     match json::parse::<Versioned>(bytes)?.version {
         version @ 1..=VERSION => Ok(version),
         other => Err(Error::invalid(format!(
-            "The protocol format has the versions 1 and {VERSION}, and this document has version {other}."
+            "This document has version {other}, and a protocol has version 1 or {VERSION}."
         ))),
     }
 }

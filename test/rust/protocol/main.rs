@@ -5,5 +5,6 @@ mod documents;
 mod generate;
 mod languages;
 mod scale;
+mod services;
 mod support;
 mod walks;

@@ -6,6 +6,7 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.checker :as checker]
+   [entente.impl.frontend.decisions :as decisions]
    [entente.impl.frontend.requests :as requests]
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.predicates :as predicates])
@@ -55,6 +56,20 @@
                         site))
                     sites))))
 
+(defn- with-outlines
+  "What the evaluator gives for a job whose protocols have these outlines, and what it assumed."
+  [{:keys [opts permissive?] :as job} outlines]
+  (let [assumed (volatile! {:outlines outlines})
+        followed (mapv :automaton outlines)
+        result (evaluate followed
+                         (assoc (dissoc job :automata :monitors :opts)
+                                :job :analyse
+                                :budget (:budget opts)
+                                :reduce? (not (false? (:reduce opts)))
+                                :elide? (not (or permissive? (false? (:elide opts)))))
+                         #(requests/answer (assoc job :followed followed) assumed %))]
+    (merge result @assumed)))
+
 (defn analyse
   "Analyses a job, which is a map:
 
@@ -102,21 +117,14 @@
       :buffers           a map from [protocol from to] to the buffer that was assumed
       :new-monitors      the monitors that the body makes, and that the job lacks
       :multimethods      a map from each multimethod that was called to its dispatch-state"
-  [{:keys [automata opts permissive?] :as job}]
-  (let [assumed (volatile! {})
-        protocols (if permissive? (mapv (constantly allows-all) automata) automata)
-        outlines (checker/outlines protocols)
-        followed (mapv :automaton outlines)
-        result (evaluate followed
-                         (assoc (dissoc job :automata :monitors :opts)
-                                :job :analyse
-                                :budget (:budget opts)
-                                :reduce? (not (false? (:reduce opts)))
-                                :elide? (not (or permissive? (false? (:elide opts)))))
-                         #(requests/answer (assoc job :followed followed) assumed %))]
-    (assoc (merge result @assumed)
+  [{:keys [automata permissive?] :as job}]
+  (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
+        {:keys [checked exact? links outlines] :as result}
+        (decisions/refined #(with-outlines job (checker/outlines protocols %)))
+        outlines (cond-> outlines (not exact?) (checker/inexact-if-decided protocols))]
+    (assoc (dissoc result :decided :exact? :outlines :undecided?)
            :job job
-           :checked (checker/for-run-time protocols outlines (:links result) (:checked result))
+           :checked (checker/for-run-time protocols outlines links checked)
            :unexplored (into (vec (:unexplored result)) (may-use-via automata result))
            :vars (into {} (map vec) (:vars result)))))
 

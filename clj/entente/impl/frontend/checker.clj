@@ -42,15 +42,23 @@
 (defn- with-all-cast
   "Changes a result so that nothing is proved on the links of one protocol."
   [result links protocol]
-  (let [own? #(and (:link %) (= protocol (:protocol (nth links (:link %)) 0)))]
+  (let [own? #(and (:link %) (= protocol (:protocol (nth links (:link %)) 0)))
+        doubt {:doubt "payload"}]
     (-> result
-        (update :sites (partial mapv #(cond-> % (own? %) (update :doubt (fnil identity "payload")))))
+        (update :sites (partial mapv #(cond-> % (and (own? %) (not (:doubt %))) (merge doubt))))
         (update :plan (partial mapv #(cond-> % (own? %) (assoc :mode "check")))))))
 
 (defn outlines
   "For each protocol, what entente.impl.spec.automaton/for-checker gives."
-  [protocols]
-  (mapv #(if (map? %) {:automaton % :exact? true} (automaton/for-checker %)) protocols))
+  [protocols known]
+  (mapv #(if (map? %) {:automaton % :exact? true} (automaton/for-checker % known)) protocols))
+
+(defn inexact-if-decided
+  "The outlines, of which none is exact if a payload decides one of its protocol's bodies."
+  [outlines protocols]
+  (mapv #(cond-> %1 (and (not (map? %2)) (:decide (automaton/features %2))) (assoc :exact? false))
+        outlines
+        protocols))
 
 (defn for-run-time
   "Changes a result to fit the monitors that will run. A protocol that reads its history must see
@@ -73,7 +81,7 @@
   The program's protocol ids are positions in `protocols`. If one of those is a map, the program
   must have :elide false. Throws InterruptedException if the thread is interrupted."
   [protocols program]
-  (let [outlines (outlines protocols)]
+  (let [outlines (inexact-if-decided (outlines protocols {}) protocols)]
     (with-open [list-owner (protocol-list (map :automaton outlines))
                 owner (native/own (native/with-unshared-handle [all list-owner]
                                     (Native/checkerNew all (native/encode program))))]

@@ -2,6 +2,7 @@
   "Answers the evaluator's requests about what only the JVM knows: vars, classes, pure functions,
   dispatch, roles, sorts and buffers. A request is a vector of a keyword and its arguments."
   (:require
+   [entente.impl.frontend.decisions :as decisions]
    [entente.impl.frontend.globals :as globals]
    [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.session :as session]
@@ -51,6 +52,7 @@
                   :map-with #(vector :map-with (for [[k part] %]
                                                  [(globals/describe k) (describe-sort part)]))
                   :vector-of #(vector :vector-of (mapv describe-sort %))
+                  :branch #(vector :branch (describe-sort (:sort %)) (constantly %))
                   :otherwise (constantly [:otherwise])})))
 
 ;; A body that calls no plain function needs none of these.
@@ -105,5 +107,6 @@
               (vswap! assumed assoc-in [:buffers [a b c]] found)
               found)
     :sort (describe-sort (automaton/sort-of (followed a) b))
+    :branch (decisions/takes-branch? assumed (a) b)
     :expand (automaton/answer! (followed a) b)
     :pause nil))

@@ -244,7 +244,8 @@
   "The failure for an s/within whose time has run out. The state is that of the run it is in."
   [place {:keys [expected protocol] :as state} milliseconds]
   (failure :entente/timeout place
-           (str "Protocol " protocol " missed a deadline of " milliseconds " ms" (for-key state) ".")
+           (str "Protocol " protocol " missed a deadline of " milliseconds " ms"
+                (for-key state) ".")
            (str (so-far state) (section "awaiting" 6 (debts expected)))
            (assoc state :timeout milliseconds)
            nil))

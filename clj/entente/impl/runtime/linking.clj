@@ -145,8 +145,12 @@
         scope (supervisor/open nil mode options
                                [{:automaton automaton
                                  :counters (stats/counters automaton)
-                                 :monitor core}])]
-    (channel-source (first (supervisor/guards scope)) nil nil)))
+                                 :monitor core}])
+        made (channel-source (first (supervisor/guards scope)) nil nil)]
+    ;; A service links some channels as it starts, which can fail.
+    (when (.isStopped scope)
+      (throw (.failure scope)))
+    made))
 
 (defn monitor? [x]
   (instance? Monitor x))

@@ -73,11 +73,11 @@
 
 (defn- timeout [guard ^ServiceStepper core]
   (let [run (.subject core)
-        milliseconds (/ (.timeAllowed core) 1000000)]
+        exact (/ (.timeAllowed core) 1000000)]
     (failure/missed-deadline (session-place guard)
                              (assoc (snapshot/run-history guard run)
                                     :expected (monitor/expected-of core run))
-                             (if (integer? milliseconds) (long milliseconds) (double milliseconds)))))
+                             (if (integer? exact) (long exact) (double exact)))))
 
 (defn- error [guard ^ServiceStepper core thrown]
   (let [history (snapshot/history guard)]
@@ -100,4 +100,4 @@
     (roleName [_ guard id] (encode/role-name (automaton/tables (.automaton guard)) id))))
 
 (defn guard [scope automaton core]
-  (ServiceGuard. scope automaton core describer))
+  (ServiceGuard. scope automaton core (contains? (automaton/features automaton) :within) describer))

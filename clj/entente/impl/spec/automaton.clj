@@ -107,10 +107,9 @@
   (let [scope (scope/create outline)
         sites (survey/read-ahead! scope value)
         history? (boolean (or history? (some :history? sites)))
-        features (case outline
-                   nil (survey/features scope value sites)
-                   :checker #{:outline :per-key}
-                   nil)
+        features (cond
+                   (nil? outline) (survey/features scope value sites)
+                   (map? outline) #{:outline :per-key})
         own (encode/tables scope history? features)]
     (when (and features history?)
       (throw (error/invalid (str "A protocol cannot have both &hist and keys, reply channels, "
@@ -207,15 +206,16 @@
 
 (defn for-checker
   "The :automaton that the checker follows in the place of this one, and whether that is :exact?.
-  If it is not, it allows more than the monitor will."
-  [automaton]
-  (if-let [{:keys [decide lossy per-key via]} (features automaton)]
+  If it is not, it allows more than the monitor will. So it does for a payload that decides a body,
+  unless its values are among the `known`."
+  [automaton known]
+  (if-let [{:keys [lossy per-key via]} (features automaton)]
     (let [{:keys [whole?] :as found} (if lossy (routes automaton) {:whole? true})
           takes (when whole? (:lossy found))]
       {:automaton (cached (if whole?
                             (outline/with-free-takes (protocol automaton) takes)
                             outline/anything)
                           false
-                          :checker)
-       :exact? (and whole? (not (or decide per-key via (some (:taken found) takes))))})
+                          known)
+       :exact? (and whole? (not (or per-key via (some (:taken found) takes))))})
     {:automaton automaton :exact? true}))

@@ -15,7 +15,7 @@
   (:import
    (entente.impl.bridge IntList Native SortTable StructuralKey)
    (entente.impl.spec.node Node)
-   (entente.impl.spec.sort Sort)
+   (entente.impl.spec.sort Bound Sort)
    (java.util ArrayDeque ArrayList HashMap)
    (java.util.concurrent ConcurrentHashMap)))
 
@@ -63,7 +63,8 @@
   ;; A spec or an expression may have the value and label of a constant, so they are set apart.
   (StructuralKey. (.-value sort)
                   (case (.-kind sort)
-                    (:valid :expression :decision) [(.-kind sort) (.-label sort) (.-reads sort)]
+                    (:valid :expression :decision :branch) [(.-kind sort) (.-label sort)
+                                                            (.-reads sort)]
                     (.-label sort))))
 
 (defn- sort-id ^long [^Tables tables ^Sort sort place]
@@ -116,8 +117,9 @@
 
 (defn- check-announced! [^Tables tables feature place]
   (when-not (contains? (.-features tables) feature)
-    (throw (error/invalid (str "This part uses a form of services, which could not be seen when the "
-                               "protocol started. Define it with s/defsession, and call it by name.")
+    (throw (error/invalid (str "This part uses a form of services, which could not be seen when "
+                               "the protocol started. Define it with s/defsession, and call it by "
+                               "name.")
                           place))))
 
 (defn- add-expression! ^IntList [tables ^IntList code ^Sort expression place]
@@ -156,7 +158,8 @@
     (when sort
       (.add code (sort-id tables sort (.-place action))))
     (.add code (if (.-history? tables) (entry-id tables action) 0))
-    (add-variables! code (when sort (.-reads sort)))
+    (add-variables! code (cond-> (when sort (.-reads sort))
+                           (:after context) (conj (.-variable ^Bound (:after context)))))
     (when (and context (not (scope/outline (.-scope tables))))
       (add-route! tables code action context))))
 

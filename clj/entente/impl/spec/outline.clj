@@ -7,13 +7,16 @@
   The checker must never take a correct program for a wrong one, so its outline allows all that the
   monitor does. Any run of an s/per-key may take any message. An action under s/via may go unseen,
   since the checker does not know that its channel is linked. A body that a payload decides may do
-  anything."
+  anything, except for the payloads that the checker knows.
+
+  A scope asks for an outline by a number of keys, or for the checker by a map. That has, for each
+  body that a payload decides, the set of the known values."
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.service :as service]
-   [entente.impl.spec.sort])
+   [entente.impl.spec.sort :as sort])
   (:import
    (entente.impl.spec.node Node Protocol)
    (entente.impl.spec.sort Bound)))
@@ -38,7 +41,7 @@
           (node/group :par (into [protocol] takes)))))))
 
 (def ^:private unknown-key
-  "The key of a run in a state machine. No s/bind has its variable."
+  "Stands for a key or a payload that is never bound. No s/bind has its variable."
   (Bound. 1000000 nil nil))
 
 (defn- optional [part]
@@ -55,9 +58,45 @@
                                   (.-place item)))
     item))
 
-(defn- for-checker [^Node item context]
+(def ^:private any-body (service/with-context {:via nil :after nil} any-actions))
+
+(defn- with-sort [^Node message f]
+  (if (identical? :cat (.-op message))
+    (node/group :cat (update (.-parts message) 0 with-sort f))
+    (Node. (.-op message) (.-from message) (.-to message) (f (.-sort message)) nil nil nil nil
+           (.-place message))))
+
+(defn- branches
+  "A bind whose payload decides its body, as a choice with a branch for each known value."
+  [scope ^Node bind ^Node decide known]
+  (let [values (.-sort decide)
+        site (class (.-build decide))
+        message (first (.-parts bind))
+        builds? #(try (some? (apply (.-build decide) scope %)) (catch RuntimeException _ false))
+        branch (fn [takes? body]
+                 (let [details {:builds? builds? :site site :takes? takes? :values values}]
+                   (node/bind (with-sort message #(sort/branch % details)) body (.-place bind))))
+        own (get known site #{})]
+    (node/group :alt
+                (conj (mapv (fn [found]
+                              (branch #(= found %)
+                                      #(service/with-context {:after %}
+                                         (node/call (.-build ^Node ((.-build bind) %)) found
+                                                    (.-place bind)))))
+                            (sort-by pr-str own))
+                      ;; An analysis that meets one more value is done again.
+                      (branch #(not (own %)) (constantly (if (empty? known) any-body node/end)))))))
+
+(defn- for-checker [scope ^Node item context known]
   (case (.-op item)
-    :decide (service/with-context {:via nil} any-actions)
+    :decide any-body
+    :bind (let [body ((.-build item) unknown-key)]
+            (if (and (instance? Node body) (identical? :decide (.-op ^Node body)))
+              (branches scope item body known)
+              item))
+    :any (if (:after context)
+           (throw (error/invalid "The checker cannot keep s/any behind a payload." nil))
+           item)
 
     (:sync :send :receive :close)
     (if (:via context)
@@ -72,5 +111,5 @@
   (let [outline (scope/outline scope)]
     (cond
       (identical? :within (.-op item)) (service/with-context {} (first (.-parts item)))
-      (identical? :checker outline) (for-checker item context)
+      (map? outline) (for-checker scope item context outline)
       :else (for-keys scope item context outline))))

@@ -18,7 +18,7 @@
   "The most parts that one body may have."
   1000000)
 
-;; `outline` is nil, a number of keys, or :checker. See entente.impl.spec.outline.
+;; `outline` is nil, a number of keys, or the checker's map. See entente.impl.spec.outline.
 (deftype Scope [reads ^longs parts outline])
 
 (defn create

@@ -6,7 +6,8 @@
 
       :via     the expression that gives the channel
       :lossy?  whether a dequeue is no action
-      :keyed?  whether an s/per-key is around"
+      :keyed?  whether an s/per-key is around
+      :after   in an outline, the stand-in of a payload that no action may go ahead of"
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]

@@ -80,7 +80,7 @@
   the function that `deciders` has for that test, or else the one for :otherwise, or gives nil.
 
       :instance-of class    :equal-to value    :member-of set    :satisfies function
-      :map-with {key sort}  :vector-of [sort]
+      :map-with {key sort}  :vector-of [sort]  :branch details
 
   A spec and a sort that reads a bound payload have no such test, and always go to :otherwise."
   [^Sort sort deciders]
@@ -175,15 +175,19 @@
    (reify Kind
      (decide [_ value deciders] (by-test deciders :otherwise value)))
 
+   :branch
+   (reify Kind
+     (decide [_ branch deciders] (by-test deciders :branch branch)))
+
    :like
    (reify Kind
      (matches [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)]
          (boolean
            (and (same-form? parts payload)
-                (reduce-kv #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
-                           true
-                           parts)))))
+                (.kvreduce ^clojure.lang.IKVReduce parts
+                           #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
+                           true)))))
      (explain [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)
              misses (when (same-form? parts payload)
@@ -271,10 +275,18 @@
     (evaluate expression reads payloads)
     (.-value expression)))
 
+(defn branch
+  "For the checker, the payloads of a sort that take one branch of a body which they decide. See
+  entente.impl.frontend.decisions."
+  [^Sort sort details]
+  (make :branch (assoc details :sort sort) (.-label sort) (.-reads sort)))
+
+(def ^:private constant-kind (:constant kinds))
+
 (defn equal-to
   "The sort of just this value, even if it is a set, a class or a function."
   [value]
-  (make :constant value nil nil))
+  (Sort. :constant constant-kind value nil nil))
 
 (defn like
   "A sort for maps or vectors. The parts are sorts, or values that stand for them."

@@ -81,7 +81,7 @@
                                  "Bind what you need with s/let.")
                             place)))
     (when (and (not= op :close) (every? written-role [from to]))
-      (operand/note! ctx :puts [(if (= op :sync) :sync :send) (written-role from) (written-role to)]))
+      (operand/note! ctx :puts [({:async :send} op op) (written-role from) (written-role to)]))
     `(node/action ~scope ~op ~sort ~(operand/role ctx from) ~(operand/role ctx to) ~place)))
 
 (defn- every [{:keys [scope] :as ctx} op [_ bindings & forms :as form]]

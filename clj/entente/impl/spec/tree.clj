@@ -91,7 +91,9 @@
   "The call that a decision stands for, given an array of the payloads that it reads."
   [{[values build context place] :value :keys [reads]} payloads]
   (let [own (object-array (map (zipmap reads payloads) (:reads values)))
-        args (try (sort/value-of values own) (catch Exception thrown (throw (error/placed thrown place))))]
+        args (try
+               (sort/value-of values own)
+               (catch Exception thrown (throw (error/placed thrown place))))]
     (service/call-in-context (node/call build args place) context)))
 
 (defn- visit-action [^Node action context visit]
@@ -130,9 +132,10 @@
                 :call (let [call (service/call-in-context item context)]
                         (visit call (variables-read call variables))
                         (recur (inc height)))
-                :bind (do (push-binder! tasks task item context height)
-                          (.push tasks (Task. (first (.-parts item)) nil false variables context -1))
-                          (recur height))
+                :bind (let [message (first (.-parts item))]
+                        (push-binder! tasks task item context height)
+                        (.push tasks (Task. message nil false variables context -1))
+                        (recur height))
                 :context (do (.push tasks (Task. (first (.-parts item)) (.-parent task)
                                                  (.-first? task) variables
                                                  (merge context (.-args item)) -1))

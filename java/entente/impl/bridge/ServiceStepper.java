@@ -77,9 +77,6 @@ public final class ServiceStepper extends BaseStepper {
 
   public final Run root = new Run(null, null);
 
-  /** The run that took the last action, or that is to blame for its refusal or for a timeout. */
-  public Run subject;
-
   /** After an allowed enqueue, whether its dequeue is no action. */
   public boolean untracked;
 
@@ -99,8 +96,14 @@ public final class ServiceStepper extends BaseStepper {
   private final List<Map<Object, Run>> groups = new ArrayList<>();
   private Run[] runs = {root};
 
-  /** The runs that this step has looked at: the event's owner, and then one for each key. */
-  private Run[] candidates = new Run[2];
+  /**
+   * The subject, and then the runs that this step has looked at: the event's owner, and one for
+   * each key. Each step has a new array, since a store into an old one costs a collector's barrier.
+   */
+  private Run[] seen = {root, null, null};
+
+  /** What the refused step before a forced one had seen. It may have linked channels to those. */
+  private Run[] refused;
 
   private int keysAsked;
   private boolean isForced;
@@ -127,7 +130,8 @@ public final class ServiceStepper extends BaseStepper {
       IFn evaluate,
       IFn decide) {
     ByteBuffer buffer = ByteBuffer.allocateDirect(Integer.BYTES * BUFFERED_NUMBERS);
-    return new ServiceStepper(automaton, protocol, sorts, matches, expand, evaluate, decide, buffer);
+    return new ServiceStepper(
+        automaton, protocol, sorts, matches, expand, evaluate, decide, buffer);
   }
 
   private ServiceStepper(
@@ -144,6 +148,22 @@ public final class ServiceStepper extends BaseStepper {
     this.evaluate = evaluate;
     this.decide = decide;
     root.id = 0;
+  }
+
+  /** The run that took the last action, or that is to blame for its refusal or for a timeout. */
+  public Run subject() {
+    return seen[0];
+  }
+
+  /** Notes a step that the core is not asked about, because its run is over. */
+  public void noteRunIsOver(Run run) {
+    enter(run, false);
+    blame(run);
+    leave();
+  }
+
+  private void blame(Run run) {
+    seen[0] = run;
   }
 
   /** Has only this share of the keys monitored. */
@@ -202,7 +222,7 @@ public final class ServiceStepper extends BaseStepper {
       }
       boolean isFault = at(0) == TIMED_OUT;
       if (isFault) {
-        subject = runs[at(1)];
+        blame(runs[at(1)]);
         timeAllowed = longAt(2);
       }
       apply(isFault ? 4 : 1, null, 0);
@@ -300,8 +320,11 @@ public final class ServiceStepper extends BaseStepper {
     long address = handle.address();
     busy = true;
     isForced = forced;
+    if (forced || refused != null) {
+      refused = forced ? seen : null;
+    }
     keysAsked = 0;
-    candidates[0] = owner;
+    seen = new Run[] {root, owner, null};
     if (misses != null || keyTrouble != null || channelTrouble != null) {
       misses = null;
       keyTrouble = null;
@@ -315,11 +338,11 @@ public final class ServiceStepper extends BaseStepper {
     while (true) {
       switch (read(address, reply)) {
         case ALLOWED:
-          subject = at(1) == NONE ? root : candidates[at(1)];
+          blame(candidate(at(1)));
           apply(1, isForced ? UNKNOWN : payload, now);
           return Outcome.ALLOWED;
         case REFUSED:
-          subject = at(2) == NONE ? likeliestCandidate() : runs[at(2)];
+          blame(at(2) == NONE ? likeliestCandidate() : runs[at(2)]);
           return Outcome.values()[at(1)];
         case OVERDUE:
           return Outcome.OVERDUE;
@@ -347,9 +370,9 @@ public final class ServiceStepper extends BaseStepper {
   }
 
   private Run likeliestCandidate() {
-    Run found = candidates[0] == null ? root : candidates[0];
+    Run found = candidate(0) == null ? root : candidate(0);
     for (int index = keysAsked; index > 0; index--) {
-      Run candidate = candidates[index];
+      Run candidate = candidate(index);
       if (candidate != null && (candidate.isOpen() || found == root || !found.isOpen())) {
         found = candidate;
       }
@@ -358,7 +381,11 @@ public final class ServiceStepper extends BaseStepper {
   }
 
   private Run askedRun() {
-    return at(2) == NONE ? root : candidates[at(2)];
+    return candidate(at(2));
+  }
+
+  private Run candidate(int number) {
+    return number == NONE ? root : seen[number + 1];
   }
 
   private Object[] reads(Object payload) {
@@ -383,8 +410,8 @@ public final class ServiceStepper extends BaseStepper {
 
   private int findRun(Object payload) {
     keysAsked = at(2);
-    if (keysAsked >= candidates.length) {
-      candidates = Arrays.copyOf(candidates, 2 * keysAsked);
+    if (keysAsked + 1 >= seen.length) {
+      seen = Arrays.copyOf(seen, 2 * keysAsked);
     }
     Object expression = sorts.get(at(1));
     Throwable thrown = null;
@@ -397,25 +424,21 @@ public final class ServiceStepper extends BaseStepper {
       thrown = caught(failure);
     }
     keyTrouble = new Trouble(expression, null, thrown);
-    candidates[keysAsked] = null;
     return NO_KEY;
   }
 
   private int findRun(Object key, Object tableKey, int group) {
     if (share < 1 && !isSampled(tableKey)) {
-      candidates[keysAsked] = null;
       return UNSAMPLED;
     }
     Run run = group == NONE ? null : group(group).get(tableKey);
     if (run != null) {
-      candidates[keysAsked] = run;
+      seen[keysAsked + 1] = run;
       return run.id;
     }
-    // The refused step before a forced one may have linked channels to its candidate.
-    Run refused = isForced ? candidates[keysAsked] : null;
-    if (refused == null || refused.group != null || !refused.tableKey.equals(tableKey)) {
-      candidates[keysAsked] = new Run(key, tableKey);
-    }
+    Run earlier = isForced && keysAsked + 1 < refused.length ? refused[keysAsked + 1] : null;
+    boolean isSame = earlier != null && earlier.group == null && earlier.tableKey.equals(tableKey);
+    seen[keysAsked + 1] = isSame ? earlier : new Run(key, tableKey);
     return NEW_KEY;
   }
 
@@ -460,7 +483,7 @@ public final class ServiceStepper extends BaseStepper {
 
   /** Applies the effects that start at this position of the reply. */
   private void apply(int from, Object payload, long now) {
-    Run run = at(from) == NONE ? root : candidates[at(from)];
+    Run run = candidate(at(from));
     if (at(from + 2) != NONE) {
       open(run, at(from + 1), at(from + 2), now);
     }

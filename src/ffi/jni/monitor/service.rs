@@ -121,12 +121,12 @@ impl JvmService {
         }
         let (address, capacity) = self.buffer;
         if self.reply.len() <= capacity {
-            let (from, bytes) = (
-                self.reply.as_ptr().cast::<u8>(),
-                size_of_val(&self.reply[..]),
-            );
-            // SAFETY: the stepper keeps its buffer alive during each call, and the reply fits.
-            unsafe { std::ptr::copy_nonoverlapping(from, address as *mut u8, bytes) };
+            for (index, &number) in self.reply.iter().enumerate() {
+                // SAFETY: the stepper keeps its buffer alive during each call, and the reply fits.
+                // A direct buffer is aligned for any number. The write is volatile only so that
+                // the loop does not become a call of `memcpy`, which is slower for so few bytes.
+                unsafe { (address as *mut jint).add(index).write_volatile(number) };
+            }
         }
         Ok(self.reply.len() as jint)
     }

@@ -113,7 +113,7 @@
       (is (= [{:from "a" :to "b" :count 1}] (:unread (ex-data unread)))))))
 
 (deftest an-unread-message-is-incomplete-even-if-the-protocol-may-end
-  (let [failure (thrown (session [k ::anything] {:buffer (constantly 1)}
+  (let [failure (thrown (session [k (s/* (s/any [::a ::b ::c]))] {:buffer (constantly 1)}
                           (a/>!! (k ::a ::b) 1)
                           (dotimes [i 500]
                             (doto (a/chan 1 ::b ::c k {}) (a/>!! i) a/<!!))))]

@@ -59,8 +59,6 @@
       #"Only a channel from entente" (a/link (async/chan) ::a ::b m)
       #"used already" (a/link (doto (a/chan) (a/put! 1)) ::a ::b m)
       #"used already" (a/link (doto (a/chan) a/close!) ::a ::b m)
-      #"transducer" (a/link (a/chan 1 (map inc)) ::a ::b m)
-      #"transducer" (a/chan 1 (map inc) ::a ::b m {})
       #"Expected a monitor" (a/link (a/chan) ::a ::b ::anything)
       #"linked channel is made with" (a/chan ::a ::b m)
       #"no option :histroy" (a/monitor ::anything :histroy true))))

@@ -12,7 +12,8 @@
   (doseq [file files]
     (load-string (-> (slurp (io/file folder file))
                      (str/replace "clojure.core.async" "entente.async")
-                     (str/replace #"\b(app|jobs|chat)\.(sys|handlers|pool|hub|ws)\b" "monitored.$1.$2")))))
+                     (str/replace #"\b(app|jobs|chat)\.(sys|handlers|pool|hub|ws)\b"
+                                  "monitored.$1.$2")))))
 
 (defn- call [function & arguments]
   (apply (resolve (symbol (str "monitored." function))) arguments))

@@ -29,6 +29,14 @@
                                (a/>!! (a/chan 1 "a" "b" k {}) 1)))))
     (is (true? (g/session [k protocol] (a/>!! (a/chan 1 "a" "b" k {}) 1))))))
 
+(deftest a-linked-transducer-is-cast
+  (let [protocol (s/-->> String "a" "b")]
+    (is (= :cast (:verdict (g/check [k protocol] (it/pass! (a/chan 1 (map str) "a" "b" k {}) 1)))))
+    (is (= "1" (g/session [k protocol] (it/pass! (a/link (a/chan 1 (map str)) "a" "b" k) 1))))
+    (is (= :entente/violation
+           (:reason (fault (g/session [k protocol]
+                             (it/pass! (a/link (a/chan 1 (map count)) "a" "b" k) "one"))))))))
+
 (deftest order-that-no-keys-allow-is-found
   (let [protocol (s/per-key [_ :id] (s/-->> map? "a" "b") (s/-->> map? "b" "a"))]
     (is (= #{:payload} (doubts (g/check [k protocol]
@@ -50,6 +58,24 @@
                    (a/close! (k ::it/client ::it/worker))))]
     (is (= :rejected (:verdict report)))
     (is (re-find #"depends on keys" (with-out-str (g/explain report))))))
+
+(deftest a-shape-is-proved-where-its-payload-is-known
+  (let [protocol (s/causal (s/* (s/bind [header (s/-->> map? "a" "b")]
+                                  (s/cat-every [_ (range (:n header))] (s/-->> Long "c" "d")))))]
+    (is (= :proved (:verdict (g/check [k protocol]
+                               (doseq [n [2 0 3]]
+                                 (it/pass! (k "a" "b") {:n n :at (System/nanoTime)})
+                                 (dotimes [item n] (it/pass! (k "c" "d") item)))))))
+    (is (:violation (doubts (g/check [k protocol]
+                              (it/pass! (k "a" "b") {:n 1})
+                              (dotimes [item 2] (it/pass! (k "c" "d") item))))))
+    (is (:order (doubts (g/check [k protocol]
+                          (a/thread (it/pass! (k "c" "d") 1))
+                          (it/pass! (k "a" "b") {:n 1}))))
+        "no action goes ahead of the payload that decides it")
+    (is (= #{:payload} (doubts (g/check [k protocol]
+                                 (it/pass! (k "a" "b") {:n (System/nanoTime)})
+                                 (it/pass! (k "c" "d") 1)))))))
 
 ;;; Generated programs
 
@@ -104,10 +130,9 @@
         protocol (untimed (generate/protocol random [:send]))
         wrong? (odd? seed)
         [run correct?] (random-run random protocol wrong?)
-        [report failure] ((eval `(fn [~'protocol]
-                                   [(g/check [~'k ~'protocol] ~(program run))
-                                    (fault (g/session [~'k ~'protocol] ~(program run)))]))
-                          (generate/value protocol))
+        [report failure] (eval `(let [~'protocol ~(generate/source protocol)]
+                                  [(g/check [~'k ~'protocol] ~(program run))
+                                   (fault (g/session [~'k ~'protocol] ~(program run)))]))
         last-action (filter #(= (count run) (:line %)) (:actions report))]
     {:seed seed :protocol protocol :run run :correct? correct? :report report :failure failure
      :proved-last? (and (seq last-action) (every? #(= :proved (:status %)) last-action))}))
@@ -120,11 +145,11 @@
         {correct true faulty false} (group-by :correct? trials)
         brief #(some-> (first %) (select-keys [:seed :protocol :run]))]
     (is (< (/ cases 5) (min (count correct) (count faulty))))
+    (is (some #(= :proved (:verdict (:report %))) correct))
     (testing "a correct program has no finding, and runs"
       (is (nil? (brief (filter (comp seq :findings :report) correct))))
       (is (nil? (brief (filter :failure correct)))))
     (testing "a faulty one is not proved, and fails"
       (is (nil? (brief (filter #(= :proved (:verdict (:report %))) faulty))))
       (is (nil? (brief (remove :failure faulty))))
-      (is (nil? (brief (filter #(and (:proved-last? %) (= :entente/violation (:reason (:failure %))))
-                               faulty)))))))
+      (is (nil? (brief (filter (every-pred :proved-last? (comp :type :failure)) faulty)))))))

@@ -23,7 +23,8 @@
   (let [inner #(part random (dec depth) context)
         one #(message random context)]
     (case (if (pos? depth)
-            (pick random [:message :cat :cat :alt :par :star :? :causal :lossy :within :carry :count])
+            (pick random [:message :cat :cat :alt :par :star :? :causal :lossy :within :carry
+                          :count])
             :message)
       :message (one)
       :cat [:cat (inner) (inner)]
@@ -48,8 +49,8 @@
         before #(part random 1 context)
         ;; A deadline after a per-key starts only with its body's first action.
         after #(pick random [[:close "a" "b"] (part random 1 (assoc context :untimed? true))])
-        whole (case (int (pick random (range 8)))
-                0 (part random 4 context)
+        whole (case (int (pick random (range 10)))
+                (0 8 9) (part random 4 context)
                 1 [:cat (part random 3 context) [:lossy (message random context)]]
                 2 (keyed 0)
                 3 [:cat (keyed 0) (after)]
@@ -86,10 +87,20 @@
                  (s/cat-every [_ (range (:n m))] (value y))))
       (throw (ex-info "There is no such form." {:form form})))))
 
-(defn forms
-  "The set of the forms in a vector."
-  [protocol]
-  (set (filter keyword? (flatten protocol))))
+(defn source
+  "The same as code. It names only the forms that it has, which lets the checker prove more."
+  [[op x y tag]]
+  (let [named #(symbol "entente.spec" (name ({:sync :--> :send :-->> :star :*} % %)))]
+    (case op
+      (:sync :send) `(~(named op) (s/like {:tag ~tag}) ~x ~y)
+      :close `(s/close ~x ~y)
+      :within `(s/within ~x ~(source y))
+      :per-key `(s/per-key [_# :key] ~(source y))
+      :carry (let [m (gensym)]
+               `(s/bind [~m ~(source x)] (s/via (:reply ~m) ~(source y))))
+      :count (let [m (gensym)]
+               `(s/bind [~m ~(source x)] (s/cat-every [_# (range (:n ~m))] ~(source y))))
+      `(~(named op) ~@(map source (keep identity [x y]))))))
 
 (defn events
   "The events that could come next, in a random order. `queues` has the messages in each

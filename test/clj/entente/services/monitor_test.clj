@@ -4,10 +4,13 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.impl.bridge.native :as native]
+   [entente.impl.spec.automaton :as automaton]
    [entente.runtime.support :as runtime]
    [entente.services.support :as it :refer [an-hour blame fault job! open-keys pass! start]]
    [entente.spec :as s])
   (:import
+   (entente.impl.bridge Native)
    (java.lang.ref WeakReference)))
 
 (def ^:private jobs (it/jobs an-hour))
@@ -74,6 +77,7 @@
                                                "x")
       #"\(:reply job\) gave nil" (job nil)
       #"not a channel from entente.async" (job (async/chan 1))
+      #"cannot start(?s).*gave 5" (fault (a/monitor (s/via 5 (s/--> "a" "b"))))
       #"already in use" (job (doto (a/chan 1) (a/>!! 1)))
       #"already in use" (job (job! (second (start jobs)) 1)))))
 
@@ -93,8 +97,8 @@
                  (fault (doseq [[type user] events]
                           (case type
                             :hang-up (a/close! (@outs user))
-                            :join (swap! outs assoc user
-                                         (:out (pass! inbox {:type type :user user :out (a/chan 1)})))
+                            :join (let [event {:type type :user user :out (a/chan 1)}]
+                                    (swap! outs assoc user (:out (pass! inbox event))))
                             (pass! inbox {:type type :user user})))
                         (a/close! inbox)
                         (a/finish! monitor))))]
@@ -240,10 +244,36 @@
           protocol (s/causal (s/per-key [_ :id]
                                (say map? ::it/client ::it/worker)
                                (say map? ::it/worker ::it/client)
-                               (s/cat-every [n [2 3]] (say (s/like {:n n}) ::it/client ::it/worker)))
+                               (s/cat-every [n [2 3]]
+                                 (say (s/like {:n n}) ::it/client ::it/worker)))
                              (s/close ::it/client ::it/worker))]
       (is (= [[:entente/violation 1]]
              (observed protocol {} (fn [queue _] (run! #(pass! queue {:id 1 :n %}) [1 2 3]))))))))
+
+(s/defsession ::echo [n]
+  (s/-->> (s/like {:n n}) "b" "a"))
+
+(deftest many-deadlines-may-pass-at-once
+  (let [faults (atom 0)
+        [_ queue] (start (it/jobs 1) {:on-violation (fn [_] (swap! faults inc))})]
+    (dotimes [id 5000] (job! queue id))
+    (runtime/await-true #(<= 5000 (long @faults)))
+    (is (= 5000 @faults))))
+
+(deftest monitors-that-share-a-small-cache-keep-their-states
+  (let [protocol (s/causal (s/per-key [_ :id]
+                             (s/bind [job (s/-->> map? "a" "b")] (::echo (:n job))))
+                           (s/* (s/-->> :tick "c" "d")))
+        serve (fn []
+                (let [monitor (a/monitor protocol)]
+                  (dotimes [id 300]
+                    (pass! (monitor "a" "b") {:id id :n id})
+                    (pass! (monitor "c" "d") :tick)
+                    (pass! (monitor "b" "a") {:id id :n id}))
+                  (a/finish! monitor)))]
+    (native/with-handle [address (automaton/handle (automaton/automaton protocol))]
+      (Native/protocolSetCacheBudget address 2000))
+    (is (= [nil nil nil] (mapv deref (mapv (fn [_] (future (serve))) (range 3)))))))
 
 (deftest a-sample-chooses-among-keys
   (let [faults (observed jobs {:sample 0.5}

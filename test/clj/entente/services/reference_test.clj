@@ -66,7 +66,9 @@
             (let [now (+ (long now) 8)
                   later (reference/wait state now)]
               (cond
-                (not= (nil? later) (boolean (times-out? core now))) (assoc result :differs [:at now])
+                (not= (nil? later) (boolean (times-out? core now)))
+                (assoc result :differs [:at now])
+
                 later (recur (assoc world :now now :state later) (conj trace now))
                 :else (assoc result :end :timeout)))
 

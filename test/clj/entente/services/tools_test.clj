@@ -38,7 +38,8 @@
   (let [decided (s/bind [n (s/--> "a" "b")] (s/if (pos? n) (s/close "a" "b")))]
     (is (re-find #"no state machine" (:text (fault (lts/lts decided)))))
     (is (re-find #"cannot be written as JSON" (:text (fault (s/to-json decided))))))
-  (is (thrown-with-msg? IllegalArgumentException #"cannot tell apart" (l/lint ::it/chat :keys 1 :in-flight 1)))
+  (is (thrown-with-msg? IllegalArgumentException #"cannot tell apart"
+                        (l/lint ::it/chat :keys 1 :in-flight 1)))
   (is (thrown-with-msg? IllegalArgumentException #"no one state" (diagram/dot (a/monitor calls))))
   (is (thrown-with-msg? IllegalArgumentException #"cannot be compared"
                         (explore/difference calls (it/jobs 1))))

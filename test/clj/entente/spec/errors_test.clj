@@ -31,9 +31,9 @@
     (s/--> (count &hist) ::alice ::bob) "&hist is for conditions"
     (s/graph des (0, 1, 2) (0, "send(a,b)", 1)) "is none of"
     (s/bind [x (s/close ::alice ::bob)]) "one s/--> or s/-->>"
-    (s/bind [x (s/--> ::alice ::bob)] (s/if (pos? x) (s/end))) "x is bound by s/bind"
-    (s/bind [x (s/--> ::alice ::bob)] (s/--> ::alice (::bob x))) "x is bound by s/bind"
-    (s/bind [x (s/--> ::alice ::bob)] (::greeting x)) "x is bound by s/bind"))
+    (s/bind [x (s/--> ::alice ::bob)] (identity (s/if (pos? x) (s/end)))) "x is bound by s/bind"
+    (s/per-key [a :a b :b] (s/end)) "one name and one key function"
+    (s/within 100) "and then a body"))
 
 (deftest wrong-names-fail-before-the-first-action
   (are [protocol text] (says? :entente/invalid-protocol

@@ -114,7 +114,7 @@
   [core-monitor options]
   (when (monitor/service? core-monitor)
     (throw (IllegalArgumentException.
-             "A running service has no one state. Draw its protocol, and see g/status for its keys.")))
+             "A running service has no one state. Draw its protocol, or see its g/status.")))
   (with-handle [address (monitor/handle core-monitor)]
     (native/own (Native/builderOfMonitor address (native/encode (bounds options))))))
 

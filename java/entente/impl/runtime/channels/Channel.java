@@ -3,7 +3,6 @@ package entente.impl.runtime.channels;
 import entente.impl.runtime.channels.WaitQueue.Waiter;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.function.Predicate;
 
 /**
  * A core.async channel whose commits can be refused.
@@ -58,39 +57,6 @@ public final class Channel {
     this.buffer = buffer;
     this.home = home;
     this.privateTo = isPrivate ? home : null;
-  }
-
-  /** Shows the gate each value that a transducer adds to the buffer, as a put of `putter`. */
-  private final class Screen implements Predicate<Object> {
-    Party putter;
-    Deferred deferred;
-    boolean refused;
-
-    /** The channel is closed, but the gate is told only after the transducer's last value. */
-    boolean owesClose;
-
-    @Override
-    public boolean test(Object value) {
-      refused = refused || !allows(Action.SEND, value, putter, null, deferred);
-      return !refused;
-    }
-
-    /** Adds a value, or flushes if it is null. True if the transducer wants no more input. */
-    boolean feed(Object value, Party from, Deferred work) {
-      used = true;
-      putter = from;
-      deferred = work;
-      refused = false;
-      try {
-        if (value == null) {
-          buffer.flush();
-        }
-        return value != null && buffer.add(value);
-      } finally {
-        putter = null;
-        deferred = null;
-      }
-    }
   }
 
   public void setPort(Port port) {
@@ -163,7 +129,7 @@ public final class Channel {
     link = newLink;
     gate = monitored ? newLink : null;
     if (monitored && screen == null && buffer != null && buffer.transduces()) {
-      screen = new Screen();
+      screen = new Screen(this);
       buffer.screen(screen);
     }
   }
@@ -413,7 +379,12 @@ public final class Channel {
   }
 
   private boolean add(Object value, Party putter, Deferred deferred) {
-    return screen == null ? buffer.add(value) : screen.feed(value, putter, deferred);
+    if (screen == null) {
+      return buffer.add(value);
+    }
+    // The transducer may give nothing, and the put is a use all the same.
+    used = true;
+    return screen.feed(value, putter, deferred);
   }
 
   private void flush(Deferred deferred) {
@@ -530,8 +501,7 @@ public final class Channel {
     }
   }
 
-  private boolean allows(
-      Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+  boolean allows(Action action, Object payload, Party actor, Party peer, Deferred deferred) {
     used = true;
     return gate == null || gate.allows(action, payload, actor, peer, deferred);
   }

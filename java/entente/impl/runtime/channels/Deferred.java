@@ -1,6 +1,8 @@
 package entente.impl.runtime.channels;
 
 import entente.impl.runtime.channels.WaitQueue.Waiter;
+import java.util.ArrayList;
+import java.util.List;
 
 /**
  * The work that one thread puts off until it has unlocked a channel: waking the other party, and
@@ -14,20 +16,22 @@ public class Deferred {
   public boolean closeRefused;
 
   private Runnable work;
+
+  /** The work after the first piece. A monitor may report thousands of deadlines at once. */
+  private List<Runnable> moreWork;
+
   private Waiter firstToWake;
   private Waiter lastToWake;
 
   protected Deferred() {}
 
   public final void defer(Runnable more) {
-    Runnable earlier = work;
-    work =
-        earlier == null
-            ? more
-            : () -> {
-              earlier.run();
-              more.run();
-            };
+    if (work == null) {
+      work = more;
+    } else {
+      moreWork = moreWork == null ? new ArrayList<>() : moreWork;
+      moreWork.add(more);
+    }
   }
 
   /** Called as soon as a waiter is committed, so that it is woken whatever is thrown next. */
@@ -45,13 +49,18 @@ public class Deferred {
       return;
     }
     Runnable due = work;
+    List<Runnable> alsoDue = moreWork;
     Waiter waiter = firstToWake;
     work = null;
+    moreWork = null;
     firstToWake = null;
     lastToWake = null;
     try {
       if (due != null) {
         due.run();
+      }
+      for (int index = 0; alsoDue != null && index < alsoDue.size(); index++) {
+        alsoDue.get(index).run();
       }
     } finally {
       for (; waiter != null; waiter = waiter.next) {

@@ -61,6 +61,7 @@ public final class ServiceGuard extends MonitorGuard {
   private static final int MAX_CACHED_PAIRS = 16;
 
   private final Describer describer;
+  private final boolean isTimed;
   private final long origin = Clock.nanoTime();
   private final List<Pair> pairs = new ArrayList<>();
 
@@ -72,9 +73,11 @@ public final class ServiceGuard extends MonitorGuard {
   private Future<?> alarm;
   private long alarmTime = ServiceStepper.NEVER;
 
-  public ServiceGuard(Scope scope, Object automaton, ServiceStepper monitor, Describer describer) {
+  public ServiceGuard(
+      Scope scope, Object automaton, ServiceStepper monitor, boolean isTimed, Describer describer) {
     super(scope, automaton, null, true, null, null);
     this.monitor = monitor;
+    this.isTimed = isTimed;
     this.describer = describer;
   }
 
@@ -181,7 +184,7 @@ public final class ServiceGuard extends MonitorGuard {
   }
 
   private Run trackedRun() {
-    return monitor.untracked ? null : monitor.subject;
+    return monitor.untracked ? null : monitor.subject();
   }
 
   /** The outcome is OVERDUE only if a timeout has stopped the scope. */
@@ -193,12 +196,13 @@ public final class ServiceGuard extends MonitorGuard {
       boolean forced,
       Deferred deferred) {
     Run owner = sender != null || link.owner == monitor.root ? sender : link.owner;
-    long now = now();
+    // With no deadlines, the time is needed only for the age of a key that a put starts.
+    long now = isTimed || owner == null ? now() : 0;
     if (monitor.nextDeadline < now && !expireUntil(now, deferred)) {
       return Outcome.OVERDUE;
     }
     if (owner != null && !owner.isOpen()) {
-      monitor.subject = owner;
+      monitor.noteRunIsOver(owner);
       return payload == null ? Outcome.ALLOWED : Outcome.CHANNEL_IS_OVER;
     }
     Outcome outcome =
@@ -210,15 +214,11 @@ public final class ServiceGuard extends MonitorGuard {
   }
 
   private void noteStep(Link link, Action action, Object payload, Deferred deferred) {
-    Object kept = Trace.kept(payload);
-    trace.addKept(link, action, kept);
-    Run run = monitor.subject;
-    if (run.key != null) {
-      if (run.history == null) {
-        run.history = new Trace();
-      }
-      ((Trace) run.history).addKept(link, action, kept);
+    Run run = monitor.subject();
+    if (run.key != null && run.history == null) {
+      run.history = new Trace();
     }
+    (run.key == null ? trace : (Trace) run.history).add(link, action, payload);
     if (monitor.nextDeadline < alarmTime) {
       setAlarm();
     }
@@ -230,7 +230,7 @@ public final class ServiceGuard extends MonitorGuard {
   /** Moves past an action that has been reported. Only its own run is affected. */
   private void recover(
       ServiceLink link, Action action, Object payload, Run sender, Deferred deferred) {
-    Run blamed = monitor.subject;
+    Run blamed = monitor.subject();
     Outcome forced = step(link, action, payload, sender, true, deferred);
     if (forced == Outcome.ALLOWED) {
       return;
@@ -303,33 +303,37 @@ public final class ServiceGuard extends MonitorGuard {
     }
     alarmTime = monitor.nextDeadline;
     // A deadline is missed only once it has passed, so the alarm rings just after it.
-    alarm = Clock.after((alarmTime - now()) / 1e6 + 0.01, () -> outsideSteps(this::ring));
+    alarm = Clock.after((alarmTime - now()) / 1e6 + 0.01, this::ring);
   }
 
   private void ring() {
-    alarmTime = ServiceStepper.NEVER;
     if (!scope.wasAbandoned()) {
-      expireUntil(now(), Context.current());
+      outsideSteps(() -> expireUntil(now(), Context.current()));
     }
   }
 
-  /** Runs work on the monitor that no commit has asked for, and then sets the alarm. */
+  /**
+   * Runs work on the monitor that no commit has asked for. The next alarm is set only after the
+   * work's faults have been reported, so that a slow handler holds up one thread and not many.
+   */
   private void outsideSteps(Runnable work) {
     Deferred deferred = Context.current();
     synchronized (this) {
-      if (monitor == null || scope.isStopped()) {
-        return;
-      }
       try {
-        work.run();
+        if (monitor != null && !scope.isStopped()) {
+          work.run();
+        }
       } catch (RuntimeException error) {
         giveUp(error, deferred);
       }
-      if (monitor != null && monitor.nextDeadline < alarmTime && !scope.wasAbandoned()) {
+    }
+    deferred.runDeferred();
+    synchronized (this) {
+      alarmTime = ServiceStepper.NEVER;
+      if (monitor != null && monitor.nextDeadline < alarmTime && !scope.isStopped()) {
         setAlarm();
       }
     }
-    deferred.runDeferred();
   }
 
   private void giveUp(Throwable error, Deferred deferred) {

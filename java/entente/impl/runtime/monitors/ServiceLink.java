@@ -120,7 +120,7 @@ public final class ServiceLink extends Link {
     queued.add(new Queued(value, run));
   }
 
-  /** The message has just left the buffer. It is the oldest, unless the buffer is the user's own. */
+  /** The message has just left the buffer. It is the oldest, except in a user's buffer. */
   private Run dequeue(Object value) {
     forgetDropped(buffer.size() + 1);
     Queued oldest = queued.peekFirst();

@@ -5,6 +5,7 @@ import entente.impl.runtime.channels.Action;
 import entente.impl.runtime.channels.Gate;
 import java.lang.ref.WeakReference;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
 /** The last few actions of a monitor, or of one key. Its MonitorGuard's lock guards it. */
@@ -46,17 +47,11 @@ public final class Trace {
   private long count;
 
   void add(Gate link, Action kind, Object payload) {
-    addKept(link, kind, kept(payload));
-  }
-
-  /** A payload in the form in which any number of traces may hold it. */
-  static Object kept(Object payload) {
-    return isSmall(payload) ? payload : new Weak(payload);
-  }
-
-  void addKept(Gate link, Action kind, Object kept) {
     if (ring == null) {
-      ring = new Object[3 * LENGTH];
+      // Most keys have only a few actions, and there may be a million keys.
+      ring = new Object[3 * LENGTH / 2];
+    } else if (count == LENGTH / 2) {
+      ring = Arrays.copyOf(ring, 3 * LENGTH);
     }
     int at = offset(count++);
     // Storing a reference costs a collector's barrier, and loops repeat their actions.
@@ -66,7 +61,7 @@ public final class Trace {
     if (ring[at + 1] != kind) {
       ring[at + 1] = kind;
     }
-    ring[at + 2] = kept;
+    ring[at + 2] = isSmall(payload) ? payload : new Weak(payload);
   }
 
   /** How many actions there have been. */

@@ -322,7 +322,8 @@
 
 (deftest findings
   (is (= #{[:orphan :always]}
-         (kinds (g/check [k (s/* (s/any))] {:buffer (fn [_ _] 1)} (a/>!! (k ::p ::q) 1)))))
+         (kinds (g/check [k (s/* (s/any [::p ::q]))] {:buffer (fn [_ _] 1)}
+                  (a/>!! (k ::p ::q) 1)))))
   (is (= #{[:incomplete :always]} (kinds (g/check [k ::one] nil))))
   (is (= #{[:nil-put :always]} (kinds (g/check [] (a/>!! (a/chan 1) nil)))))
   (testing "a leak never rejects, in a session either"
