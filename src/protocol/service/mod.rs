@@ -14,7 +14,7 @@ use super::derive::{self, Extent, reach};
 use super::request::Lazy;
 use super::store::{Mode, Store};
 use super::term::binding::Rewrite;
-use super::term::service::{Change, Form};
+use super::term::service::{Change, Form, Within};
 use super::term::{Edge, Guard, Term};
 use super::walk::{self, rewrite::assign_slot, rewrite::rewritten};
 pub use clocks::{in_time, start_clocks};
@@ -25,7 +25,7 @@ pub fn changed(store: &mut Store, term: Term, change: Change) -> Lazy<Term> {
 }
 
 /// The term with the host's `body` in the place of `decide`, narrowed by the actions that have
-/// overtaken it meanwhile. It is `None` if one of those had to wait for that body.
+/// overtaken it meanwhile. It is `None` if, in every way, one of those had to wait for that body.
 pub fn decided(store: &mut Store, term: Term, decide: Term, body: Term) -> Lazy<Option<Term>> {
     let Some(Form::Decide { passed, .. }) = store.form(decide).cloned() else {
         return Ok(Some(term));
@@ -38,8 +38,19 @@ pub fn decided(store: &mut Store, term: Term, decide: Term, body: Term) -> Lazy<
         }
         Ok(left)
     })?;
-    body.map(|body| changed(store, term, Change::Decide { decide, body }))
-        .transpose()
+    if let Some(body) = body {
+        return changed(store, term, Change::Decide { decide, body }).map(Some);
+    }
+    // A missed deadline rules out just the ways that go through it, which is what is needed here.
+    let body = store.service(Form::Within(Within {
+        nanoseconds: 0,
+        body: Term::STUCK,
+        clock: Term::NONE,
+        entered: true,
+        expired: true,
+    }));
+    let term = changed(store, term, Change::Decide { decide, body })?;
+    Ok(in_time(store, term)?.then_some(term))
 }
 
 /// What is left of a run when an action from outside its `per-key` overtakes it.

@@ -57,15 +57,20 @@
                     sites))))
 
 (defn- with-outlines
-  "What the evaluator gives for a job whose protocols have these outlines, and what it assumed."
-  [{:keys [opts permissive?] :as job} outlines]
-  (let [assumed (volatile! {:outlines outlines})
+  "What the evaluator gives for the outlines of a job's protocols, and what it assumed. `known` has
+  the values that decide their bodies."
+  [{:keys [opts permissive?] :as job} protocols known]
+  (let [outlines (checker/outlines protocols known)
+        assumed (volatile! {:outlines outlines})
+        ;; Reduction takes it that an action may go ahead of any with which it shares no role. An
+        ;; action in a decided body may not go ahead of the payload.
+        reduce? (and (empty? known) (not (false? (:reduce opts))))
         followed (mapv :automaton outlines)
         result (evaluate followed
                          (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
-                                :reduce? (not (false? (:reduce opts)))
+                                :reduce? reduce?
                                 :elide? (not (or permissive? (false? (:elide opts)))))
                          #(requests/answer (assoc job :followed followed) assumed %))]
     (merge result @assumed)))
@@ -120,7 +125,7 @@
   [{:keys [automata permissive?] :as job}]
   (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
         {:keys [checked exact? links outlines] :as result}
-        (decisions/refined #(with-outlines job (checker/outlines protocols %)))
+        (decisions/refined #(with-outlines job protocols %))
         outlines (cond-> outlines (not exact?) (checker/inexact-if-decided protocols))]
     (assoc (dissoc result :decided :exact? :outlines :undecided?)
            :job job

@@ -60,7 +60,9 @@
     (loop [known {} {:keys [decided undecided?] :as result} coarse round 0]
       (let [all (merge-with into known decided)]
         (cond
-          (or undecided? (<= (long max-rounds) round) (< (long max-values) (count (mapcat val all))))
+          (or undecided?
+              (<= (long max-rounds) round)
+              (< (long max-values) (count (mapcat val all))))
           coarse
 
           (= all known) (assoc result :exact? (pos? round))

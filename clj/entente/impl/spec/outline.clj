@@ -91,9 +91,14 @@
   (case (.-op item)
     :decide any-body
     :bind (let [body ((.-build item) unknown-key)]
-            (if (and (instance? Node body) (identical? :decide (.-op ^Node body)))
+            (cond
+              ;; Its message may go unseen, so it can bind nothing.
+              (:via context) (node/group :cat (conj (.-parts item) body))
+
+              (and (instance? Node body) (identical? :decide (.-op ^Node body)))
               (branches scope item body known)
-              item))
+
+              :else item))
     :any (if (:after context)
            (throw (error/invalid "The checker cannot keep s/any behind a payload." nil))
            item)

@@ -195,6 +195,15 @@
              (map #(outcome protocol {:n 2} %) [1 2 3])))
       (is (= :entente/invalid-protocol (outcome protocol {:n "two"} 0))))))
 
+(deftest a-body-that-a-close-has-ruled-out-leaves-the-other-ways
+  (let [counted (s/bind [n (s/-->> "c" "b")] (s/cat-every [_ (range n)] (s/-->> "a" "c")))
+        outcome (fn [protocol]
+                  (let [monitor (a/monitor (s/causal protocol (s/close "a" "b")))]
+                    (a/close! (monitor "a" "b"))
+                    (:reason (fault (pass! (monitor "c" "b") 1) (a/finish! monitor)))))]
+    (is (= :entente/violation (outcome counted)))
+    (is (nil? (outcome (s/alt counted (s/-->> "c" "b")))))))
+
 (deftest a-key-decides-the-shape
   (let [monitor (a/monitor (s/per-key [id :id] (s/cat-every [_ (range id)] (s/-->> "a" "b"))))]
     (run! #(pass! (monitor "a" "b") {:id %}) [1 2 3 2 3])
