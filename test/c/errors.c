@@ -67,7 +67,7 @@ static void bad_documents(void) {
   GIVES(ENTENTE_INVALID, "EOF", LOADING(""));
   GIVES(ENTENTE_INVALID, "line 2", LOADING("{'version': 1,\n 'protocol': }"));
   GIVES(ENTENTE_INVALID, "version", LOADING("{'protocol': {'op': 'end'}}"));
-  GIVES(ENTENTE_INVALID, "version 2", LOADING("{'version': 2, 'protocol': 0}"));
+  GIVES(ENTENTE_INVALID, "version 3", LOADING("{'version': 3, 'protocol': 0}"));
   GIVES(ENTENTE_INVALID, "`cta`", LOADING(DOCUMENT(FORM("cta", ""))));
   GIVES(ENTENTE_INVALID, "`Lung`",
         LOADING("{'version': 1, 'protocol': {'op': 'end'}, 'sorts': {'x': {'like': ['Lung']}}}"));
