@@ -245,7 +245,7 @@ impl ServiceMonitor {
 
 /// The guard itself, or if it leads into a `per-key`, those with which a run may start.
 fn first_guards(store: &mut Store, action: Action, guard: Guard) -> Lazy<Vec<Guard>> {
-    let start = match store.form(guard.route) {
+    let start = match store.form(guard.route()) {
         Some(Form::PerKey(per_key)) => per_key.start,
         _ => return Ok(vec![guard]),
     };

@@ -226,7 +226,7 @@ impl States {
         level: Level,
         (action, guard, target): (Action, Guard, Term),
     ) -> Lazy<Option<Test>> {
-        let keyed = match store.form(guard.route).cloned() {
+        let keyed = match store.form(guard.route()).cloned() {
             Some(Form::PerKey(it)) if !may_ever_take(store, it.body, action)? => return Ok(None),
             Some(Form::PerKey(_)) if level == Level::Keyed => {
                 return Err(Error::invalid(
@@ -245,7 +245,7 @@ impl States {
             }),
             _ => None,
         };
-        let (channel, lossy) = store.route_parts(guard.route);
+        let (channel, lossy) = store.route_parts(guard.route());
         let key_reads = keyed.iter().flat_map(|it| &it.key.slots);
         if store.has(guard.env, Flags::READS_UNBOUND)
             || store.has(channel, Flags::READS_UNBOUND)

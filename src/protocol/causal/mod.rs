@@ -15,7 +15,7 @@ pub mod service;
 use super::action::{Action, Kind};
 use super::store::{Key, Mode, Terms};
 use super::term::binding::{Rewrite, UNBOUND};
-use super::term::{Edge, Guard, Node, Term};
+use super::term::{Edge, Node, Term};
 use super::walk::edges::{Edges, Outcome, derive_bind, derive_leaf, retarget};
 use super::walk::rewrite::rewrite;
 use super::walk::{Walk, Walked};
@@ -222,7 +222,7 @@ fn overtake_bind(
     // An action whose sort or route reads the payload cannot go before it.
     let mut edges = Edges::new();
     for edge in all {
-        let Guard { env, route, .. } = edge.guard;
+        let (env, route) = (edge.guard.env, edge.guard.route());
         if !walk.store.bindings(env).contains(&(variable, UNBOUND))
             && rewrite(walk, route, Rewrite::Assign { variable, slot: 0 })? == route
         {

@@ -28,10 +28,7 @@ pub fn keyed_edge(walk: &mut Walk<'_>, per_key: &PerKey, start: Term) -> Edges {
         group,
         ..per_key.clone()
     }));
-    let guard = Guard {
-        route,
-        ..Guard::NONE
-    };
+    let guard = Guard::NONE.with_route(route);
     match route {
         Term::END => Edges::new(),
         _ => [Edge { guard, to }][..].into(),

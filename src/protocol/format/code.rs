@@ -89,15 +89,7 @@ impl Reader<'_> {
             .then(|| self.word().map(SortId))
             .transpose()?;
         let (note, env) = (self.word()?, self.env(store)?);
-        Ok(store.act(
-            Action { kind, from, to },
-            Guard {
-                sort,
-                env,
-                note,
-                route: Term::NONE,
-            },
-        ))
+        Ok(store.act(Action { kind, from, to }, Guard { sort, env, note }))
     }
 }
 

@@ -160,7 +160,7 @@ impl Search {
             }
             let (edges, _) = overtake(walk, body, action)?;
             let is_bound = |term| !walk.store.has(term, Flags::READS_UNBOUND);
-            if (edges.iter()).any(|it| is_bound(it.guard.env) && is_bound(it.guard.route)) {
+            if (edges.iter()).any(|it| is_bound(it.guard.env) && is_bound(it.guard.route())) {
                 return Ok(true);
             }
         }

@@ -90,7 +90,7 @@ pub fn with_later_states(store: &mut Store, state: Term, slot: u32) -> Lazy<Term
         for action in walk::run(store, |walk| reach(walk, from, Extent::Next))?.actions {
             let derived = derive::by_action(store, from, action, Mode::Strict)?;
             for Edge { guard, to } in store.edges(derived).to_vec() {
-                let is_keyed = matches!(store.form(guard.route), Some(Form::PerKey(_)));
+                let is_keyed = matches!(store.form(guard.route()), Some(Form::PerKey(_)));
                 let to = assign_slot(store, to, slot)?;
                 let is_new = to != Term::END && !states.contains(&to) && states.len() < MAX_STATES;
                 if is_new && !is_keyed && undecided(store, to).is_none() {

@@ -63,7 +63,7 @@ impl Survey {
     fn note(&mut self, store: &Store, term: Term) {
         match (store.node(term), store.form(term)) {
             (&Node::Act(action, guard), _) => {
-                if let Some(&Form::Route { channel, .. }) = store.form(guard.route) {
+                if let Some(&Form::Route { channel, .. }) = store.form(guard.route()) {
                     if channel != Term::NONE && !store.has(channel, Flags::READS_UNBOUND) {
                         self.channels.push((channel, action));
                     }

@@ -79,7 +79,7 @@ impl Store {
         let Node::Act(action, guard) = *self.node(act) else {
             return Err(Error::invalid("Only a single action has a route."));
         };
-        let (own_channel, own_lossy) = self.route_parts(guard.route);
+        let (own_channel, own_lossy) = self.route_parts(guard.route());
         let (channel, lossy) = (channel.max(own_channel), lossy || own_lossy);
         match channel {
             Term::NONE if !lossy => return Ok(act),
@@ -87,7 +87,7 @@ impl Store {
             _ => self.require(Features::VIA)?,
         }
         let route = self.service(Form::Route { channel, lossy });
-        Ok(self.act(action, Guard { route, ..guard }))
+        Ok(self.act(action, guard.with_route(route)))
     }
 
     pub fn within(&mut self, nanoseconds: u64, body: Term) -> Result<Term> {

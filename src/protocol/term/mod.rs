@@ -40,9 +40,9 @@ pub struct Guard {
     /// An `Env` of the bound payloads that the sort reads, or `NONE`.
     pub env: Term,
     /// The host's number for this action, which is added to the history when it is taken.
+    ///
+    /// A service has no history, and keeps its [`Guard::route`] here, so that no term is larger.
     pub note: u32,
-    /// A `Route` for an action under `via` or `lossy`, the `PerKey` whose runs decide, or `NONE`.
-    pub route: Term,
 }
 
 impl Guard {
@@ -51,12 +51,31 @@ impl Guard {
         sort: None,
         env: Term::NONE,
         note: 0,
-        route: Term::NONE,
     };
     pub const WILDCARD: Self = Self {
         note: u32::MAX,
         ..Self::NONE
     };
+
+    /// Marks a note that is a route. No host has that many actions.
+    const ROUTED: u32 = 1 << 31;
+
+    /// A `Route` for an action under `via` or `lossy`, the `PerKey` whose runs decide, or `NONE`.
+    #[inline]
+    pub fn route(self) -> Term {
+        let route = self.note.checked_sub(Self::ROUTED);
+        route
+            .filter(|_| self.note != Self::WILDCARD.note)
+            .map_or(Term::NONE, Term)
+    }
+
+    pub fn with_route(self, route: Term) -> Self {
+        let note = match route {
+            Term::NONE => self.note,
+            _ => Self::ROUTED + route.0,
+        };
+        Self { note, ..self }
+    }
 
     pub fn of(sort: SortId) -> Self {
         Self {
@@ -124,7 +143,7 @@ impl Node {
     pub fn each_child(&self, mut visit: impl FnMut(Term)) {
         match *self {
             Self::Constant | Self::Env(_) => {}
-            Self::Act(_, guard) => [guard.env, guard.route].into_iter().for_each(visit),
+            Self::Act(_, guard) => [guard.env, guard.route()].into_iter().for_each(visit),
             Self::Service(ref form) => form.children().into_iter().for_each(visit),
             Self::Star(inner) | Self::Causal(inner) | Self::History(inner, _) => visit(inner),
             Self::Replicas(ref replicas) => {
@@ -138,7 +157,7 @@ impl Node {
             Self::Remainder { call, guard, .. } => {
                 visit(call);
                 let guard = guard.unwrap_or(Guard::NONE);
-                [guard.env, guard.route].into_iter().for_each(visit);
+                [guard.env, guard.route()].into_iter().for_each(visit);
             }
             Self::Cat(first, second)
             | Self::Traced(first, second)

@@ -55,12 +55,8 @@ fn rewrite_all(walk: &mut Walk<'_>, terms: &[Term], how: Rewrite) -> Walked<Term
 
 fn rewrite_guard(walk: &mut Walk<'_>, guard: Guard, how: Rewrite) -> Walked<Guard> {
     let env = rewrite(walk, guard.env, how)?;
-    let route = rewrite(walk, guard.route, how)?;
-    Ok(Guard {
-        env,
-        route,
-        ..guard
-    })
+    let route = rewrite(walk, guard.route(), how)?;
+    Ok(Guard { env, ..guard }.with_route(route))
 }
 
 fn rewrite_form(walk: &mut Walk<'_>, term: Term, mut form: Form, how: Rewrite) -> Walked<Term> {
