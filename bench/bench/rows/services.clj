@@ -8,6 +8,9 @@
    [entente.gradual :as g]
    [entente.spec :as s])
   (:import
+   (java.lang ProcessHandle)
+   (java.lang.management ManagementFactory)
+   (java.time Duration)
    (java.util.concurrent CountDownLatch TimeUnit)))
 
 (set! *warn-on-reflection* true)
@@ -27,6 +30,12 @@
   (s/per-key [_ :id]
     (s/-->> map? ::client ::worker)
     (s/-->> map? ::worker ::client)))
+
+(s/defsession ::talk []
+  (s/per-key [_ :user]
+    (s/-->> (s/like {:type :join}) ::client ::worker)
+    (s/* (s/-->> (s/like {:type :say}) ::client ::worker))
+    (s/-->> (s/like {:type :leave}) ::client ::worker)))
 
 (def ^:private an-hour 3600000)
 (def ^:private requests 20000)
@@ -63,7 +72,16 @@
   (a/>!! queue {:id id :type :add :reply (a/chan 1)})
   (:reply (a/<!! queue)))
 
-(defn- with-open-keys
+(defn- talking
+  "A round in which n users have joined, and each message is from the one that `pick` chooses."
+  [n pick]
+  (let [inbox ((a/monitor ::talk) ::client ::worker)
+        pass! (fn [user type] (a/>!! inbox {:user user :type type}) (a/<!! inbox))
+        turn (long-array 1)]
+    (dotimes [user n] (pass! user :join))
+    #(dotimes [_ requests] (pass! (pick (aset turn 0 (inc (aget turn 0))) n) :say))))
+
+(defn- replacing
   "A round that keeps n jobs open. Each request answers one that `pick` chooses, and replaces it."
   [n pick]
   (let [[_ queue] (job-queue an-hour {})
@@ -79,9 +97,36 @@
          (aset ids at id)
          (aset replies at (open-job! queue id))))))
 
-(defn- open-keys-row [label pick]
-  {:name (str "million-keys/" label) :per requests :unit "request" :target 3 :slow true
-   :setup (fn [] {:baseline (with-open-keys 10 pick) :subject (with-open-keys 1000000 pick)})})
+(defn nanos-with-open-keys
+  "The processor time of one request with n open keys: on the calling thread, and in the whole JVM,
+  which includes the collector."
+  [work order n]
+  (let [round (({:talking talking :replacing replacing} work)
+               n
+               ({:in-turn #(rem (long %1) (long %2)) :scattered #(mod (hash %1) (long %2))} order))
+        clocks (fn []
+                 [(.getCurrentThreadCpuTime (ManagementFactory/getThreadMXBean))
+                  (.toNanos ^Duration (.get (.totalCpuDuration (.info (ProcessHandle/current)))))])
+        _ (dotimes [_ 50] (round))
+        before (clocks)]
+    (dotimes [_ 50] (round))
+    (mapv #(/ (- (double %1) (double %2)) (* 50 (long requests))) (clocks) before)))
+
+(defn- open-keys-row
+  "Each size has its own JVM, so that the small one does not pay for collecting the large one."
+  [work order]
+  {:name (str "million-keys/" (name work) "-" (name order)) :target 3 :slow true
+   :measure (fn []
+              (let [[few many] (for [n [10 1000000]]
+                                 (harness/in-fresh-jvm
+                                   ["-Xms2g" "-Xmx2g"]
+                                   `(prn ((requiring-resolve `nanos-with-open-keys)
+                                          ~work ~order ~n))))
+                    time-of #(harness/duration (%1 %2))
+                    against #(str (time-of % many) " against " (time-of % few))]
+                {:value (/ (double (first many)) (double (first few)))
+                 :unit "×"
+                 :note (str (against first) "; with the collector, " (against second))}))})
 
 (defn resident-after-each-million []
   (let [[_ queue] (job-queue an-hour {})]
@@ -130,7 +175,8 @@
                    [_ queue] (job-queue 5000 {})]
                {:baseline #(serve-jobs clojure.core.async plain requests)
                 :subject #(serve-jobs entente.async queue requests)}))}
-   (open-keys-row "oldest-first" (fn [id n] (rem (long id) (long n))))
-   (open-keys-row "scattered" (fn [id n] (mod (hash id) (long n))))
+   (open-keys-row :talking :in-turn)
+   (open-keys-row :talking :scattered)
+   (open-keys-row :replacing :in-turn)
    {:name "soak" :measure soak :target 1.05 :slow true}
    {:name "deadlines" :measure deadlines :target 1 :slow true}])
