@@ -53,10 +53,10 @@
           [_ queue] (start (it/jobs 5) {:mode :enforce :on-violation #(deliver reported %)})]
       (fault (job! queue 7))
       (is (= [:entente/timeout 7] (blame (ex-data @reported))))))
-  (testing "it runs from the start of a session"
-    (is (= :entente/timeout
-           (:reason (fault (runtime/session [k (s/within 5 (s/--> "a" "b"))] {}
-                             (a/<!! (k "a" "b")))))))))
+  (testing "it runs from the start of a session, and may pass before the body begins"
+    (let [protocol (s/within 0.001 (s/--> "a" "b"))
+          reason #(:reason (fault (runtime/session [k protocol] {} (a/<!! (k "a" "b")))))]
+      (is (= #{:entente/timeout} (set (repeatedly 300 reason)))))))
 
 (deftest a-deadline-on-one-branch-leaves-the-others
   (let [protocol (s/alt (s/within 1 (s/-->> :done "a" "b")) (s/-->> :cancel "a" "b"))

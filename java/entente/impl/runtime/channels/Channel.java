@@ -287,19 +287,13 @@ public final class Channel {
       if (!putter.claim()) {
         return PENDING;
       }
-      if (screen == null && !allows(Action.SEND, value, putter, null, deferred)) {
+      if (screen != null) {
+        return putThroughScreen(value, putter, deferred);
+      }
+      if (!allows(Action.SEND, value, putter, null, deferred)) {
         return Boolean.FALSE;
       }
-      boolean satisfied = add(value, putter, deferred);
-      if (screen != null && screen.refused) {
-        return Boolean.FALSE;
-      }
-      serveTakers(deferred);
-      if (satisfied) {
-        closeEarly(deferred);
-      } else if (!enrolled && gate != null && gate.countsUnread()) {
-        enrol(deferred);
-      }
+      afterPut(buffer.add(value), deferred);
       return Boolean.TRUE;
     }
     Waiter taker = takes.claimWith(putter);
@@ -310,6 +304,24 @@ public final class Channel {
     boolean allowed = allows(Action.SYNC, value, putter, taker.party, deferred);
     taker.result = allowed ? value : null;
     return allowed;
+  }
+
+  private Object putThroughScreen(Object value, Party putter, Deferred deferred) {
+    boolean satisfied = add(value, putter, deferred);
+    if (screen.refused) {
+      return Boolean.FALSE;
+    }
+    afterPut(satisfied, deferred);
+    return Boolean.TRUE;
+  }
+
+  private void afterPut(boolean satisfied, Deferred deferred) {
+    serveTakers(deferred);
+    if (satisfied) {
+      closeEarly(deferred);
+    } else if (gate != null && !enrolled && gate.countsUnread()) {
+      enrol(deferred);
+    }
   }
 
   private Object takeLocked(Party taker, Deferred deferred) {
@@ -462,7 +474,6 @@ public final class Channel {
   private Object dequeue(Party taker, Deferred deferred) {
     Object value = buffer.remove();
     // A promise buffer that was closed empty holds nil, and taking that is no action.
-    used = true;
     return value != null && (gate == null || gate.allowsTake(value, taker, deferred))
         ? value
         : null;
