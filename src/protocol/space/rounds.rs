@@ -120,7 +120,9 @@ impl Reader<'_, '_> {
     fn steps(&mut self, term: Term) -> Walked<Option<Vec<Step>>> {
         Ok(match self.node(term)? {
             Some(Node::Constant) => Some(Vec::new()),
-            Some(Node::Act(action, guard)) if guard.env == Term::NONE => {
+            Some(Node::Act(action, guard))
+                if guard.env == Term::NONE && guard.route() == Term::NONE =>
+            {
                 let sorts = guard.sort.into_iter().collect();
                 Some(vec![Step { action, sorts }])
             }

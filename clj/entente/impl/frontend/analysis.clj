@@ -6,7 +6,9 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.checker :as checker]
+   [entente.impl.frontend.decisions :as decisions]
    [entente.impl.frontend.requests :as requests]
+   [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.predicates :as predicates])
   (:import
    (clojure.lang RT)
@@ -42,6 +44,36 @@
 (def ^:private allows-all
   "(s/* (s/any)), in the JSON format."
   {:version 1 :protocol {:op "star" :parts [{:op "any"}]}})
+
+(defn- may-use-via
+  "The checker does not know which channels a via links. So it cannot prove an operation on an
+  unlinked channel, which matters where g/static demands that."
+  [automata {:keys [checked sites]}]
+  (when (some (comp :via automaton/features) automata)
+    (let [linked (set (keep #(when (:link %) (:site %)) (:sites checked)))]
+      (keep-indexed (fn [id {:keys [mark op] :as site}]
+                      (when (and (= :static mark) (#{:put :take :alts :close} op) (not (linked id)))
+                        site))
+                    sites))))
+
+(defn- with-outlines
+  "What the evaluator gives for the outlines of a job's protocols, and what it assumed. `known` has
+  the values that decide their bodies."
+  [{:keys [opts permissive?] :as job} protocols known]
+  (let [outlines (checker/outlines protocols known)
+        assumed (volatile! {:outlines outlines})
+        ;; Reduction takes it that an action may go ahead of any with which it shares no role. An
+        ;; action in a decided body may not go ahead of the payload.
+        reduce? (and (empty? known) (not (false? (:reduce opts))))
+        followed (mapv :automaton outlines)
+        result (evaluate followed
+                         (assoc (dissoc job :automata :monitors :opts)
+                                :job :analyse
+                                :budget (:budget opts)
+                                :reduce? reduce?
+                                :elide? (not (or permissive? (false? (:elide opts)))))
+                         #(requests/answer (assoc job :followed followed) assumed %))]
+    (merge result @assumed)))
 
 (defn analyse
   "Analyses a job, which is a map:
@@ -90,20 +122,15 @@
       :buffers           a map from [protocol from to] to the buffer that was assumed
       :new-monitors      the monitors that the body makes, and that the job lacks
       :multimethods      a map from each multimethod that was called to its dispatch-state"
-  [{:keys [automata opts permissive?] :as job}]
-  (let [assumed (volatile! {})
-        protocols (if permissive? (mapv (constantly allows-all) automata) automata)
-        result (evaluate protocols
-                         (assoc (dissoc job :automata :monitors :opts)
-                                :job :analyse
-                                :budget (:budget opts)
-                                :count? (:count opts)
-                                :reduce? (not (false? (:reduce opts)))
-                                :elide? (not (or permissive? (false? (:elide opts)))))
-                         #(requests/answer job assumed %))]
-    (assoc (merge result @assumed)
+  [{:keys [automata permissive?] :as job}]
+  (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
+        {:keys [checked exact? links outlines] :as result}
+        (decisions/refined #(with-outlines job protocols %))
+        outlines (cond-> outlines (not exact?) (checker/inexact-if-decided protocols))]
+    (assoc (dissoc result :decided :exact? :outlines :undecided?)
            :job job
-           :checked (checker/with-history protocols (:links result) (:checked result))
+           :checked (checker/for-run-time protocols outlines links checked)
+           :unexplored (into (vec (:unexplored result)) (may-use-via automata result))
            :vars (into {} (map vec) (:vars result)))))
 
 (defn returns

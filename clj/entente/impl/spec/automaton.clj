@@ -6,7 +6,9 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.spec.encode :as encode]
+   [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
+   [entente.impl.spec.outline :as outline]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.survey :as survey])
@@ -47,6 +49,12 @@
   [automaton]
   (.-history? (tables automaton)))
 
+(defn features
+  "The set of the forms of services that the protocol may have, or nil. With any, it needs the
+  monitor of a service, and has a state machine only as an `outline`."
+  [automaton]
+  (.-features (tables automaton)))
+
 (defn protocol-name
   "The keyword of the definition that the protocol calls, or nil."
   [automaton]
@@ -70,6 +78,9 @@
 (defn expand! [automaton call-id history]
   (encode/expand! (tables automaton) call-id history))
 
+(defn decide! [automaton decision payloads f]
+  (encode/decide! (tables automaton) decision payloads f))
+
 (defn answer!
   "Expands the calls that the core has asked for."
   [automaton request]
@@ -87,12 +98,23 @@
   "Whether the channel between two role names needs a buffer: the protocol has a buffered put on it,
   and no handshake. A large protocol is unfolded only up to a bound."
   [^Automaton automaton from to]
-  (= #{:send} (get (or @(.-uses automaton) (survey! automaton false)) [from to])))
+  (= #{:send} (or (get (or @(.-uses automaton) (survey! automaton false)) [from to])
+                  (when (:decide (features automaton))
+                    (survey/written-puts (.-scope (tables automaton)) (protocol automaton)
+                                         from to)))))
 
-(defn- build [value history?]
-  (let [scope (scope/create)
-        reads-history? (survey/read-ahead! scope value)
-        own (encode/tables scope (or reads-history? history?))]
+(defn- build [value history? outline]
+  (let [scope (scope/create outline)
+        sites (survey/read-ahead! scope value)
+        history? (boolean (or history? (some :history? sites)))
+        features (cond
+                   (nil? outline) (survey/features scope value sites)
+                   (map? outline) #{:outline :per-key})
+        own (encode/tables scope history? features)]
+    (when (and features history?)
+      (throw (error/invalid (str "A protocol cannot have both &hist and keys, reply channels, "
+                                 "deadlines, lossy messages or a shape that a payload decides.")
+                            (:place (first sites)))))
     (encode/define-root! own value)
     (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
 
@@ -129,13 +151,15 @@
         (when-not (.get used) (.set used true)))
       cached)))
 
-(defn- cached [source history?]
+(defn- cached [source history? outline]
   (let [value (when-not (keyword? source) (node/coerce source))
         ;; ::k and (::k) are one protocol, wherever they are written.
         plain (or (when-not value source) (node/plain-name value))
-        k (if (and plain (not history?)) plain (StructuralKey. (or plain value) history?))]
+        k (if (and plain (not history?) (not outline))
+            plain
+            (StructuralKey. (or plain value) (or outline history?)))]
     (or (current k)
-        (let [built (build (or value (node/coerce source)) history?)]
+        (let [built (build (or value (node/coerce source)) history? outline)]
           (locking cache
             (or (current k)
                 (do (make-room!)
@@ -149,12 +173,49 @@
   With :history true it keeps &hist. With :on-the-fly false, mistakes in parts that no run has
   reached yet are thrown now."
   ([source]
-   (if (automaton? source) source (cached source false)))
+   (if (automaton? source) source (cached source false nil)))
   ([source {:keys [history on-the-fly]}]
    (let [plain (automaton source)
          result (if (and history (not (history? plain)))
-                  (cached (protocol plain) true)
+                  (cached (protocol plain) true nil)
                   plain)]
      (when (false? on-the-fly)
        (survey! result true))
      result)))
+
+(defn outline
+  "An automaton that has a state machine: that of a service's outline for this many keys, or any
+  other automaton as it is. See entente.impl.spec.outline."
+  [automaton keys]
+  (if (features automaton)
+    (cached (protocol automaton) false keys)
+    automaton))
+
+(defn outlined
+  "If the automaton is an outline for some keys, that of the service itself."
+  [outline]
+  (when (scope/outline (.-scope (tables outline)))
+    (automaton (protocol outline))))
+
+(defn routes
+  "See entente.impl.spec.survey/routes."
+  [automaton]
+  (let [own (tables automaton)]
+    (locking own
+      (survey/routes (.-scope own) (protocol automaton)))))
+
+(defn for-checker
+  "The :automaton that the checker follows in the place of this one, and whether that is :exact?.
+  If it is not, it allows more than the monitor will. So it does for a payload that decides a body,
+  unless its values are among the `known`."
+  [automaton known]
+  (if-let [{:keys [lossy per-key via]} (features automaton)]
+    (let [{:keys [whole?] :as found} (if lossy (routes automaton) {:whole? true})
+          takes (when whole? (:lossy found))]
+      {:automaton (cached (if whole?
+                            (outline/with-free-takes (protocol automaton) takes)
+                            outline/anything)
+                          false
+                          known)
+       :exact? (and whole? (not (or per-key via (some (:taken found) takes))))})
+    {:automaton automaton :exact? true}))

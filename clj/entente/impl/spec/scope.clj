@@ -18,10 +18,15 @@
   "The most parts that one body may have."
   1000000)
 
-(deftype Scope [reads ^longs parts])
+;; `outline` is nil, a number of keys, or the checker's map. See entente.impl.spec.outline.
+(deftype Scope [reads ^longs parts outline])
 
-(defn create []
-  (Scope. (atom {}) (long-array 1)))
+(defn create
+  ([] (create nil))
+  ([outline] (Scope. (atom {}) (long-array 1) outline)))
+
+(defn outline [^Scope scope]
+  (.-outline scope))
 
 (defn read
   "The value that a var or other reference had when this scope first read it.

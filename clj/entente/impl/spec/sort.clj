@@ -80,7 +80,7 @@
   the function that `deciders` has for that test, or else the one for :otherwise, or gives nil.
 
       :instance-of class    :equal-to value    :member-of set    :satisfies function
-      :map-with {key sort}  :vector-of [sort]
+      :map-with {key sort}  :vector-of [sort]  :branch details
 
   A spec and a sort that reads a bound payload have no such test, and always go to :otherwise."
   [^Sort sort deciders]
@@ -171,15 +171,23 @@
            (.explain ^Kind (.-definition now) now payload reads payloads))))
      (decide [_ dependent deciders] (by-test deciders :otherwise dependent)))
 
+   :expression
+   (reify Kind
+     (decide [_ value deciders] (by-test deciders :otherwise value)))
+
+   :branch
+   (reify Kind
+     (decide [_ branch deciders] (by-test deciders :branch branch)))
+
    :like
    (reify Kind
      (matches [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)]
          (boolean
            (and (same-form? parts payload)
-                (reduce-kv #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
-                           true
-                           parts)))))
+                (.kvreduce ^clojure.lang.IKVReduce parts
+                           #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
+                           true)))))
      (explain [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)
              misses (when (same-form? parts payload)
@@ -252,10 +260,33 @@
     (make :dependent (Dependent. names make-sort) source (vec (distinct variables)))
     (of nil (apply make-sort names) source false nil)))
 
+(defn expression
+  "Something to evaluate at run time, such as a key function: (make-value value...) for the values
+  of `names`. It is no test of a payload, but it has an id and reads bound payloads as a sort does."
+  [names make-value source]
+  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
+    (make :expression (Dependent. names make-value) source (vec (distinct variables)))
+    (make :expression (apply make-value names) source nil)))
+
+(defn value-of
+  "The value of an expression. `payloads` is an array of the bound payloads that it reads."
+  [^Sort expression payloads]
+  (if-let [reads (.-reads expression)]
+    (evaluate expression reads payloads)
+    (.-value expression)))
+
+(defn branch
+  "For the checker, the payloads of a sort that take one branch of a body which they decide. See
+  entente.impl.frontend.decisions."
+  [^Sort sort details]
+  (make :branch (assoc details :sort sort) (.-label sort) (.-reads sort)))
+
+(def ^:private constant-kind (:constant kinds))
+
 (defn equal-to
   "The sort of just this value, even if it is a set, a class or a function."
   [value]
-  (make :constant value nil nil))
+  (Sort. :constant constant-kind value nil nil))
 
 (defn like
   "A sort for maps or vectors. The parts are sorts, or values that stand for them."

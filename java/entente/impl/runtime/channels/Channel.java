@@ -46,6 +46,9 @@ public final class Channel {
 
   private volatile boolean resultIsLost;
 
+  /** Not null if the gate is asked about what a transducer gives, and not about what is put. */
+  private Screen screen;
+
   private boolean closed;
   private boolean used;
   private boolean enrolled;
@@ -95,18 +98,50 @@ public final class Channel {
       if (vouchedFor != null) {
         privateTo = vouchedFor;
       }
-      link = newLink;
-      gate = monitored ? newLink : null;
-      enrolled = false;
-      if (takes.purge() > 0) {
-        enrol(deferred);
-        if (isStopped()) {
-          wakeAll(takes, null, deferred);
-        }
-      }
+      setLink(newLink, monitored);
+      enrolTakers(deferred);
     }
     deferred.runDeferred();
     return true;
+  }
+
+  /**
+   * Like {@link #linkTo}, for a channel inside a message that is being committed. The caller holds
+   * a monitor's lock, so it must not wait for this channel's. Whoever gets the message sees the
+   * link, through the lock of the channel that carries it.
+   */
+  public boolean linkInCommit(Gate newLink, Deferred deferred) {
+    if (used) {
+      return false;
+    }
+    setLink(newLink, true);
+    deferred.defer(
+        () -> {
+          synchronized (this) {
+            enrolTakers(deferred);
+          }
+          deferred.runDeferred();
+        });
+    return true;
+  }
+
+  private void setLink(Gate newLink, boolean monitored) {
+    link = newLink;
+    gate = monitored ? newLink : null;
+    if (monitored && screen == null && buffer != null && buffer.transduces()) {
+      screen = new Screen(this);
+      buffer.screen(screen);
+    }
+  }
+
+  private void enrolTakers(Deferred deferred) {
+    enrolled = false;
+    if (takes.purge() > 0) {
+      enrol(deferred);
+      if (isStopped()) {
+        wakeAll(takes, null, deferred);
+      }
+    }
   }
 
   /** Gives true, false if the channel is closed, or PENDING. */
@@ -220,7 +255,7 @@ public final class Channel {
   }
 
   public synchronized int unread() {
-    return buffer == null ? 0 : buffer.unread();
+    return buffer == null || link != null && !link.countsUnread() ? 0 : buffer.unread();
   }
 
   public synchronized List<Party> waiting(boolean toPut) {
@@ -252,16 +287,13 @@ public final class Channel {
       if (!putter.claim()) {
         return PENDING;
       }
+      if (screen != null) {
+        return putThroughScreen(value, putter, deferred);
+      }
       if (!allows(Action.SEND, value, putter, null, deferred)) {
         return Boolean.FALSE;
       }
-      boolean satisfied = buffer.add(value);
-      serveTakers(deferred);
-      if (satisfied) {
-        closeEarly(deferred);
-      } else {
-        enrol(deferred);
-      }
+      afterPut(buffer.add(value), deferred);
       return Boolean.TRUE;
     }
     Waiter taker = takes.claimWith(putter);
@@ -272,6 +304,24 @@ public final class Channel {
     boolean allowed = allows(Action.SYNC, value, putter, taker.party, deferred);
     taker.result = allowed ? value : null;
     return allowed;
+  }
+
+  private Object putThroughScreen(Object value, Party putter, Deferred deferred) {
+    boolean satisfied = add(value, putter, deferred);
+    if (screen.refused) {
+      return Boolean.FALSE;
+    }
+    afterPut(satisfied, deferred);
+    return Boolean.TRUE;
+  }
+
+  private void afterPut(boolean satisfied, Deferred deferred) {
+    serveTakers(deferred);
+    if (satisfied) {
+      closeEarly(deferred);
+    } else if (gate != null && !enrolled && gate.countsUnread()) {
+      enrol(deferred);
+    }
   }
 
   private Object takeLocked(Party taker, Deferred deferred) {
@@ -310,7 +360,7 @@ public final class Channel {
       return PENDING;
     }
     if (buffer != null) {
-      buffer.flush();
+      flush(deferred);
     }
     return hasMessage() ? dequeue(taker, deferred) : null;
   }
@@ -319,21 +369,47 @@ public final class Channel {
     if (closed || isStopped()) {
       return;
     }
-    if (gate != null && buffer != null) {
-      countWaitingPuts(deferred);
-    }
-    if (!allows(Action.CLOSE, null, null, null, deferred)) {
-      return;
+    if (screen != null) {
+      screen.owesClose = true;
+    } else {
+      if (gate != null && buffer != null) {
+        countWaitingPuts(deferred);
+      }
+      if (!allows(Action.CLOSE, null, null, null, deferred)) {
+        return;
+      }
     }
     closed = true;
     if (buffer != null) {
       if (puts.purge() == 0) {
-        buffer.flush();
+        flush(deferred);
       }
       serveTakers(deferred);
       buffer.close();
     }
     wakeAll(takes, null, deferred);
+  }
+
+  private boolean add(Object value, Party putter, Deferred deferred) {
+    if (screen == null) {
+      return buffer.add(value);
+    }
+    // The transducer may give nothing, and the put is a use all the same.
+    used = true;
+    return screen.feed(value, putter, deferred);
+  }
+
+  private void flush(Deferred deferred) {
+    if (screen == null) {
+      buffer.flush();
+      return;
+    }
+    screen.feed(null, null, deferred);
+    enrol(deferred);
+    if (screen.owesClose) {
+      screen.owesClose = false;
+      allows(Action.CLOSE, null, null, null, deferred);
+    }
   }
 
   /** Their messages can still be taken, so to the protocol they come before the close. */
@@ -382,9 +458,14 @@ public final class Channel {
         gate.settleCounted(putter.party, true, deferred);
       }
       boolean allowed =
-          putter.counted || allows(Action.SEND, putter.offer, putter.party, null, deferred);
+          putter.counted
+              || screen != null
+              || allows(Action.SEND, putter.offer, putter.party, null, deferred);
       putter.result = allowed;
-      if (allowed && buffer.add(putter.offer)) {
+      boolean satisfied = allowed && add(putter.offer, putter.party, deferred);
+      if (screen != null && screen.refused) {
+        putter.result = false;
+      } else if (satisfied) {
         closeEarly(deferred);
       }
     }
@@ -393,7 +474,9 @@ public final class Channel {
   private Object dequeue(Party taker, Deferred deferred) {
     Object value = buffer.remove();
     // A promise buffer that was closed empty holds nil, and taking that is no action.
-    return value != null && allows(Action.RECEIVE, null, taker, null, deferred) ? value : null;
+    return value != null && (gate == null || gate.allowsTake(value, taker, deferred))
+        ? value
+        : null;
   }
 
   private Object await(Party party, Object offer, Deferred deferred) {
@@ -429,8 +512,7 @@ public final class Channel {
     }
   }
 
-  private boolean allows(
-      Action action, Object payload, Party actor, Party peer, Deferred deferred) {
+  boolean allows(Action action, Object payload, Party actor, Party peer, Deferred deferred) {
     used = true;
     return gate == null || gate.allows(action, payload, actor, peer, deferred);
   }

@@ -5,9 +5,10 @@ import entente.impl.runtime.channels.Action;
 import entente.impl.runtime.channels.Gate;
 import java.lang.ref.WeakReference;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 
-/** A monitor's last few actions. Its MonitorGuard's lock guards it. */
+/** The last few actions of a monitor, or of one key. Its MonitorGuard's lock guards it. */
 public final class Trace {
   private static final int LENGTH = 8;
   private static final int SHORT_TEXT = 256;
@@ -47,7 +48,10 @@ public final class Trace {
 
   void add(Gate link, Action kind, Object payload) {
     if (ring == null) {
-      ring = new Object[3 * LENGTH];
+      // Most keys have only a few actions, and there may be a million keys.
+      ring = new Object[3 * LENGTH / 2];
+    } else if (count == LENGTH / 2) {
+      ring = Arrays.copyOf(ring, 3 * LENGTH);
     }
     int at = offset(count++);
     // Storing a reference costs a collector's barrier, and loops repeat their actions.
