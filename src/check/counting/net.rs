@@ -130,7 +130,7 @@ impl<'a> Net<'a> {
         let tables = model.tables();
         let mut families = families(tables, outline);
         let used = outline.traffic.iter();
-        let used = used.filter(|(_, it)| it.is_put_on || it.is_taken_from || it.may_close);
+        let used = used.filter(|(_, it)| it.is_put_on || it.is_taken_from() || it.may_close);
         families.intersect_with(&used.map(|(&channel, _)| channel as usize).collect());
         let mut net = Self {
             tables,
@@ -176,7 +176,7 @@ impl<'a> Net<'a> {
             let is_linked = channel.link.is_some();
             // An outsider may read a result, but any more would need the search's rules.
             if traffic.may_escape
-                && (traffic.is_taken_from
+                && (traffic.is_taken_from()
                     || is_family
                     || is_linked
                     || traffic.payloads.iter().any(carries))
@@ -187,7 +187,7 @@ impl<'a> Net<'a> {
             if is_linked && (is_family || !is_plain || traffic.has_unusual_puts) {
                 return unsupported("a linked channel may drop messages, or has a pending put");
             }
-            let is_read = |source| self.outline.traffic[&source].is_taken_from;
+            let is_read = |source| self.outline.traffic[&source].is_taken_from();
             if matches!(channel.starts_with, Some(Filling::Copy(source)) if is_read(source))
                 || (channel.starts_with.is_some() && (traffic.is_put_on || traffic.may_escape))
             {

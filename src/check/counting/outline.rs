@@ -11,11 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::unsupported;
 use crate::check::format::program::{
-    Amount, ChannelId, Filling, LinkId, LocalId, Offer, Op, PayloadId, Stage, UNKNOWN,
+    Amount, ChannelId, Filling, LinkId, LocalId, Offer, Op, PayloadId, Stage, Tables, UNKNOWN,
 };
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::{Input, MatchRequest, Signal};
 use crate::check::model::Model;
+use crate::check::support::components::for_each_component;
 use crate::check::support::interrupt::{Interrupt, Interruptible};
 use crate::check::transition::fault::Fault;
 use crate::protocol::{Kind, Rounds};
@@ -56,7 +57,7 @@ pub struct Traffic {
     pub payloads: BTreeSet<PayloadId>,
     pub may_close: bool,
     pub may_escape: bool,
-    pub is_taken_from: bool,
+    pub takers: BTreeSet<LocalId>,
     pub is_put_on: bool,
     /// A put on it has stages, or may arrive already waiting.
     pub has_unusual_puts: bool,
@@ -65,6 +66,12 @@ pub struct Traffic {
     first_takers: BTreeSet<LocalId>,
     /// The states whose steps depend on this.
     users: BTreeSet<LocalId>,
+}
+
+impl Traffic {
+    pub fn is_taken_from(&self) -> bool {
+        !self.takers.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -144,6 +151,32 @@ impl Outline {
         if change(traffic) {
             self.pending.extend(&traffic.users);
         }
+    }
+
+    /// For each state, a number that is no less than that of any state which it leads to, by a step
+    /// or by a message.
+    pub fn ranks_from_downstream(&self, tables: &Tables) -> Vec<u32> {
+        let mut edges = vec![Vec::new(); tables.states.len()];
+        for (&state, steps) in &self.steps {
+            let own = &mut edges[state as usize];
+            for step in steps {
+                own.push(step.to);
+                match step.kind {
+                    Move::Spawn(child) => own.push(child),
+                    Move::Put(channel, ..) | Move::Close(channel) => {
+                        own.extend(&self.traffic[&channel].takers)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let (mut ranks, mut rank) = (vec![0; edges.len()], 0);
+        let edge = |state: u32, i: u32| edges[state as usize].get(i as usize).copied();
+        for_each_component(0..edges.len() as u32, edge, |members, _| {
+            rank += 1;
+            members.iter().for_each(|&it| ranks[it as usize] = rank);
+        });
+        ranks
     }
 
     /// Records the sites and the escapes that runs may reach.
@@ -324,7 +357,7 @@ impl Visit<'_> {
         let state = self.state;
         let holds_one = self.model.tables().channel(channel).size == 1;
         let traffic = self.traffic(channel);
-        traffic.is_taken_from = true;
+        traffic.takers.insert(state);
         let payloads = traffic.payloads.clone();
         // Any other take is sure to find the close in the end, and a gate would only cost a round.
         let is_reply = (traffic.is_in_a_message || holds_one) && !payloads.is_empty();

@@ -14,7 +14,7 @@ use super::order::Tally;
 use super::outline::{Gate, Move};
 use super::termination::patient_states;
 use crate::check::arithmetic::{Case, Sum};
-use crate::check::format::program::{Buffer, ChannelId, Filling, LocalId, Offer, Op};
+use crate::check::format::program::{Branch, Buffer, ChannelId, Filling, LocalId, Offer, Op};
 use crate::check::format::report::FindingKind;
 use crate::check::model::Model;
 
@@ -275,25 +275,19 @@ impl<'a> Equations<'a> {
     /// Keeps the states in which a process may be. Each that is ruled out helps with the rest.
     fn rule_out(&mut self, mut open: Vec<LocalId>) -> Vec<LocalId> {
         // Along a pipeline, a put is ruled out by what comes after it, and a take by what comes
-        // before. A question that comes too early is long, so the first rounds cut those short.
-        let puts = |state| {
-            self.tables
-                .op(state)
-                .branches()
-                .iter()
-                .any(|it| matches!(it.offer, Offer::Put { .. }))
-        };
+        // before.
+        let is_put = |branch: &Branch| matches!(branch.offer, Offer::Put { .. });
+        let ranks = self.net.outline.ranks_from_downstream(self.tables);
         open.sort_by_key(|&state| {
-            if puts(state) {
-                -i64::from(state)
-            } else {
-                state.into()
-            }
+            let rank = i64::from(ranks[state as usize]);
+            let puts = self.tables.op(state).branches().iter().any(is_put);
+            (!puts, if puts { rank } else { -rank })
         });
         let families = self.net.messages.keys().filter(|port| !port.is_single);
         let mut unread: BTreeSet<_> = families.copied().collect();
+        // A question that comes too early is long. So all are cut short, until none has an answer.
         let most_tries = std::mem::replace(&mut self.solver.max_tries, FIRST_TRIES);
-        loop {
+        while !open.is_empty() {
             let (before, mut was_cut_short) = (open.len(), false);
             open.retain(|&state| {
                 let may_wait = self.may_be_in(state, Vec::new());
@@ -301,18 +295,20 @@ impl<'a> Equations<'a> {
                 for &place in self.net.states[&state].iter().filter(|_| !may_wait) {
                     let gone = self.solver.none(self.content(place));
                     self.solver.require(gone);
+                    self.solver.max_tries = FIRST_TRIES;
                 }
                 may_wait
             });
-            open.reverse();
-            if open.len() == before && (open.is_empty() || !self.rule_out_leftovers(&mut unread)) {
-                if !was_cut_short || self.solver.max_tries >= most_tries {
-                    self.solver.max_tries = most_tries;
-                    return open;
-                }
+            if open.len() < before {
+                open.reverse();
+            } else if was_cut_short && self.solver.max_tries < most_tries {
                 self.solver.max_tries *= 4;
+            } else if !self.rule_out_leftovers(&mut unread) {
+                break;
             }
         }
+        self.solver.max_tries = most_tries;
+        open
     }
 
     /// Empties each of these families if its watched member must be empty. True if there was one.

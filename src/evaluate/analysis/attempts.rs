@@ -279,7 +279,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     Ok(Attempt {
         met_budget: attempts.met_budget,
         growth: attempts.growth.filter(|_| !best.is_complete()),
-        uncounted,
+        uncounted: uncounted.filter(|_| !best.is_flawless()),
         ..best
     })
 }

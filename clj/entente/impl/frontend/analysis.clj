@@ -62,7 +62,7 @@
   [{:keys [opts permissive?] :as job} protocols known]
   (let [outlines (checker/outlines protocols known)
         assumed (volatile! {:outlines outlines})
-        ;; Reduction takes it that an action may go ahead of any with which it shares no role. An
+        ;; Reduction and counting take it that an action may go ahead of any with which it shares no role. An
         ;; action in a decided body may not go ahead of the payload.
         reduce? (and (empty? known) (not (false? (:reduce opts))))
         followed (mapv :automaton outlines)
@@ -70,6 +70,7 @@
                          (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
+                                :count? (and (empty? known) (:count opts))
                                 :reduce? reduce?
                                 :elide? (not (or permissive? (false? (:elide opts)))))
                          #(requests/answer (assoc job :followed followed) assumed %))]
