@@ -12,6 +12,7 @@
 //! | [`lint`] | Checks properties of such a machine |
 //! | [`check`] | Proves that a program keeps its protocols |
 //! | `evaluate` | Turns Clojure code into such a program |
+//! | [`schedule`] | Chooses the order in which a simulated program's processes run |
 //! | [`ffi`] | Offers all this to the JVM and to C |
 
 #![deny(unsafe_code)]
@@ -27,5 +28,6 @@ pub mod lint;
 pub mod lts;
 pub mod monitor;
 pub mod protocol;
+pub mod schedule;
 
 pub use error::{Error, Result};

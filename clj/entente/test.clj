@@ -1,18 +1,19 @@
 (ns entente.test
-  "Assertions for clojure.test about reports from `g/check`. A failure prints the explanation.
+  "Assertions for clojure.test about reports from `g/check` and `entente.simulate`. A failure prints
+  the explanation.
 
       (is (proved? (g/check [k ::relay] ...)))
       (is (no-findings? (g/check [] ...)))"
   (:require
    [clojure.test :as test]
-   [entente.impl.gradual.explain :as explain]))
+   [entente.impl.tools.explain :as explain]))
 
 (set! *warn-on-reflection* true)
 
 (defn- checked [report]
   (if (and (map? report) (vector? (:findings report)))
     report
-    (throw (IllegalArgumentException. (str "Expected a report from g/check, but got "
+    (throw (IllegalArgumentException. (str "Expected a report from g/check or a simulation, but got "
                                            (or (class report) "nil"))))))
 
 (defn proved?
@@ -22,12 +23,15 @@
 
 (defn no-findings?
   "True if the report has no finding, and the checker could have found one: it followed all the code
-  that may touch a channel, and did not run out of budget. Casts are allowed."
+  that may touch a channel, and did not run out of budget. Casts are allowed.
+
+  A simulation must have been `:complete?`: it controlled every run, and saw each to its end."
   [report]
   (and (empty? (:findings (checked report)))
        (not (or (:exhausted? report) (:error report) (:escapes report)))
        (not-any? #(= :unfollowed-code (:kind %)) (:assumptions report))
-       (not= :rejected (:verdict report))))
+       (not= :rejected (:verdict report))
+       (or (not (contains? report :runs)) (true? (:complete? report)))))
 
 (defn ^:no-doc outcome
   "What to tell clojure.test about whether `pred` holds of `report`."
@@ -36,7 +40,7 @@
     {:type (if holds? :pass :fail)
      :message (if holds? message (str (some-> message (str "\n")) (explain/text report)))
      :expected form
-     :actual (select-keys report [:verdict :complete?])}))
+     :actual (select-keys report [:verdict :runs :complete?])}))
 
 ;; clojure.test dispatches on the symbol as it is written, so this covers the usual
 ;; ways to write it. Under another alias the assertion works, without the explanation.

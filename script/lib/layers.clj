@@ -13,8 +13,8 @@
   "The parts of each tree, lowest first. The JVM's are in both clj/ and java/, under entente/impl,
   and \"public\" stands for the namespaces outside impl."
   {"jvm" ["support" "bridge" "spec" "runtime" "frontend" "gradual" "tools" "public"]
-   "src" ["error" "json" "bytecode" "protocol" "monitor" "lts" "lint" "check" "evaluate" "ffi"
-          "."]})
+   "src" ["error" "json" "bytecode" "protocol" "monitor" "lts" "lint" "check" "evaluate"
+          "schedule" "ffi" "."]})
 
 ;; Each language gives its uses. A use has the :file and :line where it is, and the modules that it
 ;; goes :from and :to. A module is a path, such as ["jvm" "tools" "lint" "check"] or ["src" "lts"].

@@ -6,7 +6,7 @@
 use fixedbitset::FixedBitSet;
 use smallvec::{SmallVec, smallvec};
 
-const NOP: u8 = 0;
+pub const NOP: u8 = 0;
 pub const ILOAD: u8 = 21;
 pub const ALOAD: u8 = 25;
 const ILOAD_0: u8 = 26;
@@ -34,7 +34,7 @@ const GOTO_W: u8 = 200;
 const JSR_W: u8 = 201;
 
 pub struct Instruction {
-    offset: usize,
+    pub offset: usize,
     pub opcode: u8,
     /// The local variable that it reads or writes.
     pub local: Option<u16>,
@@ -60,7 +60,7 @@ pub struct Method {
 
 impl Method {
     pub fn decode(code: &[u8]) -> Option<Self> {
-        let mut reader = Reader { code, at: 0 };
+        let mut reader = Reader::new(code);
         let mut instructions = Vec::with_capacity(code.len() / 2);
         while reader.at < code.len() || instructions.is_empty() {
             instructions.push(reader.instruction()?);
@@ -123,15 +123,24 @@ fn drop_dead_code(instructions: &mut Vec<Instruction>, length: usize) {
     });
 }
 
-struct Reader<'a> {
+pub struct Reader<'a> {
     code: &'a [u8],
-    at: usize,
+    pub at: usize,
 }
 
-impl Reader<'_> {
-    fn unsigned(&mut self, bytes: usize) -> Option<u32> {
-        let bytes = self.code.get(self.at..self.at + bytes)?;
-        self.at += bytes.len();
+impl<'a> Reader<'a> {
+    pub fn new(code: &'a [u8]) -> Self {
+        Self { code, at: 0 }
+    }
+
+    pub fn take(&mut self, bytes: usize) -> Option<&'a [u8]> {
+        let taken = self.code.get(self.at..)?.get(..bytes)?;
+        self.at += bytes;
+        Some(taken)
+    }
+
+    pub fn unsigned(&mut self, bytes: usize) -> Option<u32> {
+        let bytes = self.take(bytes)?;
         Some(
             bytes
                 .iter()

@@ -23,6 +23,9 @@
 
 mod decode;
 mod finally;
+mod redirect;
+
+pub use redirect::Redirects;
 
 use decode::Method;
 

@@ -1,4 +1,4 @@
-//! The native methods of `entente.impl.bridge.Native`.
+//! The native methods of the classes in `entente.impl.bridge`.
 //!
 //! A method takes primitives, [`Handle`]s and UTF-8 byte arrays, and runs its body through
 //! [`guard`] or [`guard_primitive`], which turn errors and panics into Java exceptions.
@@ -11,6 +11,7 @@ mod handle;
 mod jvmti;
 mod monitor;
 mod protocol;
+mod schedule;
 
 use jni::objects::{JByteArray, JClass};
 use jni::strings::JNIString;

@@ -29,7 +29,7 @@
 
 (def ^:private shown-steps 12)
 
-(defn- trace-lines [trace]
+(defn trace-lines [trace]
   (let [hidden (max 0 (- (count trace) (long shown-steps)))
         steps (drop hidden trace)
         texts (map step-text steps)
@@ -56,33 +56,36 @@
    :timeout "a timeout fires while other work could still go on"
    :unknown-value "a value that is not known makes the program take this way"})
 
-(defn- places-text [sites]
+(defn places-text [sites]
   (str/join ", " (distinct (map describe/place sites))))
 
-(defn- finding-lines [{:keys [kind certainty needs sites trace] :as finding}]
+(defn finding-text [{:keys [kind sites]}]
+  (case kind
+    :violation "the protocol refuses a step."
+    :deadlock (str "a deadlock. Waiting for ever: " (sites-text sites) ".")
+    :leak (str "a leak. After the body ends, waiting for ever: " (sites-text sites)
+               ".")
+    :orphan "a message is left in a buffer."
+    :incomplete "the session ends before its protocol does."
+    :spin (str "a loop spins on a closed channel: " (sites-text sites) ".")
+    :overflow (str "over 1,024 operations wait on one channel, and the next throws: "
+                   (sites-text sites) ". Wait for each before starting another. "
+                   "The queue starts to grow as here.")
+    :nil-put (str "nil is put by " (sites-text sites) ".")
+    :parking-outside-go (str "at " (places-text sites) " a parking operation runs "
+                             "where no go block has rewritten it, and throws. Write "
+                             "it in the go block itself, or use its blocking twin.")
+    :blocking-in-go (str "at " (places-text sites) " a go block blocks, and holds a "
+                         "thread that others need. Park there, or use a/thread.")
+    :lost-message (str "at " (places-text sites) " a process takes a message for a "
+                       "reader that has given up on it. Give the channel itself to "
+                       "alts!, and not a process that reads it.")
+    :closed-timeout (str "at " (places-text sites) " a timeout is closed, though "
+                         "core.async may have given it to other callers too.")))
+
+(defn- finding-lines [{:keys [certainty needs trace] :as finding}]
   (concat [(str "  " (if (= :always certainty) "Every run fails, as here: " "Possible: ")
-                (case kind
-                  :violation "the protocol refuses a step."
-                  :deadlock (str "a deadlock. Waiting for ever: " (sites-text sites) ".")
-                  :leak (str "a leak. After the body ends, waiting for ever: " (sites-text sites)
-                             ".")
-                  :orphan "a message is left in a buffer."
-                  :incomplete "the session ends before its protocol does."
-                  :spin (str "a loop spins on a closed channel: " (sites-text sites) ".")
-                  :overflow (str "over 1,024 operations wait on one channel, and the next throws: "
-                                 (sites-text sites) ". Wait for each before starting another. "
-                                 "The queue starts to grow as here.")
-                  :nil-put (str "nil is put by " (sites-text sites) ".")
-                  :parking-outside-go (str "at " (places-text sites) " a parking operation runs "
-                                           "where no go block has rewritten it, and throws. Write "
-                                           "it in the go block itself, or use its blocking twin.")
-                  :blocking-in-go (str "at " (places-text sites) " a go block blocks, and holds a "
-                                       "thread that others need. Park there, or use a/thread.")
-                  :lost-message (str "at " (places-text sites) " a process takes a message for a "
-                                     "reader that has given up on it. Give the channel itself to "
-                                     "alts!, and not a process that reads it.")
-                  :closed-timeout (str "at " (places-text sites) " a timeout is closed, though "
-                                       "core.async may have given it to other callers too.")))]
+                (finding-text finding))]
           (when (seq needs)
             [(str "    It happens only if " (str/join ", and " (map need-texts (sort needs))) ".")])
           (trace-lines trace)
@@ -161,7 +164,7 @@
     (mapcat #(concat (map action-line (groups %)) (reason-lines (first (groups %))))
             (distinct (map cause actions)))))
 
-(defn- counted [n noun]
+(defn counted [n noun]
   (str n " " noun (when (not= 1 n) "s")))
 
 (defn- headline [{:keys [verdict protocols place actions findings states]}]

@@ -9,6 +9,7 @@
    [entente.impl.support.lazy :as lazy])
   (:import
    (clojure.lang Var)
+   (entente.impl.runtime.sessions StandIns)
    (java.util.concurrent ConcurrentHashMap)))
 
 (set! *warn-on-reflection* true)
@@ -39,7 +40,7 @@
 
 (defn- holds? [proof automata opts captured]
   (and (same-items? (:automata proof) automata)
-       (reduce (fn [_ [^Var read root]] (or (identical? root (.deref read)) (reduced false)))
+       (reduce (fn [_ [^Var read root]] (or (StandIns/areSame root (.deref read)) (reduced false)))
                true
                (:vars proof))
        ((:fits? proof) opts captured)))

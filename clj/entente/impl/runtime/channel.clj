@@ -12,6 +12,7 @@
    (entente.impl.runtime.channels Buffer Buffer$Fixed Channel Party Port)
    (entente.impl.runtime.monitors Link)
    (entente.impl.runtime.sessions Context Scope ScopeGate)
+   (entente.impl.runtime.simulation ChannelRecord)
    (java.util.concurrent.locks Lock)))
 
 (set! *warn-on-reflection* true)
@@ -75,21 +76,25 @@
     {:type 'FixedBuffer :count (.size ^Buffer own) :capacity (.capacity ^Buffer$Fixed own)}
     (protocols/datafy (.buffer ^PlainBuffer own))))
 
-(deftype Chan [^Channel channel]
+;; Only a channel that was made in a simulation has a record.
+(deftype Chan [^Channel channel ^ChannelRecord record]
   Port
-  (channel [_] channel)
+  (channel [_]
+    (when record
+      (.noteUse record))
+    channel)
 
   impl/WritePort
-  (put! [_ value handler] (offer-handler channel value handler true))
+  (put! [this value handler] (offer-handler (.channel ^Port this) value handler true))
 
   impl/ReadPort
-  (take! [_ handler] (offer-handler channel nil handler false))
+  (take! [this handler] (offer-handler (.channel ^Port this) nil handler false))
 
   impl/Channel
   (closed? [_] (.isClosed channel))
-  (close! [_]
+  (close! [this]
     (let [context (Context/forClose)]
-      (.uses context channel)
+      (.uses context (.channel ^Port this))
       (.close channel context)
       nil))
 
@@ -150,7 +155,7 @@
                   ". A linked channel is made with (chan buffer? sender receiver monitor {}).")))))
 
 (defn- wrap [^Channel channel]
-  (let [port (Chan. channel)]
+  (let [port (Chan. channel (ChannelRecord/forNewChannel))]
     (.setPort channel port)
     port))
 

@@ -20,9 +20,10 @@
 (set! *warn-on-reflection* true)
 
 ;; Slots of core.async's state machine.
-(def ^:private ^:const block-slot 1)
-(def ^:private ^:const value-slot 2)
-(def ^:private ^:const bindings-slot 3)
+(def ^:const function-slot 0)
+(def ^:const block-slot 1)
+(def ^:const value-slot 2)
+(def ^:const bindings-slot 3)
 (def ^:private ^:const handlers-slot 4)
 
 (defn- outcome-or-thrown [operation]
@@ -90,14 +91,18 @@
 (defn park-alts [state next-block ports & {:as options}]
   (park state next-block (operation/submit-alts ports options Operation$Style/TOLERANT nil)))
 
+(defn throw-into
+  "Sends the machine to its handler of the exception. Throws that if there is none."
+  [^AtomicReferenceArray state thrown]
+  (.lazySet state value-slot thrown)
+  (.lazySet state block-slot (or (first (.get state handlers-slot)) (throw thrown))))
+
 (defn- resume-with
   "Gives the machine the operation's result, or sends it to the handler of what that throws."
   [^AtomicReferenceArray state operation]
   (try
     (.lazySet state value-slot (operation/outcome operation))
-    (catch Throwable thrown
-      (.lazySet state value-slot thrown)
-      (.lazySet state block-slot (or (first (.get state handlers-slot)) (throw thrown))))))
+    (catch Throwable thrown (throw-into state thrown))))
 
 (defn start
   "Starts a go block from its state machine. Gives its result channel."

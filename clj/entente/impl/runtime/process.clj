@@ -14,7 +14,7 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- start ^Proc [kind origin ^Port result]
+(defn start ^Proc [kind origin ^Port result]
   (Proc/start kind (:place origin) (:site origin) (true? (:direct? origin))
               (some-> result .channel)))
 
@@ -39,6 +39,10 @@
 
 (deftype Crash [thrown])
 
+(def paused
+  "What `advance` gives if it has itself seen to it that the process is run again."
+  (Object.))
+
 (defn run
   "Runs a process on this thread until it ends or is suspended.
 
@@ -59,6 +63,7 @@
               (when-not (.suspend ^Operation reached resume)
                 (recur reached)))
 
+            (identical? paused reached) nil
             (instance? Crash reached) (end process on-end nil (.thrown ^Crash reached))
             :else (end process on-end reached nil))))
       (finally (.switchTo context outer)))))
@@ -109,7 +114,7 @@
         advance (cond-> advance (and operation/go-checking? plain/go-thread-mark) marking-thread)]
     (launch process plain/dispatch #(run process advance on-end nil))))
 
-(defn- call-later [process callback result on-caller?]
+(defn call-later [process callback result on-caller?]
   (if callback
     (let [advance (fn [_] (callback result) nil)]
       (plain/dispatch (if on-caller?
@@ -135,7 +140,7 @@
     :else (call-later (start-process) callback submitted false))
   nil)
 
-(defn- start-callback []
+(defn start-callback []
   (start :callback nil nil))
 
 (defn put!

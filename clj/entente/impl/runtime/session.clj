@@ -24,6 +24,7 @@
   (:import
    (clojure.lang IBlockingDeref IDeref IPending)
    (entente.impl.runtime.sessions Context Mode Proc Scope)
+   (entente.impl.runtime.simulation ProgramCalls)
    (java.io Closeable Writer)
    (java.util.concurrent TimeUnit)))
 
@@ -134,12 +135,13 @@
   IDeref
   (deref [_]
     (when-not (over? scope)
-      (.await (.over scope)))
+      (ProgramCalls/await (.over scope)))
     (outcome scope @result))
 
   IBlockingDeref
   (deref [_ milliseconds otherwise]
-    (if (or (over? scope) (.await (.over scope) milliseconds TimeUnit/MILLISECONDS))
+    (if (or (over? scope) 
+            (ProgramCalls/await (.over scope) milliseconds TimeUnit/MILLISECONDS))
       (outcome scope @result)
       otherwise))
 

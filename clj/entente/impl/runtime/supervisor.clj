@@ -13,7 +13,7 @@
   (:import
    (clojure.lang Var)
    (entente.impl.runtime.monitors MonitorGuard)
-   (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner)
+   (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner StandIns)
    (java.lang.ref Cleaner)
    (java.util.concurrent Future)
    (java.util.concurrent.atomic AtomicBoolean)))
@@ -63,15 +63,17 @@
 
         (not (.isStopped scope)) (.failReported scope fault)))))
 
+(defn log-fault! [fault]
+  (let [{:keys [reason protocol protocols]} (ex-data fault)]
+    (log/warn! [reason (or protocol (mapv :protocol protocols))] (ex-message fault))))
+
 (defn- tell-user!
   "A fault is logged if there is no handler for it, and no session left that would throw it."
   [^Scope scope on-violation fault]
-  (let [{:keys [reason protocol protocols closed]} (ex-data fault)]
-    (cond
-      (or closed (identical? Mode/OFF (.mode scope))) nil
-      on-violation (call-handler scope on-violation fault)
-      (or (identical? Mode/OBSERVE (.mode scope)) (.hasEnded scope))
-      (log/warn! [reason (or protocol (mapv :protocol protocols))] (ex-message fault)))))
+  (cond
+    (or (:closed (ex-data fault)) (identical? Mode/OFF (.mode scope))) nil
+    on-violation (call-handler scope on-violation fault)
+    (or (identical? Mode/OBSERVE (.mode scope)) (.hasEnded scope)) (log-fault! fault)))
 
 (defn- finisher
   "A function that counts the run as finished, once."
@@ -85,7 +87,7 @@
   [^Scope scope]
   (when-not (identical? Mode/OFF (.mode scope))
     (reduce (fn [_ [^Var read root]]
-              (when-not (identical? root (.getRawRoot read))
+              (when-not (StandIns/areSame root (.getRawRoot read))
                 (log/warn! [:changed read] (failure/changed-var-text read (session-place scope)))))
             nil
             (:vars (.config scope)))))

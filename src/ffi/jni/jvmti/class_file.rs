@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::{Jvmti, RawEnv};
 
-const CAN_RETRANSFORM_CLASSES: u32 = 37;
+pub const CAN_RETRANSFORM_CLASSES: u32 = 37;
 const CLASS_FILE_LOAD_HOOK: jint = 54;
 
 thread_local! {
@@ -42,37 +42,51 @@ unsafe extern "system" fn on_class_file(
         let Some(copy) = wanted.as_mut().filter(|_| !redefined.is_null()) else {
             return;
         };
-        // SAFETY: the JVM passes that many bytes, and two places for an answer. The call is
-        // Allocate, whose memory the JVM frees when it is given as that answer.
+        // SAFETY: the JVM passes that many bytes, and two places for an answer.
         unsafe {
             *copy = std::slice::from_raw_parts(bytes, length as usize).to_vec();
-            if call!(Jvmti(raw), 46, 1 => jlong, new_bytes => *mut *mut u8).is_some() {
-                (*new_bytes).write(0);
-                new_length.write(1);
-            }
+            answer(raw, &[0], new_length, new_bytes);
         }
     });
+}
+
+/// Whether this thread is inside [`class_file`].
+pub fn is_being_read() -> bool {
+    WANTED.try_with(|it| it.borrow().is_some()).unwrap_or(false)
+}
+
+/// Answers a hook's call with another class file.
+///
+/// # Safety
+/// The other arguments must be those of that call.
+pub unsafe fn answer(raw: RawEnv, class: &[u8], length: *mut jint, bytes: *mut *mut u8) {
+    // SAFETY: this is Allocate, whose memory the JVM frees when it is given as the answer.
+    unsafe {
+        if call!(Jvmti(raw), 46, class.len() as jlong => jlong, bytes => *mut *mut u8).is_some() {
+            (*bytes).copy_from_nonoverlapping(class.as_ptr(), class.len());
+            length.write(class.len() as jint);
+        }
+    }
 }
 
 /// An environment of its own, so that a program which reads no class does not get the capability.
 fn reader(env: &Env<'_>) -> Option<Mutex<Jvmti>> {
     let jvmti = Jvmti::new(env, &[CAN_RETRANSFORM_CLASSES])?;
-    let callbacks = [
-        null(),
-        null(),
-        null(),
-        null(),
-        on_class_file as *const c_void,
-    ];
-    // SAFETY: this is SetEventCallbacks, whose table has the hook in its fifth place.
-    unsafe {
-        call!(jvmti, 122, callbacks.as_ptr() => *const *const c_void,
-            size_of_val(&callbacks) as jint => jint)?;
-    }
+    set_callback(&jvmti, on_class_file as *const c_void)?;
     Some(Mutex::new(jvmti))
 }
 
-fn set_hook(jvmti: &Jvmti, is_on: bool) -> Option<()> {
+/// `hook` must be a function like [`on_class_file`].
+pub fn set_callback(jvmti: &Jvmti, hook: *const c_void) -> Option<()> {
+    let callbacks = [null(), null(), null(), null(), hook];
+    // SAFETY: this is SetEventCallbacks, whose table has the hook in its fifth place.
+    unsafe {
+        call!(jvmti, 122, callbacks.as_ptr() => *const *const c_void,
+            size_of_val(&callbacks) as jint => jint)
+    }
+}
+
+pub fn set_hook(jvmti: &Jvmti, is_on: bool) -> Option<()> {
     type Function = unsafe extern "C" fn(RawEnv, jint, jint, jobject, ...) -> jint;
     // SAFETY: this is SetEventNotificationMode, the second function, for all threads.
     let status = unsafe {

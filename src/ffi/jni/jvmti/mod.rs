@@ -28,8 +28,10 @@ macro_rules! call {
 }
 
 mod class_file;
+mod redirect;
 
 pub use class_file::class_file;
+pub use redirect::redirect;
 
 /// Points to a pointer to the table of functions.
 type RawEnv = *const *const *const c_void;

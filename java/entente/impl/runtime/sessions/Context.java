@@ -4,6 +4,7 @@ import clojure.lang.ExceptionInfo;
 import entente.impl.runtime.channels.Channel;
 import entente.impl.runtime.channels.Deferred;
 import entente.impl.runtime.channels.Gate;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.lang.ref.WeakReference;
 import java.util.concurrent.TimeUnit;
 
@@ -119,7 +120,7 @@ public final class Context extends Deferred {
    * the loop finds its channel closed.
    */
   void throwUnlessSpinning(ExceptionInfo failure) {
-    long now = System.nanoTime();
+    long now = RuntimeCalls.nanoTime();
     if (burstOf.get() != failure || now - burstBegan > BURST_NANOS) {
       burstOf = new WeakReference<>(failure);
       burstBegan = now;

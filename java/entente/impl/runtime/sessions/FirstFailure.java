@@ -1,8 +1,8 @@
 package entente.impl.runtime.sessions;
 
 import clojure.lang.ExceptionInfo;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * Which failure of a scope came first.
@@ -41,7 +41,7 @@ final class FirstFailure {
 
   /** The failure, which is the same for every caller. One must have been offered. */
   ExceptionInfo settle(Unwinding unwinding) {
-    long start = System.nanoTime();
+    long start = RuntimeCalls.nanoTime();
     while (true) {
       long before;
       synchronized (this) {
@@ -50,9 +50,9 @@ final class FirstFailure {
         }
         before = failedAt;
       }
-      long now = System.nanoTime();
+      long now = RuntimeCalls.nanoTime();
       if (now - start < UNWINDING_NANOS && unwinding.since(before, now)) {
-        LockSupport.parkNanos(POLL_NANOS);
+        RuntimeCalls.pause(POLL_NANOS);
       } else {
         synchronized (this) {
           settled = true;

@@ -3,12 +3,12 @@ package entente.impl.runtime.sessions;
 import entente.impl.runtime.channels.Channel;
 import entente.impl.runtime.channels.Party;
 import entente.impl.runtime.channels.Port;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.VarHandle;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicLong;
-import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
 
 /**
@@ -180,7 +180,7 @@ public final class Operation implements Party {
           continue;
         }
       }
-      LockSupport.park(this);
+      RuntimeCalls.park(this);
       if (Thread.interrupted()) {
         if (withdraw()) {
           stopWaiting();
@@ -256,7 +256,7 @@ public final class Operation implements Party {
     Thread blocked = thread;
     if (blocked != null) {
       aborted = true;
-      LockSupport.unpark(blocked);
+      RuntimeCalls.unpark(blocked);
     } else if (spared || process.isCleaningUp()) {
       spared = true;
     } else if (!isReprieved() && !lingers()) {
@@ -342,7 +342,7 @@ public final class Operation implements Party {
     value = result;
     if (stopWaiting()) {
       if (continuation == null) {
-        LockSupport.unpark(thread);
+        RuntimeCalls.unpark(thread);
       } else {
         continuation.run();
       }

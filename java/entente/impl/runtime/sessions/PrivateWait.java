@@ -2,6 +2,7 @@ package entente.impl.runtime.sessions;
 
 import clojure.lang.IBlockingDeref;
 import clojure.lang.IPending;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutionException;
@@ -49,7 +50,8 @@ public final class PrivateWait {
   private static void await(Object pending, boolean own) throws InterruptedException {
     Context context = Context.current();
     Scope session = context.session();
-    if (session == null) {
+    // A simulation must see the real wait, to know that an outsider may end it.
+    if (session == null || !own && RuntimeCalls.isSimulated()) {
       return;
     }
     long pause = 1;
@@ -76,7 +78,9 @@ public final class PrivateWait {
 
   private static boolean isDoneWithin(Object pending, long milliseconds)
       throws InterruptedException {
-    if (pending instanceof CountDownLatch) {
+    if (RuntimeCalls.isSimulated()) {
+      return RuntimeCalls.poll(() -> isDone(pending), milliseconds, true);
+    } else if (pending instanceof CountDownLatch) {
       return ((CountDownLatch) pending).await(milliseconds, TimeUnit.MILLISECONDS);
     } else if (pending instanceof CompletableFuture) {
       try {
@@ -90,5 +94,14 @@ public final class PrivateWait {
       return ((IPending) pending).isRealized();
     }
     return true;
+  }
+
+  private static boolean isDone(Object pending) {
+    if (pending instanceof CountDownLatch) {
+      return ((CountDownLatch) pending).getCount() == 0;
+    } else if (pending instanceof CompletableFuture) {
+      return ((CompletableFuture<?>) pending).isDone();
+    }
+    return !(pending instanceof IBlockingDeref) || ((IPending) pending).isRealized();
   }
 }

@@ -3,6 +3,7 @@ package entente.impl.runtime.sessions;
 import clojure.lang.IFn;
 import clojure.lang.Keyword;
 import entente.impl.runtime.channels.Channel;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.Objects;
 
 /** A process: a session's body, a thread, a go block, a combinator or a pending callback. */
@@ -302,7 +303,7 @@ public final class Proc {
 
   /** Tells its session, and the bare monitors that it acted under, of its uncaught exception. */
   public void crash(Throwable cause) {
-    long now = System.nanoTime();
+    long now = RuntimeCalls.nanoTime();
     long thrownAt = mayBeUnwinding(now, now) ? firstCloseAt : now;
     if (result != null) {
       result.noteLostResult();
@@ -335,7 +336,7 @@ public final class Proc {
 
   void noteClose() {
     if (session != null) {
-      long now = System.nanoTime();
+      long now = RuntimeCalls.nanoTime();
       if (!mayBeUnwinding(now, now)) {
         firstCloseAt = now;
       }

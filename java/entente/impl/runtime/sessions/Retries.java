@@ -1,8 +1,8 @@
 package entente.impl.runtime.sessions;
 
 import clojure.lang.ExceptionInfo;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
 
 /**
  * Brings to an end a process that keeps catching its session's failure and trying again.
@@ -33,14 +33,14 @@ final class Retries {
     }
   }
 
-  private final long since = System.nanoTime();
+  private final long since = RuntimeCalls.nanoTime();
   private int failures;
   private int afterFailures;
   private int closedReadsInCleanup;
 
   /** Throws, or returns if the operation is to find its channel closed. */
   void meet(ExceptionInfo failure, Runnable onStall) {
-    boolean slow = failures >= MAX_SLOW_FAILURES && System.nanoTime() - since > SLOW_NANOS;
+    boolean slow = failures >= MAX_SLOW_FAILURES && RuntimeCalls.nanoTime() - since > SLOW_NANOS;
     if (afterFailures == 0 && failures < MAX_FAILURES && !slow) {
       failures++;
       throw failure;
@@ -65,9 +65,9 @@ final class Retries {
   }
 
   private static void stall() {
-    long until = System.nanoTime() + STALL_NANOS;
-    while (until - System.nanoTime() > 0 && !Thread.interrupted()) {
-      LockSupport.parkNanos(until - System.nanoTime());
+    long until = RuntimeCalls.nanoTime() + STALL_NANOS;
+    while (until - RuntimeCalls.nanoTime() > 0 && !Thread.interrupted()) {
+      RuntimeCalls.pause(until - RuntimeCalls.nanoTime());
     }
   }
 }

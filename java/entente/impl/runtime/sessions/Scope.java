@@ -3,6 +3,7 @@ package entente.impl.runtime.sessions;
 import clojure.lang.ExceptionInfo;
 import entente.impl.runtime.channels.ActiveChannels;
 import entente.impl.runtime.channels.Deferred;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.lang.ref.WeakReference;
 import java.util.List;
 import java.util.Set;
@@ -113,7 +114,7 @@ public final class Scope {
   /** A bare monitor's scope that has failed already. */
   public static Scope stoppedBy(ExceptionInfo failure) {
     Scope scope = new Scope(null, Mode.ENFORCE, null);
-    scope.first.offer(failure, System.nanoTime());
+    scope.first.offer(failure, RuntimeCalls.nanoTime());
     scope.reported = true;
     scope.stopped = true;
     return scope;
@@ -169,15 +170,21 @@ public final class Scope {
 
   /** Blocks until the session is over. This is for its caller, once its body is done. */
   public void awaitProcesses() throws InterruptedException {
-    for (int seconds = 1; over.getCount() > 0 && !over.await(1, TimeUnit.SECONDS); seconds++) {
+    for (int seconds = 1; over.getCount() > 0 && !isOverWithinSecond(); seconds++) {
       // Under core.async, the caller would not be held up by processes that nothing wakes.
       if (mode != Mode.ENFORCE && (hasCrashed || owner.mayEnd())) {
         standstill.ifStranded(hasCrashed ? this::abandon : this::end);
       }
-      if (seconds == SECONDS_BEFORE_LOG && standstill.allWait()) {
+      if (seconds == SECONDS_BEFORE_LOG && !RuntimeCalls.isSimulated() && standstill.allWait()) {
         owner.logLongWait(seconds);
       }
     }
+  }
+
+  private boolean isOverWithinSecond() throws InterruptedException {
+    return RuntimeCalls.isSimulated()
+        ? RuntimeCalls.poll(() -> over.getCount() == 0, 1000, false)
+        : over.await(1, TimeUnit.SECONDS);
   }
 
   /** The first failure of a stopped scope. The first call also reports it. */
@@ -219,7 +226,7 @@ public final class Scope {
     // A timeout may come just as the session ends, and only one of the two may count.
     claimFinish(Finish.STOP);
     if (finish.get() == Finish.STOP) {
-      stop(failure, System.nanoTime());
+      stop(failure, RuntimeCalls.nanoTime());
       wakeEveryone();
     }
   }
@@ -246,7 +253,7 @@ public final class Scope {
   /** Decides on a breach at once, under the caller's locks, and defers the rest. */
   public boolean tolerates(ExceptionInfo failure, Deferred deferred) {
     if (mode == Mode.ENFORCE) {
-      stop(firstCause(failure, Context.current().process), System.nanoTime());
+      stop(firstCause(failure, Context.current().process), RuntimeCalls.nanoTime());
       deferred.defer(this::wakeEveryone);
       return false;
     }

@@ -1,6 +1,7 @@
 package entente.impl.runtime.sessions;
 
 import entente.impl.bridge.Cleanup;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
@@ -53,13 +54,13 @@ final class Shutdown {
 
   /** A blocked thread withdraws its own operation, since only it can see if it is in cleanup. */
   static void awaitWithdrawals(Scope scope) {
-    long start = System.nanoTime();
+    long start = RuntimeCalls.nanoTime();
     for (Proc process : scope.processes()) {
       Operation operation = process.waiting;
       if (operation != null) {
         operation.abort();
-        while (operation.awaitsAbort() && System.nanoTime() - start < WITHDRAWAL_NANOS) {
-          LockSupport.parkNanos(20_000);
+        while (operation.awaitsAbort() && RuntimeCalls.nanoTime() - start < WITHDRAWAL_NANOS) {
+          RuntimeCalls.pause(20_000);
         }
       }
     }
@@ -126,7 +127,9 @@ final class Shutdown {
     Thread thread = runner.thread;
     Thread.State state = thread.getState();
     boolean mayBeTimed = process.isBody() || round >= ROUNDS_FOR_TIMED_WAITS;
-    if (state != Thread.State.WAITING && !(mayBeTimed && state == Thread.State.TIMED_WAITING)) {
+    if (RuntimeCalls.isSimulated(thread)) {
+      return freeSimulated(process, runner, mayBeTimed);
+    } else if (state != Thread.State.WAITING && !(mayBeTimed && state == Thread.State.TIMED_WAITING)) {
       return false;
     }
     Object blocker = LockSupport.getBlocker(thread);
@@ -150,5 +153,13 @@ final class Shutdown {
       Clock.now(release);
     }
     return release != null;
+  }
+
+  private static boolean freeSimulated(Proc process, Context runner, boolean mayBeTimed) {
+    boolean frees = RuntimeCalls.waitsInterruptibly(runner.thread, mayBeTimed) && !isInCleanup(process);
+    if (frees) {
+      process.interrupt(runner);
+    }
+    return frees;
   }
 }

@@ -1,0 +1,89 @@
+(ns entente.impl.tools.simulation.findings
+  "Turns the faults of a simulated run into findings like the checker's."
+  (:require
+   [entente.impl.gradual.describe :as describe]
+   [entente.impl.runtime.snapshot :as snapshot]
+   [entente.impl.tools.simulation.trace :as trace])
+  (:import
+   (entente.impl.runtime.simulation Fault Fault$Site Run)))
+
+(set! *warn-on-reflection* true)
+
+(def kinds
+  #{:blocking-in-go :closed-timeout :deadlock :exception :incomplete :leak :lost-message :nil-put
+    :orphan :overflow :parking-outside-go :spin :violation})
+
+(def ^:private kinds-by-message
+  "core.async's exceptions differ only in their text."
+  {:nil-put #"(?i)^(assert failed: )?can't put nil on channel"
+   :overflow #"^(Assert failed: )?No more than \d+ pending (puts|takes)"
+   :parking-outside-go #"^Assert failed: (<!|>!|alts!) used not in \(go"})
+
+(defn- own-kind [thrown]
+  (let [{:keys [reason unread]} (ex-data thrown)]
+    (case reason
+      :entente/violation :violation
+      :entente/deadlock :deadlock
+      :entente/incomplete (if (seq unread) :orphan :incomplete)
+      (some (fn [[kind pattern]] (when (re-find pattern (str (ex-message thrown))) kind))
+            kinds-by-message))))
+
+(defn- causes [thrown]
+  (take 20 (take-while some? (iterate ex-cause thrown))))
+
+(defn kind-of
+  "The kind of finding that an uncaught exception is."
+  [thrown]
+  (or (some own-kind (causes thrown)) :exception))
+
+(defn- site [op place]
+  {:file (:file place) :line (:line place) :op op})
+
+(defn- exception-sites [kind thrown fallback]
+  (let [^Throwable cause (or (first (filter own-kind (causes thrown))) (last (causes thrown)))
+        {:keys [processes] :as data} (ex-data cause)
+        thrown-at (snapshot/place-in-stack (.getStackTrace cause))]
+    (case kind
+      :deadlock (for [{[wait & others] :waits :as waiter} processes :when wait]
+                  (site (if others :alts (:op wait)) waiter))
+      :violation [(site ({:close :close :receive :take} (:type data) :put) data)]
+      (:incomplete :orphan) []
+      (:nil-put :overflow) [(site (if (re-find #"takes" (ex-message cause)) :take :put)
+                                  (or thrown-at (first fallback)))]
+      [(site :throw (or thrown-at (first fallback)))])))
+
+(defn sites [^Fault fault]
+  (let [detail (.-detail fault)
+        own (for [^Fault$Site at (.-sites fault)] (site (.-operation at) (.-place at)))]
+    (vec (distinct (cond
+                     (instance? Throwable detail) (exception-sites (.-kind fault) detail own)
+                     detail [(site :assertion detail)]
+                     :else (filter :op own))))))
+
+(def ^:private turns-of-a-spin 3)
+
+(defn- up-to
+  "The events up to the nth that passes the test, or all of them."
+  [events n test]
+  (let [found (keep-indexed #(when (test %2) %1) events)]
+    (subvec events 0 (inc (long (nth found (dec (long n)) (dec (count events))))))))
+
+(defn- trace-of [run ^Fault fault]
+  (let [events (trace/events run (.-step fault))
+        places (set (map describe/place (sites fault)))]
+    (case (.-kind fault)
+      :spin (up-to events turns-of-a-spin #(some places (:at %)))
+      :violation (up-to events (max 1 (count (filter :refused? events))) :refused?)
+      events)))
+
+(defn findings
+  "The findings of a run that has this schedule. Without a tracer they have no places."
+  [^Run run schedule]
+  (vec (for [^Fault fault (.faults run)
+             :let [detail (.-detail fault)]]
+         (cond-> {:kind (.-kind fault)
+                  :schedule schedule
+                  :trace (if (.isTraced run) (trace-of run fault) [])
+                  :sites (sites fault)}
+           (instance? Throwable detail) (assoc :exception detail)
+           (map? detail) (assoc :assertion (select-keys detail [:expected :actual :message]))))))

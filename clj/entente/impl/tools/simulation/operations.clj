@@ -1,0 +1,172 @@
+(ns entente.impl.tools.simulation.operations
+  "Makes each channel operation of a simulated process a step of its own.
+
+  The operation itself is the real one, on the real channel. Another process may run just before
+  it and just after it, so a race between a message and an atom shows too."
+  (:require
+   [clojure.core.async :as async]
+   [entente.impl.tools.simulation.ports :as ports]
+   [entente.impl.tools.simulation.trace :as trace])
+  (:import
+   (entente.impl.bridge Scheduler)
+   (entente.impl.runtime.sessions Operation Operation$Kind)
+   (entente.impl.runtime.simulation Run SimulatedProcess)))
+
+(set! *warn-on-reflection* true)
+
+(defn- parse-place [text]
+  (when-let [[_ file line] (some->> text (re-matches #"(?s)(.*):([1-9]\d*)"))]
+    {:file file :line (parse-long line)}))
+
+(defn arrive!
+  "Notes that the process's next step is this operation. A macro may have `written` its place."
+  [^SimulatedProcess process op branches written]
+  (if (.isTraced (.-run process))
+    (do (.arriveAt process op (or (parse-place written) (.locate process)))
+        (set! (.-intent process) branches))
+    (.arriveAt process op nil)))
+
+(defn- claim-ports!
+  "Notes who takes from each port. False if one of them was made outside the run."
+  [^SimulatedProcess process op branches]
+  (reduce (fn [own? branch]
+            (let [record (ports/record (ports/port-of branch))]
+              (if (and record (identical? (.-run record) (.-run process)))
+                (do (when-not (or (vector? branch) (identical? :close op))
+                      (set! (.-lastTaker record) (.-id process))
+                      (set! (.-abandoned record) nil))
+                    own?)
+                (do (when (ports/port-of branch)
+                      (.noteOutsider process :outside-channel))
+                    false))))
+          true
+          branches))
+
+(defn- watch-for-loss!
+  "The process has taken a message when the reader of its value has given up. That message is lost
+  if it becomes the value, no one reads that, and another process came for the channel's next."
+  [^SimulatedProcess process port message]
+  (let [result (.-result process)
+        source (ports/record port)
+        run (.-run process)
+        place (.-place process)]
+    (when (and source (some-> result .-abandoned))
+      (.atEnd run #(when (and (not= (.-lastTaker source) (.-id process))
+                              (identical? message (some-> (.-abandoned result) async/poll!)))
+                     (.report run :lost-message :take place))))))
+
+(defn- abandon-others! [branches chosen]
+  (reduce (fn [_ branch]
+            (when-not (or (vector? branch) (identical? branch chosen))
+              (some-> (ports/record branch) (as-> record (set! (.-abandoned record) branch)))))
+          nil
+          branches))
+
+(defn- takes-from? [branches port]
+  (reduce #(when (identical? port %2) (reduced true)) nil branches))
+
+(defn- note-result! [process branches port result]
+  (when (< 1 (count branches))
+    (abandon-others! branches port))
+  (when (and (some? result) (takes-from? branches port))
+    (watch-for-loss! process port result)))
+
+(defn woken!
+  "Notes the result of an operation in which the process has waited."
+  [process ^Operation pending]
+  (let [target (.-target pending)]
+    (condp identical? (.-kind pending)
+      Operation$Kind/PUT nil
+      Operation$Kind/TAKE (note-result! process [target] target (.uncheckedResult pending))
+      (note-result! process target (.chosenPort pending) (.uncheckedResult pending)))))
+
+(defn- note-waiting! [^SimulatedProcess process branches pending own?]
+  (let [run (.-run process)]
+    (.noteOperation run process 1 false)
+    (.noteTake run process false)
+    ;; A take that is left on a shared channel would swallow a message after the run.
+    (when-not (or own? (vector? (nth branches 0)))
+      (.atEnd run #(.withdraw ^Operation pending)))
+    (when (.isTraced run)
+      (trace/waits! run pending branches (.-place process)))))
+
+(defn- note-completed! [^SimulatedProcess process op branches submitted waits?]
+  (let [run (.-run process)
+        alts? (identical? :alts op)
+        port (if alts? (nth submitted 1) (ports/port-of (nth branches 0)))
+        result (if alts? (nth submitted 0) submitted)
+        close? (identical? :close op)
+        take? (and (not close?) (takes-from? branches port))
+        exhausted? (and take? (ports/exhausted? port))
+        default? (or (identical? :default port) (and (not waits?) (nil? result) (not exhausted?)))
+        moved? (or close? (and (not default?) (if take? (some? result) result)))]
+    (.noteOperation run process (int (cond close? 2 default? 3 take? 4 :else 5)) (not moved?))
+    (when (and take? (not (ports/timeout? port)))
+      (.noteTake run process (boolean exhausted?)))
+    (when-not close?
+      (note-result! process branches port result))
+    (when (and close? (ports/timeout? port))
+      (.report process :closed-timeout nil))
+    (when (and (.isTraced run)
+               (not (and close? (some-> (.-result process) (identical? (ports/record port))))))
+      (trace/completed! run (cond close? :close default? :default) branches port result
+                        (.-place process)))))
+
+(defn- submit-traced
+  "Gives what was submitted, and whether a monitor refused it."
+  [^SimulatedProcess process op branches submit]
+  (let [run (.-run process)
+        live (trace/live-links branches)
+        refused! #(trace/refused! run op branches live (.-place process))]
+    (set! (.-intent process) nil)
+    (trace/catch-up! run)
+    (let [submitted (try (submit) (catch Throwable thrown (refused!) (throw thrown)))]
+      (refused!)
+      submitted)))
+
+(defn perform
+  "Has (submit) do a :put, :take, :alts or :close as a step. Gives the result, or the Operation to
+  wait in. `waits?` is false for an offer or a poll."
+  [^SimulatedProcess process op branches written waits? submit]
+  (let [at-operation? (.-isAtOperation process)
+        run (.-run process)]
+    (if at-operation?
+      (set! (.-isAtOperation process) false)
+      (do (arrive! process op branches written)
+          (.point process)))
+    (let [own? (claim-ports! process op branches)
+          submitted (try
+                      (.enterOperation process)
+                      (if (.isTraced run) (submit-traced process op branches submit) (submit))
+                      (finally (.leaveOperation process)))
+          pending? (instance? Operation submitted)]
+      (cond
+        (.isOver run) nil
+        (and pending? waits?) (note-waiting! process branches submitted own?)
+        :else (note-completed! process op branches (when-not pending? submitted) waits?))
+      (.runCallbacks process)
+      (when-not (or at-operation? (and pending? waits?))
+        (.point process))
+      submitted)))
+
+(defn- channel-number [branch]
+  (if-let [record (ports/record (ports/port-of branch))] (.-id record) 0))
+
+(defn in-scheduled-order
+  "The branches of an alts, from the one that the schedule tries first. They are sorted before that,
+  since they may come from a set, whose order differs from run to run."
+  [^Run run branches]
+  (let [sorted (vec (sort-by channel-number branches))
+        steer (:branch (:steering (.-tracer run)))
+        start (.chooseBranch run (count sorted) (int (or (when steer (steer sorted)) Scheduler/ANY)))]
+    (if (zero? start) sorted (into (subvec sorted start) (subvec sorted 0 start)))))
+
+(defn block
+  "Waits on the process's thread for what was submitted. `original` is `operation/block`."
+  [^SimulatedProcess process original submitted]
+  (when (identical? SimulatedProcess/GO (.-kind process))
+    (.report process :blocking-in-go nil))
+  (let [result (original submitted)]
+    (when (instance? Operation submitted)
+      (woken! process submitted))
+    result))

@@ -1,0 +1,61 @@
+(ns entente.impl.tools.simulation.ports
+  "Looks into core.async's channels and Entente's alike, without changing them.
+
+  A *branch* is one way for an operation to go, written as in alts!: a port to take from, or
+  [port message] for a put."
+  (:require
+   [clojure.core.async.impl.buffers]
+   [clojure.core.async.impl.channels]
+   [entente.impl.runtime.channel])
+  (:import
+   (clojure.core.async.impl.buffers PromiseBuffer)
+   (clojure.core.async.impl.channels ManyToManyChannel)
+   (entente.impl.runtime.channel Chan)
+   (entente.impl.runtime.channels Channel Port)
+   (entente.impl.runtime.monitors Link)
+   (entente.impl.runtime.simulation ChannelRecord)
+   (java.util List)))
+
+(set! *warn-on-reflection* true)
+
+(defn port-of [branch]
+  (if (vector? branch) (nth branch 0) branch))
+
+(defn record
+  "What a simulation knows of the channel, or nil if none made it."
+  ^ChannelRecord [port]
+  (cond
+    (instance? ManyToManyChannel port) (let [mutex (.-mutex ^ManyToManyChannel port)]
+                                         (when (instance? ChannelRecord mutex) mutex))
+    (instance? Chan port) (.-record ^Chan port)))
+
+(defn timeout? [port]
+  (boolean (some-> (record port) .-isTimeout)))
+
+(defn- own-channel ^Channel [port]
+  (when (instance? Port port)
+    (.channel ^Port port)))
+
+(defn link ^Link [port]
+  (some-> (own-channel port) .link))
+
+(defn buffered? [port]
+  (some? (if (instance? ManyToManyChannel port)
+           (.-buf ^ManyToManyChannel port)
+           (some-> (own-channel port) .-buffer))))
+
+(defn exhausted?
+  "True, just after a take, if the channel will answer every take at once with nothing new. It is
+  closed and empty, or it is a promise that has its value."
+  [port]
+  (if (instance? ManyToManyChannel port)
+    (let [^ManyToManyChannel channel port
+          buffer (.-buf channel)]
+      (if (instance? PromiseBuffer buffer)
+        (pos? (count buffer))
+        (and @(.-closed channel) (zero? (count buffer)) (.isEmpty ^List (.-puts channel)))))
+    (when-let [channel (own-channel port)]
+      (and (zero? (.unread channel))
+           (if (.isClosed channel)
+             (.isEmpty (.waiting channel true))
+             (some-> (.-buffer channel) .size pos?))))))

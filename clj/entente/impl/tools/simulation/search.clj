@@ -1,0 +1,206 @@
+(ns entente.impl.tools.simulation.search
+  "The work behind `entente.simulate`: finding a run that fails, shrinking it, and the result."
+  (:require
+   [entente.impl.runtime.options :as options]
+   [entente.impl.support.wording :as wording]
+   [entente.impl.tools.simulation.findings :as findings]
+   [entente.impl.tools.simulation.player :as player]
+   [entente.impl.tools.simulation.steering :as steering]
+   [entente.impl.tools.simulation.trace :as trace])
+  (:import
+   (entente.impl.bridge Scheduler)
+   (entente.impl.runtime.simulation Run Simulation)))
+
+(set! *warn-on-reflection* true)
+
+;;; Options
+
+(def ^:private uncontrolled-kinds
+  #{:does-not-repeat :outside-channel :outside-thread :outside-wait :stall :step-limit
+    :stuck-thread})
+
+(def ^:private defaults
+  {:runs 1000 :seed 0 :max-steps 100000 :patience 1000 :stall-after 20000 :ignore #{}})
+
+(def ^:private max-steps-limit 100000000)
+
+(def ^:private rules
+  (let [kinds (into findings/kinds uncontrolled-kinds)]
+    {:runs {:valid? pos-int? :wanted "a positive number"}
+     :seed {:valid? int? :wanted "an integer"}
+     :early-timeouts {:valid? boolean? :wanted "true or false"}
+     :ignore {:valid? #(and (set? %) (every? kinds %))
+              :wanted (str "a set of kinds, from " (pr-str (vec (sort kinds))))}
+     :max-steps {:valid? #(and (pos-int? %) (<= % max-steps-limit))
+                 :wanted "a number from 1 to 100,000,000"}
+     :patience {:valid? nat-int? :wanted "a number of milliseconds"}
+     :stall-after {:valid? pos-int? :wanted "a positive number of milliseconds"}}))
+
+(defn- checked [given f]
+  (#'options/check rules "simulation" given)
+  (when-not (or (fn? f) (var? f))
+    (options/refuse "A simulation needs a function of no arguments, not " (wording/payload f) "."))
+  (into defaults (filter (comp some? val)) given))
+
+;;; The result
+
+(defn- uncontrolled [^Simulation simulation]
+  (vec (for [[kind place] (.uncontrolled simulation)] (assoc place :kind kind))))
+
+(defn- result
+  "Code that does not repeat was still controlled, so that alone leaves the result complete."
+  [{:keys [ignore]} {:keys [uncontrolled withheld] :as parts}]
+  (let [named (filterv #(not (ignore (:kind %))) uncontrolled)
+        excused? (and (seq uncontrolled) (empty? named))
+        withheld (when-not excused? (set withheld))]
+    (cond-> (assoc (dissoc parts :withheld)
+                   :uncontrolled named
+                   :complete? (and (every? #(= :does-not-repeat (:kind %)) named)
+                                   (empty? withheld)
+                                   (not (false? (:fits? parts)))))
+      (seq withheld) (assoc :withheld withheld)
+      (seq ignore) (assoc :ignore ignore))))
+
+(defn- gaps [^Simulation simulation]
+  {:uncontrolled (uncontrolled simulation) :withheld (set (.withheld simulation))})
+
+;;; Shrinking
+
+(def ^:private max-attempts 400)
+
+(def ^:private max-shrinking-steps 1000000)
+
+(defn- kinds-of [outcome]
+  (set (map :kind (:findings outcome))))
+
+(defn- size [{:keys [script steps]}]
+  [(.-deviations (player/facts script)) steps])
+
+(defn- shrunk
+  "The outcome of a run that still `fails?`, with as few forced choices as can be found."
+  [^Simulation simulation outcome fails? how]
+  (loop [best outcome attempt 0 attempts 0 steps 0]
+    (if-let [script (and (< attempts (long max-attempts))
+                         (< steps (long max-shrinking-steps))
+                         (not (.isCancelled simulation))
+                         (Scheduler/simplerThan (:script best) attempt))]
+      (let [tried (player/replay simulation script how)
+            better? (and (fails? tried) (neg? (compare (size tried) (size best))))]
+        (recur (if better? tried best)
+               (if better? 0 (inc attempt))
+               (inc attempts)
+               (+ steps (long (:steps tried)))))
+      best)))
+
+(def ^:private longest-schedule
+  "A shrunk schedule that is longer than this gives way to a shorter one of a longer run."
+  200)
+
+(defn- simplest-schedule [simulation outcome fails? how]
+  (let [{:keys [schedule]} (if (:outsiders? outcome) outcome (shrunk simulation outcome fails? how))]
+    (if (<= (count schedule) (long longest-schedule))
+      schedule
+      (min-key count (:schedule outcome) schedule))))
+
+(defn- not-repeating
+  "A wait for ever may be due to state that earlier runs have left, so it is not reported."
+  [parts {:keys [findings]}]
+  (let [{doubtful true certain false} (group-by #(contains? #{:deadlock :leak} (:kind %)) findings)]
+    (-> (assoc parts :findings (vec certain))
+        (update :uncontrolled conj {:kind :does-not-repeat})
+        (update :withheld into (map :kind) doubtful))))
+
+(defn- with-traced-findings
+  "Adds the findings of the simplest run that fails as this one did."
+  [parts ^Simulation simulation outcome]
+  (let [fails? #(every? (kinds-of %) (kinds-of outcome))
+        schedule (simplest-schedule simulation outcome fails? {})
+        again (when-not (.isCancelled simulation)
+                (player/replay simulation schedule player/traced))]
+    (cond
+      (nil? again) (assoc parts :findings (:findings outcome))
+      (and (:fits? again) (fails? again))
+      (assoc parts :findings (mapv #(assoc % :schedule schedule) (:findings again)))
+      :else (not-repeating parts outcome))))
+
+;;; The four ways in
+
+(defn explore [given f]
+  (let [options (checked given f)]
+    (player/with-simulation options f
+      (fn [^Simulation simulation]
+        (let [outcome (player/search simulation options {:runs (:runs options) :verify? true})
+              parts (assoc (gaps simulation) :runs (:runs outcome) :findings [])]
+          (result options
+                  (cond
+                    (seq (:findings outcome)) (with-traced-findings parts simulation outcome)
+                    (or (seq (:uncontrolled parts))
+                        (:fits? (player/replay simulation (:schedule outcome) {}))) parts
+                    :else (not-repeating parts outcome))))))))
+
+(def ^:private parts-of-a-run [:runs :value :findings :trace :schedule :fits?])
+
+(defn run [given f]
+  (let [options (checked given f)]
+    (player/with-simulation options f
+      #(let [outcome (player/search % options (assoc player/traced :verify? true))]
+         (result options (merge (select-keys outcome parts-of-a-run) (gaps %)))))))
+
+(defn replay [given schedule f]
+  (when-not (string? schedule)
+    (options/refuse "A schedule is a string, the :schedule of a finding, and not "
+                    (wording/payload schedule) "."))
+  (let [options (checked given f)]
+    (player/with-simulation options f
+      #(let [outcome (player/replay % schedule (assoc player/traced :verify? true))]
+         (result options (merge (select-keys outcome parts-of-a-run) (gaps %)))))))
+
+(defn- same-site?
+  "A call that is written in a go block has no line of its own, unless it parks."
+  [expected actual]
+  (or (not (and (:line expected) (:line actual)))
+      (and (= (wording/file-name (:file expected)) (wording/file-name (:file actual)))
+           (or (= (:line expected) (:line actual)) (= :close (:op actual))))))
+
+(defn- reproduces? [{:keys [kind sites]} found]
+  (and (= kind (:kind found))
+       (or (empty? sites)
+           (empty? (:sites found))
+           (some (fn [site] (some #(same-site? site %) (:sites found))) sites))))
+
+(def ^:private runs-to-confirm 200)
+
+(defn- steered-search
+  "Every other run is steered, since the trace may be of a way that the real code cannot take."
+  [simulation options finding]
+  (let [started (atom 0)]
+    (player/search simulation options
+                   {:runs (:runs options)
+                    :tracers #(let [number (swap! started inc)]
+                                (trace/tracer (when (odd? number)
+                                                (steering/steering (:trace finding)
+                                                                   [(:seed options) number]))))
+                    :guide steering/guide
+                    :ends (fn [^Run run]
+                            (boolean (some #(reproduces? finding %) (findings/findings run nil))))})))
+
+(defn confirm [given {:keys [kind needs trace] :as finding} f]
+  (when-not (and (findings/kinds kind) (sequential? trace))
+    (options/refuse "confirm needs one of the :findings of a report, not "
+                    (wording/payload finding) "."))
+  (let [options (merge (checked given f)
+                       {:runs (or (:runs given) runs-to-confirm)
+                        :early-timeouts (or (:early-timeouts given) (contains? needs :timeout))})
+        matching (fn [outcome] (filterv #(reproduces? finding %) (:findings outcome)))]
+    (player/with-simulation (assoc options :ignore (disj findings/kinds kind)) f
+      (fn [^Simulation simulation]
+        (let [outcome (steered-search simulation options finding)
+              schedule (when (seq (matching outcome))
+                         (simplest-schedule simulation outcome (comp seq matching) player/traced))
+              found (when (and schedule (not (.isCancelled simulation)))
+                      (matching (player/replay simulation schedule
+                                               (assoc player/traced :verify? true :doubt? true))))]
+          (result options (assoc (gaps simulation)
+                                 :runs (:runs outcome)
+                                 :reproduced? (boolean (seq found))
+                                 :findings (mapv #(assoc % :schedule schedule) found))))))))

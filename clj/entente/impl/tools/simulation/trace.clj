@@ -1,0 +1,117 @@
+(ns entente.impl.tools.simulation.trace
+  "Records a run's channel operations, as events like those in the checker's traces.
+
+  Finding an operation's place costs more than the operation, so most runs have no tracer. A run
+  that fails is played again with one.
+
+  A *party* is one side of an event. It has the :op, the :port, the :message of a put, the :result
+  and the :place."
+  (:require
+   [entente.impl.gradual.describe :as describe]
+   [entente.impl.runtime.channel :as channel]
+   [entente.impl.support.wording :as wording]
+   [entente.impl.tools.simulation.ports :as ports])
+  (:import
+   (entente.impl.runtime.sessions Operation)
+   (entente.impl.runtime.simulation Run)
+   (java.util ArrayList)))
+
+(set! *warn-on-reflection* true)
+
+(defn tracer
+  "`steering` is nil, or has functions to call :on-event and to choose a :branch."
+  [steering]
+  {:events (ArrayList.) :waiting (volatile! []) :steering steering})
+
+(defn channel-fields
+  "The part of an event that says which channel it is on."
+  [port]
+  (if-let [link (ports/link port)]
+    {:sender (.-from link) :receiver (.-to link)}
+    {:sender nil :receiver nil :channel (describe/channel (some-> (ports/record port) .-origin))}))
+
+(defn- emit! [^Run run type [{:keys [port]} :as parties] payload refused?]
+  (let [{:keys [^ArrayList events steering]} (.-tracer run)
+        event (cond-> {:type type
+                       :refused? refused?
+                       :at (into [] (comp (keep :place) (map describe/place) (distinct)) parties)}
+                (not (#{:default :wait} type)) (merge (channel-fields port))
+                (some? payload) (assoc :payload (wording/payload payload)))]
+    (.add events (with-meta event {::step (.steps run)}))
+    (some-> (:on-event steering) (as-> on-event (on-event event)))))
+
+(defn- emit-alone! [run {:keys [op port message result] :as party}]
+  (let [[type payload] (case op
+                         :put (if result [:send message] [:closed-put])
+                         :take (cond
+                                 (some? result) [:receive result]
+                                 (ports/timeout? port) [:wait]
+                                 :else [:closed-take])
+                         [op])]
+    (emit! run type [party] payload false)))
+
+(defn- party [branches port result place]
+  (let [branch (first (filter #(identical? port (ports/port-of %)) branches))]
+    (cond-> {:op :take :port port :result result :place place}
+      (vector? branch) (assoc :op :put :message (nth branch 1)))))
+
+(defn- woken!
+  "The parties whose waits have ended since the last call."
+  [^Run run]
+  (let [waiting (:waiting (.-tracer run))
+        {still true ended false} (group-by #(.isActive ^Operation (:operation %)) @waiting)]
+    (vreset! waiting (or still []))
+    (for [{:keys [^Operation operation branches place]} ended
+          :when (.chosenPort operation)]
+      (party branches (.chosenPort operation) (.uncheckedResult operation) place))))
+
+(defn catch-up!
+  "Records the waits that no operation ended, such as those for a timeout or a go block's value."
+  [run]
+  (run! #(emit-alone! run %) (woken! run)))
+
+(defn waits! [^Run run operation branches place]
+  (vswap! (:waiting (.-tracer run)) conj {:operation operation :branches branches :place place})
+  (catch-up! run))
+
+(defn- handshake
+  "The actor, and its peer among the others if the two have met on a channel with no buffer."
+  [{:keys [op port] :as actor} others]
+  (when (and (#{:put :take} op) (not (ports/buffered? port)))
+    (when-let [peer (first (filter #(and (identical? port (:port %)) (not= op (:op %))) others))]
+      (if (= :put op) [actor peer] [peer actor]))))
+
+(defn completed!
+  "Records an operation that did not wait, and those that it woke. `op` is :close, :default, or
+  nil for the put or take on `port` among the branches."
+  [run op branches port result place]
+  (let [actor (cond-> (party branches port result place) op (assoc :op op))
+        others (woken! run)
+        pair (handshake actor others)]
+    (if pair
+      (emit! run :sync pair (:message (first pair)) false)
+      (emit-alone! run actor))
+    (run! #(emit-alone! run %) (remove (fn [other] (some #(identical? other %) pair)) others))))
+
+(defn live-links
+  "The ports among the branches whose monitors have not failed."
+  [branches]
+  (filterv #(and (ports/link %) (not (channel/failed-scope %))) (map ports/port-of branches)))
+
+(defn refused!
+  "If an operation has made the monitor of one of these ports fail, records that and gives true."
+  [run op branches live place]
+  (when-let [failed (seq (filter channel/failed-scope live))]
+    (let [others (woken! run)
+          port (or (some (set failed) (map :port others)) (first failed))
+          actor (cond-> (party branches port nil place) (= :close op) (assoc :op op))
+          pair (handshake actor others)
+          type (if pair :sync ({:put :send :take :receive :close :close} (:op actor)))]
+      (emit! run type (or pair [actor]) (:message (first (or pair [actor]))) true)
+      true)))
+
+(defn events
+  "The events of a run that is over, up to the end of this step."
+  ([run] (events run Long/MAX_VALUE))
+  ([^Run run step]
+   (into [] (take-while #(<= (long (::step (meta %))) (long step))) (:events (.-tracer run)))))
