@@ -60,9 +60,7 @@
                             (a/go (a/>! ab 2))
                             (a/thread (a/put! ab 3))
                             (mapv (fn [_] (a/<!! ab)) (range 3)))})
-        values (fn []
-                 (schedule/with-gates (fn [] (mapv #(:value (schedule/play (partial session {}) %))
-                                                   (range 100)))))
+        values (fn [] (mapv #(:value (schedule/play (partial session {}) %)) (range 100)))
         seen (values)]
     (is (= seen (values)))
     (is (= #{[1 2 3] [1 3 2] [2 1 3] [2 3 1] [3 1 2] [3 2 1]} (set seen)))))

@@ -67,7 +67,7 @@
   (let [{:keys [reason protocol protocols]} (ex-data fault)]
     (log/warn! [reason (or protocol (mapv :protocol protocols))] (ex-message fault))))
 
-(defn- tell-user!
+(defn tell-user!
   "A fault is logged if there is no handler for it, and no session left that would throw it."
   [^Scope scope on-violation fault]
   (cond

@@ -69,7 +69,7 @@ impl Installed {
             if !is_visible {
                 return Some(false);
             }
-            call!(jvmti, 108, class => jobject, &mut count => &mut jint, &mut size => &mut jint,
+            call!(jvmti, 146, class => jobject, &mut count => &mut jint, &mut size => &mut jint,
                 &mut pool => &mut *mut u8)?;
             let pool = jvmti.array(pool, size as usize)?;
             Some(self.redirects.concern(&pool, count as usize))
@@ -110,7 +110,7 @@ unsafe extern "system" fn on_class_file(
 }
 
 fn retransform(jvmti: &Jvmti, classes: &[jobject]) -> Option<()> {
-    // SAFETY: this is RetransformClasses, on live local references.
+    // SAFETY: this is RetransformClasses, on live references.
     unsafe { call!(jvmti, 152, classes.len() as jint => jint, classes.as_ptr() => *const jobject) }
 }
 
@@ -142,11 +142,22 @@ pub fn redirect(env: &Env<'_>, redirects: Redirects, loader: &JObject<'_>) -> Op
         ((**jni).v1_2.EnsureLocalCapacity)(jni, count.min(65_000) + 16);
         jvmti.array(classes, count as usize)?
     };
-    let is_concerned = |class: &jobject| installed.concerns(&jvmti, env, *class) == Some(true);
-    let concerned: Vec<_> = loaded.iter().copied().filter(is_concerned).collect();
+    // The checking mode would count local references against the hook's own small allowance.
+    // SAFETY: each local reference is deleted once, after its last use.
+    let keep_if_concerned = |&class: &jobject| unsafe {
+        let is_concerned = installed.concerns(&jvmti, env, class) == Some(true);
+        let kept = is_concerned.then(|| ((**jni).v1_2.NewGlobalRef)(jni, class));
+        ((**jni).v1_2.DeleteLocalRef)(jni, class);
+        kept
+    };
+    let concerned: Vec<_> = loaded.iter().filter_map(keep_if_concerned).collect();
     if retransform(&jvmti, &concerned).is_none() {
         // A class that cannot be linked must not keep the others from being changed.
         concerned.chunks(1).for_each(|class| _ = retransform(&jvmti, class));
+    }
+    for class in concerned {
+        // SAFETY: this is one of the global references made above.
+        unsafe { ((**jni).v1_2.DeleteGlobalRef)(jni, class) };
     }
     Some(())
 }

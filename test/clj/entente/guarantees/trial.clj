@@ -33,7 +33,7 @@
   [f]
   (with-redefs [report/report (noting :reports report/report)
                 analysis/analyse (noting :searches analysis/analyse)]
-    (schedule/with-gates f)))
+    (f)))
 
 (defn- observe
   "The `:report` that the session acted on, whether each search for it `:finished?`,
@@ -158,7 +158,7 @@
 
 (defn- smaller
   "`form` with one list replaced by one of its parts, or with one part left out.
-  The inside of a loop stays, or it might go round for ever with no gate in it."
+  The inside of a loop stays, or it might go round for ever with no channel operation in it."
   [form]
   (for [path (edits/paths some? form)
         :when (not-any? #(and (seq? %) ('#{loop while} (first %)))

@@ -2,13 +2,12 @@
   "Functions that generated programs call, and that the checker cannot follow."
   (:require
    [entente.async :as a]
-   [entente.guarantees.schedule :as schedule]
    [entente.opaque :as opaque]))
 
 (set! *warn-on-reflection* true)
 
 (defn coin []
-  (= 1 (schedule/draw 2)))
+  (= 1 (rand-int 2)))
 
 (defn either [x y]
   (if (coin) y x))

@@ -1,7 +1,6 @@
 (ns entente.impl.tools.simulation.findings
   "Turns the faults of a simulated run into findings like the checker's."
   (:require
-   [entente.impl.gradual.describe :as describe]
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.tools.simulation.trace :as trace])
   (:import
@@ -60,21 +59,13 @@
                      detail [(site :assertion detail)]
                      :else (filter :op own))))))
 
-(def ^:private turns-of-a-spin 3)
-
-(defn- up-to
-  "The events up to the nth that passes the test, or all of them."
-  [events n test]
-  (let [found (keep-indexed #(when (test %2) %1) events)]
-    (subvec events 0 (inc (long (nth found (dec (long n)) (dec (count events))))))))
-
-(defn- trace-of [run ^Fault fault]
-  (let [events (trace/events run (.-step fault))
-        places (set (map describe/place (sites fault)))]
-    (case (.-kind fault)
-      :spin (up-to events turns-of-a-spin #(some places (:at %)))
-      :violation (up-to events (max 1 (count (filter :refused? events))) :refused?)
-      events)))
+(defn- trace-of
+  "What a failed session does after the refused step is left out."
+  [run ^Fault fault]
+  (let [events (vec (trace/events run (.-step fault)))
+        refused (when (= :violation (.-kind fault))
+                  (last (keep-indexed #(when (:refused? %2) %1) events)))]
+    (cond-> events refused (subvec 0 (inc (long refused))))))
 
 (defn findings
   "The findings of a run that has this schedule. Without a tracer they have no places."

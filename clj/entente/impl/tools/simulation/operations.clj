@@ -83,7 +83,8 @@
 (defn- note-waiting! [^SimulatedProcess process branches pending own?]
   (let [run (.-run process)]
     (.noteOperation run process 1 false)
-    (.noteTake run process false)
+    (when-not (identical? :put (.-operation process))
+      (.noteTake run process false))
     ;; A take that is left on a shared channel would swallow a message after the run.
     (when-not (or own? (vector? (nth branches 0)))
       (.atEnd run #(.withdraw ^Operation pending)))

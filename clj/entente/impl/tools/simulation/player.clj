@@ -62,7 +62,7 @@
   (try
     (Scheduler$Facts. schedule)
     (catch CoreException$Invalid refusal
-      (throw (IllegalArgumentException. (ex-message refusal))))))
+      (throw (IllegalArgumentException. (.getMessage refusal))))))
 
 (defn- play [^Simulation simulation ^Scheduler scheduler expected
              {:keys [runs tracers guide ends verify?]}]

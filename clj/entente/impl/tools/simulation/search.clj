@@ -138,13 +138,17 @@
                         (:fits? (player/replay simulation (:schedule outcome) {}))) parts
                     :else (not-repeating parts outcome))))))))
 
-(def ^:private parts-of-a-run [:runs :value :findings :trace :schedule :fits?])
+(def ^:private traced-and-verified (assoc player/traced :verify? true))
+
+(defn- result-of-one-run [options simulation outcome]
+  (result options (-> (select-keys outcome [:runs :value :findings :trace :schedule :fits?])
+                      (update :trace vec)
+                      (merge (gaps simulation)))))
 
 (defn run [given f]
   (let [options (checked given f)]
     (player/with-simulation options f
-      #(let [outcome (player/search % options (assoc player/traced :verify? true))]
-         (result options (merge (select-keys outcome parts-of-a-run) (gaps %)))))))
+      #(result-of-one-run options % (player/search % options traced-and-verified)))))
 
 (defn replay [given schedule f]
   (when-not (string? schedule)
@@ -152,8 +156,7 @@
                     (wording/payload schedule) "."))
   (let [options (checked given f)]
     (player/with-simulation options f
-      #(let [outcome (player/replay % schedule (assoc player/traced :verify? true))]
-         (result options (merge (select-keys outcome parts-of-a-run) (gaps %)))))))
+      #(result-of-one-run options % (player/replay % schedule traced-and-verified)))))
 
 (defn- same-site?
   "A call that is written in a go block has no line of its own, unless it parks."
@@ -199,7 +202,7 @@
                          (simplest-schedule simulation outcome (comp seq matching) player/traced))
               found (when (and schedule (not (.isCancelled simulation)))
                       (matching (player/replay simulation schedule
-                                               (assoc player/traced :verify? true :doubt? true))))]
+                                               (assoc traced-and-verified :doubt? true))))]
           (result options (assoc (gaps simulation)
                                  :runs (:runs outcome)
                                  :reproduced? (boolean (seq found))

@@ -150,6 +150,9 @@
    #'timers/timeout (stand-in [^long milliseconds] (processes/timeout process milliseconds))
    #'plain/any-timeout? (stand-in [port-set]
                           (or (boolean (some ports/timeout? port-set)) (original port-set)))
+   #'supervisor/tell-user! (stand-in [scope on-violation fault]
+                             (.noteSessionFailure (.-run process) fault)
+                             (original scope on-violation fault))
    #'supervisor/log-fault! (stand-in [fault] (.report process (findings/kind-of fault) fault))})
 
 (def ^:private done-once

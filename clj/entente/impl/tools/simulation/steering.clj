@@ -62,7 +62,7 @@
         pick #(when (seq %) (nth % (.nextInt random (count %))))
         due #(when (pos? (long (vswap! budget dec))) (first @left))]
     {:on-event (fn [actual]
-                 (when-let [skipped (first (keep-indexed #(when (same-event? %2 actual) %1)
+                 (when-let [skipped (first (keep-indexed #(when (same-event? %2 @actual) %1)
                                                          (take lookahead @left)))]
                    (vswap! left nthnext (inc (long skipped)))))
      :branch (fn [branches]

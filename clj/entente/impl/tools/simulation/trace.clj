@@ -7,6 +7,7 @@
   A *party* is one side of an event. It has the :op, the :port, the :message of a put, the :result
   and the :place."
   (:require
+   [clojure.string :as str]
    [entente.impl.gradual.describe :as describe]
    [entente.impl.runtime.channel :as channel]
    [entente.impl.support.wording :as wording]
@@ -19,7 +20,7 @@
 (set! *warn-on-reflection* true)
 
 (defn tracer
-  "`steering` is nil, or has functions to call :on-event and to choose a :branch."
+  "`steering` is nil, or has functions to call :on-event, with a delay of it, and to choose a :branch."
   [steering]
   {:events (ArrayList.) :waiting (volatile! []) :steering steering})
 
@@ -30,15 +31,24 @@
     {:sender (.-from link) :receiver (.-to link)}
     {:sender nil :receiver nil :channel (describe/channel (some-> (ports/record port) .-origin))}))
 
-(defn- emit! [^Run run type [{:keys [port]} :as parties] payload refused?]
+(defn- payload-text [payload]
+  (str/replace (wording/payload payload) #"#<clojure\.core\.async\.impl\.channels[^>]*>?" "#<channel>"))
+
+(defn- event [type [{:keys [port]} :as parties] payload refused?]
+  (cond-> {:type type
+           :refused? refused?
+           :at (into [] (comp (keep :place) (map describe/place) (distinct)) parties)}
+    (not (#{:default :wait} type)) (merge (channel-fields port))
+    (some? payload) (assoc :payload (payload-text payload))))
+
+(defn- emit!
+  "An event is put into words only when it is read, since a spin has many that no one reads."
+  [^Run run type parties payload refused?]
   (let [{:keys [^ArrayList events steering]} (.-tracer run)
-        event (cond-> {:type type
-                       :refused? refused?
-                       :at (into [] (comp (keep :place) (map describe/place) (distinct)) parties)}
-                (not (#{:default :wait} type)) (merge (channel-fields port))
-                (some? payload) (assoc :payload (wording/payload payload)))]
-    (.add events (with-meta event {::step (.steps run)}))
-    (some-> (:on-event steering) (as-> on-event (on-event event)))))
+        worded (delay (event type parties payload refused?))]
+    (.add events [(.steps run) worded])
+    (when-let [on-event (:on-event steering)]
+      (on-event worded))))
 
 (defn- emit-alone! [run {:keys [op port message result] :as party}]
   (let [[type payload] (case op
@@ -111,7 +121,8 @@
       true)))
 
 (defn events
-  "The events of a run that is over, up to the end of this step."
+  "A lazy seq of the events of a run that is over, up to the end of this step."
   ([run] (events run Long/MAX_VALUE))
   ([^Run run step]
-   (into [] (take-while #(<= (long (::step (meta %))) (long step))) (:events (.-tracer run)))))
+   (for [[at worded] (:events (.-tracer run)) :while (<= (long at) (long step))]
+     @worded)))

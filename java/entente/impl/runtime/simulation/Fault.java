@@ -27,7 +27,7 @@ public final class Fault {
   /** An exception, the report of a failed assertion, or null. */
   public final Object detail;
 
-  /** How many steps the run had taken. */
+  /** The step with which its trace ends. For a spin, that is after the first few turns. */
   public final int step;
 
   /** Time had jumped by then, which an outsider could not have kept up with. */

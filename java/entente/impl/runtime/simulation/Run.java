@@ -32,6 +32,8 @@ public final class Run {
   /** A process spins if its takes from exhausted channels fill one part in so many of the steps. */
   private static final int SHARE_OF_A_SPIN = 100;
 
+  private static final int TURNS_TO_SHOW = 3;
+
   /** What the Clojure side records of a traced run, or null. */
   public final Object tracer;
 
@@ -69,6 +71,7 @@ public final class Run {
   private boolean bodyThrew;
   private boolean ending;
   private Object value;
+  private Fault sessionFailure;
   private volatile boolean over;
 
   Run(Simulation simulation, IFn code, Object tracer) {
@@ -199,7 +202,14 @@ public final class Run {
   /** An exhausted channel, such as a closed and empty one, answers every take at once. */
   public void noteTake(SimulatedProcess process, boolean isExhausted) {
     process.exhaustedTakes = isExhausted ? process.exhaustedTakes + 1 : 0;
+    if (isExhausted) {
+      process.spinOperation = process.operation;
+      process.spinPlace = process.place;
+    }
     process.lastExhaustedAt = steps;
+    if (process.exhaustedTakes == TURNS_TO_SHOW) {
+      process.spinShownAt = steps;
+    }
   }
 
   Random random() {
@@ -242,6 +252,14 @@ public final class Run {
     bodyThrew = true;
   }
 
+  /**
+   * A session has failed, which its caller may expect. So that is a finding only if the body throws
+   * it, or never returns.
+   */
+  public void noteSessionFailure(Throwable failure) {
+    sessionFailure = new Fault(simulation.kindOf(failure), List.of(), failure, steps, hasJumped);
+  }
+
   void report(Keyword kind, SimulatedProcess process, Object detail) {
     report(kind, List.of(new Fault.Site(process.operation, process.place)), detail);
   }
@@ -252,9 +270,13 @@ public final class Run {
   }
 
   private void report(Keyword kind, List<Fault.Site> sites, Object detail) {
+    report(kind, sites, detail, steps);
+  }
+
+  private void report(Keyword kind, List<Fault.Site> sites, Object detail, int step) {
     boolean counts = (!over || ending) && !simulation.ignores(kind);
     if (counts && faults.stream().noneMatch(it -> it.kind == kind)) {
-      faults.add(new Fault(kind, sites, detail, steps, hasJumped));
+      faults.add(new Fault(kind, sites, detail, step, hasJumped));
     }
   }
 
@@ -396,6 +418,9 @@ public final class Run {
     } else if (kind != null && outsiders.areInvolved()) {
       simulation.withhold(kind);
     } else if (kind != null) {
+      if (kind == Fault.DEADLOCK && sessionFailure != null) {
+        report(sessionFailure.kind, List.of(), sessionFailure.detail, sessionFailure.step);
+      }
       report(kind, sitesOf(waiters()), null);
     }
     return false;
@@ -447,7 +472,9 @@ public final class Run {
     if (spinners.isEmpty() || outsiders.areInvolved()) {
       simulation.noteUncontrolledAt(STEP_LIMIT, null);
     } else {
-      report(Fault.SPIN, sitesOf(spinners), null);
+      List<Fault.Site> sites = new ArrayList<>();
+      spinners.forEach(it -> sites.add(new Fault.Site(it.spinOperation, it.spinPlace)));
+      report(Fault.SPIN, sites, null, spinners.get(0).spinShownAt);
     }
     simulation.noteStepLimit();
   }

@@ -79,6 +79,11 @@ public final class SimulatedProcess {
   int exhaustedTakes;
 
   int lastExhaustedAt;
+  Keyword spinOperation;
+  Object spinPlace;
+
+  /** The step by which those takes had shown a few turns of a loop. */
+  int spinShownAt;
 
   /** How many of its last operations in a row moved no message. */
   int polls;

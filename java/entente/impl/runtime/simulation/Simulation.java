@@ -315,7 +315,7 @@ public final class Simulation implements AutoCloseable {
   }
 
   Object locate() {
-    return locate(Thread.currentThread());
+    return host.locate(new Throwable().getStackTrace());
   }
 
   Object locate(Thread thread) {
