@@ -33,8 +33,8 @@
   ([options f] (search/explore options f)))
 
 (defn run
-  "Calls f once, under the first schedule that `explore` would try with these options. The result
-  also has f's :value, and the run's :trace and :schedule."
+  "Calls f once, under the schedule of the :seed. It takes `explore`'s options, but for :runs. The
+  result also has f's :value, and the run's :trace and :schedule."
   ([f] (run nil f))
   ([options f] (search/run options f)))
 

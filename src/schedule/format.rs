@@ -19,6 +19,8 @@ const RADIX: u32 = 36;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
     pub early_timeouts: bool,
+    /// The host makes sets and maps of channels keep their order from run to run.
+    pub stable_hashes: bool,
     pub max_steps: u32,
 }
 
@@ -59,7 +61,7 @@ impl fmt::Display for Schedule {
             } => ('p', vec![seed, changes, length]),
         };
         let common = [
-            self.settings.early_timeouts.into(),
+            u32::from(self.settings.early_timeouts) + 2 * u32::from(self.settings.stable_hashes),
             self.settings.max_steps,
             self.footprint.steps,
             self.footprint.hash,
@@ -112,7 +114,7 @@ fn read(text: &str) -> Option<Schedule> {
     let letter = parts.next()?;
     let numbers = parts.map(|part| u32::from_str_radix(part, RADIX).ok());
     let numbers: Vec<u32> = numbers.collect::<Option<_>>()?;
-    let (&[early @ (0 | 1), max_steps, steps, hash, data_seed], own) =
+    let (&[flags @ ..4, max_steps, steps, hash, data_seed], own) =
         numbers.split_first_chunk()?
     else {
         return None;
@@ -121,7 +123,8 @@ fn read(text: &str) -> Option<Schedule> {
     i32::try_from(max_steps.max(steps)).ok()?;
     Some(Schedule {
         settings: Settings {
-            early_timeouts: early == 1,
+            early_timeouts: flags & 1 != 0,
+            stable_hashes: flags & 2 != 0,
             max_steps,
         },
         footprint: Footprint { steps, hash },
@@ -172,7 +175,7 @@ mod tests {
             "v1.",
             "v1.s.0.1.1.1",
             "v1.s.0.1.1.1.0.3",
-            "v1.s.2.1.1.1.0",
+            "v1.s.4.1.1.1.0",
             "v1.s.0.1z141z3.1.1.0",
             "v1.s.0.1.1.1.0.1z141z3.1.1.1",
             "v1.w.0.1.1.1.0.7.z",

@@ -29,10 +29,12 @@ extern "system" fn Java_entente_impl_bridge_Scheduler_exploring(
     _: JClass<'_>,
     seed: jlong,
     early_timeouts: jboolean,
+    stable_hashes: jboolean,
     max_steps: jint,
 ) -> Handle<Scheduler> {
     let settings = Settings {
         early_timeouts,
+        stable_hashes,
         max_steps: max_steps as u32,
     };
     guard_primitive(env, || {
@@ -62,6 +64,7 @@ extern "system" fn Java_entente_impl_bridge_Scheduler_describe<'local>(
         let schedule = read_schedule(env, &text)?;
         let facts = [
             schedule.settings.early_timeouts.into(),
+            schedule.settings.stable_hashes.into(),
             schedule.settings.max_steps as jint,
             schedule.footprint.steps as jint,
             schedule.footprint.hash as jint,

@@ -106,6 +106,7 @@
       (.buffer channel) (assoc :buffer (describe-buffer (.buffer channel)))))
 
   Object
+  (hashCode [this] (if record (.stableHash record) (System/identityHashCode this)))
   (toString [_]
     (if-let [^Link link (.link channel)]
       (str (.from link) " → " (.to link))

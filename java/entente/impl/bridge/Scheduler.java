@@ -18,10 +18,22 @@ public final class Scheduler implements AutoCloseable {
     Loader.checkVersion(Native.version());
   }
 
+  /** The options that decide which runs are possible. */
+  public static final class Settings {
+    public final boolean earlyTimeouts;
+    public final boolean stableHashes;
+    public final int maxSteps;
+
+    public Settings(boolean earlyTimeouts, boolean stableHashes, int maxSteps) {
+      this.earlyTimeouts = earlyTimeouts;
+      this.stableHashes = stableHashes;
+      this.maxSteps = maxSteps;
+    }
+  }
+
   /** What a schedule says of its run. */
   public static final class Facts {
-    public final boolean earlyTimeouts;
-    public final int maxSteps;
+    public final Settings settings;
     public final int steps;
     public final int hash;
 
@@ -30,16 +42,14 @@ public final class Scheduler implements AutoCloseable {
 
     public Facts(String schedule) {
       int[] facts = describe(bytes(schedule));
-      earlyTimeouts = facts[0] != 0;
-      maxSteps = facts[1];
-      steps = facts[2];
-      hash = facts[3];
-      deviations = facts[4];
+      settings = new Settings(facts[0] != 0, facts[1] != 0, facts[2]);
+      steps = facts[3];
+      hash = facts[4];
+      deviations = facts[5];
     }
   }
 
-  public final boolean earlyTimeouts;
-  public final int maxSteps;
+  public final Settings settings;
 
   private final Handle handle;
 
@@ -49,17 +59,16 @@ public final class Scheduler implements AutoCloseable {
   private long idsAddress;
 
   /** A scheduler whose runs all differ. */
-  public Scheduler(long seed, boolean earlyTimeouts, int maxSteps) {
-    this.earlyTimeouts = earlyTimeouts;
-    this.maxSteps = maxSteps;
-    handle = new Handle(exploring(seed, earlyTimeouts, maxSteps));
+  public Scheduler(long seed, Settings settings) {
+    this.settings = settings;
+    handle =
+        new Handle(
+            exploring(seed, settings.earlyTimeouts, settings.stableHashes, settings.maxSteps));
   }
 
   /** A scheduler whose runs all follow the schedule. */
   public Scheduler(String schedule) {
-    Facts facts = new Facts(schedule);
-    earlyTimeouts = facts.earlyTimeouts;
-    maxSteps = facts.maxSteps;
+    settings = new Facts(schedule).settings;
     handle = new Handle(replaying(bytes(schedule)));
   }
 
@@ -111,7 +120,8 @@ public final class Scheduler implements AutoCloseable {
     return bytes == null ? null : new String(bytes, StandardCharsets.UTF_8);
   }
 
-  private static native long exploring(long seed, boolean earlyTimeouts, int maxSteps);
+  private static native long exploring(
+      long seed, boolean earlyTimeouts, boolean stableHashes, int maxSteps);
 
   private static native long replaying(byte[] schedule);
 

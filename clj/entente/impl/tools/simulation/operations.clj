@@ -27,20 +27,29 @@
     (.arriveAt process op nil)))
 
 (defn- claim-ports!
-  "Notes who takes from each port. False if one of them was made outside the run."
+  "Notes who takes from each port. False if one of them is a channel that the run did not make."
   [^SimulatedProcess process op branches]
+  (set! (.-lastUsed process) nil)
   (reduce (fn [own? branch]
-            (let [record (ports/record (ports/port-of branch))]
-              (if (and record (identical? (.-run record) (.-run process)))
+            (let [port (ports/port-of branch)
+                  record (ports/record port)]
+              (cond
+                (and record (identical? (.-run record) (.-run process)))
                 (do (when-not (or (vector? branch) (identical? :close op))
                       (set! (.-lastTaker record) (.-id process))
                       (set! (.-abandoned record) nil))
                     own?)
-                (do (when (ports/port-of branch)
-                      (.noteOutsider process :outside-channel))
-                    false))))
+
+                (ports/channel? port) (do (.noteOutsider process :outside-channel) false)
+                :else own?)))
           true
           branches))
+
+(defn- reached-own-channel?
+  "A port of the program's own making is controlled if it passes operations on to such a channel."
+  [^SimulatedProcess process]
+  (or (some? (.-lastUsed process))
+      (do (.noteOutsider process :outside-channel) false)))
 
 (defn- watch-for-loss!
   "The process has taken a message when the reader of its value has given up. That message is lost
@@ -113,17 +122,14 @@
       (trace/completed! run (cond close? :close default? :default) branches port result
                         (.-place process)))))
 
-(defn- submit-traced
-  "Gives what was submitted, and whether a monitor refused it."
-  [^SimulatedProcess process op branches submit]
-  (let [run (.-run process)
-        live (trace/live-links branches)
-        refused! #(trace/refused! run op branches live (.-place process))]
-    (set! (.-intent process) nil)
-    (trace/catch-up! run)
-    (let [submitted (try (submit) (catch Throwable thrown (refused!) (throw thrown)))]
-      (refused!)
-      submitted)))
+(defn- submit-traced [^SimulatedProcess process submit]
+  (set! (.-intent process) nil)
+  (trace/catch-up! (.-run process))
+  (try
+    (submit)
+    (catch Throwable thrown
+      (trace/emit-refusal! (.-run process))
+      (throw thrown))))
 
 (defn perform
   "Has (submit) do a :put, :take, :alts or :close as a step. Gives the result, or the Operation to
@@ -138,9 +144,12 @@
     (let [own? (claim-ports! process op branches)
           submitted (try
                       (.enterOperation process)
-                      (if (.isTraced run) (submit-traced process op branches submit) (submit))
+                      (if (and (.isTraced run) (not (.isOver run)))
+                        (submit-traced process submit)
+                        (submit))
                       (finally (.leaveOperation process)))
-          pending? (instance? Operation submitted)]
+          pending? (instance? Operation submitted)
+          own? (and own? (or (not pending?) (reached-own-channel? process)))]
       (cond
         (.isOver run) nil
         (and pending? waits?) (note-waiting! process branches submitted own?)

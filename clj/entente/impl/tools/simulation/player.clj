@@ -12,7 +12,7 @@
    [entente.impl.tools.simulation.trace :as trace])
   (:import
    (clojure.lang Var)
-   (entente.impl.bridge CoreException$Invalid Scheduler Scheduler$Facts)
+   (entente.impl.bridge Scheduler Scheduler$Facts Scheduler$Settings)
    (entente.impl.runtime.simulation SimulatedProcess Simulation Simulation$Host Simulation$Series)))
 
 (set! *warn-on-reflection* true)
@@ -59,10 +59,7 @@
 (defn facts
   "What a schedule says of its run. Throws IllegalArgumentException if it is no schedule."
   ^Scheduler$Facts [^String schedule]
-  (try
-    (Scheduler$Facts. schedule)
-    (catch CoreException$Invalid refusal
-      (throw (IllegalArgumentException. (.getMessage refusal))))))
+  (Scheduler$Facts. schedule))
 
 (defn- play [^Simulation simulation ^Scheduler scheduler expected
              {:keys [runs tracers guide ends verify?]}]
@@ -95,11 +92,14 @@
 (defn search
   "Plays different runs until one has a finding. `how` has the number of :runs, and says whether to
   :verify? that no outsider explains a fault. Its other keys are fields of Simulation$Series."
-  [simulation {:keys [seed early-timeouts max-steps]} how]
-  (play simulation (Scheduler. (long seed) (boolean early-timeouts) (int max-steps)) nil how))
+  [simulation {:keys [seed early-timeouts stable-hashes max-steps]} how]
+  (let [settings (Scheduler$Settings. (boolean early-timeouts) (boolean stable-hashes)
+                                      (int max-steps))]
+    (play simulation (Scheduler. (long seed) settings) nil how)))
 
 (defn replay
-  "Plays the run of a schedule. Where the schedule does not fit, the default choices are made."
+  "Plays the run of a schedule. Where the schedule does not fit, the default choices are made. A run
+  that fits was verified when it was found, unless `how` says that it is :unverified?."
   [simulation ^String schedule how]
   (let [expected (facts schedule)]
-    (play simulation (Scheduler. schedule) (when-not (:doubt? how) expected) how)))
+    (play simulation (Scheduler. schedule) (when-not (:unverified? how) expected) how)))

@@ -21,6 +21,9 @@
 (defn port-of [branch]
   (if (vector? branch) (nth branch 0) branch))
 
+(defn channel? [port]
+  (or (instance? ManyToManyChannel port) (instance? Port port)))
+
 (defn record
   "What a simulation knows of the channel, or nil if none made it."
   ^ChannelRecord [port]
@@ -28,6 +31,21 @@
     (instance? ManyToManyChannel port) (let [mutex (.-mutex ^ManyToManyChannel port)]
                                          (when (instance? ChannelRecord mutex) mutex))
     (instance? Chan port) (.-record ^Chan port)))
+
+(def ^:private stable-bits
+  "A set of up to this many channels, made in a row, has its order decided by these bits alone."
+  1023)
+
+(defn with-stable-hash
+  "A channel like this unused one of core.async's, which sorts the same in a set whenever the run is
+  repeated. The JVM draws an object's hash at random, so copies are made until one's will do."
+  [^ManyToManyChannel port]
+  (let [wanted (.stableHash (record port))]
+    (loop [copy port]
+      (if (zero? (bit-and (bit-xor (System/identityHashCode copy) wanted) (long stable-bits)))
+        copy
+        (recur (ManyToManyChannel. (.-takes port) (.-puts port) (.-buf port) (.-closed port)
+                                   (.-mutex port) (.-add_BANG_ port)))))))
 
 (defn timeout? [port]
   (boolean (some-> (record port) .-isTimeout)))

@@ -146,7 +146,9 @@
   (cond
     (not (wakes? task)) (start! process :go #(next-step task))
     ;; The waiter may be an outsider, whose code must not become part of the run.
-    (.hasOutsiders (.-run process)) (.unsimulated process #(original task))
+    (or (.hasOutsiders (.-run process)) (nil? (.-lastUsed process)))
+    (.unsimulated process #(original task))
+
     :else (.withoutPoints process task)))
 
 ;;; Callbacks

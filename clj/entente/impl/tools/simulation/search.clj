@@ -110,33 +110,56 @@
         (update :uncontrolled conj {:kind :does-not-repeat})
         (update :withheld into (map :kind) doubtful))))
 
+(defn- repeats? [^Simulation simulation schedule]
+  (or (.isCancelled simulation) (:fits? (player/replay simulation schedule {}))))
+
+(defn- repeats-with-stable-hashes? [simulation options]
+  (let [stable (assoc options :stable-hashes true)]
+    (repeats? simulation (:schedule (player/search simulation stable {})))))
+
+(def ^:private repetitions
+  "A run that depends on the order of two channels in a set repeats by luck every other time."
+  24)
+
 (defn- with-traced-findings
-  "Adds the findings of the simplest run that fails as this one did."
+  "Adds the findings of the simplest run that fails as this one did. If that run does not repeat,
+  it is :lost?."
   [parts ^Simulation simulation outcome]
   (let [fails? #(every? (kinds-of %) (kinds-of outcome))
         schedule (simplest-schedule simulation outcome fails? {})
-        again (when-not (.isCancelled simulation)
-                (player/replay simulation schedule player/traced))]
+        play (fn [how] (when-not (.isCancelled simulation) (player/replay simulation schedule how)))
+        same? #(and (:fits? %) (fails? %))
+        again (play player/traced)
+        times (min (long repetitions) (quot (long max-shrinking-steps) (inc (long (:steps again 0)))))]
     (cond
       (nil? again) (assoc parts :findings (:findings outcome))
-      (and (:fits? again) (fails? again))
+
+      (and (same? again) (or (:outsiders? again) (every? same? (repeatedly times #(play {})))))
       (assoc parts :findings (mapv #(assoc % :schedule schedule) (:findings again)))
-      :else (not-repeating parts outcome))))
+
+      :else (assoc (not-repeating parts outcome) :lost? (not (:outsiders? outcome))))))
 
 ;;; The four ways in
 
-(defn explore [given f]
+(defn- explored [^Simulation simulation options]
+  (let [outcome (player/search simulation options {:runs (:runs options) :verify? true})
+        parts (assoc (gaps simulation) :runs (:runs outcome) :findings [])]
+    (cond
+      (seq (:findings outcome)) (with-traced-findings parts simulation outcome)
+      (or (seq (:uncontrolled parts)) (repeats? simulation (:schedule outcome))) parts
+      (repeats-with-stable-hashes? simulation options) parts
+      :else (not-repeating parts outcome))))
+
+(defn explore
+  "Most code that does not repeat walks a set of channels. Stable hashes mend that, but they make
+  channels dear, so they are used only if a finding needs them."
+  [given f]
   (let [options (checked given f)]
     (player/with-simulation options f
-      (fn [^Simulation simulation]
-        (let [outcome (player/search simulation options {:runs (:runs options) :verify? true})
-              parts (assoc (gaps simulation) :runs (:runs outcome) :findings [])]
-          (result options
-                  (cond
-                    (seq (:findings outcome)) (with-traced-findings parts simulation outcome)
-                    (or (seq (:uncontrolled parts))
-                        (:fits? (player/replay simulation (:schedule outcome) {}))) parts
-                    :else (not-repeating parts outcome))))))))
+      (fn [simulation]
+        (let [{:keys [lost?] :as plain} (explored simulation options)
+              stable (when lost? (explored simulation (assoc options :stable-hashes true)))]
+          (result options (dissoc (if (seq (:findings stable)) stable plain) :lost?)))))))
 
 (def ^:private traced-and-verified (assoc player/traced :verify? true))
 
@@ -148,7 +171,8 @@
 (defn run [given f]
   (let [options (checked given f)]
     (player/with-simulation options f
-      #(result-of-one-run options % (player/search % options traced-and-verified)))))
+      #(result-of-one-run options %
+                          (player/search % (assoc options :stable-hashes true) traced-and-verified)))))
 
 (defn replay [given schedule f]
   (when-not (string? schedule)
@@ -193,6 +217,7 @@
                     (wording/payload finding) "."))
   (let [options (merge (checked given f)
                        {:runs (or (:runs given) runs-to-confirm)
+                        :stable-hashes true
                         :early-timeouts (or (:early-timeouts given) (contains? needs :timeout))})
         matching (fn [outcome] (filterv #(reproduces? finding %) (:findings outcome)))]
     (player/with-simulation (assoc options :ignore (disj findings/kinds kind)) f
@@ -202,7 +227,7 @@
                          (simplest-schedule simulation outcome (comp seq matching) player/traced))
               found (when (and schedule (not (.isCancelled simulation)))
                       (matching (player/replay simulation schedule
-                                               (assoc traced-and-verified :doubt? true))))]
+                                               (assoc traced-and-verified :unverified? true))))]
           (result options (assoc (gaps simulation)
                                  :runs (:runs outcome)
                                  :reproduced? (boolean (seq found))

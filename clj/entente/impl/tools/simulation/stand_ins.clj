@@ -5,11 +5,13 @@
   are carried out by Entente's, which work on any port and can be withdrawn."
   (:require
    [clojure.core.async :as async]
+   [clojure.core.async.impl.channels :as channels]
    [clojure.core.async.impl.dispatch :as dispatch]
    [clojure.core.async.impl.mutex :as mutex]
    [clojure.core.async.impl.timers :as timers]
    [entente.impl.gradual.runtime :as gradual]
    [entente.impl.runtime.channel :as channel]
+   [entente.impl.runtime.failure :as failure]
    [entente.impl.runtime.go :as go]
    [entente.impl.runtime.operation :as operation]
    [entente.impl.runtime.plain :as plain]
@@ -19,7 +21,8 @@
    [entente.impl.tools.simulation.operations :as operations]
    [entente.impl.tools.simulation.ports :as ports]
    [entente.impl.tools.simulation.processes :as processes]
-   [entente.impl.tools.simulation.redirects :as redirects])
+   [entente.impl.tools.simulation.redirects :as redirects]
+   [entente.impl.tools.simulation.trace :as trace])
   (:import
    (clojure.lang Var)
    (entente.impl.runtime.sessions Operation Operation$Style StandIns)
@@ -147,9 +150,25 @@
                           (fn [proc callback result on-caller?]
                             (processes/call-later original proc callback result on-caller?)))
    #'mutex/mutex (stand-in [] (ChannelRecord/forNewChannel))
+   #'channels/chan (stand-in
+                     ([buffer] (channels/chan buffer nil nil))
+                     ([buffer xform] (channels/chan buffer xform nil))
+                     ([buffer xform handler]
+                      (cond-> (original buffer xform handler)
+                        (.hasStableHashes (.-run process)) ports/with-stable-hash)))
    #'timers/timeout (stand-in [^long milliseconds] (processes/timeout process milliseconds))
    #'plain/any-timeout? (stand-in [port-set]
-                          (or (boolean (some ports/timeout? port-set)) (original port-set)))
+                          (or (boolean (some ports/timeout? port-set)) (original port-set)))})
+
+(defn- note-refusal! [^SimulatedProcess process [link kind message _ actor peer]]
+  (when (.isTraced (.-run process))
+    (trace/note-refusal! (.-run process) link kind message (if peer [actor peer] [actor])
+                         (.-place process))))
+
+(def ^:private failures
+  {#'failure/refusal (stand-in [& arguments]
+                       (note-refusal! process arguments)
+                       (apply original arguments))
    #'supervisor/tell-user! (stand-in [scope on-violation fault]
                              (.noteSessionFailure (.-run process) fault)
                              (original scope on-violation fault))
@@ -177,7 +196,7 @@
     (when (zero? (long (:simulations @state)))
       (vswap! state assoc :installed
               (into {} (for [[target make] (merge entente-operations plain-operations (go-blocks)
-                                                  (threads) processes-and-time done-once)]
+                                                  (threads) processes-and-time failures done-once)]
                          [target (install target make)]))))
     (vswap! state update :simulations inc)))
 

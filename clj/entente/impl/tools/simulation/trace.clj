@@ -9,10 +9,10 @@
   (:require
    [clojure.string :as str]
    [entente.impl.gradual.describe :as describe]
-   [entente.impl.runtime.channel :as channel]
    [entente.impl.support.wording :as wording]
    [entente.impl.tools.simulation.ports :as ports])
   (:import
+   (entente.impl.runtime.monitors Link)
    (entente.impl.runtime.sessions Operation)
    (entente.impl.runtime.simulation Run)
    (java.util ArrayList)))
@@ -22,23 +22,26 @@
 (defn tracer
   "`steering` is nil, or has functions to call :on-event, with a delay of it, and to choose a :branch."
   [steering]
-  {:events (ArrayList.) :waiting (volatile! []) :steering steering})
+  {:events (ArrayList.) :waiting (volatile! []) :refusal (volatile! nil) :steering steering})
+
+(defn- link-fields [^Link link]
+  {:sender (.-from link) :receiver (.-to link)})
 
 (defn channel-fields
   "The part of an event that says which channel it is on."
   [port]
   (if-let [link (ports/link port)]
-    {:sender (.-from link) :receiver (.-to link)}
+    (link-fields link)
     {:sender nil :receiver nil :channel (describe/channel (some-> (ports/record port) .-origin))}))
 
 (defn- payload-text [payload]
   (str/replace (wording/payload payload) #"#<clojure\.core\.async\.impl\.channels[^>]*>?" "#<channel>"))
 
-(defn- event [type [{:keys [port]} :as parties] payload refused?]
+(defn- event [type [{:keys [port link]} :as parties] payload refused?]
   (cond-> {:type type
            :refused? refused?
            :at (into [] (comp (keep :place) (map describe/place) (distinct)) parties)}
-    (not (#{:default :wait} type)) (merge (channel-fields port))
+    (not (#{:default :wait} type)) (merge (if link (link-fields link) (channel-fields port)))
     (some? payload) (assoc :payload (payload-text payload))))
 
 (defn- emit!
@@ -91,34 +94,41 @@
     (when-let [peer (first (filter #(and (identical? port (:port %)) (not= op (:op %))) others))]
       (if (= :put op) [actor peer] [peer actor]))))
 
+(defn note-refusal!
+  "A monitor has refused a commit, within the operation of the process that is at this place.
+  `parties` are the commit's own, which need not include that operation."
+  [^Run run ^Link link type message parties place]
+  (let [{:keys [waiting refusal]} (.-tracer run)
+        waiter (fn [party] (first (filter #(identical? party (:operation %)) @waiting)))]
+    (vreset! refusal {:type type
+                      :message message
+                      :parties (mapv #(assoc (or (waiter %) {:place place}) :link link) parties)})))
+
+(defn emit-refusal!
+  "Records the refusal that was noted, if there is one."
+  [^Run run]
+  (let [{:keys [waiting refusal]} (.-tracer run)]
+    (when-let [{:keys [type message parties]} @refusal]
+      (vreset! refusal nil)
+      (vswap! waiting (partial filterv #(not-any? (comp #{(:operation %)} :operation) parties)))
+      (emit! run type parties message true))))
+
 (defn completed!
   "Records an operation that did not wait, and those that it woke. `op` is :close, :default, or
   nil for the put or take on `port` among the branches."
-  [run op branches port result place]
-  (let [actor (cond-> (party branches port result place) op (assoc :op op))
-        others (woken! run)
-        pair (handshake actor others)]
-    (if pair
-      (emit! run :sync pair (:message (first pair)) false)
-      (emit-alone! run actor))
-    (run! #(emit-alone! run %) (remove (fn [other] (some #(identical? other %) pair)) others))))
-
-(defn live-links
-  "The ports among the branches whose monitors have not failed."
-  [branches]
-  (filterv #(and (ports/link %) (not (channel/failed-scope %))) (map ports/port-of branches)))
-
-(defn refused!
-  "If an operation has made the monitor of one of these ports fail, records that and gives true."
-  [run op branches live place]
-  (when-let [failed (seq (filter channel/failed-scope live))]
-    (let [others (woken! run)
-          port (or (some (set failed) (map :port others)) (first failed))
-          actor (cond-> (party branches port nil place) (= :close op) (assoc :op op))
-          pair (handshake actor others)
-          type (if pair :sync ({:put :send :take :receive :close :close} (:op actor)))]
-      (emit! run type (or pair [actor]) (:message (first (or pair [actor]))) true)
-      true)))
+  [^Run run op branches port result place]
+  (let [actor (cond-> (party branches port result place) op (assoc :op op))]
+    (if-let [{:keys [parties]} @(:refusal (.-tracer run))]
+      (do (when (every? :operation parties)
+            (emit-alone! run actor))
+          (emit-refusal! run))
+      (let [others (woken! run)
+            pair (handshake actor others)]
+        (if pair
+          (emit! run :sync pair (:message (first pair)) false)
+          (emit-alone! run actor))
+        (doseq [other others :when (not-any? #(identical? other %) pair)]
+          (emit-alone! run other))))))
 
 (defn events
   "A lazy seq of the events of a run that is over, up to the end of this step."

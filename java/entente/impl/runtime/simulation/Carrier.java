@@ -1,6 +1,7 @@
 package entente.impl.runtime.simulation;
 
 import clojure.lang.Var;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.concurrent.locks.LockSupport;
 
 /**
@@ -40,7 +41,7 @@ final class Carrier extends Thread {
   /** The frame of dynamic bindings with which each step starts. */
   Object noBindings;
 
-  private volatile SimulatedProcess turn;
+  private final AtomicReference<SimulatedProcess> turn = new AtomicReference<>();
   private volatile boolean parked;
   private volatile boolean retired;
 
@@ -72,7 +73,7 @@ final class Carrier extends Thread {
   }
 
   void give(SimulatedProcess next) {
-    turn = next;
+    turn.set(next);
     if (parked) {
       LockSupport.unpark(this);
     }
@@ -86,12 +87,12 @@ final class Carrier extends Thread {
   /** Gives null once the simulation is over. An interrupt is kept for the process to see. */
   SimulatedProcess awaitTurn() {
     boolean interrupted = false;
-    for (int yields = 0; turn == null && !retired; yields++) {
+    for (int yields = 0; turn.get() == null && !retired; yields++) {
       if (yields < YIELDS_BEFORE_PARK) {
         Thread.yield();
       } else {
         parked = true;
-        if (turn == null) {
+        if (turn.get() == null) {
           LockSupport.park(this);
         }
         parked = false;
@@ -101,9 +102,7 @@ final class Carrier extends Thread {
     if (interrupted) {
       super.interrupt();
     }
-    SimulatedProcess next = turn;
-    turn = null;
-    return next;
+    return turn.getAndSet(null);
   }
 
   @Override

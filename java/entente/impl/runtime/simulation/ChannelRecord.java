@@ -40,11 +40,18 @@ public final class ChannelRecord extends ReentrantLock {
     return maker == null ? null : new ChannelRecord(maker);
   }
 
+  /** A hash that is the same whenever the run is repeated. */
+  public int stableHash() {
+    return run.hasStableHashes() ? run.hashOf(id) : id;
+  }
+
   /** Any thread calls this as it uses the channel. */
   public void noteUse() {
     Thread thread = Thread.currentThread();
     SimulatedProcess user = thread instanceof Carrier ? ((Carrier) thread).tenant : null;
-    if ((user == null || user.run != run) && !run.isOver()) {
+    if (user != null && user.run == run) {
+      user.lastUsed = this;
+    } else if (!run.isOver()) {
       run.outsiders.noteArrival();
     }
   }

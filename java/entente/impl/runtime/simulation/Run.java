@@ -80,9 +80,14 @@ public final class Run {
     scheduler = simulation.scheduler;
     outsiders = new Outsiders(simulation);
     dataSeed = scheduler.beginRun();
-    body = spawn(SimulatedProcess.BODY, null, () -> value = code.invoke());
+    body = spawn(SimulatedProcess.BODY, null, () -> keep(code.invoke()));
     ready.clear();
     last = body.id;
+  }
+
+  private void keep(Object result) {
+    body.reclaimTurn();
+    value = over ? null : result;
   }
 
   // The result
@@ -109,7 +114,7 @@ public final class Run {
 
   /** Only the last run of a simulation can be asked, before that is closed. */
   public String schedule(boolean asScript) {
-    return scheduler.schedule(steps, hash, random != null, asScript);
+    return scheduler.schedule(steps, hash, random != null || hasStableHashes(), asScript);
   }
 
   public boolean isOver() {
@@ -118,6 +123,16 @@ public final class Run {
 
   public boolean isTraced() {
     return tracer != null;
+  }
+
+  /** Whether channels must hash alike whenever the run is repeated. */
+  public boolean hasStableHashes() {
+    return scheduler.settings.stableHashes;
+  }
+
+  /** The hash for a channel. The lowest bits differ between channels that were made in a row. */
+  int hashOf(int channelId) {
+    return channelId * (dataSeed | 1) + (dataSeed >>> 16);
   }
 
   public boolean hasOutsiders() {
@@ -323,7 +338,7 @@ public final class Run {
         if (!passTime()) {
           break;
         }
-      } else if (steps >= scheduler.maxSteps) {
+      } else if (steps >= scheduler.settings.maxSteps) {
         stopAtLimit();
         break;
       } else {
@@ -359,7 +374,7 @@ public final class Run {
 
   /** Gives null if a timeout has fired instead. */
   private SimulatedProcess choose() {
-    VirtualClock.Timer early = scheduler.earlyTimeouts ? clock.nextOfProgram() : null;
+    VirtualClock.Timer early = scheduler.settings.earlyTimeouts ? clock.nextOfProgram() : null;
     int count = ready.size();
     int at = 0;
     if (count > 1 || early != null) {

@@ -57,6 +57,9 @@ public final class SimulatedProcess {
   /** The channel that it made last. */
   public ChannelRecord lastMade;
 
+  /** The last of the run's own channels that it has used since its operation began, or null. */
+  public ChannelRecord lastUsed;
+
   /** Not null while it has calls on a thread's stack. */
   Carrier carrier;
 
