@@ -74,7 +74,7 @@
            (set (repeatedly 100 #((juxt :fits? :findings) (sim/replay schedule quits-too-late))))))))
 
 (deftest a-schedule-from-another-jvm-replays
-  (is (= [true [:deadlock]] ((juxt :fits? kinds) (sim/replay "STORED" quits-too-late)))))
+  (is (= [true [:deadlock]] ((juxt :fits? kinds) (sim/replay "v1.s.0.255s.c.1miqdk0.0" quits-too-late)))))
 
 (deftest a-schedule-that-no-longer-fits-says-so
   (let [schedule (:schedule (first (:findings (explore quits-too-late))))

@@ -48,7 +48,7 @@
                            (str ", or " (- (count expected) 6) " more")))]
     (and protocol? (some :refused? trace)) ["    expected: nothing more"]))
 
-(defn- sites-text [sites]
+(defn sites-text [sites]
   (str/join ", " (distinct (map #(str "the " (name (:op %)) " at " (describe/place %)) sites))))
 
 (def ^:private need-texts

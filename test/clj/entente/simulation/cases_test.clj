@@ -14,15 +14,23 @@
 
 (set! *warn-on-reflection* true)
 
+(defn- load-setup
+  "Loads a case's :setup from a file of its own, since the checker follows only code that has one."
+  [text]
+  (when-let [[_ setup] (re-find #"(?s):setup\s*\[(.*)\]\s*:buggy" text)]
+    (let [file (doto (File/createTempFile "setup" ".clj") .deleteOnExit)]
+      (spit file (str "(ns " *ns* ")\n" setup))
+      (load-file (str file)))))
+
 (defn load-case
   "A case, with its forms as functions, and with the checker's :report on the buggy one."
   [library ^File file]
-  (let [{:keys [setup buggy fixed] :as recorded}
+  (let [{:keys [buggy fixed] :as recorded}
         (with-open [in (LineNumberingPushbackReader. (io/reader file))] (read in))]
     (binding [*ns* (create-ns (gensym "recorded")) *file* (str file) *source-path* (.getName file)]
       (refer-clojure)
       (alias 'a library)
-      (run! eval setup)
+      (load-setup (slurp file))
       (assoc recorded
              :buggy (eval (list 'fn [] buggy))
              :fixed (eval (list 'fn [] fixed))
@@ -40,5 +48,5 @@
       (is (some? found))
       (is (some (comp #{kind} :kind) (:findings (sim/replay (:schedule found) buggy))))
       (is (no-findings? (sim/explore (assoc quick :runs (if (= :overflow kind) 1 20)) fixed)))
-      (doseq [finding (filter (comp #{kind} :kind) (:findings report))]
+      (doseq [finding (:findings report)]
         (is (:reproduced? (sim/confirm options finding buggy)))))))

@@ -30,8 +30,9 @@
   (binding [*print-length* 20 *print-level* 8]
     (wording/clip (pr-str form) 400)))
 
-(defn- detail-lines [{:keys [assertion exception]}]
+(defn- detail-lines [{:keys [assertion exception waiting]}]
   (cond
+    (seq waiting) [(str "Waiting all the while: " (explain/sites-text waiting) ".")]
     assertion (concat (some-> (:message assertion) str str/split-lines)
                       [(str "expected: " (form-text (:expected assertion)))
                        (str "  actual: " (form-text (:actual assertion)))])

@@ -35,13 +35,24 @@
   [thrown]
   (or (some own-kind (causes thrown)) :exception))
 
+(defn place-in-stack
+  "A call that is written in a go block has no line of its own, so such a place is ^:rough."
+  [frames]
+  (some (fn [^StackTraceElement frame]
+          (some-> (snapshot/place-in-stack [frame])
+                  (with-meta {:rough (.contains (.getClassName frame) "$state_machine")})))
+        frames))
+
 (defn- site [op place]
-  {:file (:file place) :line (:line place) :op op})
+  (with-meta {:file (:file place) :line (:line place) :op op} (meta place)))
+
+(defn- sites-of [fault-sites]
+  (for [^Fault$Site at fault-sites] (site (.-operation at) (.-place at))))
 
 (defn- exception-sites [kind thrown fallback]
   (let [^Throwable cause (or (first (filter own-kind (causes thrown))) (last (causes thrown)))
         {:keys [processes] :as data} (ex-data cause)
-        thrown-at (snapshot/place-in-stack (.getStackTrace cause))]
+        thrown-at (place-in-stack (.getStackTrace cause))]
     (case kind
       :deadlock (for [{[wait & others] :waits :as waiter} processes :when wait]
                   (site (if others :alts (:op wait)) waiter))
@@ -53,10 +64,10 @@
 
 (defn sites [^Fault fault]
   (let [detail (.-detail fault)
-        own (for [^Fault$Site at (.-sites fault)] (site (.-operation at) (.-place at)))]
+        own (sites-of (.-sites fault))]
     (vec (distinct (cond
                      (instance? Throwable detail) (exception-sites (.-kind fault) detail own)
-                     detail [(site :assertion detail)]
+                     (map? detail) [(site :assertion detail)]
                      :else (filter :op own))))))
 
 (defn- trace-of
@@ -77,4 +88,5 @@
                   :trace (if (.isTraced run) (trace-of run fault) [])
                   :sites (sites fault)}
            (instance? Throwable detail) (assoc :exception detail)
+           (= :spin (.-kind fault)) (assoc :waiting (vec (distinct (filter :op (sites-of detail)))))
            (map? detail) (assoc :assertion (select-keys detail [:expected :actual :message]))))))

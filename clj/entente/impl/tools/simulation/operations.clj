@@ -89,9 +89,17 @@
       Operation$Kind/TAKE (note-result! process [target] target (.uncheckedResult pending))
       (note-result! process target (.chosenPort pending) (.uncheckedResult pending)))))
 
+(defn- channel-number ^long [branch]
+  (if-let [record (ports/record (ports/port-of branch))] (.-id record) 0))
+
+(defn- step-code
+  "What a run's footprint has of an operation: the way it went, from 1 to 5, and its channel."
+  ^long [^long way branch]
+  (+ way (* 8 (channel-number branch))))
+
 (defn- note-waiting! [^SimulatedProcess process branches pending own?]
   (let [run (.-run process)]
-    (.noteOperation run process 1 false)
+    (.noteOperation run process (step-code 1 (when (= 1 (count branches)) (nth branches 0))) false)
     (when-not (identical? :put (.-operation process))
       (.noteTake run process false))
     ;; A take that is left on a shared channel would swallow a message after the run.
@@ -110,7 +118,7 @@
         exhausted? (and take? (ports/exhausted? port))
         default? (or (identical? :default port) (and (not waits?) (nil? result) (not exhausted?)))
         moved? (or close? (and (not default?) (if take? (some? result) result)))]
-    (.noteOperation run process (int (cond close? 2 default? 3 take? 4 :else 5)) (not moved?))
+    (.noteOperation run process (step-code (cond close? 2 default? 3 take? 4 :else 5) port) (not moved?))
     (when (and take? (not (ports/timeout? port)))
       (.noteTake run process (boolean exhausted?)))
     (when-not close?
@@ -158,9 +166,6 @@
       (when-not (or at-operation? (and pending? waits?))
         (.point process))
       submitted)))
-
-(defn- channel-number [branch]
-  (if-let [record (ports/record (ports/port-of branch))] (.-id record) 0))
 
 (defn in-scheduled-order
   "The branches of an alts, from the one that the schedule tries first. They are sorted before that,

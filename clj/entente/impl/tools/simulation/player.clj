@@ -6,7 +6,6 @@
   shrunk. A traced run has its :trace, and a replayed one says whether it :fits?."
   (:require
    [clojure.test :as test]
-   [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.tools.simulation.findings :as findings]
    [entente.impl.tools.simulation.stand-ins :as stand-ins]
    [entente.impl.tools.simulation.trace :as trace])
@@ -19,7 +18,7 @@
 
 (def ^:private host
   (reify Simulation$Host
-    (locate [_ stack] (snapshot/place-in-stack stack))
+    (locate [_ stack] (findings/place-in-stack stack))
     (kindOf [_ thrown] (findings/kind-of thrown))))
 
 (defn- reporting-to-run
@@ -59,7 +58,10 @@
 (defn facts
   "What a schedule says of its run. Throws IllegalArgumentException if it is no schedule."
   ^Scheduler$Facts [^String schedule]
-  (Scheduler$Facts. schedule))
+  (try
+    (Scheduler$Facts. schedule)
+    (catch clojure.lang.ExceptionInfo refusal
+      (throw (IllegalArgumentException. (.getMessage refusal))))))
 
 (defn- play [^Simulation simulation ^Scheduler scheduler expected
              {:keys [runs tracers guide ends verify?]}]

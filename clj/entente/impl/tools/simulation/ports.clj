@@ -11,7 +11,7 @@
    (clojure.core.async.impl.buffers PromiseBuffer)
    (clojure.core.async.impl.channels ManyToManyChannel)
    (entente.impl.runtime.channel Chan)
-   (entente.impl.runtime.channels Channel Port)
+   (entente.impl.runtime.channels Channel)
    (entente.impl.runtime.monitors Link)
    (entente.impl.runtime.simulation ChannelRecord)
    (java.util List)))
@@ -22,7 +22,7 @@
   (if (vector? branch) (nth branch 0) branch))
 
 (defn channel? [port]
-  (or (instance? ManyToManyChannel port) (instance? Port port)))
+  (or (instance? ManyToManyChannel port) (instance? Chan port)))
 
 (defn record
   "What a simulation knows of the channel, or nil if none made it."
@@ -50,9 +50,11 @@
 (defn timeout? [port]
   (boolean (some-> (record port) .-isTimeout)))
 
-(defn- own-channel ^Channel [port]
-  (when (instance? Port port)
-    (.channel ^Port port)))
+(defn- own-channel
+  "This reads the field, since calling the method would count as a use of the channel."
+  ^Channel [port]
+  (when (instance? Chan port)
+    (.-channel ^Chan port)))
 
 (defn link ^Link [port]
   (some-> (own-channel port) .link))

@@ -93,6 +93,8 @@
                         (op-names (.-kind request))
                         (when (.isTraced (.-run process)) (branches-of request))
                         (.-place request))
+    ;; core.async does give a line to the call at which a block parks.
+    (set! (.-place process) (some-> (.-place process) (with-meta nil)))
     (continue-with process nil
                    (fn [] (submit-step process state #(go/submit-request request style) resume)))))
 

@@ -121,6 +121,8 @@
   "A run that depends on the order of two channels in a set repeats by luck every other time."
   24)
 
+(def ^:private max-repeated-steps 100000)
+
 (defn- with-traced-findings
   "Adds the findings of the simplest run that fails as this one did. If that run does not repeat,
   it is :lost?."
@@ -130,7 +132,7 @@
         play (fn [how] (when-not (.isCancelled simulation) (player/replay simulation schedule how)))
         same? #(and (:fits? %) (fails? %))
         again (play player/traced)
-        times (min (long repetitions) (quot (long max-shrinking-steps) (inc (long (:steps again 0)))))]
+        times (min (long repetitions) (quot (long max-repeated-steps) (inc (long (:steps again 0)))))]
     (cond
       (nil? again) (assoc parts :findings (:findings outcome))
 
@@ -182,18 +184,18 @@
     (player/with-simulation options f
       #(result-of-one-run options % (player/replay % schedule traced-and-verified)))))
 
-(defn- same-site?
-  "A call that is written in a go block has no line of its own, unless it parks."
-  [expected actual]
+(defn- same-site? [expected actual]
   (or (not (and (:line expected) (:line actual)))
       (and (= (wording/file-name (:file expected)) (wording/file-name (:file actual)))
-           (or (= (:line expected) (:line actual)) (= :close (:op actual))))))
+           (or (= (:line expected) (:line actual)) (:rough (meta actual))))))
 
-(defn- reproduces? [{:keys [kind sites]} found]
-  (and (= kind (:kind found))
-       (or (empty? sites)
-           (empty? (:sites found))
-           (some (fn [site] (some #(same-site? site %) (:sites found))) sites))))
+(defn- reproduces?
+  "To the checker, a wait for ever is a deadlock even if another process spins meanwhile."
+  [{:keys [kind sites]} found]
+  (let [among? #(some (fn [site] (some (partial same-site? site) %)) sites)]
+    (if (= kind (:kind found))
+      (or (empty? sites) (empty? (:sites found)) (among? (:sites found)))
+      (and (= :deadlock kind) (among? (:waiting found))))))
 
 (def ^:private runs-to-confirm 200)
 
@@ -220,7 +222,7 @@
                         :stable-hashes true
                         :early-timeouts (or (:early-timeouts given) (contains? needs :timeout))})
         matching (fn [outcome] (filterv #(reproduces? finding %) (:findings outcome)))]
-    (player/with-simulation (assoc options :ignore (disj findings/kinds kind)) f
+    (player/with-simulation (assoc options :ignore (disj findings/kinds kind :spin)) f
       (fn [^Simulation simulation]
         (let [outcome (steered-search simulation options finding)
               schedule (when (seq (matching outcome))

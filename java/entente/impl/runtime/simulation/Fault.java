@@ -24,7 +24,7 @@ public final class Fault {
   public final Keyword kind;
   public final List<Site> sites;
 
-  /** An exception, the report of a failed assertion, or null. */
+  /** An exception, the report of a failed assertion, the sites that wait during a spin, or null. */
   public final Object detail;
 
   /** The step with which its trace ends. For a spin, that is after the first few turns. */

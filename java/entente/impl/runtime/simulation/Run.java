@@ -162,6 +162,7 @@ public final class Run {
 
   public SimulatedProcess spawn(Keyword kind, Object origin, Runnable code) {
     SimulatedProcess process = enlist(new SimulatedProcess(this, ++processes, kind, origin, code));
+    hash = 31 * hash + kind.hasheq();
     makeReady(process);
     return process;
   }
@@ -344,7 +345,7 @@ public final class Run {
       } else {
         SimulatedProcess chosen = choose();
         if (chosen != null) {
-          steps++;
+          chosen.lastStep = ++steps;
           hash = 31 * hash + chosen.id;
           return chosen;
         }
@@ -489,7 +490,9 @@ public final class Run {
     } else {
       List<Fault.Site> sites = new ArrayList<>();
       spinners.forEach(it -> sites.add(new Fault.Site(it.spinOperation, it.spinPlace)));
-      report(Fault.SPIN, sites, null, spinners.get(0).spinShownAt);
+      List<SimulatedProcess> starved = waiters();
+      starved.removeIf(it -> !it.waiting || it.lastStep > steps / 2);
+      report(Fault.SPIN, sites, sitesOf(starved), spinners.get(0).spinShownAt);
     }
     simulation.noteStepLimit();
   }

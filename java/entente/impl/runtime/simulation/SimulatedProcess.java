@@ -81,6 +81,7 @@ public final class SimulatedProcess {
   /** How many of its last takes in a row found a channel that can never make it wait. */
   int exhaustedTakes;
 
+  int lastStep;
   int lastExhaustedAt;
   Keyword spinOperation;
   Object spinPlace;

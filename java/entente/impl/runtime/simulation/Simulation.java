@@ -79,6 +79,8 @@ public final class Simulation implements AutoCloseable {
       Collections.synchronizedMap(new LinkedHashMap<>());
   private final Set<Keyword> withheld = ConcurrentHashMap.newKeySet();
 
+  private final Map<String, Boolean> programClasses = new ConcurrentHashMap<>();
+
   private Series series;
   private long runs;
   private long nanosInVain;
@@ -315,7 +317,20 @@ public final class Simulation implements AutoCloseable {
   }
 
   Object locate() {
-    return host.locate(new Throwable().getStackTrace());
+    // Walking only as far as the program's frame is several times quicker than taking the stack.
+    return StackWalker.getInstance()
+        .walk(frames -> frames.filter(this::isProgram).findFirst())
+        .map(frame -> host.locate(new StackTraceElement[] {frame.toStackTraceElement()}))
+        .orElse(null);
+  }
+
+  private boolean isProgram(StackWalker.StackFrame frame) {
+    return programClasses.computeIfAbsent(
+            frame.getClassName(),
+            name ->
+                host.locate(new StackTraceElement[] {new StackTraceElement(name, "", "", 1)})
+                    != null)
+        && frame.getLineNumber() > 0;
   }
 
   Object locate(Thread thread) {
