@@ -13,7 +13,8 @@
 (defn- checked [report]
   (if (and (map? report) (vector? (:findings report)))
     report
-    (throw (IllegalArgumentException. (str "Expected a report from g/check or a simulation, but got "
+    (throw (IllegalArgumentException. (str "Expected a report from g/check or a simulation, "
+                                           "but got "
                                            (or (class report) "nil"))))))
 
 (defn proved?

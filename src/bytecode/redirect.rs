@@ -251,12 +251,22 @@ mod tests {
         let attribute = [0, code, 0, 0, 0, 14, 0, 1, 0, 1, 0, 0, 0, 6];
         let instructions = [INVOKEINTERFACE, 0, method, 1, 0, 177];
         let count = pool.count.to_be_bytes();
-        [&[0; 8][..], &count, &pool.bytes, &members, &attribute, &instructions].concat()
+        [
+            &[0; 8][..],
+            &count,
+            &pool.bytes,
+            &members,
+            &attribute,
+            &instructions,
+        ]
+        .concat()
     }
 
     #[test]
     fn a_call_goes_to_its_replacement() {
-        let changed = redirects(&[]).apply(&class_with("clojure/lang/IFn")).unwrap();
+        let changed = redirects(&[])
+            .apply(&class_with("clojure/lang/IFn"))
+            .unwrap();
         let &[INVOKESTATIC, 0, index, NOP, NOP, 177] = changed.last_chunk().unwrap() else {
             panic!("{changed:?}");
         };

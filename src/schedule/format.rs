@@ -114,8 +114,7 @@ fn read(text: &str) -> Option<Schedule> {
     let letter = parts.next()?;
     let numbers = parts.map(|part| u32::from_str_radix(part, RADIX).ok());
     let numbers: Vec<u32> = numbers.collect::<Option<_>>()?;
-    let (&[flags @ ..4, max_steps, steps, hash, data_seed], own) =
-        numbers.split_first_chunk()?
+    let (&[flags @ ..4, max_steps, steps, hash, data_seed], own) = numbers.split_first_chunk()?
     else {
         return None;
     };
@@ -138,7 +137,10 @@ impl FromStr for Schedule {
 
     fn from_str(text: &str) -> Result<Self> {
         let (version, rest) = text.trim().split_once('.').unwrap_or_default();
-        let is_version = |it: &str| it.strip_prefix('v').is_some_and(|n| n.parse::<u8>().is_ok());
+        let is_version = |it: &str| {
+            it.strip_prefix('v')
+                .is_some_and(|n| n.parse::<u8>().is_ok())
+        };
         if version == VERSION {
             read(rest).ok_or_else(|| {
                 Error::invalid("This schedule is damaged. Copy the whole of it from the report.")

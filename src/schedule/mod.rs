@@ -89,7 +89,10 @@ impl Scheduler {
             Source::Exploration { seed, runs } => {
                 let mut random = Random::new(Random::new(*seed).next() ^ *runs);
                 *runs += 1;
-                (Plan::draw(&mut random, self.decisions), random.next() as u32)
+                (
+                    Plan::draw(&mut random, self.decisions),
+                    random.next() as u32,
+                )
             }
         };
         self.strategy = Strategy::new(&self.plan);
@@ -207,7 +210,9 @@ mod tests {
     #[test]
     fn all_interleavings_of_a_small_program_are_reached() {
         let mut scheduler = exploring(3);
-        let orders: HashSet<_> = (0..1000).map(|_| play(&mut scheduler, &[2, 1, 1])).collect();
+        let orders: HashSet<_> = (0..1000)
+            .map(|_| play(&mut scheduler, &[2, 1, 1]))
+            .collect();
         assert_eq!(orders.len(), 12);
     }
 

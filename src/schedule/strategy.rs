@@ -37,7 +37,11 @@ pub enum Plan {
     /// One decision in 2 to the power of `calm` is made afresh. The others keep the last process.
     Walk { seed: u32, calm: u32 },
     /// The priorities change `changes` times within the first `length` decisions.
-    Priorities { seed: u32, changes: u32, length: u32 },
+    Priorities {
+        seed: u32,
+        changes: u32,
+        length: u32,
+    },
 }
 
 impl Plan {

@@ -2,9 +2,9 @@
   "What a simulated run costs against a plain one, and how soon each way meets a rare bug."
   (:require
    [bench.harness :as harness]
+   [bench.races :as races]
    [clojure.core.async :as a]
-   [entente.simulate :as sim]
-   [bench.races :as races]))
+   [entente.simulate :as sim]))
 
 (set! *warn-on-reflection* true)
 

@@ -59,11 +59,12 @@
                            (async/<!! reply)
                            (is (true? @done) "It is done before it replies.")))]
     (is (= [:exception] (kinds result)))
-    (is (re-find #"(?s)an assertion fails at simulate_test.clj:\d+.*It is done before" (text result)))))
+    (is (re-find #"(?s)assertion fails at simulate_test.clj:\d+.*It is done" (text result)))))
 
 (deftest a-failing-schedule-is-shrunk-explained-and-replayed
   (let [result (explore quits-too-late)
         [{:keys [schedule sites trace]}] (:findings result)
+        replay #(sim/replay schedule quits-too-late)
         start (:line (meta #'quits-too-late))]
     (is (= [[:put (+ start 10)] [:put (+ start 7)]] (map (juxt :op :line) sites)))
     (is (= [:default :sync :default] (map :type trace)))
@@ -71,10 +72,11 @@
     (is (str/includes? (text result) (str "(is (no-findings? (sim/replay \"" schedule "\" f)))")))
     (is (str/includes? (diagram/sequence-diagram result) "deadlock"))
     (is (= #{[true (:findings result)]}
-           (set (repeatedly 100 #((juxt :fits? :findings) (sim/replay schedule quits-too-late))))))))
+           (set (map (juxt :fits? :findings) (repeatedly 100 replay)))))))
 
 (deftest a-schedule-from-another-jvm-replays
-  (is (= [true [:deadlock]] ((juxt :fits? kinds) (sim/replay "v1.s.0.255s.c.1miqdk0.0" quits-too-late)))))
+  (let [result (sim/replay "v1.s.0.255s.c.1smdv7i.0" quits-too-late)]
+    (is (= [true [:deadlock]] ((juxt :fits? kinds) result)))))
 
 (deftest a-schedule-that-no-longer-fits-says-so
   (let [schedule (:schedule (first (:findings (explore quits-too-late))))
@@ -178,10 +180,10 @@
   (let [confirm #(sim/confirm {:patience 0} (first (:findings %1)) %2)]
     (testing "one that needs a timeout to fire early"
       (is (= [true [:leak]] ((juxt :reproduced? kinds) (confirm (g/check [] (slow-answer))
-                                                                 slow-answer)))))
+                                                         slow-answer)))))
     (testing "one that needs one order, at the first try"
       (is (= [true 1] ((juxt :reproduced? :runs) (confirm (g/check [] (one-order-in-many))
-                                                           one-order-in-many)))))
+                                                   one-order-in-many)))))
     (testing "one that the real values rule out"
       (let [report (g/check [] (sends-if (long (Math/random))))
             result (confirm report #(sends-if 2))]

@@ -140,7 +140,7 @@
 
   IBlockingDeref
   (deref [_ milliseconds otherwise]
-    (if (or (over? scope) 
+    (if (or (over? scope)
             (ProgramCalls/await (.over scope) milliseconds TimeUnit/MILLISECONDS))
       (outcome scope @result)
       otherwise))

@@ -153,7 +153,9 @@ pub fn redirect(env: &Env<'_>, redirects: Redirects, loader: &JObject<'_>) -> Op
     let concerned: Vec<_> = loaded.iter().filter_map(keep_if_concerned).collect();
     if retransform(&jvmti, &concerned).is_none() {
         // A class that cannot be linked must not keep the others from being changed.
-        concerned.chunks(1).for_each(|class| _ = retransform(&jvmti, class));
+        concerned
+            .chunks(1)
+            .for_each(|class| _ = retransform(&jvmti, class));
     }
     for class in concerned {
         // SAFETY: this is one of the global references made above.

@@ -43,7 +43,7 @@
           file (sort (.listFiles ^File folder))
           :let [{:keys [kind buggy fixed report]} (load-case 'clojure.core.async file)
                 options (cond-> quick (= :spin kind) (assoc :max-steps 2000))
-                found (first (filter (comp #{kind} :kind) (:findings (sim/explore options buggy))))]]
+                [found] (filter (comp #{kind} :kind) (:findings (sim/explore options buggy)))]]
     (testing (str file)
       (is (some? found))
       (is (some (comp #{kind} :kind) (:findings (sim/replay (:schedule found) buggy))))

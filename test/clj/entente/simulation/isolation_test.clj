@@ -81,7 +81,7 @@
                    (a/thread (try (swap! started inc)
                                   (a/<!! ch)
                                   (finally (a/close! ch) (swap! cleaned inc))))
-                   (a/thread (while (try (a/>!! (a/chan) 1) (catch Exception _ true)))))]
+                   (a/thread (while (try (a/>!! (a/chan) 1) (catch Throwable _ true)))))]
     (is (no-findings? (explore {:runs 200 :ignore #{:leak}} program)))
     (is (<= 200 @started @cleaned))
     (is (empty? (simulation-threads)))))
@@ -98,11 +98,11 @@
       (is (= [[] true] ((juxt kinds (comp some? :stall uncontrolled)) result))))))
 
 (deftest an-interrupt-ends-the-simulation
-  (let [caller (Thread/currentThread)]
+  (let [caller (Thread/currentThread)
+        interrupt (delay (.interrupt caller))]
     (is (thrown? InterruptedException
-          (explore {:runs 1000000000} #(do (.interrupt caller) (race)))))
-    (run! #(.join ^Thread %) (simulation-threads))
-    (Thread/interrupted)))
+          (explore {:runs 1000000000} #(do @interrupt (race)))))
+    (run! #(.join ^Thread %) (simulation-threads))))
 
 (deftest a-channel-from-outside-is-named-and-keeps-working
   (doseq [[chan serve] [[a/chan #(a/go-loop []

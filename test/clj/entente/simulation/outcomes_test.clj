@@ -16,21 +16,21 @@
                                                     (concat names '[offer! poll! close!]))]
     `(fn [channels# shared# log# instructions#]
        (~spawn
-        (doseq [[op# x# y#] instructions#]
-          (log# (case op#
-                  :put (~put (channels# x#) y#)
-                  :take (~take (channels# x#))
-                  :offer (~offer (channels# x#) y#)
-                  :poll (~poll (channels# x#))
-                  :close (~close (channels# x#))
-                  :write (do (reset! shared# x#) nil)
-                  :read @shared#
-                  :alts (let [branches# (mapv (fn [[c# v#]] (if v# [(channels# c#) v#] (channels# c#)))
-                                              x#)
-                              [result# port#] (if y#
-                                                (~alts branches# :default nil)
-                                                (~alts branches#))]
-                          [result# (get (zipmap channels# (range)) port# :default)]))))))))
+         (doseq [[op# x# y#] instructions#]
+           (log# (case op#
+                   :put (~put (channels# x#) y#)
+                   :take (~take (channels# x#))
+                   :offer (~offer (channels# x#) y#)
+                   :poll (~poll (channels# x#))
+                   :close (~close (channels# x#))
+                   :write (do (reset! shared# x#) nil)
+                   :read @shared#
+                   :alts (let [branches# (mapv (fn [[c# v#]] (cond-> (channels# c#) v# (vector v#)))
+                                               x#)
+                               [result# port#] (if y#
+                                                 (~alts branches# :default nil)
+                                                 (~alts branches#))]
+                           [result# (get (zipmap channels# (range)) port# :default)]))))))))
 
 (def ^:private styles
   [{:chan async/chan :start (interpreter async go <! >! alts!)}

@@ -36,10 +36,11 @@
 (defn- finish
   "Logs the result of process p's instruction, and takes it out of every queue."
   [state p result]
-  (let [without #(filterv (comp (partial not= p) :process) %)]
+  (let [without #(filterv (comp (partial not= p) :process) %)
+        leave #(-> % (update :takers without) (update :putters without))]
     (-> (update-in state [:logs p] conj result)
         (update :waiting disj p)
-        (update :channels (partial mapv #(-> % (update :takers without) (update :putters without)))))))
+        (update :channels (partial mapv leave)))))
 
 (defn- answer [state {:keys [process label]} result]
   (finish state process (if label [result label] result)))

@@ -8,6 +8,7 @@
    [entente.impl.tools.simulation.ports :as ports]
    [entente.impl.tools.simulation.trace :as trace])
   (:import
+   (clojure.lang Indexed)
    (entente.impl.bridge Scheduler)
    (entente.impl.runtime.sessions Operation Operation$Kind)
    (entente.impl.runtime.simulation Run SimulatedProcess)))
@@ -71,11 +72,12 @@
           nil
           branches))
 
-(defn- takes-from? [branches port]
-  (reduce #(when (identical? port %2) (reduced true)) nil branches))
+(defn- takes-from? [^Indexed branches port]
+  (loop [i (dec (.count branches))]
+    (and (<= 0 i) (or (identical? port (.nth branches i)) (recur (dec i))))))
 
-(defn- note-result! [process branches port result]
-  (when (< 1 (count branches))
+(defn- note-result! [process ^Indexed branches port result]
+  (when (< 1 (.count branches))
     (abandon-others! branches port))
   (when (and (some? result) (takes-from? branches port))
     (watch-for-loss! process port result)))
@@ -118,7 +120,9 @@
         exhausted? (and take? (ports/exhausted? port))
         default? (or (identical? :default port) (and (not waits?) (nil? result) (not exhausted?)))
         moved? (or close? (and (not default?) (if take? (some? result) result)))]
-    (.noteOperation run process (step-code (cond close? 2 default? 3 take? 4 :else 5) port) (not moved?))
+    (.noteOperation run process
+                    (step-code (cond close? 2 default? 3 take? 4 :else 5) port)
+                    (not moved?))
     (when (and take? (not (ports/timeout? port)))
       (.noteTake run process (boolean exhausted?)))
     (when-not close?
@@ -173,15 +177,27 @@
   [^Run run branches]
   (let [sorted (vec (sort-by channel-number branches))
         steer (:branch (:steering (.-tracer run)))
-        start (.chooseBranch run (count sorted) (int (or (when steer (steer sorted)) Scheduler/ANY)))]
+        wanted (or (when steer (steer sorted)) Scheduler/ANY)
+        start (.chooseBranch run (count sorted) (int wanted))]
     (if (zero? start) sorted (into (subvec sorted start) (subvec sorted 0 start)))))
+
+(defn- as-if-closed
+  "A loop that catches Throwable is usually meant to end when its channel closes."
+  [^Operation pending]
+  (.withdraw pending)
+  (condp identical? (.-kind pending)
+    Operation$Kind/TAKE nil
+    Operation$Kind/PUT false
+    [nil (ports/port-of (first (.-target pending)))]))
 
 (defn block
   "Waits on the process's thread for what was submitted. `original` is `operation/block`."
   [^SimulatedProcess process original submitted]
   (when (identical? SimulatedProcess/GO (.-kind process))
     (.report process :blocking-in-go nil))
-  (let [result (original submitted)]
-    (when (instance? Operation submitted)
-      (woken! process submitted))
-    result))
+  (cond
+    (not (instance? Operation submitted)) submitted
+    (.ignoresEnd process) (as-if-closed submitted)
+    :else (let [result (original submitted)]
+            (woken! process submitted)
+            result)))

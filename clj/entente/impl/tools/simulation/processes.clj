@@ -76,8 +76,8 @@
     Operation$Kind/PUT [[(.-target request) (.-argument request)]]
     (.-target request)))
 
-(def ^:private op-names
-  {Operation$Kind/TAKE :take Operation$Kind/PUT :put Operation$Kind/ALTS :alts})
+(defn- op-of [^Request request]
+  (condp identical? (.-kind request) Operation$Kind/TAKE :take Operation$Kind/PUT :put :alts))
 
 (defn park
   "Leaves a go block's state machine at an operation, which is then its next step.
@@ -90,7 +90,7 @@
         style (if own? Operation$Style/CHECKED Operation$Style/TOLERANT)]
     (.lazySet state go/block-slot next-block)
     (operations/arrive! process
-                        (op-names (.-kind request))
+                        (op-of request)
                         (when (.isTraced (.-run process)) (branches-of request))
                         (.-place request))
     ;; core.async does give a line to the call at which a block parks.

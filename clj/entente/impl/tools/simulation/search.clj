@@ -9,7 +9,7 @@
    [entente.impl.tools.simulation.trace :as trace])
   (:import
    (entente.impl.bridge Scheduler)
-   (entente.impl.runtime.simulation Run Simulation)))
+   (entente.impl.runtime.simulation Simulation)))
 
 (set! *warn-on-reflection* true)
 
@@ -82,7 +82,7 @@
   (loop [best outcome attempt 0 attempts 0 steps 0]
     (if-let [script (and (< attempts (long max-attempts))
                          (< steps (long max-shrinking-steps))
-                         (not (.isCancelled simulation))
+                         (not (or (.isCancelled simulation) (.hasStuckThreads simulation)))
                          (Scheduler/simplerThan (:script best) attempt))]
       (let [tried (player/replay simulation script how)
             better? (and (fails? tried) (neg? (compare (size tried) (size best))))]
@@ -97,7 +97,9 @@
   200)
 
 (defn- simplest-schedule [simulation outcome fails? how]
-  (let [{:keys [schedule]} (if (:outsiders? outcome) outcome (shrunk simulation outcome fails? how))]
+  (let [{:keys [schedule]} (if (:outsiders? outcome)
+                             outcome
+                             (shrunk simulation outcome fails? how))]
     (if (<= (count schedule) (long longest-schedule))
       schedule
       (min-key count (:schedule outcome) schedule))))
@@ -132,11 +134,14 @@
         play (fn [how] (when-not (.isCancelled simulation) (player/replay simulation schedule how)))
         same? #(and (:fits? %) (fails? %))
         again (play player/traced)
-        times (min (long repetitions) (quot (long max-repeated-steps) (inc (long (:steps again 0)))))]
+        affordable (quot (long max-repeated-steps) (inc (long (:steps again 0))))
+        times (if (or (:outsiders? again) (.hasStuckThreads simulation))
+                0
+                (min (long repetitions) affordable))]
     (cond
       (nil? again) (assoc parts :findings (:findings outcome))
 
-      (and (same? again) (or (:outsiders? again) (every? same? (repeatedly times #(play {})))))
+      (and (same? again) (every? same? (repeatedly times #(play {}))))
       (assoc parts :findings (mapv #(assoc % :schedule schedule) (:findings again)))
 
       :else (assoc (not-repeating parts outcome) :lost? (not (:outsiders? outcome))))))
@@ -171,10 +176,9 @@
                       (merge (gaps simulation)))))
 
 (defn run [given f]
-  (let [options (checked given f)]
+  (let [options (assoc (checked given f) :stable-hashes true)]
     (player/with-simulation options f
-      #(result-of-one-run options %
-                          (player/search % (assoc options :stable-hashes true) traced-and-verified)))))
+      #(result-of-one-run options % (player/search % options traced-and-verified)))))
 
 (defn replay [given schedule f]
   (when-not (string? schedule)
@@ -210,8 +214,7 @@
                                                 (steering/steering (:trace finding)
                                                                    [(:seed options) number]))))
                     :guide steering/guide
-                    :ends (fn [^Run run]
-                            (boolean (some #(reproduces? finding %) (findings/findings run nil))))})))
+                    :ends #(boolean (some (partial reproduces? finding) (findings/findings % nil)))})))
 
 (defn confirm [given {:keys [kind needs trace] :as finding} f]
   (when-not (and (findings/kinds kind) (sequential? trace))

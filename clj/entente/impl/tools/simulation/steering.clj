@@ -54,7 +54,8 @@
     :else 1))
 
 (defn steering
-  "The state of steering one run along the events. `seed` breaks ties."
+  "The state of steering one run along the events. `seed` breaks ties. It has three functions: one
+  to call :on-event with a delay of the event, and two that choose a :branch and a :process."
   [events seed]
   (let [left (volatile! (seq events))
         budget (volatile! (* (long decisions-for-each-event) (inc (count events))))

@@ -20,7 +20,7 @@
 (set! *warn-on-reflection* true)
 
 (defn tracer
-  "`steering` is nil, or has functions to call :on-event, with a delay of it, and to choose a :branch."
+  "`steering` is nil, or comes from entente.impl.tools.simulation.steering."
   [steering]
   {:events (ArrayList.) :waiting (volatile! []) :refusal (volatile! nil) :steering steering})
 
@@ -35,7 +35,9 @@
     {:sender nil :receiver nil :channel (describe/channel (some-> (ports/record port) .-origin))}))
 
 (defn- payload-text [payload]
-  (str/replace (wording/payload payload) #"#<clojure\.core\.async\.impl\.channels[^>]*>?" "#<channel>"))
+  (str/replace (wording/payload payload)
+               #"#<clojure\.core\.async\.impl\.channels[^>]*>?"
+               "#<channel>"))
 
 (defn- event [type [{:keys [port link]} :as parties] payload refused?]
   (cond-> {:type type

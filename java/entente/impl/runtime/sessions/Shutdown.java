@@ -129,7 +129,8 @@ final class Shutdown {
     boolean mayBeTimed = process.isBody() || round >= ROUNDS_FOR_TIMED_WAITS;
     if (RuntimeCalls.isSimulated(thread)) {
       return freeSimulated(process, runner, mayBeTimed);
-    } else if (state != Thread.State.WAITING && !(mayBeTimed && state == Thread.State.TIMED_WAITING)) {
+    }
+    if (state != Thread.State.WAITING && !(mayBeTimed && state == Thread.State.TIMED_WAITING)) {
       return false;
     }
     Object blocker = LockSupport.getBlocker(thread);
@@ -156,7 +157,8 @@ final class Shutdown {
   }
 
   private static boolean freeSimulated(Proc process, Context runner, boolean mayBeTimed) {
-    boolean frees = RuntimeCalls.waitsInterruptibly(runner.thread, mayBeTimed) && !isInCleanup(process);
+    boolean frees =
+        RuntimeCalls.waitsInterruptibly(runner.thread, mayBeTimed) && !isInCleanup(process);
     if (frees) {
       process.interrupt(runner);
     }

@@ -26,8 +26,8 @@ import java.util.concurrent.locks.ReentrantLock;
 import java.util.function.BooleanSupplier;
 
 /**
- * What compiled Clojure calls, once a simulation has run, in place of Java's clocks, sleeps, latches
- * and futures. Promises, {@code future} and {@code rand} are written with those.
+ * What compiled Clojure calls, once a simulation has run, in place of Java's clocks, sleeps,
+ * latches and futures. Promises, {@code future} and {@code rand} are written with those.
  *
  * <p>On a thread that is not simulated, each of these only makes the original call.
  */
@@ -244,7 +244,8 @@ public final class ProgramCalls {
       ReentrantLock plain = (ReentrantLock) lock;
       boolean interrupted = false;
       process.point();
-      while (plain.isLocked() && !plain.isHeldByCurrentThread() && process.run.locks.contains(lock)) {
+      boolean isOwn = process.run.locks.contains(lock);
+      while (isOwn && plain.isLocked() && !plain.isHeldByCurrentThread()) {
         process.arriveAt(LOCK, process.locate());
         try {
           process.await(() -> !plain.isLocked(), null, 0);

@@ -24,6 +24,8 @@ public final class SimulatedProcess {
   /** Cleanup may use channels this many times after the run, before it is thrown at again. */
   private static final int OPERATIONS_IN_CLEANUP = 100;
 
+  private static final int THROWS_BEFORE_CLOSING = 4;
+
   /** A loop that has caught this many cannot be ended. */
   private static final int MAX_THROWS = 100;
 
@@ -91,6 +93,9 @@ public final class SimulatedProcess {
 
   /** How many of its last operations in a row moved no message. */
   int polls;
+
+  /** It would not end after its run, and is parked for good. */
+  volatile boolean isGivenUp;
 
   private final Runnable code;
   private ArrayDeque<Runnable> callbacks;
@@ -228,11 +233,17 @@ public final class SimulatedProcess {
 
   private RunOver runOver() {
     operationsAfterEnd += OPERATIONS_IN_CLEANUP - operationsAfterEnd % OPERATIONS_IN_CLEANUP;
-    while (operationsAfterEnd > MAX_THROWS * OPERATIONS_IN_CLEANUP) {
+    isGivenUp = operationsAfterEnd > MAX_THROWS * OPERATIONS_IN_CLEANUP;
+    while (isGivenUp) {
       Thread.interrupted();
       LockSupport.park(carrier);
     }
     return new RunOver();
+  }
+
+  /** True if it has caught the end of its run so often that closed channels should be tried. */
+  public boolean ignoresEnd() {
+    return operationsAfterEnd > THROWS_BEFORE_CLOSING * OPERATIONS_IN_CLEANUP;
   }
 
   private void block() {
@@ -372,7 +383,7 @@ public final class SimulatedProcess {
   }
 
   /**
-   * Keeps a callback that its operation has woken, for {@link #runCallbacks}. It cannot run at once,
+   * Keeps a callback that its operation has woken, for {@link #runCallbacks}. It cannot run now,
    * since the channel may still be locked. False if the process is in no operation.
    */
   public boolean deferCallback(Runnable callback) {

@@ -16,8 +16,8 @@ import java.util.concurrent.locks.LockSupport;
 /**
  * Plays runs of one program, on threads of its own. It shares nothing with any other simulation.
  *
- * <p>The carrier that ends a run starts the next one itself. The calling thread is only a watchdog:
- * it takes the turn from a process that blocks, and clears up after a run that left threads waiting.
+ * <p>The carrier that ends a run starts the next one itself. The calling thread is only a watchdog.
+ * It takes the turn from a process that blocks, and unwinds the threads that a run has left.
  */
 public final class Simulation implements AutoCloseable {
   private static final Keyword STALL = Keyword.intern("stall");
@@ -25,7 +25,11 @@ public final class Simulation implements AutoCloseable {
 
   private static final long SHORTEST_WATCH_NANOS = 50_000;
   private static final long LONGEST_WATCH_NANOS = 2_000_000;
+  private static final int YIELDS_FOR_EXIT = 1000;
   private static final long UNWINDING_NANOS = TimeUnit.SECONDS.toNanos(5);
+
+  /** How long a thread that looks stuck, or whose caller was interrupted, is still waited for. */
+  private static final long SHORT_WAIT_NANOS = TimeUnit.MILLISECONDS.toNanos(500);
 
   /** No more runs start after so many have hit the step limit, or have used up their patience. */
   private static final int MAX_SLOW_RUNS = 5;
@@ -85,6 +89,7 @@ public final class Simulation implements AutoCloseable {
   private long runs;
   private long nanosInVain;
   private int runsAtLimit;
+  private boolean hasStuckThreads;
   private volatile Run current;
   private volatile Run ended;
   private volatile boolean cancelled;
@@ -143,6 +148,11 @@ public final class Simulation implements AutoCloseable {
     return cancelled;
   }
 
+  /** True if a run has left a thread that cannot be ended, as any further run might. */
+  public boolean hasStuckThreads() {
+    return hasStuckThreads;
+  }
+
   /** Ends the threads, and waits for those that are free to end. */
   @Override
   public void close() {
@@ -172,6 +182,7 @@ public final class Simulation implements AutoCloseable {
   private boolean goesOnAfter(Run run) {
     return runs < series.runs
         && !cancelled
+        && !hasStuckThreads
         && runsAtLimit < MAX_SLOW_RUNS
         && !(run.hasOutsiders() && isOutOfPatience() && patienceNanos > 0)
         && (run.faults().isEmpty()
@@ -249,7 +260,7 @@ public final class Simulation implements AutoCloseable {
           && run.blocked.detach(process, carrier)) {
         handOver(run, run.spawnScheduling());
         pause = SHORTEST_WATCH_NANOS;
-      } else if (now - quietSince > (cancelled ? LONGEST_WATCH_NANOS : stallNanos)) {
+      } else if (now - quietSince > (cancelled ? SHORT_WAIT_NANOS : stallNanos)) {
         noteUncontrolledAt(STALL, carrier == null ? null : locate(carrier));
         cancelled = true;
         run.abandon();
@@ -262,10 +273,10 @@ public final class Simulation implements AutoCloseable {
     return ended;
   }
 
-  /** Throws at the processes that still hold a thread, one at a time, so that their cleanup runs. */
+  /** Throws at each process that still holds a thread, in turn, so that its cleanup runs. */
   private void unwind(Run run) {
     List<SimulatedProcess> stranded = run.stranded();
-    long deadline = System.nanoTime() + (cancelled ? UNWINDING_NANOS / 50 : UNWINDING_NANOS);
+    long deadline = System.nanoTime() + (cancelled ? SHORT_WAIT_NANOS : UNWINDING_NANOS);
     for (SimulatedProcess process : stranded) {
       if (process == run.running() || process.detached && !process.returned) {
         process.carrier.interrupt();
@@ -276,7 +287,7 @@ public final class Simulation implements AutoCloseable {
     for (SimulatedProcess process : stranded) {
       if (!awaitExit(process, deadline, false)) {
         noteUncontrolledAt(STUCK_THREAD, locate(process.carrier));
-        runsAtLimit = MAX_SLOW_RUNS;
+        hasStuckThreads = true;
       }
     }
   }
@@ -284,12 +295,16 @@ public final class Simulation implements AutoCloseable {
   /** With {@code orBlocks}, it is not waited for while it wants what another may have to free. */
   private static boolean awaitExit(SimulatedProcess process, long deadline, boolean orBlocks) {
     Carrier carrier = process.carrier;
+    long movedAt = System.nanoTime();
     for (int looks = 0; carrier.tenant == process; looks++) {
+      long now = System.nanoTime();
+      movedAt = process.isGivenUp || carrier.getState() == Thread.State.BLOCKED ? movedAt : now;
       boolean blocks =
           carrier.getState() != Thread.State.RUNNABLE && LockSupport.getBlocker(carrier) != carrier;
-      if (orBlocks && blocks && looks > 1000 || System.nanoTime() - deadline > 0) {
+      boolean isSkipped = orBlocks && blocks && looks >= YIELDS_FOR_EXIT;
+      if (isSkipped || now - deadline > 0 || now - movedAt > SHORT_WAIT_NANOS) {
         return false;
-      } else if (looks < 1000) {
+      } else if (looks < YIELDS_FOR_EXIT) {
         Thread.yield();
       } else {
         LockSupport.parkNanos(SHORTEST_WATCH_NANOS);
