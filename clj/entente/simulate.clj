@@ -14,7 +14,8 @@
     :uncontrolled  what the simulation could not control, each with a :kind and, if known, a place
     :complete?     false if that may have hidden a finding"
   (:require
-   [entente.impl.tools.simulation.search :as search]))
+   [entente.impl.tools.simulation.search :as search]
+   [entente.impl.tools.simulation.stand-ins]))
 
 (set! *warn-on-reflection* true)
 

@@ -20,8 +20,8 @@
 (set! *warn-on-reflection* true)
 
 (def ^:private channel-makers
-  "The public namespaces through which a program gets channels."
-  '[entente.gradual entente.async])
+  "The public namespaces through which a program gets channels, or has them simulated."
+  '[entente.gradual entente.async entente.simulate])
 
 (defn- files
   "The files under a folder with this ending, each under its path without the ending."
