@@ -205,6 +205,6 @@ mod tests {
         };
         assert_eq!(choices("v1.s.0.255s.c.1x.0.3.2.1.3"), "111223333333");
         assert_eq!(choices("v1.w.0.255s.c.1x.0.abc.1"), "111132332222");
-        assert_eq!(choices("v1.p.0.255s.c.1x.0.abc.2.c"), "PRIO");
+        assert_eq!(choices("v1.p.0.255s.c.1x.0.abc.2.c"), "222222221113");
     }
 }

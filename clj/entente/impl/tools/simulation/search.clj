@@ -206,7 +206,8 @@
 (defn- steered-search
   "Every other run is steered, since the trace may be of a way that the real code cannot take."
   [simulation options finding]
-  (let [started (atom 0)]
+  (let [started (atom 0)
+        shows? (partial reproduces? finding)]
     (player/search simulation options
                    {:runs (:runs options)
                     :tracers #(let [number (swap! started inc)]
@@ -214,7 +215,7 @@
                                                 (steering/steering (:trace finding)
                                                                    [(:seed options) number]))))
                     :guide steering/guide
-                    :ends #(boolean (some (partial reproduces? finding) (findings/findings % nil)))})))
+                    :ends #(boolean (some shows? (findings/findings % nil)))})))
 
 (defn confirm [given {:keys [kind needs trace] :as finding} f]
   (when-not (and (findings/kinds kind) (sequential? trace))

@@ -485,7 +485,8 @@ public final class Run {
     int least = Math.max(POLLS_OF_A_POLLER, steps / SHARE_OF_A_SPIN);
     List<SimulatedProcess> spinners = waiters();
     spinners.removeIf(it -> it.exhaustedTakes < least || it.lastExhaustedAt < steps / 2);
-    if (spinners.isEmpty() || outsiders.areInvolved()) {
+    boolean spins = !spinners.isEmpty() && !outsiders.areInvolved();
+    if (!spins) {
       simulation.noteUncontrolledAt(STEP_LIMIT, null);
     } else {
       List<Fault.Site> sites = new ArrayList<>();
@@ -494,7 +495,9 @@ public final class Run {
       starved.removeIf(it -> !it.waiting || it.lastStep > steps / 2);
       report(Fault.SPIN, sites, sitesOf(starved), spinners.get(0).spinShownAt);
     }
-    simulation.noteStepLimit();
+    if (!simulation.ignores(spins ? Fault.SPIN : STEP_LIMIT)) {
+      simulation.noteStepLimit();
+    }
   }
 
   private void end() {
