@@ -20,7 +20,7 @@ const TIME_SLICE: u32 = 256;
 pub const MAX_CHANGES: u32 = 3;
 
 /// The most that a random walk's odds against a switch are doubled.
-pub const MAX_CALM: u32 = 4;
+pub const MAX_CALM: u32 = 10;
 
 /// A decision at which a run does not make the default choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,14 +48,16 @@ impl Plan {
     /// A plan for a run that is expected to make about `length` decisions.
     pub fn draw(random: &mut Random, length: u32) -> Self {
         let seed = random.next() as u32;
-        if random.one_in(2) {
-            let calm = random.below(MAX_CALM + 1);
+        let length = length.max(8);
+        if !random.one_in(3) {
+            // Every scale is as likely, from a switch at each decision to one in the whole run.
+            let calm = random.below(length.ilog2().min(MAX_CALM) + 1);
             Self::Walk { seed, calm }
         } else {
             Self::Priorities {
                 seed,
                 changes: random.below(MAX_CHANGES + 1),
-                length: length.max(8),
+                length,
             }
         }
     }

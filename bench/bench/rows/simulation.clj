@@ -45,17 +45,24 @@
 
 (def ^:private runs-in-a-round {:ring 100 :pool 200 :request 1000})
 
+(def ^:private warm-up-rounds
+  "The simulator has much more code than a plain run, and the JIT compiler needs time for it."
+  30)
+
 (defn- cost-rows [kind target programs]
   (for [[shape program] programs
         :let [runs (runs-in-a-round shape)
-              checked #(assert (= (results shape) (program)))]]
+              checked #(assert (= (results shape) (program)))
+              baseline #(dotimes [_ runs] (checked))
+              subject #(let [result (sim/explore {:runs runs} checked)]
+                         (assert (= [runs []] [(:runs result) (:findings result)])))]]
     {:name (str kind "/" (name shape))
      :per runs
      :unit "run"
      :target target
-     :baseline #(dotimes [_ runs] (checked))
-     :subject #(let [result (sim/explore {:runs runs} checked)]
-                 (assert (= [runs []] [(:runs result) (:findings result)])))}))
+     :setup (fn []
+              (dotimes [_ warm-up-rounds] (baseline) (subject))
+              {:baseline baseline :subject subject})}))
 
 (def ^:private plain-runs 20000)
 
@@ -69,6 +76,7 @@
                     plain (count (remove true? (repeatedly plain-runs program)))]
                 (assert (every? (comp seq :findings) found))
                 {:value (harness/median (map :runs found))
+                 :unit ""
                  :note (format "at most %d; it showed in %d of %d plain runs"
                                (apply max (map :runs found)) plain plain-runs)}))})
 

@@ -12,7 +12,9 @@ import java.util.concurrent.locks.LockSupport;
  */
 final class Carrier extends Thread {
   /** The turn often comes back within microseconds, which is less than a park and unpark take. */
-  private static final int YIELDS_BEFORE_PARK = 40;
+  private static final int MAX_YIELDS = 64;
+
+  private static final int MIN_YIELDS = 2;
 
   /** The JDK asks for the child's value when any code, in any library, makes a thread. */
   private static final ThreadLocal<Object> NEW_THREADS =
@@ -44,6 +46,9 @@ final class Carrier extends Thread {
   private final AtomicReference<SimulatedProcess> turn = new AtomicReference<>();
   private volatile boolean parked;
   private volatile boolean retired;
+
+  /** It yields for longer while that is enough, since otherwise it only takes time from others. */
+  private int yieldsBeforePark = MAX_YIELDS;
 
   Carrier(Simulation simulation) {
     super(null, null, "entente-simulation", 0, false);
@@ -87,8 +92,9 @@ final class Carrier extends Thread {
   /** Gives null once the simulation is over. An interrupt is kept for the process to see. */
   SimulatedProcess awaitTurn() {
     boolean interrupted = false;
-    for (int yields = 0; turn.get() == null && !retired; yields++) {
-      if (yields < YIELDS_BEFORE_PARK) {
+    int yields = 0;
+    for (; turn.get() == null && !retired; yields++) {
+      if (yields < yieldsBeforePark) {
         Thread.yield();
       } else {
         parked = true;
@@ -99,6 +105,10 @@ final class Carrier extends Thread {
         interrupted |= Thread.interrupted();
       }
     }
+    yieldsBeforePark =
+        yields > yieldsBeforePark
+            ? Math.max(MIN_YIELDS, yieldsBeforePark / 2)
+            : Math.min(MAX_YIELDS, yieldsBeforePark * 2);
     if (interrupted) {
       super.interrupt();
     }
