@@ -54,21 +54,25 @@
                                       (operation/outcome submitted))
                                   submitted)))
 
-(defn- submit-step
-  "The step in which a go block does its operation. (resume thrown) runs the machine on."
-  [^SimulatedProcess process ^AtomicReferenceArray state submit resume]
-  ;; A transducer sees the bindings of the process that puts.
-  (Var/resetThreadBindingFrame (.get state go/bindings-slot))
+(defn- submit!
+  "Does a go block's operation. Gives its result, the Operation to wait in, or a Crash."
+  [^SimulatedProcess process request style]
   (set! (.-isAtOperation process) true)
-  (let [submitted (try (submit) (catch Throwable thrown (process/->Crash thrown)))]
+  (let [submitted (try (go/submit-request request style)
+                       (catch Throwable thrown (process/->Crash thrown)))]
     (set! (.-isAtOperation process) false)
     (set! (.-intent process) nil)
-    (continue-with process submitted
-                   #(resume (if (instance? Crash submitted)
-                              (.-thrown ^Crash submitted)
-                              (try (give-result process state submitted)
-                                   nil
-                                   (catch Throwable thrown thrown)))))))
+    submitted))
+
+(defn- resume-later
+  "Ends the step of an operation. The next calls (resume thrown), which runs the machine on."
+  [process state submitted resume]
+  (continue-with process submitted
+                 #(resume (if (instance? Crash submitted)
+                            (.-thrown ^Crash submitted)
+                            (try (give-result process state submitted)
+                                 nil
+                                 (catch Throwable thrown thrown))))))
 
 (defn- branches-of [^Request request]
   (condp identical? (.-kind request)
@@ -80,10 +84,10 @@
   (condp identical? (.-kind request) Operation$Kind/TAKE :take Operation$Kind/PUT :put :alts))
 
 (defn park
-  "Leaves a go block's state machine at an operation, which is then its next step.
+  "Does the operation at which a go block's state machine has stopped, as a step of its own.
 
   `request` describes core.async's operation. If its port is a Request too, the operation is
-  Entente's. Gives `process/paused`."
+  Entente's. Gives :recur if the machine is to go on at once, and otherwise `process/paused`."
   [^SimulatedProcess process ^AtomicReferenceArray state next-block ^Request request resume]
   (let [own? (instance? Request (.-target request))
         ^Request request (if own? (.-target request) request)
@@ -94,9 +98,21 @@
                         (when (.isTraced (.-run process)) (branches-of request))
                         (.-place request))
     ;; core.async does give a line to the call at which a block parks.
-    (set! (.-place process) (some-> (.-place process) (with-meta nil)))
-    (continue-with process nil
-                   (fn [] (submit-step process state #(go/submit-request request style) resume)))))
+    (when-let [place (.-place process)]
+      (set! (.-place process) (with-meta place nil)))
+    (if (.keepsTurn process)
+      (let [submitted (submit! process request style)]
+        (if (and (not (instance? Operation submitted))
+                 (not (instance? Crash submitted))
+                 (.keepsTurn process))
+          (do (.lazySet state go/value-slot submitted)
+              :recur)
+          (resume-later process state submitted resume)))
+      (continue-with process nil
+                     (fn []
+                       ;; A transducer sees the bindings of the process that puts.
+                       (Var/resetThreadBindingFrame (.get state go/bindings-slot))
+                       (resume-later process state (submit! process request style) resume))))))
 
 (defn plain-resumer
   "The `resume` for one of core.async's own go blocks. (run state) is how core.async runs one."

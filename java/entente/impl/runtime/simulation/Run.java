@@ -311,11 +311,8 @@ public final class Run {
   }
 
   /** For a carrier with an empty stack. Gives the process that it is to run itself, or null. */
-  SimulatedProcess nextFor(Carrier carrier) {
-    SimulatedProcess next = next();
-    if (next == null) {
-      next = simulation.followingBody(this);
-    }
+  SimulatedProcess passOn(Carrier carrier, SimulatedProcess chosen) {
+    SimulatedProcess next = chosen == null ? simulation.followingBody(this) : chosen;
     if (next != null && next.carrier == null) {
       return next;
     }

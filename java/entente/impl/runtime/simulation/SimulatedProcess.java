@@ -102,6 +102,11 @@ public final class SimulatedProcess {
   private int operationDepth;
   private int pointsOff;
   private boolean goesOn;
+
+  /** {@link #keepsTurn} has chosen its successor, which is null at the end of the run. */
+  private boolean hasChosen;
+
+  private SimulatedProcess successor;
   private boolean parks;
   private boolean permit;
   private boolean isTimed;
@@ -140,6 +145,7 @@ public final class SimulatedProcess {
     thread.tenant = this;
     thread.process = this;
     goesOn = false;
+    hasChosen = false;
     run.setRunning(this);
     try {
       Var.resetThreadBindingFrame(thread.noBindings);
@@ -151,7 +157,7 @@ public final class SimulatedProcess {
     reclaimTurn();
     Thread.interrupted();
     thread.process = null;
-    if (run.isOver()) {
+    if (run.isOver() && !hasChosen) {
       thread.tenant = null;
       thread.simulation.release(thread);
       return null;
@@ -161,7 +167,7 @@ public final class SimulatedProcess {
     if (!goesOn) {
       run.remove(this);
     }
-    return run.nextFor(thread);
+    return run.passOn(thread, hasChosen ? successor : run.next());
   }
 
   void crashed(Throwable thrown) {
@@ -203,6 +209,35 @@ public final class SimulatedProcess {
     }
   }
 
+  /**
+   * A point for a go block that could leave its thread here. True if it has the next step too.
+   * Otherwise it must {@link #pause} and return at once, so that the chosen process can run.
+   */
+  public boolean keepsTurn() {
+    reclaimTurn();
+    if (run.isOver()) {
+      return false;
+    }
+    run.makeReady(this);
+    SimulatedProcess next = chooseNext();
+    if (next == this) {
+      run.setRunning(this);
+    } else {
+      successor = next;
+      hasChosen = true;
+    }
+    return next == this;
+  }
+
+  private SimulatedProcess chooseNext() {
+    carrier.process = null;
+    try {
+      return run.next();
+    } finally {
+      carrier.process = this;
+    }
+  }
+
   /** Runs the task within the current step. */
   public void withoutPoints(Runnable task) {
     pointsOff++;
@@ -214,16 +249,10 @@ public final class SimulatedProcess {
   }
 
   private void giveWay() {
-    Carrier own = carrier;
-    own.process = null;
-    try {
-      SimulatedProcess next = run.next();
-      if (next != this) {
-        own.simulation.handOver(run, next);
-        own.awaitTurn();
-      }
-    } finally {
-      own.process = this;
+    SimulatedProcess next = chooseNext();
+    if (next != this) {
+      run.simulation.handOver(run, next);
+      carrier.awaitTurn();
     }
     if (run.isOver()) {
       throw runOver();
@@ -294,7 +323,9 @@ public final class SimulatedProcess {
     reclaimTurn();
     goesOn = true;
     parks = false;
-    run.makeReady(this);
+    if (!hasChosen) {
+      run.makeReady(this);
+    }
   }
 
   /** The same, but only after an {@link #unpark} that follows {@link #clearPermit}. */
