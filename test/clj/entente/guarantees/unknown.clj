@@ -2,12 +2,16 @@
   "Functions that generated programs call, and that the checker cannot follow."
   (:require
    [entente.async :as a]
-   [entente.opaque :as opaque]))
+   [entente.opaque :as opaque])
+  (:import
+   (entente.impl.runtime.simulation RuntimeCalls)))
 
 (set! *warn-on-reflection* true)
 
-(defn coin []
-  (= 1 (rand-int 2)))
+(defn coin
+  "The schedule's choice. Outside a simulation it is false, which the generator relies on."
+  []
+  (and (RuntimeCalls/isSimulated) (= 1 (rand-int 2))))
 
 (defn either [x y]
   (if (coin) y x))
