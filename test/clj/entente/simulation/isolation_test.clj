@@ -72,6 +72,13 @@
     (is (not= before @inside))
     (is (= [before []] [(roots) @warnings]))))
 
+(deftest a-real-sessions-failure-still-ends-a-wait-that-was-redirected
+  (sim/run +)
+  (let [shared (promise)]
+    (is (= :entente/timeout
+           (try (g/session [_ (s/end)] {:timeout 1} @shared)
+                (catch Exception e (:reason (ex-data e))))))))
+
 (defn- simulation-threads []
   (filter #(= "entente-simulation" (.getName ^Thread %)) (keys (Thread/getAllStackTraces))))
 

@@ -1,6 +1,7 @@
 package entente.impl.runtime.sessions;
 
 import entente.impl.bridge.Cleanup;
+import entente.impl.runtime.simulation.ProgramCalls;
 import java.lang.StackWalker.StackFrame;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -174,8 +175,11 @@ final class CallStack {
         .isPresent();
   }
 
+  /** Once a simulation has run, Clojure's calls of some waits go through ProgramCalls. */
   private static boolean isCallingOrPromise(String className) {
-    return CALLING.matcher(className).matches() || className.startsWith("clojure.core$");
+    return CALLING.matcher(className).matches()
+        || className.startsWith("clojure.core$")
+        || className.equals(ProgramCalls.class.getName());
   }
 
   /** A delay or a memoised function that is written in the body is made anew for each run. */
