@@ -160,6 +160,12 @@
    #'plain/any-timeout? (stand-in [port-set]
                           (or (boolean (some ports/timeout? port-set)) (original port-set)))})
 
+(defn- virtual-threads
+  "Some versions of core.async run a go block as a thread, in which <! works only if it is virtual."
+  []
+  (when-let [in-virtual? (resolve 'clojure.core.async.impl.dispatch/in-vthread?)]
+    {in-virtual? (stand-in [] (identical? :thread (.-kind process)))}))
+
 (defn- note-refusal! [^SimulatedProcess process [link kind message _ actor peer]]
   (when (.isTraced (.-run process))
     (trace/note-refusal! (.-run process) link kind message (if peer [actor peer] [actor])
@@ -196,7 +202,8 @@
     (when (zero? (long (:simulations @state)))
       (vswap! state assoc :installed
               (into {} (for [[target make] (merge entente-operations plain-operations (go-blocks)
-                                                  (threads) processes-and-time failures done-once)]
+                                                  (threads) (virtual-threads) processes-and-time
+                                                  failures done-once)]
                          [target (install target make)]))))
     (vswap! state update :simulations inc)))
 
