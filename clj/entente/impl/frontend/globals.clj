@@ -8,6 +8,7 @@
   (:import
    (clojure.lang AFunction IRecord MultiFn Var)
    (entente.impl.frontend Descriptions Wire$Opaque)
+   (entente.impl.runtime.sessions StandIns)
    (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
@@ -54,7 +55,7 @@
   (first (for [home ["entente.async" "clojure.core.async"]
                :when (library-fn? home nil f)
                [simple ^Var found] (some-> (find-ns (symbol home)) ns-interns)
-               :when (identical? f (.getRawRoot found))]
+               :when (StandIns/areSame f (.getRawRoot found))]
            [:function home (name simple)])))
 
 (def ^:private trusted-name

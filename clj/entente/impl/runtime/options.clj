@@ -42,7 +42,7 @@
   [& text]
   (throw (IllegalArgumentException. ^String (apply str text))))
 
-(defn- check [rules owner options]
+(defn check [rules owner options]
   (when-not (or (nil? options) (map? options))
     (refuse "The options of a " owner " must be a map, not " (wording/payload options) "."))
   (reduce-kv (fn [_ option value]
