@@ -27,24 +27,27 @@
         (set! (.-intent process) branches))
     (.arriveAt process op nil)))
 
-(defn- claim-ports!
-  "Notes who takes from each port. False if one of them is a channel that the run did not make."
-  [^SimulatedProcess process op branches]
-  (set! (.-lastUsed process) nil)
-  (reduce (fn [own? branch]
-            (let [port (ports/port-of branch)
-                  record (ports/record port)]
-              (cond
-                (and record (identical? (.-run record) (.-run process)))
-                (do (when-not (or (vector? branch) (identical? :close op))
-                      (set! (.-lastTaker record) (.-id process))
-                      (set! (.-abandoned record) nil))
-                    own?)
+(defn- claim-port!
+  "Notes who takes from the port. False if it is a channel that the run did not make."
+  [^SimulatedProcess process op branch]
+  (let [port (ports/port-of branch)
+        record (ports/record port)]
+    (cond
+      (and record (identical? (.-run record) (.-run process)))
+      (do (when (and (identical? port branch) (not (identical? :close op)))
+            (set! (.-lastTaker record) (.-id process))
+            (set! (.-abandoned record) nil))
+          true)
 
-                (ports/channel? port) (do (.noteOutsider process :outside-channel) false)
-                :else own?)))
-          true
-          branches))
+      (ports/channel? port) (do (.noteOutsider process :outside-channel) false)
+      :else true)))
+
+(defn- claim-ports! [^SimulatedProcess process op ^Indexed branches]
+  (set! (.-lastUsed process) nil)
+  (loop [i 0 outsiders 0]
+    (if (< i (.count branches))
+      (recur (inc i) (if (claim-port! process op (.nth branches i)) outsiders (inc outsiders)))
+      (zero? outsiders))))
 
 (defn- reached-own-channel?
   "A port of the program's own making is controlled if it passes operations on to such a channel."
@@ -92,16 +95,17 @@
       (note-result! process target (.chosenPort pending) (.uncheckedResult pending)))))
 
 (defn- channel-number ^long [branch]
-  (if-let [record (ports/record (ports/port-of branch))] (.-id record) 0))
+  (if-let [record (ports/record (ports/port-of branch))] (long (.-id record)) 0))
 
 (defn- step-code
   "What a run's footprint has of an operation: the way it went, from 1 to 5, and its channel."
   ^long [^long way branch]
   (+ way (* 8 (channel-number branch))))
 
-(defn- note-waiting! [^SimulatedProcess process branches pending own?]
+(defn- note-waiting! [^SimulatedProcess process ^Indexed branches pending own?]
   (let [run (.-run process)]
-    (.noteOperation run process (step-code 1 (when (= 1 (count branches)) (nth branches 0))) false)
+    (.noteOperation run process (step-code 1 (when (= 1 (.count branches)) (.nth branches 0)))
+                    false)
     (when-not (identical? :put (.-operation process))
       (.noteTake run process false))
     ;; A take that is left on a shared channel would swallow a message after the run.
@@ -110,10 +114,10 @@
     (when (.isTraced run)
       (trace/waits! run pending branches (.-place process)))))
 
-(defn- note-completed! [^SimulatedProcess process op branches submitted waits?]
+(defn- note-completed! [^SimulatedProcess process op ^Indexed branches submitted waits?]
   (let [run (.-run process)
         alts? (identical? :alts op)
-        port (if alts? (nth submitted 1) (ports/port-of (nth branches 0)))
+        port (if alts? (nth submitted 1) (ports/port-of (.nth branches 0)))
         result (if alts? (nth submitted 0) submitted)
         close? (identical? :close op)
         take? (and (not close?) (takes-from? branches port))

@@ -10,6 +10,7 @@
   (:import
    (clojure.core.async.impl.buffers PromiseBuffer)
    (clojure.core.async.impl.channels ManyToManyChannel)
+   (clojure.lang IPersistentVector)
    (entente.impl.runtime.channel Chan)
    (entente.impl.runtime.channels Channel)
    (entente.impl.runtime.monitors Link)
@@ -19,7 +20,7 @@
 (set! *warn-on-reflection* true)
 
 (defn port-of [branch]
-  (if (vector? branch) (nth branch 0) branch))
+  (if (instance? IPersistentVector branch) (.nth ^IPersistentVector branch 0) branch))
 
 (defn channel? [port]
   (or (instance? ManyToManyChannel port) (instance? Chan port)))
