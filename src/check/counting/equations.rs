@@ -114,7 +114,7 @@ impl<'a> Equations<'a> {
         ];
         let mut cases = vec![vec![self.solver.some(times)]];
         match (self.tables.channel(port.channel).starts_with, source) {
-            // Large factors multiply as the simplex works, so they are used only where they must be.
+            // Large factors multiply as the simplex works, so they are used only where needed.
             (Some(Filling::Count(Amount { size: None, plus })), _) if !port.is_single => {
                 let terms = vec![(fired, plus.max(0))];
                 let both = self.equal(filled, Sum { terms, constant: 0 });

@@ -62,8 +62,8 @@
   [{:keys [opts permissive?] :as job} protocols known]
   (let [outlines (checker/outlines protocols known)
         assumed (volatile! {:outlines outlines})
-        ;; Reduction and counting take it that an action may go ahead of any with which it shares no role. An
-        ;; action in a decided body may not go ahead of the payload.
+        ;; Reduction and counting take it that an action may go ahead of any with which it shares no
+        ;; role. An action in a decided body may not go ahead of the payload.
         reduce? (and (empty? known) (not (false? (:reduce opts))))
         followed (mapv :automaton outlines)
         result (evaluate followed

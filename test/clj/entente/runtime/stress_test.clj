@@ -105,4 +105,5 @@
   (let [crash #(reason (thrown (support/session [_ ::turns] {:closed true}
                                  (a/<!! (a/thread (throw (ArithmeticException.)))))))
         runs (repeatedly 8 #(future (set (repeatedly 600 crash))))]
-    (support/uncaught (fn [_] (is (= #{#{:entente/process-failed}} (set (map deref (vec runs)))))))))
+    (support/uncaught
+      (fn [_] (is (= #{#{:entente/process-failed}} (set (map deref (vec runs)))))))))
