@@ -172,5 +172,4 @@
 (deftest what-is-proved-for-all-sizes-holds-at-each
   (doseq [[what scenario] (assoc (update-vals programs #(vector [] %)) :sessions sessions)
           :let [results (frequencies (map compare-with-search (cases scenario (scaled 16))))]]
-    (when (System/getenv "SHOW") (prn what results))
     (is (pos? (:proved results 0)) what)))
