@@ -13,6 +13,7 @@
   ;; Only the jar gets precompiled classes, so work on the sources never meets stale ones.
   :filespecs [{:type :fn
                :fn (fn [project] ((requiring-resolve 'leiningen.precompile/filespec) project))}]
-  :profiles {:dev {:dependencies [[org.clojure/test.check "1.1.3"]]}
+  :profiles {:dev {:dependencies [[org.clojure/test.check "1.1.3"]
+                                  [org.clojure/tools.logging "1.3.0"]]}
              :oldest {:dependencies [[org.clojure/clojure "1.11.1"]
                                      [org.clojure/core.async "1.6.673"]]}})

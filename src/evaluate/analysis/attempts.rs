@@ -39,6 +39,10 @@ impl Attempt<'_> {
         self.report().is_some_and(|report| report.complete)
     }
 
+    fn states(&self) -> usize {
+        self.report().map_or(0, |report| report.states)
+    }
+
     pub fn has(&self, flags: Flags) -> bool {
         self.automata.machine.notes.flags.intersects(flags)
     }
@@ -306,7 +310,8 @@ fn refine<'w>(attempts: &mut Attempts<'_, 'w>, mut best: Attempt<'w>) -> Result<
     if best.may_suffer_from(Flags::CUT_SHORT) {
         let usual = attempts.attempt(Limits::USUAL, whole, whole)?;
         may_sharpen = usual.is_complete();
-        if usual.is_complete() || !best.is_complete() {
+        // An attempt with hardly any budget left has seen less than the one before it.
+        if usual.is_complete() || (!best.is_complete() && usual.states() >= best.states() / 4) {
             best = usual;
         }
     }
@@ -320,7 +325,10 @@ fn refine<'w>(attempts: &mut Attempts<'_, 'w>, mut best: Attempt<'w>) -> Result<
         best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
     }
     let escapes = |found: &Attempt| found.escaped_real_channels().len();
-    if best.has(Flags::CHANNELS_IN_ATOMS) && escapes(&best) > 0 {
+    let may_call_changed_var = !job.premises.is_session
+        && !best.automata.machine.notes.assigned.is_empty()
+        && best.gaps().0 > 0;
+    if best.has(Flags::CHANNELS_IN_ATOMS) && (escapes(&best) > 0 || may_call_changed_var) {
         let limits = Limits {
             atoms: Atoms::All,
             data: 32,

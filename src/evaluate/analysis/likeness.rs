@@ -28,7 +28,6 @@ impl Likeness<'_> {
                 (!is_own).then_some(held.id).hash(&mut self.hasher);
             }
             _ if !value.has(Traits::CHANNEL) => value.hash(&mut self.hasher),
-            _ if value.shape() == Some(Shape::Set) => value.parts().len().hash(&mut self.hasher),
             _ => {
                 if let Value::Closure(closure) = value {
                     closure.group.hash(&mut self.hasher);
@@ -40,9 +39,18 @@ impl Likeness<'_> {
     }
 }
 
+fn has_set_of_channels(value: &Value) -> bool {
+    value.has(Traits::CHANNEL)
+        && (value.shape() == Some(Shape::Set) || value.parts().iter().any(has_set_of_channels))
+}
+
 /// A hash that does not tell channels apart, so that a loop which makes one on each turn draws them
 /// all from one pool.
 pub fn likeness<'a>(machine: &'a Machine<'a>, stop: &Stop, made: &'a ChannelInfo) -> u64 {
+    // The states of a set are its subsets, so its members should be as few as they can.
+    if stop.values().into_iter().any(has_set_of_channels) {
+        return 0;
+    }
     let mut hasher = FxHasher::default();
     if let Some(state) = &stop.state {
         for frame in state.frames() {

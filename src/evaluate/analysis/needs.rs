@@ -1,8 +1,9 @@
 //! Works out what each finding rests on.
 //!
 //! A finding *needs* a timeout if it goes away when timeouts fire only once nothing else can
-//! happen. It needs a throw if it goes away when calls throw only where they surely do. Each takes
-//! one more attempt, and is made only if there is a finding that some run is free of.
+//! happen. It needs a throw if it goes away when calls throw only where they surely do. If it goes
+//! away when no alts picks a channel from outside, it needs an unknown value. Each takes one more
+//! attempt, which is made only if there is a finding that some run is free of.
 
 use super::Job;
 use super::attempts::{Attempt, vary};
@@ -22,6 +23,16 @@ fn identity(attempt: &Attempt, finding: &Finding) -> Identity {
         .iter()
         .map(|&id| attempt.automata.sites[id as usize]);
     (finding.kind, sites.collect())
+}
+
+bitflags::bitflags! {
+    /// What a variant does without.
+    #[derive(Clone, Copy, Default)]
+    struct Causes: u8 {
+        const THROW = 1;
+        const TIMEOUT = 1 << 1;
+        const OUTSIDER = 1 << 2;
+    }
 }
 
 /// The findings of a variant, each with whether its run makes a choice. `None` if it ran out.
@@ -72,55 +83,66 @@ pub fn drop_guesses(attempt: &mut Attempt, gave_up_channels: bool) {
 /// For each finding, a list of keywords.
 pub fn needs(attempt: &Attempt, job: &Job) -> Result<Datum> {
     let findings = attempt.report().map_or(&[][..], |report| &report.findings);
+    // The other warnings are wrong where they stand, whatever leads to them.
+    let is_lost_message = |it: &Finding| {
+        let mut sites = it
+            .sites
+            .iter()
+            .map(|&id| attempt.automata.sites[id as usize]);
+        sites.any(|(_, operation)| operation == Operation::LostMessage)
+    };
     // That every run has some fault says little of one finding, and a project's are ranked by this.
     let is_open = |it: &Finding| match job.premises.entry {
         Some(_) => true,
-        None => it.certainty == Certainty::Possible && it.kind != FindingKind::Warning,
+        None if it.kind == FindingKind::Warning => is_lost_message(it),
+        None => it.certainty == Certainty::Possible,
     };
     let machine = &attempt.automata.machine;
     let wanted = job.wants_program && findings.iter().any(is_open);
-    let throws = wanted && attempt.has(Flags::ASSUMED_THROWS);
-    let timeouts = wanted
-        && machine
-            .channels
-            .values()
-            .any(|info| info.kind == ChannelKind::Timeout);
-    let without = |no_assumed_throws, late_timeouts| -> Result<Variant> {
-        if !(no_assumed_throws || late_timeouts) {
+    let has_timeout = || {
+        let mut channels = machine.channels.values();
+        channels.any(|info| info.kind == ChannelKind::Timeout)
+    };
+    let mut causes = Causes::empty();
+    causes.set(Causes::THROW, wanted && attempt.has(Flags::ASSUMED_THROWS));
+    causes.set(Causes::TIMEOUT, wanted && has_timeout());
+    causes.set(
+        Causes::OUTSIDER,
+        wanted && attempt.has(Flags::OUTSIDE_CHOICE),
+    );
+    let without = |causes: Causes| -> Result<Variant> {
+        if causes.is_empty() {
             return Ok(Variant::of(attempt));
         }
         let premises = Premises {
-            no_assumed_throws,
-            late_timeouts,
+            no_assumed_throws: causes.contains(Causes::THROW),
+            late_timeouts: causes.contains(Causes::TIMEOUT),
+            quiet_outsiders: causes.contains(Causes::OUTSIDER),
             ..machine.premises.clone()
         };
         Ok(Variant::of(&vary(attempt, job, premises)?))
     };
-    let neither = without(throws, timeouts)?;
-    let singly = if throws && timeouts {
-        Some([without(true, false)?, without(false, true)?])
-    } else {
-        None
-    };
+    let neither = without(causes)?;
+    let mut singly = Vec::new();
+    if causes.iter().count() > 1 {
+        for cause in causes.iter() {
+            singly.push((cause, without(cause)?));
+        }
+    }
     let of_finding = |finding: &Finding| {
         let own = identity(attempt, finding);
-        let mut needs = [throws, timeouts].map(|may| may && neither.lacks(&own));
-        if let Some(lacking) = singly
-            .as_ref()
-            .map(|it| it.each_ref().map(|variant| variant.lacks(&own)))
-        {
-            // If either one is enough, both are named.
-            if lacking.contains(&true) {
-                needs = lacking;
-            }
-        }
+        let lacking = singly.iter().filter(|(_, variant)| variant.lacks(&own));
+        // If any one cause is enough, all are named.
+        let needs = (lacking.map(|(cause, _)| *cause).reduce(Causes::union))
+            .or(neither.lacks(&own).then_some(causes))
+            .unwrap_or_default();
         let chooses = neither
             .chooses(&own)
-            .unwrap_or(finding.guesses.choice && !needs[0]);
+            .unwrap_or(finding.guesses.choice && !needs.contains(Causes::THROW));
         let named = [
-            ("throw", needs[0]),
-            ("timeout", needs[1]),
-            ("unknown-value", chooses),
+            ("throw", needs.contains(Causes::THROW)),
+            ("timeout", needs.contains(Causes::TIMEOUT)),
+            ("unknown-value", chooses || needs.contains(Causes::OUTSIDER)),
         ];
         let needed = named
             .into_iter()

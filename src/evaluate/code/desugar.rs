@@ -2,7 +2,7 @@
 //! of others.
 
 use super::emit::Env;
-use super::form::{Form, Meaning, Var};
+use super::form::{Form, Kind, Meaning, Var};
 use super::reader::{call, template};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Library, Value};
@@ -85,18 +85,48 @@ fn eager_clauses(clauses: &[Form], body: &Form, depth: usize) -> Form {
 fn for_as_thunk(clauses: &Form, body: &Form) -> Form {
     let mut inner = vec![clauses.part(0), template("source@", [])];
     inner.extend_from_slice(clauses.parts_from(2));
-    template(
-        "(let [source@ %1] (m/lazy (fn [] (let [acc@ []] %2))))",
-        [&clauses.part(1), &eager_clauses(&inner, body, 0)],
-    )
+    let filters = |pair: &[Form]| {
+        let modifier = pair[0].as_constant().and_then(Value::as_keyword);
+        matches!(modifier, Some("let" | "when"))
+    };
+    let text = match clauses.parts_from(2).chunks(2).all(filters) {
+        true => "(m/chunkwise (fn [source@] (let [acc@ []] %2)) %1)",
+        false => "(let [source@ %1] (m/lazy (fn [] (let [acc@ []] %2))))",
+    };
+    template(text, [&clauses.part(1), &eager_clauses(&inner, body, 0)])
+}
+
+/// The name of the function of clojure.core that a form calls, and how many arguments it has.
+fn core_call(env: &Env, form: &Form) -> Option<(String, usize)> {
+    match env.meaning(&form.part(0))?.function_name()? {
+        (Library::Core, name) if form.is_list() => Some((name.to_owned(), form.parts().len() - 1)),
+        _ => None,
+    }
+}
+
+/// The ports of an `alts!`, if they come from a collection in an order that does not matter.
+pub fn ports_in_any_order(env: &Env, alts: &Form) -> Option<Form> {
+    let (ports, options) = (alts.part(1), alts.parts_from(2));
+    let is_default = |key: &Form| key.as_constant().and_then(Value::as_keyword) == Some("default");
+    let (name, count) = core_call(env, &ports)?;
+    (matches!((name.as_str(), count), ("seq" | "vec" | "keys" | "vals", 1))
+        && options.iter().step_by(2).all(is_default))
+    .then(|| call("m/any-order", ports.parts()))
+}
+
+/// `with-redefs` gives a map literal from vars to values.
+fn redefining(bindings: &Form, body: &Form) -> Option<Form> {
+    let Kind::Map(parts) = bindings.kind() else {
+        return None;
+    };
+    let every_other = |start| Form::vector(parts.iter().skip(start).step_by(2).cloned());
+    let (vars, values) = (every_other(0), every_other(1));
+    let names_vars = vars.parts().iter().all(|it| it.head() == Some("var"));
+    names_vars.then(|| call("m/with-redefs", &[vars, values, body.clone()]))
 }
 
 /// A form that means the same as this call and is easier to follow, if there is one.
 pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
-    let core_name = |form: &Form| match env.meaning(&form.part(0))?.function_name()? {
-        (Library::Core, name) if form.is_list() => Some((name.to_owned(), form.parts().len() - 1)),
-        _ => None,
-    };
     let (first, second) = (form.part(1), form.part(2));
     // Calling a var, or reading it through `deref`, does not change it. No local hides its name.
     let named = |var: &Form| {
@@ -132,12 +162,13 @@ pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
         }
         _ => {}
     }
-    let (name, count) = core_name(form)?;
+    let (name, count) = core_call(env, form)?;
     match (name.as_str(), count) {
         ("for", 2) if first.is_vector() => Some(for_as_thunk(&first, &second)),
         ("deref" | "var-get", 1) => named(&first),
+        ("with-redefs-fn", 2) => redefining(&first, &second),
         ("take", 2) => {
-            let (source, count) = core_name(&second)?;
+            let (source, count) = core_call(env, &second)?;
             let arguments = [&[first], second.parts_from(1)].concat();
             match (source.as_str(), count) {
                 ("repeatedly", 1) => Some(call("clojure.core/repeatedly", &arguments)),

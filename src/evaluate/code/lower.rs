@@ -333,13 +333,13 @@ impl Emitter<'_> {
         };
         let is_select = meaning.function_name().is_some_and(is_alts);
         let mut operands = vec![callee];
-        let (ports, others) = arguments.split_at((is_select && form.part(1).is_vector()).into());
-        operands.extend(
-            ports
-                .iter()
-                .map(|ports| self.ports(env, ports))
-                .collect::<Vec<_>>(),
-        );
+        let ports = match form.part(1) {
+            _ if !is_select => None,
+            ports if ports.is_vector() => Some(self.ports(env, &ports)),
+            _ => desugar::ports_in_any_order(env, form).map(|ports| self.value(env, &ports)),
+        };
+        let others = &arguments[usize::from(ports.is_some())..];
+        operands.extend(ports);
         operands.extend(self.values(env, others));
         let mut env = env.clone();
         env.written.roles = desugar::roles(&form.part(1)).filter(|_| !is_select);

@@ -17,6 +17,7 @@ struct Model {
 static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
     let files = [
         include_str!("models/core.clj"),
+        include_str!("models/lazy.clj"),
         include_str!("models/async.clj"),
         include_str!("models/transducers.clj"),
         include_str!("models/hubs.clj"),

@@ -214,7 +214,9 @@ impl Machine<'_> {
                 .frames()
                 .filter(|frame| **frame == caller)
                 .count();
-            if !is_deep && equal >= self.limits.repeats {
+            // A model that holds nothing is also there again for each stage of a lazy seq.
+            let is_empty_model = caller.arity.is_model && caller.registers.is_empty();
+            if !is_deep && !is_empty_model && equal >= self.limits.repeats {
                 recursive = Some(caller.arity.id);
             }
             state.callers = state.callers.push(Caller::One(caller));

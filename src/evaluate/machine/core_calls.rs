@@ -1,6 +1,7 @@
 //! Calls a function of clojure.core, by a rule, a model or the table of pure functions.
 
 use super::calls::Arguments;
+use super::lazy::can_step;
 use super::notes::{Flags, Why};
 use super::state::{Frame, State};
 use super::{Atoms, Machine};
@@ -48,14 +49,18 @@ impl Machine<'_> {
                 .concat();
                 self.call_helper(state, "forcing", &forcing);
             }
-            ("cons", [_, Value::Lazy(_)]) => self.call_helper(state, "lazy-cons", arguments),
+            _ if arguments.iter().any(Value::is_lazy) && can_step(name, arguments) => {
+                self.call_on_lazy(state, name, arguments)
+            }
             ("apply", _) => self.apply(state, arguments),
             ("atom" | "volatile!", [initial]) if self.follows_atom(&state, initial) => {
                 self.call_helper(state, name, arguments)
             }
-            ("deref", [atom]) | ("reset!" | "swap!" | "compare-and-set!", [atom, ..])
-                if atom.inside("atom").is_some() =>
-            {
+            ("deref", [atom])
+            | (
+                "reset!" | "reset-vals!" | "swap!" | "swap-vals!" | "compare-and-set!",
+                [atom, ..],
+            ) if atom.inside("atom").is_some() => {
                 self.call_helper(state, name, arguments);
             }
             ("deref", [place]) | ("vreset!", [place, _]) if place.inside("volatile").is_some() => {
@@ -75,7 +80,7 @@ impl Machine<'_> {
                 if self
                     .world
                     .classes
-                    .is_surely(place, &[Class::ATOM, Class::VOLATILE]) =>
+                    .is_surely(place, &[Class::ATOM, Class::VOLATILE, Class::REDUCED]) =>
             {
                 self.give(state, Value::anything());
             }
@@ -223,9 +228,21 @@ impl Machine<'_> {
                 None => return,
             }
         }
+        let here = state.instruction();
+        let refines =
+            source == Arguments::Operands && here.written.as_ref().is_some_and(|it| it.is_test);
+        // `(when (seq channels) ...)` does not depend on the order of a set.
+        if let ("seq", [whole], true) = (name, arguments, refines) {
+            if let Some(items) = whole.in_any_order(name) {
+                return self.give(state, items);
+            }
+        }
         let mut outcome = self.outcome_of(name, arguments);
         self.look_ahead(&mut state, name, arguments);
-        let stores = matches!(name, "atom" | "volatile!" | "swap!" | "reset!" | "vreset!");
+        let stores = matches!(
+            name,
+            "atom" | "volatile!" | "swap!" | "swap-vals!" | "reset!" | "reset-vals!" | "vreset!"
+        );
         if stores
             && arguments
                 .iter()
@@ -240,8 +257,6 @@ impl Machine<'_> {
             self.lose(&mut state, &lazy.cloned().collect::<Vec<_>>(), Why::Lazy);
         }
         let here = state.instruction();
-        let refines =
-            source == Arguments::Operands && here.written.as_ref().is_some_and(|it| it.is_test);
         let test = outcome
             .test
             .take()

@@ -5,7 +5,7 @@ use super::channels::{ChannelInfo, buffer_shape};
 use super::entry::Role;
 use super::notes::{Assumption, Why};
 use super::select::Manner;
-use super::state::{Caller, Frame, State};
+use super::state::State;
 use super::{Following, Machine};
 use crate::check::format::program::Stage;
 use crate::evaluate::code::Operation;
@@ -160,8 +160,12 @@ impl Machine<'_> {
                 self.choose_method(state, multimethod, value)
             }
             ("protocol-method", _) => self.call_protocol_method(state, function, arguments),
-            ("lazy", [thunk]) => self.make_lazy(state, thunk),
-            ("realised", [pending, items]) => self.realised(state, pending, items),
+            ("any-order", [Value::Function(lister), whole]) => match whole
+                .in_any_order(&lister.name)
+            {
+                Some(items) => self.give(state, items),
+                None => self.call_core(state, &lister.name, &arguments[1..], Arguments::Computed),
+            },
             ("escape", [why, values @ ..]) => {
                 let why = serde_json::from_value(why.as_keyword().into())
                     .expect("a model names a reason");
@@ -200,7 +204,7 @@ impl Machine<'_> {
             ("indexed-role", [role, indices @ ..]) => {
                 self.indexed_role(state, role, indices, "indexed-role")
             }
-            _ => self.call_counting_helper(state, name, arguments),
+            _ => self.call_lazy_helper(state, name, arguments),
         }
     }
 
@@ -214,13 +218,12 @@ impl Machine<'_> {
             ("handle", [name, content]) => {
                 return Some(handle(name.as_keyword()?, content.clone()));
             }
-            ("content" | "thunk", [whole]) => return whole.parts().first().cloned(),
+            ("content", [whole]) => return whole.parts().first().cloned(),
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),
             ("holds?", [lock]) => state.locks.contains(lock),
             ("for-channel?", []) => self.is_in_transducer(state),
             ("inside-try?", []) => !self.handlers(state).is_empty(),
             ("effect-free?", [thunk]) => self.is_effect_free(state, thunk),
-            ("lazy?", [value]) => value.is_lazy(),
             ("nil?", [value]) => value.is_nil(),
             ("unknown?", [value]) => value.is_unknown(),
             ("no-channels?", [value]) => !value.has(Traits::CHANNEL),
@@ -229,17 +232,6 @@ impl Machine<'_> {
             ("library-transducer?", [value]) => self.world.transducer_expands(value).is_some(),
             ("expanding?", [value]) => self.world.transducer_expands(value) == Some(true),
             ("inert?", [function]) => self.handlers(state).is_empty() && self.is_inert(function),
-            ("may-realise?", [pending]) => {
-                // A throw half way would leave the seq partly realised for its other holders.
-                let users = state.frames().filter(|frame| !frame.arity.is_model);
-                let is_held = || {
-                    users
-                        .flat_map(Frame::values)
-                        .any(|value| value.holds(pending))
-                };
-                !state.callers.iter().any(Caller::is_repeated)
-                    && (self.handlers(state).is_empty() || !is_held())
-            }
             _ => return None,
         };
         Some(Value::Bool(answer))

@@ -1,41 +1,173 @@
-//! Lazy seqs. One with no effects is computed at once. One with effects stays a function, which a
-//! model calls where the seq is walked whole.
+//! Lazy seqs. One with no effects is computed at once. One with effects stays a recipe, which
+//! `models/lazy.clj` follows where the seq is walked.
 
 use super::notes::Why;
-use super::state::{Effect, State};
+use super::state::{Caller, Effect, Frame, State};
 use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
-use crate::evaluate::value::{Library, Shape, Value};
+use crate::evaluate::value::{Collection, Library, Shape, Tag, Traits, Value};
 
-/// About how many equal lazy seqs with effects a process may hold.
-const MAX_EQUAL: u8 = 12;
+/// How many equal lazy seqs with effects a process may hold.
+const MAX_EQUAL: usize = 12;
+/// The items in a chunk of a vector.
+const CHUNK_SIZE: usize = 32;
+/// The longest seq that is tried with chunks of every length. The states grow with its cube.
+const MAX_SPLIT: usize = 16;
+
+/// A lazy seq whose first items are there. It is an ordinary seq once the rest are too.
+fn ready(items: Value, more: Value) -> Value {
+    if let (Some(items), Some(more)) = (items.as_sequence(), more.as_sequence()) {
+        return Value::collection(Shape::LazySeq, [items, more].concat());
+    }
+    let content = Value::vector(vec![items, more]);
+    Value::lazy(Value::boxed(Tag::Model("ready".into()), content))
+}
+
+/// The first items and the rest of such a seq.
+fn as_ready(value: &Value) -> Option<&[Value; 2]> {
+    let Value::Lazy(recipe) = value else {
+        return None;
+    };
+    recipe.inside("ready")?.parts().try_into().ok()
+}
+
+fn is_held<'f>(frames: impl Iterator<Item = &'f Frame>, lazy: &Value) -> bool {
+    frames
+        .flat_map(Frame::values)
+        .any(|value| value.holds(lazy))
+}
 
 fn replace(value: &Value, pending: &Value, items: &Value) -> Value {
-    match value {
+    match as_ready(value) {
         _ if value == pending => items.clone(),
-        _ if value.holds(pending) => value.map_parts(|part| replace(part, pending, items)),
-        _ => value.clone(),
+        _ if !value.holds(pending) => value.clone(),
+        Some([first, more]) => ready(
+            replace(first, pending, items),
+            replace(more, pending, items),
+        ),
+        None => value.map_parts(|part| replace(part, pending, items)),
     }
 }
 
+/// The recipe of a lazy seq, without what only tells it from an equal one.
+fn recipe(lazy: &Value) -> &Value {
+    let mut recipe = &lazy.parts()[0];
+    while let Some(inner) = recipe.inside("again") {
+        recipe = inner;
+    }
+    recipe
+}
+
+/// The functions that give the whole seq and its next step, if a recipe has both.
+fn steps(recipe: &Value) -> Option<&[Value]> {
+    recipe.shaped(Shape::is_vector).map(|both| &both.parts[..])
+}
+
+fn is_endless(recipe: &Value) -> bool {
+    steps(recipe).is_some_and(|both| both[0].is_nil())
+}
+
+/// True if this call of a core function has a model that walks a lazy seq a step at a time.
+pub(super) fn can_step(name: &str, arguments: &[Value]) -> bool {
+    let is_known = |it: &Value| it.shaped(Shape::is_sequential).is_some();
+    match (name, arguments) {
+        ("seq" | "first" | "second" | "rest" | "next" | "empty?", [_]) => true,
+        ("cons" | "take", [_, Value::Lazy(_)]) | ("zipmap", [_, _]) => true,
+        ("nth", [Value::Lazy(_), Value::Int(0.., _), default @ ..]) => default.len() <= 1,
+        ("=", [a, b]) => is_known(a) || is_known(b),
+        _ => false,
+    }
+}
+
+/// Each way to split known items into a first chunk and the rest. A vector is chunked and a list
+/// is not. Any other seq may have chunks of any length.
+fn chunks(items: &Collection) -> Vec<Value> {
+    let all = items.items();
+    let lengths = match (items.shape, all.len()) {
+        (Shape::Vector, count @ 1..=CHUNK_SIZE) => count..=count,
+        (Shape::List, 1..) => 1..=1,
+        (_, count @ 1..=MAX_SPLIT) if !items.has_unknown_order() => 1..=count,
+        _ => return vec![Value::Nil],
+    };
+    let split = |length| {
+        let (chunk, rest) = all.split_at(length);
+        let shape = Some(items.shape).filter(|it| it.is_seq());
+        let rest = Value::collection(shape.unwrap_or(Shape::Seq), rest.to_vec());
+        Value::vector(vec![Value::vector(chunk.to_vec()), rest])
+    };
+    lengths.map(split).collect()
+}
+
 impl Machine<'_> {
+    pub(super) fn call_on_lazy(&mut self, state: State, name: &str, arguments: &[Value]) {
+        match (name, arguments) {
+            ("cons", [item, more]) => self.give_built(
+                state,
+                ready(Value::vector(vec![item.clone()]), more.clone()),
+            ),
+            ("=", [lazy @ Value::Lazy(_), known]) => {
+                self.call_helper(state, "lazy.=", &[known.clone(), lazy.clone()])
+            }
+            _ => self.call_helper(state, &format!("lazy.{name}"), arguments),
+        }
+    }
+
+    /// The helpers that `models/lazy.clj` is written with.
+    pub(super) fn call_lazy_helper(&mut self, mut state: State, name: &str, arguments: &[Value]) {
+        let answer = match (name, arguments) {
+            ("lazy", [recipe]) => return self.make_lazy(state, recipe),
+            ("recipe", [lazy]) => return self.give(state, lazy.parts()[0].clone()),
+            ("ready", [items, more]) => {
+                return self.give_built(state, ready(items.clone(), more.clone()));
+            }
+            ("realised", [pending, items]) => {
+                state.map_values(|value| replace(value, pending, items));
+                return self.give(state, items.clone());
+            }
+            ("split-chunk", [items]) => {
+                let splits = items.as_collection().map_or(vec![Value::Nil], chunks);
+                return self.fork(state, splits, Self::give);
+            }
+            ("lazy?", [value]) => value.is_lazy(),
+            ("holds-lazy?", [value]) => value.has(Traits::LAZY),
+            ("endless?", [lazy]) => is_endless(recipe(lazy)),
+            ("has-steps?", [lazy]) => steps(recipe(lazy)).is_some(),
+            ("searching?", []) => !self.premises.counts,
+            ("may-wait?", _) => self.may_wait(arguments),
+            ("in-folded-recursion?", []) => state.callers.iter().any(Caller::is_repeated),
+            ("held-by-caller?", [lazy]) => is_held(state.callers.frames(), lazy),
+            ("held-by-program?", [lazy]) => {
+                is_held(state.frames().filter(|frame| !frame.arity.is_model), lazy)
+            }
+            _ => return self.call_counting_helper(state, name, arguments),
+        };
+        self.give(state, Value::Bool(answer));
+    }
+
     /// A lazy seq with no effects is computed at once. Two equal ones that have effects could not
     /// be told apart when one is realised, so the second is wrapped until it differs.
-    pub(super) fn make_lazy(&mut self, state: State, thunk: &Value) {
-        let lazy = Value::lazy(thunk.clone());
-        if self.run.purpose == Purpose::Speculation || self.is_effect_free(&state, thunk) {
-            self.call_helper(state, "realise", std::slice::from_ref(thunk));
-        } else if state.holds_elsewhere(&lazy) && thunk.depth() < MAX_EQUAL {
-            self.call_helper(state, "another-lazy", std::slice::from_ref(thunk));
-        } else if state.holds_elsewhere(&lazy) {
-            self.call_unfollowed(
-                state,
-                std::slice::from_ref(&lazy),
-                lazy.forgotten(),
-                Why::Lazy,
-            );
-        } else {
-            self.give(state, lazy);
+    fn make_lazy(&mut self, state: State, recipe: &Value) {
+        let whole = steps(recipe).map_or(recipe, |both| &both[0]);
+        if !is_endless(recipe)
+            && (self.run.purpose == Purpose::Speculation || self.is_effect_free(&state, whole))
+        {
+            return self.call_helper(state, "realise", std::slice::from_ref(whole));
+        }
+        let again = |it: &Value| Some(Value::boxed(Tag::Model("again".into()), it.clone()));
+        let mut candidates = std::iter::successors(Some(recipe.clone()), again)
+            .take(MAX_EQUAL)
+            .map(Value::lazy);
+        match candidates.find(|lazy| !state.holds_elsewhere(lazy)) {
+            Some(lazy) => self.give(state, lazy),
+            None => {
+                let lazy = Value::lazy(recipe.clone());
+                self.call_unfollowed(
+                    state,
+                    std::slice::from_ref(&lazy),
+                    lazy.forgotten(),
+                    Why::Lazy,
+                );
+            }
         }
     }
 
@@ -80,11 +212,5 @@ impl Machine<'_> {
                     (op, _) => matches!(op, Op::Call | Op::Interop(_) | Op::Throw { .. }),
                 }
             })
-    }
-
-    /// Puts the items in place of a lazy seq, wherever the process holds it.
-    pub(super) fn realised(&mut self, mut state: State, pending: &Value, items: &Value) {
-        state.map_values(|value| replace(value, pending, items));
-        self.give(state, items.clone());
     }
 }

@@ -33,7 +33,14 @@ impl Machine<'_> {
 
     /// True for a loaded function that may use a channel or wait.
     pub(super) fn is_waiting_code(&self, function: &Value) -> bool {
-        let names = || Datum::list(WAITING_METHODS.iter().chain(WAITING_FUNCTIONS).copied());
+        let names = || {
+            // A var whose changes are followed may have been given a function that waits.
+            let vars = (self.premises.assigned.iter())
+                .filter(|_| self.premises.follows_vars)
+                .map(|var| Datum::Text(format!("{}/{}", var.namespace, var.name)));
+            let fixed = WAITING_METHODS.iter().chain(WAITING_FUNCTIONS);
+            Datum::list(fixed.map(|&name| name.into()).chain(vars))
+        };
         subject(function).is_some_and(|it| self.world.ask("may-wait", [it, names()]).is_truthy())
     }
 

@@ -78,6 +78,8 @@ pub struct Premises {
     pub no_assumed_throws: bool,
     /// A timeout fires only when nothing else can happen. The same holds for this.
     pub late_timeouts: bool,
+    /// An alts never picks a channel from outside if it has another port. So too for this.
+    pub quiet_outsiders: bool,
     /// Set if the body calls an entry point of a project.
     pub entry: Option<Surroundings>,
     /// Long loops are counted, and the checker proves by counting.

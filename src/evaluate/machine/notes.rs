@@ -41,6 +41,8 @@ bitflags::bitflags! {
         const MANY_TAPS = 1 << 11;
         /// A loop was counted that could have been unrolled.
         const SHORT_LOOP_COUNTED = 1 << 12;
+        /// An alts chooses between a channel from outside and another port.
+        const OUTSIDE_CHOICE = 1 << 13;
     }
 }
 

@@ -104,7 +104,9 @@ impl Machine<'_> {
             port.as_own_channel()
                 .map_or(!is_timeout, |own| self.aliases.may_have_escaped(own))
         };
-        if !self.handlers(state).is_empty() && (may_be_nil || may_fail()) {
+        // A model takes a cell's content and puts it back, so only the take may throw.
+        let refills_cell = put.is_some() && kind(&port) == Some(ChannelKind::Cell);
+        if !self.handlers(state).is_empty() && (may_be_nil || (may_fail() && !refills_cell)) {
             self.may_throw(state, Class::THROWABLE);
         }
         self.note_role(&port, Role::Channel);
@@ -144,11 +146,23 @@ impl Machine<'_> {
         Branch { port, offer }
     }
 
+    /// Notes a choice between a channel from outside and another port, and applies the premise.
+    fn note_outside_choice(&mut self, branches: &mut Vec<Branch>) {
+        let is_seen =
+            |it: &Branch| it.port.as_own_channel().is_some() || it.port.has(Traits::TIMEOUT);
+        if branches.iter().any(is_seen) && !branches.iter().all(is_seen) {
+            self.notes.flags |= Flags::OUTSIDE_CHOICE;
+            if self.premises.quiet_outsiders {
+                branches.retain(is_seen);
+            }
+        }
+    }
+
     fn select(
         &mut self,
         mut state: State,
         operation: Operation,
-        branches: Vec<Branch>,
+        mut branches: Vec<Branch>,
         manner: Manner,
     ) {
         let (handlers, site) = (self.handlers(&state), (state.site(), operation));
@@ -193,6 +207,7 @@ impl Machine<'_> {
         if !is_bounded && branches.iter().any(|it| it.port.as_own_channel().is_none()) {
             self.assume(&state, Assumption::OutsideChannel);
         }
+        self.note_outside_choice(&mut branches);
         // With no session no check depends on an interrupt, so only code that expects one gets one.
         let interrupt = if self.premises.is_session {
             Handlers::CATCHES_INTERRUPT

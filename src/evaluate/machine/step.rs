@@ -71,6 +71,12 @@ impl Machine<'_> {
             }
         }
         let mut values = self.operands(&state, &here.operands);
+        if let (Op::Call, Some(Operand::Var(var))) = (&here.op, here.operands.first()) {
+            if let Some(place) = self.place_of(var) {
+                values[0] = place;
+                return self.call_helper(state, "call-held", &values);
+            }
+        }
         if values.iter().any(|value| value.has(Traits::LAZY_SEQ)) && may_walk(&here.op, &values) {
             self.may_throw(&state, Class::THROWABLE);
         }
@@ -122,7 +128,9 @@ impl Machine<'_> {
             }
             Op::Collect(literal) => self.collect(state, *literal, values),
             Op::Interop(member) => match (member.kind, &values[..]) {
-                (MemberKind::Constructor(Class::LAZY_SEQ), [thunk]) => self.make_lazy(state, thunk),
+                (MemberKind::Constructor(Class::LAZY_SEQ), [thunk]) => {
+                    self.call_helper(state, "lazy-seq", std::slice::from_ref(thunk))
+                }
                 _ => self.call_member(state, member, &values),
             },
             Op::Call => self.invoke(state, &values[0], &values[1..], Arguments::Operands),

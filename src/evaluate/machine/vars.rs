@@ -37,7 +37,9 @@ impl Machine<'_> {
 
     /// The atom that stands for a var, if this attempt follows the changes to it.
     pub(super) fn place_of(&mut self, var: &Rc<Name>) -> Option<Value> {
-        (self.premises.follows_vars && self.premises.assigned.contains(var)).then(|| {
+        // A library's var is read in place, with no instruction that could stop for its atom.
+        let is_followed = self.premises.follows_vars && Library::of(&var.namespace).is_none();
+        (is_followed && self.premises.assigned.contains(var)).then(|| {
             let name = Value::keyword(&format!("{}/{}", var.namespace, var.name));
             let cell = self.channel_of(&name, ChannelKind::Cell);
             Value::boxed(Tag::Model("atom".into()), cell)

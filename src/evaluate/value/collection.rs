@@ -190,6 +190,19 @@ impl Value {
             .filter(|collection| test(collection.shape))
     }
 
+    /// What `seq`, `vec`, `keys` or `vals` gives for a hashed collection, in just one of its
+    /// orders.
+    pub fn in_any_order(&self, lister: &str) -> Option<Self> {
+        let known = self.as_collection().filter(|it| it.has_unknown_order())?;
+        let items = match (lister, known.shape.is_map()) {
+            ("seq" | "vec", _) => known.items().into_owned(),
+            ("keys", true) => known.keys().cloned().collect(),
+            ("vals", true) => known.entries().map(|(_, it)| it.clone()).collect(),
+            _ => return None,
+        };
+        Some(Self::vector(items))
+    }
+
     /// The items of nil, or of a vector, seq or queue.
     pub fn as_sequence(&self) -> Option<&[Self]> {
         if self.is_nil() {

@@ -4,6 +4,8 @@ use super::{Collection, Shape, Tag, Unknown, Value, join_all};
 use crate::evaluate::host::Class;
 
 const MAX_DEPTH: u8 = 8;
+/// Each stage of a lazy seq takes about five levels.
+const MAX_LAZY_DEPTH: u8 = 32;
 /// How deep the details of an unknown are kept.
 const MAX_DETAIL_DEPTH: u8 = 3;
 /// A vector this short is more likely a message than a list that grows.
@@ -54,6 +56,8 @@ impl Widening {
             Value::Int(number, _) => number.unsigned_abs() <= limit as u64,
             Value::Constant(known) if known.class == Class::STRING => known.length <= limit,
             Value::Constant(_) => !value.is_number(),
+            // Its holders know that they have the same seq only while their copies are equal.
+            Value::Lazy(_) => depth <= MAX_DEPTH && value.depth() <= MAX_LAZY_DEPTH,
             Value::Unknown(_) if value.depth() == 0 => true,
             Value::Boxed(boxed) if matches!(boxed.tag, Tag::Bag { .. }) => true,
             Value::Unknown(_) if depth >= MAX_DETAIL_DEPTH => return value.forgotten(),

@@ -5,7 +5,7 @@
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.loaded-code :as loaded-code])
   (:import
-   (clojure.lang AFunction MultiFn)
+   (clojure.lang AFunction IMeta MultiFn)
    (entente.impl.frontend PureCall)))
 
 (set! *warn-on-reflection* true)
@@ -46,9 +46,11 @@
         protocol (.-protocol cache)
         simple (name (.-methodk cache))]
     [simple
-     (when (and c (not (:extend-via-metadata protocol)))
+     (when c
        (let [real-class (get {:nil nil :false Boolean} c c)]
-         (if (isa? real-class (:on-interface protocol))
-           (own-method real-class simple)
-           (some-> (get (extension protocol real-class) (keyword simple))
-                   globals/describe))))]))
+         ;; An object's own method comes before its metadata, and that comes before `extend`.
+         (cond
+           (isa? real-class (:on-interface protocol)) (own-method real-class simple)
+           (and (:extend-via-metadata protocol) (isa? real-class IMeta)) nil
+           :else (some-> (get (extension protocol real-class) (keyword simple))
+                         globals/describe))))]))

@@ -59,11 +59,12 @@
            [:function home (name simple)])))
 
 (def ^:private trusted-name
-  "Matches the classes of Clojure's own libraries, of core.async and of Entente. What the evaluator
-  does not know of these is like Java: it is taken to return."
+  "Matches the classes of Clojure's own libraries, of core.async, of Entente and of the usual
+  loggers. What the evaluator does not know of these is like Java: it is taken to return."
   (re-pattern (str "(clojure\\.(core|core\\.(async|async\\.impl\\..*|protocols)|data|edn|instant"
-                   "|java\\..*|lang\\..*|main|math|pprint|repl|set|spec\\..*|stacktrace|string"
-                   "|template|test|uuid|walk|xml|zip)"
+                   "|java\\..*|lang\\..*|main|math|pprint|repl|spec\\..*|stacktrace|string"
+                   "|template|test|tools\\.logging(\\..*)?|uuid|walk|xml|zip)"
+                   "|io\\.pedestal\\.log|taoensso\\.timbre"
                    "|entente\\.(impl\\..*|[a-z]+|spec\\.lts))(\\$.*)?")))
 
 (defn trusted? [text]
@@ -147,11 +148,15 @@
                (.contains (.getName (class f)) (str "$" (munge simple) "__")))
       [:helper (if (= "->" prefix) "record" "map->record") c])))
 
+(defn var-named ^Var [home simple]
+  (when (find-ns (symbol home))
+    (find-var (symbol home simple))))
+
 (defn describe-var
   "Gives nil for a var that does not exist, or that is dynamic and has no function in force. Else it
   gives an array of the var and its root, whether that is a function, and the root's description."
   [home simple]
-  (when-let [^Var found (when (find-ns (symbol home)) (find-var (symbol home simple)))]
+  (when-let [found (var-named home simple)]
     (let [root (.getRawRoot found)
           function? (or (fn? root) (instance? MultiFn root))]
       (when (or (not (.isDynamic found)) (and function? (not (thread-bound? found))))

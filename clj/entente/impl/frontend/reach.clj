@@ -6,7 +6,6 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.lang Var)
    (entente.impl.frontend Descriptions)))
 
 (set! *warn-on-reflection* true)
@@ -20,10 +19,6 @@
     (Descriptions/of value #(do (vswap! found conj %) nil))
     @found))
 
-(defn- var-named ^Var [home simple]
-  (when (find-ns (symbol home))
-    (find-var (symbol home simple))))
-
 (defn- through
   "The functions and classes that one reference in a class leads to, or [:waits]."
   [c waits? [kind a b]]
@@ -32,8 +27,9 @@
     "class" [(class-files/named-in c a)]
     "var" (cond
             (or (globals/asynchronous? a) (and (= "clojure.core" a) (waits? b))) [:waits]
+            (waits? (str a "/" b)) [:waits]
             (globals/trusted? a) nil
-            :else (some-> (var-named a b) .getRawRoot functions-in))
+            :else (some-> (globals/var-named a b) .getRawRoot functions-in))
     nil))
 
 (defn- leads-to [waits? x]
@@ -49,7 +45,8 @@
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
 (defn may-wait?
-  "`waiting` has the names of the Java methods and of the functions in clojure.core that wait."
+  "`waiting` has the names of the Java methods and of the functions in clojure.core that wait, and
+  the qualified names of any other vars that may."
   [f waiting]
   (let [waits? (set waiting)]
     (loop [seen #{} [x & more :as todo] [f]]

@@ -102,7 +102,7 @@
              :remedy "keep it in locals and immutable data"}
    :lost-in-data {:what "goes into mutable or unknown data"
                   :remedy "keep it in locals and immutable data"}
-   :lazy {:what "is used by a lazy seq that is not walked whole at once"
+   :lazy {:what "is used by a lazy seq that is walked in a way that is not followed"
           :remedy "use mapv, doseq or run!"}
    :widened {:what "is in a value that keeps growing"
              :remedy "give that loop or recursion a known bound"}

@@ -1,26 +1,4 @@
-;; Models of the functions in clojure.core that call their arguments, and of lazy seqs.
-;;
-;; A lazy seq is a function that gives all its items. One with effects is followed only where it is
-;; walked whole, at once, with nothing else going on between its items.
-
-(m/run [f] (f))
-(m/realise [thunk]
-           (m/as-seq (let [items (m/force (thunk))]
-                       (cond (vector? items) items
-                             (or (m/bag? items) (m/measured? items)) items
-                             :else (seq items)))))
-(m/force [xs]
-         (cond (not (m/lazy? xs)) xs
-               (m/may-realise? xs) (m/realised xs (m/realise (m/thunk xs)))
-               :else (m/escape :lazy xs)))
-(m/force-for [f xs] (if (and (m/lazy? xs) (m/inert? f)) (m/force xs) xs))
-(m/forcing [f xs & args] (apply f (concat args [(m/force xs)])))
-(m/another-lazy [thunk]
-  (m/lazy (fn [] (thunk))))
-
-(m/lazy-cons [x xs] (m/lazy (fn [] (cons x (m/force xs)))))
-(doall [xs] (let [xs (m/force xs)] (when-not (m/bag? xs) (empty? xs)) xs))
-(dorun [xs] (doall xs) nil)
+;; Models of the functions in clojure.core that call their arguments. `lazy.clj` explains lazy seqs.
 
 (m/each [f acc xs]
         (loop [xs (seq xs) acc acc]
@@ -71,18 +49,22 @@
 
 (m/transducer [step] (fn [rf] (fn ([] (rf)) ([acc] (rf acc)) ([acc x] (step rf acc x)))))
 (map ([f] (m/transducer (fn [rf acc x] (rf acc (f x)))))
-     ([f xs] (m/lazy (fn [] (mapv f xs))))
+     ([f xs] (m/chunkwise (fn [xs] (mapv f xs)) xs))
      ([f xs & more] (m/lazy (fn [] (apply mapv f xs more)))))
 (filter ([f] (m/transducer (fn [rf acc x] (if (f x) (rf acc x) acc))))
-        ([f xs] (m/lazy (fn [] (filterv f xs)))))
+        ([f xs] (m/chunkwise (fn [xs] (filterv f xs)) xs)))
 (remove ([f] (filter (complement f)))
         ([f xs]
-         (m/lazy (fn []
-                   (m/each (fn [acc x] (if (f x) acc (conj acc x))) [] (m/force-for f xs))))))
+         (m/chunkwise (fn [xs]
+                        (m/each (fn [acc x] (if (f x) acc (conj acc x))) [] (m/force-for f xs)))
+                      xs)))
 (keep ([f] (m/transducer (fn [rf acc x] (if-some [y (f x)] (rf acc y) acc))))
-      ([f xs] (m/lazy (fn [] (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc))
-                                     []
-                                     (m/force-for f xs))))))
+      ([f xs]
+       (m/chunkwise (fn [xs]
+                      (m/each (fn [acc x] (if-some [y (f x)] (conj acc y) acc))
+                              []
+                              (m/force-for f xs)))
+                    xs)))
 (map-indexed
   ([f] (m/counting (fn [rf acc x i] (rf acc (f i x)))))
   ([f xs]
@@ -102,10 +84,15 @@
 (take-while
   ([f] (m/taking-while f))
   ([f xs]
-   (m/lazy (fn [] (loop [xs (seq xs) acc []]
-                    (if (and xs (f (first xs)))
-                      (recur (next xs) (conj acc (first xs)))
-                      acc))))))
+   (m/lazy [(fn []
+              (loop [xs (seq xs) acc []]
+                (if (and xs (f (first xs)))
+                  (recur (next xs) (conj acc (first xs)))
+                  acc)))
+            (fn []
+              (when-some [xs (seq xs)]
+                (when (f (first xs))
+                  (m/prepend [(first xs)] (take-while f (rest xs))))))])))
 (keep-indexed
   ([f] (m/counting (fn [rf acc x i] (if-some [y (f i x)] (rf acc y) acc))))
   ([f xs]
@@ -115,7 +102,6 @@
   ([f xs]
    (m/lazy (fn [] (loop [xs (seq xs)]
                     (if (and xs (f (first xs))) (recur (next xs)) xs))))))
-(repeatedly [n f] (m/lazy (fn [] (mapv (fn [_] (f)) (range n)))))
 (m/take-iterated [n f x]
                  (m/lazy (fn [] (loop [left n x x acc []]
                                   (cond (not (pos? left)) acc
@@ -142,12 +128,20 @@
 (constantly [x] (fn [& _] x))
 (juxt [f & fs] (fn [& args] (mapv (fn [f] (apply f args)) (cons f fs))))
 (fnil [f default] (fn [x & args] (apply f (if (nil? x) default x) args)))
+(some-fn [f & fs]
+  (fn [& args] (if (= 1 (count args))
+                 (loop [fs (cons f fs)]
+                   (let [result ((first fs) (first args))]
+                     (if (or result (not (next fs))) result (recur (next fs)))))
+                 (m/call-unknown f fs args))))
+(bound-fn* [f] (fn [& args] (apply f args)))
 (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))
 
 (update [m k f & args] (assoc m k (apply f (get m k) args)))
 (update-vals [m f] (reduce-kv (fn [acc k v] (assoc acc k (f v)))
                               (if (instance? clojure.lang.IEditableCollection m) m {})
                               m))
+(update-keys [m f] (reduce-kv (fn [acc k v] (assoc acc (f k) v)) {} m))
 (merge-with [f & maps]
             (when (some identity maps)
               (let [add (fn [m k v] (assoc m k (if (contains? m k) (f (get m k) v) v)))]

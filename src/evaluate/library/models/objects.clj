@@ -13,22 +13,24 @@
               [before after]))
 (m/deref [a] (first (m/exchange a identity)))
 (m/reset! [a x] (second (m/exchange a (constantly x))))
+(m/reset-vals! [a x] (m/exchange a (constantly x)))
 (m/vreset! [a x] (m/reset! a x))
 (m/volatile.deref [a] (m/deref a))
 (m/volatile.reset [a x] (m/reset! a x))
-(m/swap! [a f & args]
-         (let [before (m/held (m/take (m/content a)))
-               change (fn [] (apply f before args))]
-           (if (m/effect-free? change)
-             (let [after (if (m/inside-try?)
-                           (try
-                             (change)
-                             (catch java.lang.Throwable e (m/put (m/content a) [before]) (throw e)))
-                           (change))]
-               (m/put (m/content a) [after])
-               after)
-             (do (m/put (m/content a) [before])
-                 (m/escape :lost-in-data a f args)))))
+(m/swap! [a f & args] (second (apply m/swap-vals! a f args)))
+(m/swap-vals! [a f & args]
+  (let [before (m/held (m/take (m/content a)))
+        change (fn [] (apply f before args))]
+    (if (m/effect-free? change)
+      (let [after (if (m/inside-try?)
+                    (try
+                      (change)
+                      (catch java.lang.Throwable e (m/put (m/content a) [before]) (throw e)))
+                    (change))]
+        (m/put (m/content a) [after])
+        [before after])
+      (do (m/put (m/content a) [before])
+          (m/escape :lost-in-data a f args)))))
 (m/compare-and-set! [a old new]
                     (if (or (boolean? old) (keyword? old))
                       (= old (first (m/exchange a (fn [x] (if (= x old) new x)))))
@@ -43,6 +45,9 @@
 (m/var.deref [v]
   (if (m/content v) (m/deref (m/content v)) (m/anything)))
 
+(m/call-held [place & args]
+  (apply (m/deref place) args))
+
 (m/var.var-get [v]
   (m/var.deref v))
 
@@ -54,6 +59,20 @@
 (m/var.define [v x]
   (m/var.alter-var-root v (constantly x))
   v)
+
+(m/with-redefs [vars values f]
+  (let [roots (mapv m/var.deref vars)
+        set-all (fn [values] (mapv m/var.define vars values))
+        is-in-try (m/inside-try?)]
+    (set-all values)
+    (let [result (try
+                   (f)
+                   (catch java.lang.Throwable e
+                     (when (and (m/assumed? e) (not is-in-try)) (m/unreachable))
+                     (set-all roots)
+                     (throw e)))]
+      (set-all roots)
+      result)))
 
 (m/dispatch [multi value-of & args] (apply (m/method multi (apply value-of args)) args))
 

@@ -49,6 +49,14 @@
     (m/for-each (fn [_] (m/spawn work nil)) (range n))
     (m/handle :pool [tasks stopped])))
 (m/Executors.newSingleThreadExecutor [] (m/Executors.newFixedThreadPool 1))
+(m/Executors.newCachedThreadPool [] (m/handle :open-pool (m/atom true)))
+(m/Executors.newVirtualThreadPerTaskExecutor [] (m/Executors.newCachedThreadPool))
+(m/open-pool.submit [pool f]
+  (if (m/deref (m/content pool))
+    (m/future-call (m/task f))
+    (throw (new java.util.concurrent.RejectedExecutionException))))
+(m/open-pool.execute [pool f] (m/open-pool.submit pool f) nil)
+(m/open-pool.shutdown [pool] (m/reset! (m/content pool) false) nil)
 (m/pool.submit [pool f]
                (let [p (m/promise)]
                  (if (m/put-result (first (m/content pool)) [(m/task f) (m/content p)])

@@ -77,7 +77,7 @@
     [apply] [(_ :binary :collection) (_ :binary :any :collection) (_ :function :sequential)]
     [update] [(_ :associative :key :function) (_ :associative :key :binary :any)]
     [update-in] [(_ :associative :path :function) (_ :associative :path :binary :any)]
-    [update-vals] [(_ :associative :function)]
+    [update-keys update-vals] [(_ :associative :function)]
     [merge-with] [(_ :binary :map) (_ :binary :map :map) (_ :binary :map :map :map)]
     [comp] [((_) :any) ((_ :function :function) :any) ((_ :function :function :binary) :any :any)]
     [completing] [((_ :binary) :any) ((_ :binary :function) :any) ((_ :binary) :any :any)]
@@ -85,7 +85,8 @@
     [constantly] [((_ :any)) ((_ :any) :any)]
     [fnil] [((_ :function :any) nil) ((_ :function :any) :scalar) ((_ :binary :any) :scalar :any)
             ((_ :binary :any :any) :scalar :scalar)]
-    [juxt] [((_ :function) :any) ((_ :function :function) :any)]
+    [bound-fn*] [((_ :function) :any)]
+    [juxt some-fn] [((_ :function) :any) ((_ :function :function) :any)]
     [partial] [((_ :function) :any) ((_ :binary :any) :any)]
     [trampoline] [(_ :function :any) (_ identity :thunk)]})
 

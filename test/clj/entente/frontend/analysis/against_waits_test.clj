@@ -8,11 +8,15 @@
    [entente.frontend.analysis.real.cases :refer [cases]]
    [entente.gradual :as g])
   (:import
-   (java.util.concurrent CompletableFuture CountDownLatch Executors Semaphore TimeUnit)
+   (java.util.concurrent CompletableFuture CountDownLatch Executors RejectedExecutionException
+                         Semaphore TimeUnit)
    (java.util.concurrent.locks ReentrantLock)))
 
 (def ^:private shared-lock (Object.))
 (def system nil)
+
+(defn- fetch [n] n)
+(defn- fetch-one [] (fetch 1))
 
 (def ^:private ending
   "Programs that end, whatever the schedule."
@@ -32,8 +36,14 @@
       (.shutdown pool)
       [@last-one
        (a/<!! c)
-       (try (.execute pool #()) (catch java.util.concurrent.RejectedExecutionException _ :refused))
+       (try (.execute pool #()) (catch RejectedExecutionException _ :refused))
        (if (.awaitTermination pool 1 TimeUnit/MINUTES) :stopped :running)])
+    (let [pool (Executors/newCachedThreadPool) c (a/chan)
+          taker (.submit pool ^Callable (bound-fn [] (a/<!! c)))]
+      (.execute pool #(a/>!! c 1))
+      (.shutdown pool)
+      [@taker
+       (try (.execute pool #()) (catch RejectedExecutionException _ :refused))])
     (let [latch (CountDownLatch. (one-of 0 1 2))]
       (.countDown latch)
       [(.await latch 1 TimeUnit/MILLISECONDS) (do (.countDown latch) (.await latch))])
@@ -53,6 +63,18 @@
       (a/<!! (a/thread (one-of (swap! place conj d) (reset! place [d]))))
       (a/>!! (peek @place) 1)
       [(a/poll! c) (a/poll! d)])
+    (let [c (a/chan 1) d (a/chan 1) place (atom c)
+          [before after] (one-of (swap-vals! place (constantly d)) (reset-vals! place d))]
+      (a/>!! before 1)
+      (a/>!! after 2)
+      [(a/poll! c) (a/poll! d)])
+    (let [c (a/chan 2)]
+      (try (with-redefs [fetch #(a/>!! c %)]
+             (one-of (fetch 1) (fetch-one))
+             (one-of nil (throw (Error.))))
+           (catch Error _))
+      (fetch-one)
+      [(a/poll! c) (a/poll! c)])
     (let [c (a/chan 2) once (delay (a/>!! c 1) (one-of 2 nil (throw (Error.))))
           read #(try (one-of @once (force once)) (catch Error _ :failed))
           other (future (read))]
@@ -82,6 +104,7 @@
       @p)
     (doto (CountDownLatch. 2) .countDown .await)
     @(delay (a/<!! (a/chan)))
+    (let [c (a/chan)] (with-redefs [fetch (fn [_] (a/<!! c))] (fetch-one)))
     (locking shared-lock (a/<!! (a/thread (locking shared-lock 1))))
     (doto (Semaphore. 1) .acquire .acquire)
     (let [lock (ReentrantLock.)] (a/<!! (a/thread (.lock lock))) (.lock lock))])

@@ -2,7 +2,9 @@
   "g/check follows Clojure as it is written, and says so when it has not seen something."
   (:require
    [clojure.core.async :as a]
+   [clojure.set :as set]
    [clojure.test :refer [deftest is testing]]
+   [clojure.tools.logging :as log]
    [entente.async :as ours]
    [entente.gradual :as g]
    [entente.opaque :as opaque]
@@ -52,6 +54,76 @@
     (is (et/proved? (g/check [] (let [c (a/chan 1)]
                                   ((:send in-a-map) c)
                                   (when-not (= 2 (a/<!! c)) (a/<!! c))))))))
+
+(defprotocol Lifecycle
+  :extend-via-metadata true
+  (begin [this c]))
+
+(defrecord Component []
+  Lifecycle
+  (begin [_ c] (send-one c)))
+
+(extend-type Object
+  Lifecycle
+  (begin [_ _] nil))
+
+(deftest a-protocol-that-metadata-can-extend
+  (passes-on (begin (->Component) c))
+  (testing "may have a method there for an object with none of its own"
+    (let [stuck (with-meta {} {`begin (fn [_ _] @(promise))})]
+      (is (not (:complete? (g/check [] (begin stuck nil))))))))
+
+(deftest logging-is-taken-to-return
+  (passes-on (do (log/info "Sending on" c) (send-one c))))
+
+(deftest channels-in-sets
+  (passes-on (run! send-one (set/difference #{c 1} #{1})))
+  (is (et/proved? (g/check [] (loop [running (set (map #(a/go %) (range 8)))]
+                                (when (seq running)
+                                  (recur (disj running (second (a/alts!! (vec running))))))))))
+  (testing "and a set that tasks join and leave"
+    (is (et/proved? (g/check [] (let [in (a/to-chan! (range 20))]
+                                  (loop [ports #{in}]
+                                    (when (seq ports)
+                                      (let [[x port] (a/alts!! (seq ports))]
+                                        (recur (cond
+                                                 (not= port in) (conj (disj ports port) in)
+                                                 (nil? x) (disj ports in)
+                                                 (< (count ports) 3) (conj ports (a/go x))
+                                                 :else (conj (disj ports in) (a/go x)))))))))))))
+
+(defn- taken-from [c]
+  (lazy-seq (when-some [x (a/<!! c)] (cons x (taken-from c)))))
+
+(deftest lazy-seqs-that-use-channels
+  (passes-on (first (map (fn [_] (send-one c)) (list 1 2))))
+  (is (et/proved? (g/check [] (doseq [x (taken-from (a/to-chan! [1 2 3]))] (println x)))))
+  (is (et/proved? (g/check [] (run! a/<!! (for [i (range 3)] (a/thread i))))))
+  (is (et/proved? (g/check [] (let [[c d] (repeatedly a/chan)]
+                                (a/go (a/>! c 1) (a/>! d 2))
+                                (is (= [1 2] (map a/<!! [c d])))))))
+  (is (= [[:deadlock :always]]
+         (kinds (g/check [] (let [c (a/chan 1)]
+                              (a/>!! c 1)
+                              (run! println (take-while some? (repeatedly #(a/<!! c)))))))))
+  (testing "code that relies on chunks has a finding unless the source is sure to have them"
+    (is (et/proved? (g/check [] (let [c (a/chan)]
+                                  (first (map #(a/go (a/>! c %)) [1 2]))
+                                  [(a/<!! c) (a/<!! c)]))))
+    (is (= [[:deadlock :always]]
+           (kinds (g/check [] (let [c (a/chan)]
+                                (first (map #(a/go (a/>! c %)) (list 1 2)))
+                                [(a/<!! c) (a/<!! c)])))))))
+
+(def ^:private abort (a/promise-chan))
+
+(deftest a-finding-that-an-outside-channel-must-bring-about-says-so
+  (is (= [[:leak #{:unknown-value}]]
+         (map (juxt :kind :needs)
+              (:findings (g/check [] (let [c (a/chan)]
+                                       (a/go (a/>! c 1))
+                                       (a/alts!! [abort c])
+                                       nil)))))))
 
 (defprotocol Sender
   (send-to [this c]))

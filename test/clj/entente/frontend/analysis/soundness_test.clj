@@ -229,8 +229,8 @@
          (sending Long (try (a/offer! (a/chan 1) 1) 1 (catch RuntimeException _ "refused"))))))
 
 (deftest lazy-seqs-with-effects
-  (is (escapes? (first (map #(a/put! c %) [1 2]))))
-  (is (escapes? (doseq [_ (for [x [1 2]] (a/put! c x))] (outside))))
+  (is (escapes? (first (map-indexed #(a/put! c %2) [1 2]))))
+  (is (escapes? (doseq [_ (for [x [1 2] y [3 4]] (a/put! c (+ x y)))] (outside))))
   (is (escapes? (apply (fn [head & _] head) (repeatedly 5 #(a/put! c 1)))))
   (is (escapes? (apply concat (repeatedly 9 #(vector (a/put! c 1))))))
   (is (escapes? (let [flag (atom false)] (outside flag) (reset! flag c))))
