@@ -13,7 +13,7 @@ use crate::check::format::program::ChannelId;
 use crate::check::{Checker, Report};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
-use crate::evaluate::machine::{Atoms, Flags, Following, Limits, Machine, Premises, Why};
+use crate::evaluate::machine::{Flags, Limits, Machine, Premises};
 use crate::evaluate::value::ChannelKind;
 
 /// A first attempt in which one place starts more processes than this makes way for counting.
@@ -37,10 +37,6 @@ impl Attempt<'_> {
 
     pub fn is_complete(&self) -> bool {
         self.report().is_some_and(|report| report.complete)
-    }
-
-    fn states(&self) -> usize {
-        self.report().map_or(0, |report| report.states)
     }
 
     pub fn has(&self, flags: Flags) -> bool {
@@ -86,24 +82,6 @@ impl Attempt<'_> {
             .map_or(0, |report| doubts(report) + report.findings.len())
     }
 
-    /// It follows the changes to vars, but code that it has lost sight of may make some.
-    fn loses_var_changes(&self) -> bool {
-        let Machine {
-            notes,
-            premises,
-            world,
-            ..
-        } = &self.automata.machine;
-        let assigns = |(group, _): &(_, _)| {
-            !world
-                .code
-                .unit(world.code.group(*group).unit)
-                .assigned
-                .is_empty()
-        };
-        premises.follows_vars && notes.lost_code.iter().any(assigns)
-    }
-
     /// How much it has not seen, and how many faults it has.
     pub fn gaps(&self) -> (usize, usize) {
         let notes = &self.automata.machine.notes;
@@ -111,20 +89,6 @@ impl Attempt<'_> {
             self.escapes().len() + notes.assumptions.len() + notes.locked.len(),
             self.faults(),
         )
-    }
-
-    /// It has fewer gaps, or shows that every run has a fault.
-    fn is_surer_than(&self, other: &Self) -> bool {
-        self.gaps() < other.gaps() || self.report().is_some_and(|report| report.rejected)
-    }
-
-    /// A limit that has this flag was met, and may be why something is not proved.
-    fn may_suffer_from(&self, flag: Flags) -> bool {
-        let mut escapes = self.automata.machine.notes.escapes.iter();
-        self.has(flag)
-            && (!self.is_complete()
-                || self.faults() > 0
-                || escapes.any(|escape| escape.why != Why::Returned))
     }
 
     /// The premises, without the hopes that this attempt has shown to be wrong.
@@ -159,11 +123,11 @@ impl Attempt<'_> {
 
 pub struct Attempts<'a, 'w> {
     world: &'w World<'w>,
-    job: &'a Job,
+    pub job: &'a Job,
     pub premises: Premises,
-    left: Budget,
+    pub left: Budget,
     /// What the last try may use, when all the others have run out.
-    last_share: Budget,
+    pub last_share: Budget,
     met_budget: bool,
     /// What made the first search that ran out do so.
     growth: Option<Datum>,
@@ -266,18 +230,17 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         Some(counted) if counted.is_flawless() || job.count.is_some() => return Ok(counted),
         other => other,
     };
-    if first.has(Flags::LARGE)
-        && counted
+    if first.has(Flags::LARGE) {
+        if counted
             .as_ref()
             .is_some_and(Attempt::leaves_little_to_search)
-    {
-        attempts.left = quarter.quarter().within(attempts.left);
-        attempts.last_share = attempts.left;
-    }
-    if first.has(Flags::LARGE) {
+        {
+            attempts.left = quarter.quarter().within(attempts.left);
+            attempts.last_share = attempts.left;
+        }
         first = attempts.attempt(Limits::QUICK, whole, quarter)?;
     }
-    let searched = refine(&mut attempts, first)?;
+    let searched = attempts.refine(first)?;
     let best = counted.filter(|it| it.says_more_than(&searched));
     let best = best.unwrap_or(searched);
     Ok(Attempt {
@@ -286,96 +249,4 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         uncounted: uncounted.filter(|_| !best.is_flawless()),
         ..best
     })
-}
-
-/// Searches again, wherever keeping more or less may tell more.
-fn refine<'w>(attempts: &mut Attempts<'_, 'w>, mut best: Attempt<'w>) -> Result<Attempt<'w>> {
-    let job = attempts.job;
-    let (whole, quarter) = (Budget::of(job.budget), Budget::of(job.budget).quarter());
-    let may_follow_more = job.premises.following == Following::ChannelUsers;
-    if may_follow_more
-        && best.is_complete()
-        && best.has(Flags::SKIPPED_CODE)
-        && best.gaps() > (0, 0)
-    {
-        attempts.premises.following = Following::All;
-        let budget = if best.gaps().0 > 0 { whole } else { quarter };
-        let other = attempts.attempt(Limits::QUICK, budget, quarter)?;
-        match other.is_complete() && other.is_surer_than(&best) {
-            true => best = other,
-            false => attempts.premises.following = Following::ChannelUsers,
-        }
-    }
-    let mut may_sharpen = true;
-    if best.may_suffer_from(Flags::CUT_SHORT) {
-        let usual = attempts.attempt(Limits::USUAL, whole, whole)?;
-        may_sharpen = usual.is_complete();
-        // An attempt with hardly any budget left has seen less than the one before it.
-        if usual.is_complete() || (!best.is_complete() && usual.states() >= best.states() / 4) {
-            best = usual;
-        }
-    }
-    if !best.is_complete() {
-        let following = attempts.premises.following.min(Following::ChannelUsers);
-        (attempts.premises.following, attempts.left) = (following, attempts.last_share);
-        let blunt = attempts.attempt(Limits::BLUNT, quarter, quarter)?;
-        best = Some(blunt).filter(Attempt::is_complete).unwrap_or(best);
-    } else if may_sharpen && best.may_suffer_from(Flags::WIDENED) {
-        let sharp = attempts.attempt(Limits::SHARP, quarter, quarter)?;
-        best = Some(sharp).filter(Attempt::is_complete).unwrap_or(best);
-    }
-    let escapes = |found: &Attempt| found.escaped_real_channels().len();
-    let may_call_changed_var = !job.premises.is_session
-        && !best.automata.machine.notes.assigned.is_empty()
-        && best.gaps().0 > 0;
-    if best.has(Flags::CHANNELS_IN_ATOMS) && (escapes(&best) > 0 || may_call_changed_var) {
-        let limits = Limits {
-            atoms: Atoms::All,
-            data: 32,
-            ..Limits::USUAL
-        };
-        attempts.premises.follows_vars = !job.premises.is_session;
-        let other = attempts.attempt(limits, quarter, quarter)?;
-        let is_better = escapes(&other) < escapes(&best)
-            || other.gaps().0 < best.gaps().0
-            || !best.is_complete();
-        if other.is_complete() && is_better && !other.loses_var_changes() {
-            best = other;
-        } else {
-            attempts.premises.follows_vars = false;
-        }
-    }
-    if !job.premises.is_session && !best.automata.machine.notes.locked.is_empty() {
-        attempts.premises.follows_locks = true;
-        let limits = Limits {
-            atoms: Atoms::All,
-            ..best.automata.machine.limits
-        };
-        let mut other = attempts.attempt(limits, quarter, quarter)?;
-        if other.is_complete() && !other.has(Flags::UNKNOWN_LOCK) {
-            other.automata.machine.notes.locked.clear();
-            best = other;
-        } else {
-            attempts.premises.follows_locks = false;
-        }
-    }
-    if best.is_complete() && best.has(Flags::ATOMS) && best.faults() > 0 {
-        let other = attempts.attempt(
-            Limits {
-                atoms: Atoms::Simple,
-                ..Limits::SHARP
-            },
-            quarter,
-            quarter,
-        )?;
-        if other.is_complete()
-            && other.automata.machine.notes.locked.len() <= best.automata.machine.notes.locked.len()
-            && !other.loses_var_changes()
-            && other.faults() < best.faults()
-            && escapes(&other) <= escapes(&best)
-        {
-            best = other;
-        }
-    }
-    Ok(best)
 }

@@ -1,6 +1,6 @@
 //! The native methods of `entente.impl.bridge.Scheduler`.
 
-use jni::objects::{JByteArray, JClass, JIntArray, JObject};
+use jni::objects::{JByteArray, JByteBuffer, JClass, JIntArray, JObject};
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned};
 
@@ -124,12 +124,10 @@ extern "system" fn Java_entente_impl_bridge_Scheduler_process(
 extern "system" fn Java_entente_impl_bridge_Scheduler_address<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
-    buffer: JObject<'local>,
+    buffer: JByteBuffer<'local>,
 ) -> jlong {
     guard(env, |env| {
-        let jni = env.get_raw();
-        // SAFETY: this gives null for an object that is not a direct buffer.
-        Ok(unsafe { ((**jni).v1_4.GetDirectBufferAddress)(jni, buffer.as_raw()) } as jlong)
+        Ok(env.get_direct_buffer_address(&buffer)? as jlong)
     })
 }
 

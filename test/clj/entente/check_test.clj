@@ -4,6 +4,7 @@
    [clojure.data.json :as json]
    [clojure.edn :as edn]
    [clojure.java.io :as io]
+   [clojure.java.shell :as shell]
    [clojure.string :as str]
    [clojure.test :refer [are deftest is testing]]
    [entente.check :as check]
@@ -167,7 +168,23 @@
     0 "(defn f [] ^:entente/ignore (do (a/<!! (a/chan))))"
     0 "(defn f {:entente/ignore #{:deadlock}} [] (a/<!! (a/chan)))"
     1 "(defn f [] ^{:entente/ignore #{:leak}} (a/<!! (a/chan)))"
-    1 "(defn f [] ^:entente/ignore (a/poll! (a/chan)) (a/<!! (a/chan)))"))
+    1 "(defn f [] ^{:entente/ignore :leak} (a/<!! (a/chan)))"
+    1 "(defn f [] ^:entente/ignore (a/poll! (a/chan)) (a/<!! (a/chan)))")
+  (testing "and a misspelt kind is pointed out"
+    (let [{[{:keys [notes]}] :findings}
+          (run (project "(defn f [] ^{:entente/ignore #{:dedlock}} (a/<!! (a/chan)))"))]
+      (is (re-find #":dedlock .* no kind .* :deadlock" (peek notes))))))
+
+(deftest loaded-code-cannot-end-the-command
+  (let [{:keys [folder]} (-> (project "(defn f [] (a/<!! (a/chan)))")
+                             (write! "a.clj" "(System/exit 0)"))
+        {:keys [exit out]} (shell/sh (str (io/file (System/getProperty "java.home") "bin" "java"))
+                                     "-XX:TieredStopAtLevel=1"
+                                     "-cp" (System/getProperty "java.class.path")
+                                     "clojure.main" "-m" "entente.check" "--format" "edn" folder)
+        {:keys [failures findings]} (edn/read-string out)]
+    (is (= [2 ["This form calls System/exit."] [:deadlock]]
+           [exit (map :cause failures) (map :kind findings)]))))
 
 (deftest no-function-is-called-and-each-namespace-is-loaded-once
   (let [calls (str (gensym "calls"))

@@ -45,14 +45,17 @@
 (defn- expected [moves]
   (mapv #(update % :type keyword) moves))
 
-(defn finding [analysed {:keys [kind certainty sites] :as raw} needs]
+(defn untraced-finding [analysed {:keys [kind sites] :as raw} needs]
   {:kind (if (= "warning" kind) (:op ((:sites analysed) (first sites))) (keyword kind))
-   :certainty (keyword certainty)
    :needs (set needs)
-   :trace (trace analysed (:trace raw))
-   :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]]
-                           (assoc (place site) :op (:op site)))))
    :expected (expected (:expected raw))})
+
+(defn- finding [analysed {:keys [certainty sites] :as raw} needs]
+  (assoc (untraced-finding analysed raw needs)
+         :certainty (keyword certainty)
+         :trace (trace analysed (:trace raw))
+         :sites (vec (distinct (for [id sites :let [site ((:sites analysed) id)]]
+                                 (assoc (place site) :op (:op site)))))))
 
 (defn- action [{:keys [op mark] :as site} link reason]
   (let [reason (if (= :dynamic mark) :marked reason)]

@@ -131,7 +131,7 @@ public final class Scheduler implements AutoCloseable {
 
   private static native int begin(long scheduler);
 
-  private static native long address(Object directBuffer);
+  private static native long address(ByteBuffer directBuffer);
 
   private static native int process(long scheduler, long ready, int count, int last, int wanted);
 

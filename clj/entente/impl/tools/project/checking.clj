@@ -30,7 +30,7 @@
 
 (defn- finding [{:keys [sites] :as analysed} raw needs main-site]
   (let [located #(location (sites %))]
-    (assoc (select-keys (report/finding analysed raw needs) [:kind :needs :expected])
+    (assoc (report/untraced-finding analysed raw needs)
            :sites (mapv located (sort-by #(not= main-site %) (:sites raw)))
            :trace (vec (for [step (:trace raw)
                              event (report/trace analysed [step])]

@@ -4,6 +4,7 @@
    [clojure.data.json :as json]
    [clojure.string :as str]
    [clojure.tools.cli :as cli]
+   [entente.impl.tools.project.loading :as loading]
    [entente.impl.tools.project.run :as run]
    [entente.impl.tools.project.sarif :as sarif]
    [entente.impl.tools.project.text :as text])
@@ -96,9 +97,15 @@
         (.invoke (.getMethod java.io.Console "isTerminal" (make-array Class 0))
                  console (object-array 0)))))
 
-(defn- cut-short []
-  (str "The check did not finish. It was stopped, or loaded code ended the JVM."
-       (some->> @last-step text/plain (str " Its last step: "))))
+(defn- on-shutdown
+  "The JVM goes on running until its hooks have ended. So this waits for the check to finish if
+  loaded code has called System/exit, and only a signal cuts the check short."
+  [halt]
+  (when (some loading/exiting? (keys (Thread/getAllStackTraces)))
+    @(promise))
+  (.println System/err (str "The check was stopped before it finished."
+                            (some->> @last-step text/plain (str " Its last step: "))))
+  (halt 2))
 
 (defn main
   "Keeps the standard output for the result, and ends the JVM whatever loaded code has started."
@@ -107,8 +114,7 @@
         halt #(do (.flush out) (.flush System/err) (.halt (Runtime/getRuntime) (int %)))]
     (System/setOut System/err)
     (alter-var-root #'*out* (constantly *err*))
-    (.addShutdownHook (Runtime/getRuntime)
-                      (Thread. #(do (.println System/err (str (cut-short))) (halt 2))))
+    (.addShutdownHook (Runtime/getRuntime) (Thread. #(on-shutdown halt)))
     (binding [*out* (OutputStreamWriter. out "UTF-8")]
       (let [code (execute command-line (terminal?))]
         (flush)

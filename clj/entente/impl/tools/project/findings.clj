@@ -25,10 +25,6 @@
                                                 :op (:op (first others)))])
                                 others))))
 
-(defn- waives? [x kind]
-  (let [mark (:entente/ignore (meta x))]
-    (if (coll? mark) (some #{kind} mark) mark)))
-
 (defn- expects-throw?
   "True if the form is there to catch the assertion that fails for this kind of mistake."
   [form kind]
@@ -38,14 +34,21 @@
       "try" (some #(and (= "catch" (forms/head %)) (= 'AssertionError (second %))) form)
       false)))
 
-(defn- waived-at?
-  "True if the site is in a form or a definition that is marked ^:entente/ignore, or in a form that
-  expects it to throw."
-  [{:keys [form defines]} {:keys [line column]} kind]
-  (let [is-site? #(= [line column] ((juxt :line :column) (meta %)))]
-    (or (some #(waives? % kind) (cons form defines))
-        (some #(and (or (waives? % kind) (expects-throw? % kind)) (some is-site? (forms/parts %)))
-              (forms/parts form)))))
+(defn- around
+  "The forms that a site is in, and the vars that the outermost defines."
+  [form-at {:keys [file line column]}]
+  (let [{:keys [form defines]} (form-at file line)
+        is-site? #(= [line column] ((juxt :line :column) (meta %)))]
+    (concat (cons form defines)
+            (filter #(and (coll? %) (some is-site? (forms/parts %))) (rest (forms/parts form))))))
+
+(defn- marks
+  "The values of ^:entente/ignore around a finding. A single kind stands for the set of it."
+  [form-at {:keys [sites entry]}]
+  (for [x (mapcat #(around form-at %) (cons entry sites))
+        :let [mark (:entente/ignore (meta x))]
+        :when mark]
+    (if (keyword? mark) #{mark} mark)))
 
 (defn- keeps-alive?
   "True for the wait of a -main that ends in @(promise), as that of a server does. The reader gives
@@ -56,9 +59,10 @@
          (= #{`@(~'promise)}
             (set (filter wait? (forms/parts (:form (form-at (:file site) (:line site))))))))))
 
-(defn- waived? [form-at {:keys [kind sites entry] :as finding}]
+(defn- waived? [form-at {:keys [kind sites] :as finding}]
   (or (keeps-alive? form-at finding)
-      (some #(waived-at? (form-at (:file %) (:line %)) % kind) (cons entry sites))))
+      (some #(or (not (coll? %)) (some #{kind} %)) (marks form-at finding))
+      (some #(expects-throw? % kind) (mapcat #(around form-at %) sites))))
 
 (def ^:private ending-kinds
   "A process that meets one of these is gone or busy for good, so others then wait for it."
@@ -103,7 +107,8 @@
   (let [{:keys [file line] :as site} (first sites)
         who (or (some-> (form-at file line) (forms/label-at line)) (:name entry))
         visible (-> (update finding :sites (partial mapv #(shown sources %)))
-                    (assoc :throws (map #(shown sources %) (:throws entry))))]
+                    (assoc :throws (map #(shown sources %) (:throws entry))
+                           :waived (apply concat (marks form-at finding))))]
     (merge (shown sources (dissoc site :op))
            {:level level
             :kind kind

@@ -134,8 +134,22 @@
       (.addURL loader (io/as-url (.getCanonicalFile root))))
     loader))
 
+(defn exiting?
+  "True if the thread has called System/exit, which never returns."
+  [^Thread thread]
+  (some #(= ["java.lang.Runtime" "exit"] [(.getClassName ^StackTraceElement %)
+                                          (.getMethodName ^StackTraceElement %)])
+        (.getStackTrace thread)))
+
+(defn- why-stuck [thread since seconds]
+  (let [nanos (- (System/nanoTime) (long since))]
+    (cond
+      (<= (* 1e9 (double seconds)) nanos) (str "This form ran for over " seconds " s.")
+      ;; Looking at a stack stops the JVM for a moment, so only a slow form is looked at.
+      (and (< 5e8 nanos) (exiting? thread)) "This form calls System/exit.")))
+
 (defn- load-patiently!
-  "Loads a file on a thread of its own, and gives up on it if one form takes too long."
+  "Loads a file on a thread of its own, and gives up on it if one form does not return."
   [state progress source loader seconds]
   (let [work (bound-fn []
                (main/with-bindings
@@ -150,15 +164,15 @@
     (loop []
       (.join thread 100)
       (let [{:keys [open lines] [file since] :at} @state]
-        (cond
-          (not (.isAlive thread)) nil
-          (< (- (System/nanoTime) (long since)) (* 1e9 (double seconds))) (recur)
-          :else (do (doseq [waiting open]
-                      (fail! state waiting (lines (:file waiting) 1)
-                             (if (= file (:file waiting))
-                               (str "This form ran for over " seconds " s.")
-                               (str "It needs " file ", which did not load."))))
-                    (.interrupt thread)))))))
+        (when (.isAlive thread)
+          (if-let [cause (why-stuck thread since seconds)]
+            (do (doseq [waiting open]
+                  (fail! state waiting (lines (:file waiting) 1)
+                         (if (= file (:file waiting))
+                           cause
+                           (str "It needs " file ", which did not load."))))
+                (.interrupt thread))
+            (recur)))))))
 
 (defn load-all!
   "Loads each namespace once, again if it was loaded before. Gives the kept :forms, the :sessions by

@@ -75,13 +75,20 @@
    :timeout "a timeout fires while other work could still go on"
    :unknown-value "a value that is not known makes the code take this way"})
 
+(def ^:private kinds
+  #{:blocking-in-go :closed-timeout :deadlock :incomplete :leak :lost-message :nil-put :orphan
+    :overflow :parking-outside-go :spin :violation})
+
 (defn notes
-  "Sentences about what else is so."
-  [{:keys [kind needs sites throws]}]
+  "Sentences about what else is so. `waived` has what the marks around the finding name."
+  [{:keys [kind needs sites throws waived]}]
   (concat (when (next sites)
             [(str (if (#{:deadlock :leak} kind) "Also waiting: " "Also involved: ")
                   (str/join ", " (map operation (rest sites))) ".")])
           (for [{^Class thrown :class :keys [file line]} (when (#{:deadlock :leak} kind) throws)]
             (str "A process ends by throwing " (.getSimpleName thrown) " at " file ":" line "."))
           (when (seq needs)
-            [(str "It happens only if " (str/join ", and " (map needs-texts (sort needs))) ".")])))
+            [(str "It happens only if " (str/join ", and " (map needs-texts (sort needs))) ".")])
+          (for [named (distinct (remove kinds waived))]
+            (str ":entente/ignore names " (pr-str named) " here, which is no kind of finding. This"
+                 " one's is " kind "."))))
