@@ -63,20 +63,29 @@
      :proved (- (count (:actions summary)) (casts summary))
      :casts (casts summary)
      :throws (:throws summary)
-     :finished? (not (:exhausted? summary))
      :top-level (mapv #(merge % (location %)) (:top-level analysed))}))
 
+(defn- finding-places [{:keys [checked needs sites] :as analysed}]
+  (set (for [[raw needed] (map vector (:findings checked) needs)
+             :let [{:keys [kind]} (report/untraced-finding analysed raw needed)]
+             id (:sites raw)]
+         [kind (location (sites id))])))
+
 (defn- judge
-  "Takes each count to be 2. A finding that is gone with 5 in its place rests on that guess."
+  "Takes each count to be 2. A finding that is gone with 5 in its place rests on that guess, unless
+  the checker had to keep less of the larger program."
   [entry options]
   (let [analysed (analyse entry (assoc options :guess 2))
         small (result entry analysed)
         larger (when (and (:guessed-count? analysed) (some (comp empty? :needs) (:findings small)))
-                 (result entry (analyse entry (assoc options :guess 5))))
-        places (fn [{:keys [kind sites]}] (map #(vector kind %) sites))
-        remaining (set (mapcat places (:findings larger)))
-        doubt #(cond-> % (not-any? remaining (places %)) (update :needs conj :unknown-value))]
-    (cond-> small (:finished? larger) (update :findings (partial mapv doubt)))))
+                 (analyse entry (assoc options :guess 5)))]
+    (if (and larger (:complete (:checked larger)) (not (:met-budget? larger)))
+      (let [remaining (finding-places larger)
+            doubt (fn [{:keys [kind sites] :as finding}]
+                    (cond-> finding
+                      (not-any? #(remaining [kind %]) sites) (update :needs conj :unknown-value)))]
+        (update small :findings (partial mapv doubt)))
+      small)))
 
 (defn- check-one [{:keys [kind analysis] :as entry} {:keys [loader] :as options}]
   (merge entry
