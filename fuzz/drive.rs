@@ -6,12 +6,14 @@
 
 use std::sync::Arc;
 
+use entente::bytecode::{Compiler, Redirects, is_cleanup, is_finally};
 use entente::ffi::hosted::{
     self, Commit, Evaluator, Host, HostedMonitor, HostedProtocol, HostedService, Outcome, Payload,
 };
 use entente::lts::{aldebaran as text, bisimilar};
 use entente::monitor::ResidualGraph;
 use entente::protocol::{Action, Kind, RoleId, SortId};
+use entente::schedule::{Schedule, Scheduler};
 use entente::{Error, Result, json};
 use serde_json::{Value, json};
 
@@ -21,6 +23,8 @@ const PROTOCOL: &[u8] = br#"{"version": 1, "protocol": {"op": "cat", "parts": [
         {"op": "async", "from": "a", "to": "b", "sort": "Long"},
         {"op": "sync", "from": "b", "to": "a", "sort": "String"}]}]},
     {"op": "optional", "parts": [{"op": "close", "from": "a", "to": "b"}]}]}}"#;
+const SLEEPS: &[u8] = br#"{"target": "Calls", "spared": [], "calls": [{"owner": "java/lang/Thread",
+    "name": "sleep", "descriptor": "(J)V", "new_descriptor": "(J)V", "texts": []}]}"#;
 
 /// Takes a call's arguments as its body, so that an input can supply bodies too.
 struct Echo;
@@ -161,4 +165,35 @@ pub fn residual(bytes: &[u8]) -> Option<()> {
         &hosted,
         &HostedMonitor::residual(Arc::clone(&hosted), graph),
     )
+}
+
+/// Plays the schedule on three processes, and the first few simpler ones that it proposes.
+pub fn schedule(bytes: &[u8]) -> Option<()> {
+    let given: Schedule = accepted(accepted(json::text(bytes))?.parse())?;
+    let simpler = (0..4).map_while(|attempt| given.simpler(attempt));
+    for schedule in simpler.chain([given.clone()]) {
+        assert_eq!(schedule.to_string().parse().ok(), Some(schedule.clone()));
+        let mut scheduler = Scheduler::replaying(schedule);
+        scheduler.begin_run();
+        let mut last = 1;
+        for _ in 0..32 {
+            last = scheduler.choose_process(&[1, 2, 3], last, None);
+            assert!((1..=3).contains(&last) && scheduler.choose_branch(2, None) < 2);
+        }
+    }
+    Some(())
+}
+
+/// Reads the bytes as the code of a method, and then as a class whose sleeps are redirected.
+pub fn bytecode(bytes: &[u8]) -> Option<()> {
+    for offset in [0, 1, bytes.len() / 2] {
+        for compiler in [Compiler::Clojure, Compiler::Javac] {
+            is_cleanup(bytes, offset, compiler);
+            is_finally(bytes, offset, compiler);
+        }
+    }
+    let redirects: Redirects = json::parse(SLEEPS).unwrap();
+    let changed = redirects.apply(bytes)?;
+    assert!(changed.len() > bytes.len());
+    Some(())
 }

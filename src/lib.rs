@@ -6,6 +6,7 @@
 //!
 //! | Module | Does |
 //! |---|---|
+//! | [`bytecode`] | Reads and redirects the code of JVM methods |
 //! | [`protocol`] | Represents a protocol, and works out which actions it allows next |
 //! | [`monitor`] | Follows one running session through its protocol |
 //! | [`lts`] | Builds, compares and writes out a protocol's whole state machine |
@@ -17,7 +18,7 @@
 
 #![deny(unsafe_code)]
 
-mod bytecode;
+pub mod bytecode;
 pub mod check;
 mod error;
 mod evaluate;

@@ -49,6 +49,16 @@ fn residual() {
 }
 
 #[test]
+fn schedule() {
+    replay("schedule", drive::schedule);
+}
+
+#[test]
+fn bytecode() {
+    replay("bytecode", drive::bytecode);
+}
+
+#[test]
 fn a_protocol_that_doubles_with_each_step_meets_a_limit() {
     let document = include_bytes!("../../fuzz/seeds/protocol/crash-doubling.json");
     let protocol = Protocol::from_json(document).unwrap();
