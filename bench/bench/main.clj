@@ -1,10 +1,15 @@
 (ns bench.main
   "Runs the benchmark. Each file bench/rows/TOPIC.clj defines `rows`, and a row is named
-  TOPIC/NAME."
+  TOPIC/NAME.
+
+  Each row runs in a JVM of its own. Otherwise the code that earlier rows have run would change how
+  the JIT compiles a later one, and so its result."
   (:require
    [bench.harness :as harness]
    [clojure.java.io :as io]
-   [clojure.string :as str]))
+   [clojure.string :as str])
+  (:import
+   (java.lang.management ManagementFactory)))
 
 (set! *warn-on-reflection* true)
 
@@ -14,8 +19,9 @@
           (str/replace (subs file 0 (- (count file) 4)) "_" "-"))))
 
 (defn- rows-of [topic]
-  (for [row @(requiring-resolve (symbol (str "bench.rows." topic) "rows"))]
-    (update row :name #(str topic "/" %))))
+  (map-indexed (fn [index row]
+                 (assoc row :name (str topic "/" (:name row)) :topic topic :index index))
+               @(requiring-resolve (symbol (str "bench.rows." topic) "rows"))))
 
 (defn- selected [prefixes all?]
   (for [topic (topics)
@@ -33,16 +39,29 @@
     at-least (str (if (>= value at-least) "ok     ≥ " "MISSED ≥ ") at-least)
     :else ""))
 
+(defn measure-here
+  "Measures a row in this JVM. Rows may share a name, so it is given by its place in its topic."
+  [topic index seconds]
+  (binding [harness/*seconds* seconds]
+    (-> (harness/measure (nth (rows-of topic) index))
+        (select-keys [:note :unit :value])
+        (update :value double))))
+
+(defn- measure-apart [{:keys [index topic]}]
+  (harness/in-fresh-jvm (.getInputArguments (ManagementFactory/getRuntimeMXBean))
+                        `(prn ((requiring-resolve `measure-here) ~topic ~index
+                                                                 ~harness/*seconds*))))
+
 (defn- run-row
   "Prints the row's line. False if it threw."
   [row]
   (try
-    (let [{:keys [value unit note]} (harness/measure row)]
+    (let [{:keys [value unit note]} (measure-apart row)]
       (println (format "%-38s %9.2f %-3s %-14s %s" (:name row) (double value) unit
                        (judgement row value) (or note "")))
       true)
     (catch Exception error
-      (println (format "%-38s FAILED %s" (:name row) error))
+      (println (format "%-38s FAILED %s" (:name row) (ex-message error)))
       false)))
 
 (defn- machine []
