@@ -15,6 +15,11 @@ init {
   byte i;
   bit all;
   xr votes;
+  /* xs takes no array element, so each channel gets a name. This allows for N up to 12. */
+  chan o0 = orders[0], o1 = orders[1 % N], o2 = orders[2 % N], o3 = orders[3 % N];
+  chan o4 = orders[4 % N], o5 = orders[5 % N], o6 = orders[6 % N], o7 = orders[7 % N];
+  chan o8 = orders[8 % N], o9 = orders[9 % N], o10 = orders[10 % N], o11 = orders[11 % N];
+  xs o0, o1, o2, o3, o4, o5, o6, o7, o8, o9, o10, o11;
   atomic {
     for (i : 0 .. N - 1) { run participant(orders[i]) }
     i = 0

@@ -76,6 +76,8 @@ pub struct Checker {
     /// The size at which a search was last given up, to be started again.
     last_restart: usize,
     host_budget_spent: bool,
+    /// The search for the verdict postpones choices, until it finds a fault.
+    postpones_choices: bool,
     /// The search for the verdict, followed by the search for traces if there was one.
     finished: Vec<Search>,
     /// The limit that ended the search for the verdict, if any.
@@ -130,6 +132,7 @@ impl Checker {
             learnt_an_edge: false,
             last_restart: 0,
             host_budget_spent: false,
+            postpones_choices: true,
             finished: Vec::new(),
             limit: None,
             plan: None,
@@ -210,7 +213,10 @@ impl Checker {
             Goal::Traces => (false, self.budget.min(TRACE_BUDGET)),
             Goal::Plan => (true, self.budget.min(PLAN_BUDGET)),
         };
-        let reducer = reduces.then(|| Reducer::new(&self.model, goal == Goal::Plan));
+        let mut reducer = reduces.then(|| Reducer::new(&self.model, goal == Goal::Plan));
+        if let (Some(reducer), Goal::Verdict) = (&mut reducer, goal) {
+            reducer.postpones_choices = self.postpones_choices;
+        }
         self.model.work += 50 * self.model.tables().states.len();
         self.learnt_an_edge = false;
         let mut search = Search::new(reducer, budget, self.work_from);
@@ -218,6 +224,11 @@ impl Checker {
         search.seeks_overflow = goal == Goal::Verdict;
         search.breaks_every_cycle = goal == Goal::Certainty;
         self.running = Some((goal, search));
+    }
+
+    fn start_without_postponing(&mut self) {
+        (self.postpones_choices, self.work_from) = (false, self.model.work);
+        self.start(Goal::Verdict);
     }
 
     fn prove(&mut self) -> Interruptible<()> {
@@ -249,6 +260,10 @@ impl Checker {
 
     fn search(&mut self) -> Interruptible<()> {
         while let Some((goal, search)) = &mut self.running {
+            if search.postponed_before_a_fault() {
+                self.start_without_postponing();
+                continue;
+            }
             if search.store.len() >= search.pause_at {
                 search.pause_at = usize::MAX;
                 if search.reduced {
@@ -292,9 +307,12 @@ impl Checker {
     fn conclude(&mut self, goal: Goal, mut search: Search, limit: Option<String>) {
         let reducer = search.reducer.take();
         let skipped_orders = search.reduced && reducer.is_some_and(|reducer| reducer.commuted);
-        self.saw_every_order |= search.complete && !skipped_orders;
         let certainty_is_open = goal != Goal::Plan
             && judge_endless_runs(&mut search, &mut self.model, &mut self.scratch);
+        if search.postponed_before_a_fault() {
+            return self.start_without_postponing();
+        }
+        self.saw_every_order |= search.complete && !skipped_orders;
         match goal {
             Goal::Verdict => {
                 let plan = Plan::new(&self.model, &search);

@@ -41,8 +41,19 @@ impl<'a> Evaluator<'a> {
         match *self.formulas.node(formula) {
             Node::True => !formula.negated,
             // Every position can be reached from the start.
-            Node::Until(TRUE, goal) => self.set(goal).is_clear() == formula.negated,
+            Node::Until(TRUE, goal) => self.holds_somewhere(goal) != formula.negated,
             _ => self.set(formula)[self.positions.init],
+        }
+    }
+
+    fn holds_somewhere(&mut self, formula: Formula) -> bool {
+        match *self.formulas.node(formula) {
+            // This one is costly at each state, so stop at the first.
+            Node::Uncaused(later) if !formula.negated => {
+                let (mut order, later) = (ActionPairs::new(self.positions), self.set(later));
+                (0..self.positions.graph.states()).any(|it| order.uncaused(it, &later).is_some())
+            }
+            _ => !self.set(formula).is_clear(),
         }
     }
 

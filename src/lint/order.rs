@@ -12,6 +12,9 @@ use rustc_hash::FxBuildHasher;
 use super::positions::{Positions, Set};
 use crate::lts::Edge;
 
+/// A state with more edges is mostly a wide choice, in which few of the pairs can happen.
+const MAX_SQUARE: usize = 64;
+
 /// Two edges in a row, and the position that they lead to.
 #[derive(Clone, Copy)]
 struct Pair {
@@ -28,6 +31,8 @@ pub struct ActionPairs<'a> {
     /// For each successor, the edges that have not been passed yet. Labels are looked up in
     /// increasing order, so each list is read only once.
     unread: Vec<&'a [Edge]>,
+    /// A square with a row and a column for each edge of a state: where the two lead in that order.
+    targets: Vec<u32>,
 }
 
 impl<'a> ActionPairs<'a> {
@@ -40,6 +45,7 @@ impl<'a> ActionPairs<'a> {
             actors: Vec::from_iter(labels.iter().map(|l| Some(l.actors()?.map(&mut id)))),
             first_with: vec![(u32::MAX, 0); labels.len()],
             unread: Vec::new(),
+            targets: Vec::new(),
         }
     }
 
@@ -51,7 +57,7 @@ impl<'a> ActionPairs<'a> {
             let _ = self.each_pair(state, |pairs, pair| {
                 if pairs.swaps(state, pair) {
                     swapping.insert(pair.position);
-                } else if !pairs.shares_a_role(pair) {
+                } else if !pairs.shares_a_role(pair.edges) {
                     forced.insert(pair.position);
                 }
                 ControlFlow::Continue(())
@@ -64,13 +70,59 @@ impl<'a> ActionPairs<'a> {
     /// Finds two actions in a row from this state that share no role, yet cannot swap. The second
     /// must lead to a position in `within`.
     pub fn uncaused(&mut self, state: u32, within: &Set) -> Option<[Edge; 2]> {
+        if self.surely_all_swap(state, within) {
+            return None;
+        }
         let found = self.each_pair(state, |pairs, pair| {
-            if within[pair.position] && !pairs.shares_a_role(pair) && !pairs.swaps(state, pair) {
+            if within[pair.position]
+                && !pairs.shares_a_role(pair.edges)
+                && !pairs.swaps(state, pair)
+            {
                 return ControlFlow::Break(pair);
             }
             ControlFlow::Continue(())
         });
         found.break_value().map(|pair| pair.edges)
+    }
+
+    /// A quick test for the usual case, in which [`Self::uncaused`] finds nothing. It says no if
+    /// a label leads to several states.
+    fn surely_all_swap(&mut self, state: u32, within: &Set) -> bool {
+        const NOWHERE: u32 = u32::MAX;
+        let graph = self.positions.graph;
+        let edges = graph.edges(state);
+        let count = edges.len();
+        if count > MAX_SQUARE || edges.windows(2).any(|two| two[0].label == two[1].label) {
+            return false;
+        }
+        self.note_labels(state);
+        self.targets.clear();
+        self.targets.resize(count * count, NOWHERE);
+        for (row, &earlier) in edges.iter().enumerate() {
+            let mut previous = None;
+            for (later, position) in self.positions.leaving(earlier.to) {
+                let (owner, column) = self.first_with[later.label as usize];
+                if previous.replace(later.label) == Some(later.label) {
+                    return false;
+                } else if owner == state {
+                    self.targets[row * count + column] = later.to;
+                } else if within[position] && !self.shares_a_role([earlier, later]) {
+                    return false;
+                }
+            }
+        }
+        (0..count).all(|row| {
+            (0..row).all(|column| {
+                self.targets[row * count + column] == self.targets[column * count + row]
+                    || self.shares_a_role([edges[row], edges[column]])
+            })
+        })
+    }
+
+    fn note_labels(&mut self, state: u32) {
+        for (index, edge) in self.positions.graph.edges(state).iter().enumerate().rev() {
+            self.first_with[edge.label as usize] = (state, index);
+        }
     }
 
     fn each_pair(
@@ -80,9 +132,7 @@ impl<'a> ActionPairs<'a> {
     ) -> ControlFlow<Pair> {
         let positions = self.positions;
         let edges = positions.graph.edges(state);
-        for (index, edge) in edges.iter().enumerate().rev() {
-            self.first_with[edge.label as usize] = (state, index);
-        }
+        self.note_labels(state);
         self.unread.clear();
         self.unread
             .extend(edges.iter().map(|edge| positions.graph.edges(edge.to)));
@@ -95,8 +145,8 @@ impl<'a> ActionPairs<'a> {
         ControlFlow::Continue(())
     }
 
-    fn shares_a_role(&self, pair: Pair) -> bool {
-        match pair.edges.map(|edge| self.actors[edge.label as usize]) {
+    fn shares_a_role(&self, edges: [Edge; 2]) -> bool {
+        match edges.map(|edge| self.actors[edge.label as usize]) {
             [Some([a, b]), Some([c, d])] => a == c || a == d || b == c || b == d,
             _ => true,
         }

@@ -42,8 +42,17 @@ impl Pattern {
         };
         let start = match *builder.evaluator.formulas.node(formula) {
             Node::Until(TRUE, goal) if !formula.negated => {
-                let after = builder.future(goal);
-                builder.past(goal, after)
+                match *builder.evaluator.formulas.node(goal) {
+                    // The step tests each state itself, so the costly set is not needed as a guard.
+                    Node::Uncaused(later) if !goal.negated => {
+                        let end = builder.uncaused(later);
+                        builder.repeat(TRUE, end)
+                    }
+                    _ => {
+                        let after = builder.future(goal);
+                        builder.past(goal, after)
+                    }
+                }
             }
             _ => builder.future(formula),
         };
@@ -67,6 +76,11 @@ impl Builder<'_, '_> {
     fn guard(&mut self, formula: Formula, then: usize) -> usize {
         let set = self.evaluator.set(formula);
         self.add(Step::Guard(set, then))
+    }
+
+    fn uncaused(&mut self, later: Formula) -> usize {
+        let within = self.evaluator.set(later);
+        self.add(Step::Uncaused(within))
     }
 
     /// Any number of actions that each lead to where `hold` is true, and then `exit`.
@@ -96,10 +110,7 @@ impl Builder<'_, '_> {
                 let then = self.future(next);
                 self.add(Step::Act(then))
             }
-            Node::Uncaused(later) => {
-                let within = self.evaluator.set(later);
-                self.add(Step::Uncaused(within))
-            }
+            Node::Uncaused(later) => self.uncaused(later),
             Node::Until(hold, goal) => {
                 let choice = self.add(Step::Done);
                 let again = self.guard(formula, choice);

@@ -26,55 +26,73 @@ pub struct Positions<'g> {
     /// The position that each edge leads to.
     of_edge: Vec<u32>,
     sources: GroupedLists,
-    of_label: GroupedLists,
+    /// The label that enters each position. That of `init` is one past the graph's last.
+    labels: Vec<u32>,
 }
 
 impl<'g> Positions<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let (states, edges) = (graph.states(), graph.all_edges());
-        let incoming = GroupedLists::group(states as usize, || edges.iter().map(|e| e.to).zip(0..));
-        let mut first = Vec::with_capacity(states as usize + 1);
-        let mut of_edge = vec![0; edges.len()];
+        let (states, edges) = (graph.states() as usize, graph.all_edges());
+        // Visits to scattered states are slow in a large machine. So the edges are sorted by their
+        // target once, and the rest reads them in that order.
+        let mut ends = vec![0; states + 1];
+        edges.iter().for_each(|e| ends[e.to as usize + 1] += 1);
+        (1..=states).for_each(|state| ends[state] += ends[state - 1]);
+        // Each edge's source, and its label until its position is known.
+        let mut incoming = vec![[0; 2]; edges.len()];
+        let mut of_edge: Vec<u32> = Vec::with_capacity(edges.len());
+        for source in 0..graph.states() {
+            for edge in graph.edges(source) {
+                let place: &mut u32 = &mut ends[edge.to as usize];
+                incoming[*place as usize] = [source, edge.label];
+                of_edge.push(*place);
+                *place += 1;
+            }
+        }
+        let mut first = Vec::with_capacity(states + 1);
         let mut labels = Vec::new();
         // The latest position of each label. It belongs to the current state if it is not below
         // that state's first position.
         let mut latest = vec![None; graph.labels().len()];
-        for state in 0..states {
+        let mut start = 0;
+        for (state, &end) in (0..graph.states()).zip(&ends) {
             let own = labels.len() as u32;
             first.push(own);
             if state == graph.start() {
                 labels.push(graph.labels().len() as u32);
             }
-            for &edge in incoming.get(state as usize) {
-                let label = edges[edge as usize].label;
-                let known = latest[label as usize].filter(|&position| position >= own);
+            for [_, label] in &mut incoming[start..end as usize] {
+                let known = latest[*label as usize].filter(|&position| position >= own);
                 let position = known.unwrap_or_else(|| {
-                    labels.push(label);
+                    labels.push(*label);
                     labels.len() as u32 - 1
                 });
-                latest[label as usize] = Some(position);
-                of_edge[edge as usize] = position;
+                latest[*label as usize] = Some(position);
+                *label = position;
             }
+            start = end as usize;
         }
-        drop(incoming);
         first.push(labels.len() as u32);
-        let sources = GroupedLists::group(labels.len(), || {
-            (0..states).flat_map(|s| of_edge[graph.edge_range(s)].iter().map(move |&p| (p, s)))
-        });
+        for place in &mut of_edge {
+            *place = incoming[*place as usize][1];
+        }
+        let pairs = || {
+            incoming
+                .iter()
+                .map(|&[source, position]| (position, source))
+        };
         Self {
             graph,
             init: first[graph.start() as usize] as usize,
-            of_label: GroupedLists::group(graph.labels().len() + 1, || {
-                labels.iter().copied().zip(0..)
-            }),
+            sources: GroupedLists::group(labels.len(), pairs),
             first,
             of_edge,
-            sources,
+            labels,
         }
     }
 
     pub fn none(&self) -> Set {
-        Set::with_capacity(self.first[self.graph.states() as usize] as usize)
+        Set::with_capacity(self.labels.len())
     }
 
     /// The state's own positions.
@@ -95,16 +113,12 @@ impl<'g> Positions<'g> {
     }
 
     pub fn with_labels(&self, labels: &[u32]) -> Set {
-        let mut set = self.none();
-        for &label in labels {
-            set.extend(
-                self.of_label
-                    .get(label as usize)
-                    .iter()
-                    .map(|&p| p as usize),
-            );
-        }
-        set
+        let mut wanted = vec![false; self.graph.labels().len() + 1];
+        labels.iter().for_each(|&it| wanted[it as usize] = true);
+        let add = |block: usize, &label: &u32| block << 1 | usize::from(wanted[label as usize]);
+        let chunks = self.labels.chunks(usize::BITS as usize);
+        let blocks = chunks.map(|chunk| chunk.iter().rev().fold(0, add));
+        Set::with_capacity_and_blocks(self.labels.len(), blocks)
     }
 
     pub fn with_state(&self, mut test: impl FnMut(u32) -> bool) -> Set {

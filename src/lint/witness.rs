@@ -37,6 +37,7 @@ pub struct Search<'a> {
     pub best: Option<Run>,
     transitions_left: usize,
     visits: Vec<Visit>,
+    pairs: Option<ActionPairs<'a>>,
     /// The pairs of a step and a state that have been tried, for the steps that take actions.
     tried: FxHashSet<(usize, u32)>,
 }
@@ -48,6 +49,7 @@ impl<'a> Search<'a> {
             best: None,
             transitions_left: MAX_EXTRA_TRANSITIONS,
             visits: Vec::new(),
+            pairs: None,
             tried: FxHashSet::default(),
         }
     }
@@ -107,7 +109,9 @@ impl<'a> Search<'a> {
                     }
                 }
                 Step::Uncaused(within) if length + 2 < self.bound() => {
-                    if let Some(pair) = ActionPairs::new(self.positions).uncaused(state, within) {
+                    let pairs =
+                        (self.pairs).get_or_insert_with(|| ActionPairs::new(self.positions));
+                    if let Some(pair) = pairs.uncaused(state, within) {
                         self.keep(from, &pair, false);
                     }
                 }

@@ -2,11 +2,13 @@
 //!
 //! Building can pause to ask the host for the body of a call, or to let the host cancel it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
+use super::product::{Change, Product, Products, State};
 use super::{Edge, Graph, GraphWriter, Label, Limits};
 use crate::monitor::Monitor;
 use crate::protocol::{self, Halt, Lazy, Move, Protocol, StateId, StateSpace, Wanted};
@@ -40,6 +42,27 @@ const MAX_IN_FLIGHT: usize = 1000;
 const UNSEEN: u32 = u32::MAX;
 /// What it costs a host to read one action of a history, in the steps of [`StateSpace::work`].
 const HOST_COST: usize = 10;
+/// A machine that has taken this much work is examined for a growing recursion. That is repeated
+/// each time the work has grown by the factor, and may take the same fraction of it.
+const WORK_BEFORE_GROWTH_CHECK: usize = 100_000;
+const GROWTH_CHECK_FACTOR: usize = 8;
+
+/// Where a move leads.
+#[derive(Clone, Copy)]
+enum Target {
+    Whole(StateId),
+    Change(Change),
+}
+
+/// The working memory for one state's moves.
+#[derive(Default)]
+struct Scratch {
+    changes: Vec<(Move, Change)>,
+    targets: Vec<Option<u32>>,
+    /// The moves whose label or target may still lack a number.
+    unnumbered: Vec<(Move, Target)>,
+    edges: Vec<Edge>,
+}
 
 /// Builds a protocol's machine breadth first. It keeps the protocol's nondeterminism.
 pub struct Builder {
@@ -48,12 +71,16 @@ pub struct Builder {
     bounded: bool,
     limits: Limits,
     writer: GraphWriter,
-    /// The protocol state for each state of the graph.
-    states: Vec<StateId>,
+    /// The states that have a number but have not been written yet, in order.
+    pending: VecDeque<State>,
+    /// How many states have a number.
+    numbered: u32,
+    products: Products,
     /// The graph state for each protocol state, or [`UNSEEN`].
     numbers: Vec<u32>,
     labels: FxHashMap<Move, u32>,
     host_work: usize,
+    next_growth_check: usize,
 }
 
 impl Builder {
@@ -68,10 +95,13 @@ impl Builder {
             bounded: bounds.in_flight.is_some(),
             limits,
             writer: GraphWriter::new(limits),
-            states: Vec::new(),
+            pending: VecDeque::new(),
+            numbered: 0,
+            products: Products::default(),
             numbers: Vec::new(),
             labels: FxHashMap::default(),
             host_work: 0,
+            next_growth_check: WORK_BEFORE_GROWTH_CHECK,
         })
     }
 
@@ -80,6 +110,10 @@ impl Builder {
         let mut builder = Self::new(monitor.protocol().clone(), bounds)?;
         monitor.start_space(&mut builder.space)?;
         Ok(builder)
+    }
+
+    pub fn max_states(&self) -> usize {
+        self.limits.states()
     }
 
     /// Builds the rest of the machine. If this returns a request, answer it and call this again.
@@ -102,50 +136,139 @@ impl Builder {
     }
 
     fn expand(&mut self, states: usize) -> Lazy<Option<Graph>> {
-        if self.states.is_empty() {
+        if self.numbered == 0 {
             let start = self.space.start()?;
-            self.number(start);
+            self.number_whole(start)?;
         }
-        let mut edges = Vec::new();
+        let mut scratch = Scratch::default();
         for _ in 0..states {
-            let Some(&state) = self.states.get(self.writer.states()) else {
+            let Some(state) = self.pending.pop_front() else {
                 return Ok(Some(self.finish()));
             };
-            let accepting = self.space.accepting(state)?;
-            for (step, to) in self.space.moves(state)? {
-                let (label, to) = (self.label(step), self.number(to));
-                edges.push(Edge { label, to });
+            if let Err(halt) = self.write(&state, &mut scratch) {
+                self.pending.push_front(state);
+                return Err(halt);
             }
-            for step in self.space.held_back().to_vec() {
-                if !self.bounded {
-                    return Err(endless_queue(&self.space.protocol().label(step)).into());
-                }
-                let label = self.label(step);
-                self.writer.hold_back(label);
-            }
-            self.writer.push(accepting, &mut edges)?;
-            self.limits.check_work(self.space.work() + self.host_work)?;
+            self.limits.check_work(self.work() + self.host_work)?;
+            self.check_growth()?;
         }
         Ok(None)
     }
 
+    fn write(&mut self, state: &State, scratch: &mut Scratch) -> Lazy<()> {
+        // The part of the state that the protocol steps itself.
+        let whole = match state {
+            &State::Whole(state) => Some(state),
+            State::Product(product) => self.add_changes(product, scratch)?,
+        };
+        let (mut accepting, mut held_back) = (false, Vec::new());
+        if let Some(whole) = whole {
+            accepting = self.space.accepting(whole)?;
+            for (step, to) in self.space.moves(whole)? {
+                scratch.unnumbered.push((step, Target::Whole(to)));
+            }
+            held_back = self.space.held_back().to_vec();
+        }
+        // States and labels are numbered in the order of the moves, whichever part makes them.
+        scratch.unnumbered.sort_by_key(|&(step, _)| step);
+        for (step, target) in scratch.unnumbered.drain(..) {
+            let to = match (target, state) {
+                (Target::Whole(to), _) => self.number_whole(to)?,
+                (Target::Change(change), State::Product(it)) => self.number_after(it, change)?,
+                (Target::Change(_), State::Whole(_)) => unreachable!("only products have parts"),
+            };
+            let label = self.label(step);
+            scratch.edges.push(Edge { label, to });
+        }
+        for step in held_back {
+            if !self.bounded {
+                return Err(endless_queue(&self.space.protocol().label(step)).into());
+            }
+            let label = self.label(step);
+            self.writer.hold_back(label);
+        }
+        Ok(self.writer.push(accepting, &mut scratch.edges)?)
+    }
+
+    /// Adds the moves of a product's parts. Returns its tail if that may start here.
+    fn add_changes(&mut self, product: &Product, scratch: &mut Scratch) -> Lazy<Option<StateId>> {
+        let changes = &mut scratch.changes;
+        let tail = self.products.moves(&mut self.space, product, changes)?;
+        // In a loop of their own, the lookups wait for memory together.
+        let number = |(_, change): &(Move, Change)| self.products.number(change.fingerprint);
+        scratch.targets.extend(changes.iter().map(number));
+        for ((step, change), to) in changes.drain(..).zip(scratch.targets.drain(..)) {
+            match self.labels.get(&step).zip(to) {
+                Some((&label, to)) => scratch.edges.push(Edge { label, to }),
+                None => scratch.unnumbered.push((step, Target::Change(change))),
+            }
+        }
+        Ok(tail)
+    }
+
+    fn work(&self) -> usize {
+        self.space.work() + self.products.work
+    }
+
+    fn check_growth(&mut self) -> Result<()> {
+        let work = self.work();
+        if self.bounded || work < self.next_growth_check {
+            return Ok(());
+        }
+        self.next_growth_check = work * GROWTH_CHECK_FACTOR;
+        if self.space.grows_for_ever(work / GROWTH_CHECK_FACTOR) {
+            return Err(growing_recursion(self.max_states()));
+        }
+        Ok(())
+    }
+
     fn finish(&mut self) -> Graph {
-        self.states.clear();
+        self.numbered = 0;
         self.numbers.clear();
         self.labels.clear();
+        self.products = Products::default();
         std::mem::replace(&mut self.writer, GraphWriter::new(self.limits)).finish()
     }
 
-    fn number(&mut self, state: StateId) -> u32 {
+    fn number_whole(&mut self, state: StateId) -> Result<u32> {
         let index = state.0 as usize;
         if index >= self.numbers.len() {
             self.numbers.resize(index + 1, UNSEEN);
         }
         if self.numbers[index] == UNSEEN {
-            self.numbers[index] = self.states.len() as u32;
-            self.states.push(state);
+            self.numbers[index] = match self.space.split(state)? {
+                Some((parts, tail)) => {
+                    let product = self.products.product(&parts, tail);
+                    let known = self.products.number(product.fingerprint);
+                    known.unwrap_or_else(|| self.add(State::Product(product)))
+                }
+                None => self.add(State::Whole(state)),
+            };
         }
-        self.numbers[index]
+        Ok(self.numbers[index])
+    }
+
+    fn number_after(&mut self, product: &Product, change: Change) -> Lazy<u32> {
+        if let Some(known) = self.products.number(change.fingerprint) {
+            return Ok(known);
+        }
+        match self.products.after(&mut self.space, product, change)? {
+            State::Whole(state) => {
+                let number = self.number_whole(state)?;
+                self.products.set_number(change.fingerprint, number);
+                Ok(number)
+            }
+            next => Ok(self.add(next)),
+        }
+    }
+
+    fn add(&mut self, state: State) -> u32 {
+        if let State::Product(product) = &state {
+            self.products.set_number(product.fingerprint, self.numbered);
+        }
+        self.pending.push_back(state);
+        self.numbered += 1;
+        self.numbered - 1
     }
 
     fn label(&mut self, step: Move) -> u32 {
@@ -160,6 +283,14 @@ fn endless_queue(label: &str) -> Error {
     Error::limit(format!(
         "Under causal, {label} can put more than {MAX_IN_FLIGHT} messages in flight, so the state \
          machine may be unbounded. Set in-flight to the size of the buffers, such as 2."
+    ))
+}
+
+fn growing_recursion(max_states: usize) -> Error {
+    Error::limit(format!(
+        "The state machine has more than {max_states} states, and is unbounded whatever max-states \
+         is: each round of a recursion leaves more to do. Bound the recursion, or recur in tail \
+         position and outside par."
     ))
 }
 

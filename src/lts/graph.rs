@@ -180,6 +180,10 @@ impl Limits {
         }
     }
 
+    pub fn states(self) -> usize {
+        self.states
+    }
+
     /// Fails if this many states or transitions are too many.
     pub fn check_size(self, states: usize, transitions: usize) -> Result<()> {
         let max_transitions = self.states.max(Self::DEFAULT.states) * Self::EDGES_PER_STATE;
@@ -272,7 +276,7 @@ impl GraphWriter {
 
     /// Writes the next state. It empties `edges`, so that the caller can reuse it.
     pub fn push(&mut self, accepting: bool, edges: &mut Vec<Edge>) -> Result<()> {
-        edges.sort_unstable();
+        edges.sort_unstable_by_key(|edge| u64::from(edge.label) << 32 | u64::from(edge.to));
         edges.dedup();
         let highest = edges.iter().map(|edge| edge.to as usize).max();
         let states = highest.unwrap_or(0).max(self.states()) + 1;

@@ -21,6 +21,7 @@ mod grouped;
 pub mod host;
 mod inclusion;
 mod label;
+mod product;
 mod subsets;
 
 pub use bisimulation::{bisimilar, find_bisimilar_state, minimise};

@@ -33,6 +33,7 @@ mod walk;
 
 pub use action::{Action, Expected, Kind, Label, Move, RoleId, SortId};
 pub use request::{Halt, Lazy, Request, Wanted};
+pub use space::parts::Leftover;
 pub use space::rounds::Rounds;
 pub use space::{SetId, StateId, StateSpace};
 pub(crate) use store::{Mode, Store};

@@ -5,7 +5,8 @@
   known only on Linux."
   (:require
    [bench.harness :as harness]
-   [entente.impl.frontend.checker :as checker])
+   [entente.impl.frontend.checker :as checker]
+   [entente.impl.spec.automaton :as automaton])
   (:import
    (java.lang.management ManagementFactory)
    (java.nio.file Files Path)))
@@ -32,10 +33,14 @@
 
 (defn of-check
   "The cost of checking `program`, after warming up on a small part of it."
-  [automata program]
-  (dotimes [_ 20]
-    (checker/explore automata (assoc program :budget 100)))
-  (of-call #(let [{:keys [complete findings states]} (checker/explore automata program)]
-              {:states states
-               :complete? complete
-               :deadlock? (boolean (some (comp #{"deadlock" "leak"} :kind) findings))})))
+  [protocols program]
+  (let [automata (mapv automaton/automaton protocols)]
+    (dotimes [_ 20]
+      (checker/explore automata (assoc program :budget 100)))
+    (of-call #(let [{:keys [complete findings states]} (checker/explore automata program)
+                    kinds (set (map :kind findings))]
+                (when (kinds "violation")
+                  (throw (ex-info "The model violates its protocol." {})))
+                {:states states
+                 :complete? complete
+                 :deadlock? (boolean (some kinds ["deadlock" "leak"]))}))))

@@ -1,7 +1,9 @@
 (ns bench.checker.models
   "Writes the models of bench/promela, step for step, as programs for the checker.
 
-  States have names here, which `program` turns into ids.")
+  States have names here, which `program` turns into ids."
+  (:require
+   [entente.spec :as s]))
 
 (set! *warn-on-reflection* true)
 
@@ -83,6 +85,30 @@
     (program (concat (repeat n 1) [n])
              (mapcat #(merge (participant %) (coordinator %)) (range n))
              (cons [:ask 0 0] (for [i (range n)] [i :wait])))))
+
+(defn gather-protocol [{n :N}]
+  (s/* (s/par-every [i (range n)]
+         (s/-->> Long "master" ("worker" i))
+         (s/-->> Long ("worker" i) "master"))))
+
+(defn gather [{n :N}]
+  (let [workers (for [i (range n)] (str "worker[" i "]"))
+        states (fn [i]
+                 {[:give i] (put i 0 (if (< (inc i) n) [:give (inc i)] [:gather 0]))
+                  [:gather i] (let [after (if (< (inc i) n) [:gather (inc i)] [:give 0])]
+                                (receive (+ n i) after after))
+                  [i :wait] (receive i [i :think] [i :think])
+                  [i :think] (either [i 0] [i 1])
+                  [i 0] (put (+ n i) 0 [i :wait])
+                  [i 1] (put (+ n i) 1 [i :wait])})]
+    (-> (program (repeat (* 2 n) 1)
+                 (mapcat states (range n))
+                 (cons [:give 0] (for [i (range n)] [i :wait])))
+        (update :channels (partial map-indexed #(assoc %2 :link %1)))
+        (assoc :session true
+               :links (concat (for [worker workers] {:from "master" :to worker})
+                              (for [worker workers] {:from worker :to "master"}))
+               :payloads [{} {:is ["Long"]} {:is ["Long"]}]))))
 
 (defn pipeline [{n :N}]
   (program (repeat (inc n) 2)

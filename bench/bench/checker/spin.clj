@@ -32,17 +32,29 @@
      :megabytes (figure #"(\S+)\s+total actual memory usage")
      :deadlock? (pos? (double (figure #"errors: (\d+)")))}))
 
+(defn- verify-with
+  "Compiles the verifier with these options, and searches. A first search sizes the stack and the
+  hash table, unless `earlier` is such a search."
+  [directory options earlier]
+  (let [built (timed directory
+                     (str "cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK " options " -o pan pan.c"))
+        {:keys [depth states]} (or earlier (search directory 20000000 24))
+        table-bits (max 10 (- 64 (Long/numberOfLeadingZeros states)))]
+    (assoc (search directory (+ (long depth) 10) table-bits)
+           :compile-seconds (:seconds built))))
+
 (defn verify
-  "The :states, :seconds and :megabytes of a search, whether it found a :deadlock?,
-  and the :compile-seconds before it. A first search sizes the stack and the hash table."
+  "The :states, :seconds and :megabytes of a search, whether it found a :deadlock?, and the
+  :compile-seconds before it. The time and the memory are each the lower of a search with Spin's
+  state compression and one without."
   [model parameters]
   (harness/with-temporary-folder
     (fn [directory]
       (io/copy (slurp (io/resource (str "promela/" model ".pml"))) (io/file directory "model.pml"))
       (let [definitions (str/join " " (for [[k value] parameters] (str "-D" (name k) "=" value)))
-            built (timed directory (str "spin " definitions " -a model.pml && "
-                                        "cc -O2 -w -DSAFETY -DNOFAIR -DNOBOUNDCHECK -o pan pan.c"))
-            {:keys [depth states]} (search directory 20000000 24)
-            table-bits (max 10 (- 64 (Long/numberOfLeadingZeros states)))]
-        (assoc (search directory (+ (long depth) 10) table-bits)
-               :compile-seconds (:seconds built))))))
+            generated (timed directory (str "spin " definitions " -a model.pml"))
+            plain (verify-with directory "" nil)
+            collapsed (verify-with directory "-DCOLLAPSE" plain)]
+        (-> (min-key :seconds plain collapsed)
+            (assoc :megabytes (min (:megabytes plain) (:megabytes collapsed)))
+            (update :compile-seconds + (:seconds generated)))))))

@@ -29,6 +29,7 @@ impl Model {
                  \"counting\".",
             ));
         }
+        self.has_channels_in_payloads |= added.payloads.iter().any(|it| !it.holds.is_empty());
         let first_channel = self.tables().channels.len();
         validate::append(&mut self.program.tables, added);
         self.shrink_buffers_from(first_channel);

@@ -69,6 +69,7 @@ pub struct Model {
     /// The effort spent so far, in steps of about equal cost. Limits use this in place of a clock.
     pub work: usize,
     examples: Option<Examples>,
+    has_channels_in_payloads: bool,
     /// The sites that a process reaches after it has slept.
     pub paced_sites: FxHashSet<SiteId>,
     /// The roles of each link.
@@ -103,6 +104,7 @@ impl Model {
             silent: SilentSteps::default(),
             work: 0,
             examples: None,
+            has_channels_in_payloads: false,
             paced_sites: FxHashSet::default(),
             pairs: Vec::new(),
             linked_pairs: FxHashSet::default(),
@@ -116,6 +118,7 @@ impl Model {
         &self.program.tables
     }
 
+    #[inline]
     pub fn state_of(&self, process: Process) -> LocalId {
         if process.is_parked() {
             self.parkings[process.index()].state
@@ -124,6 +127,7 @@ impl Model {
         }
     }
 
+    #[inline]
     pub fn op_of(&self, process: Process) -> &Op {
         self.tables().op(self.state_of(process))
     }
@@ -143,7 +147,7 @@ impl Model {
         parking?.counted
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn view(&self, global: &GlobalState, channel: ChannelId) -> ChannelView<'_> {
         let content = &self.contents[global.content(channel)];
         let link = content.link.or(self.tables().channel(channel).link);
@@ -180,6 +184,10 @@ impl Model {
 
     /// Records the sites at which the processes of a state stand.
     pub fn note_sites(&mut self, global: &GlobalState) {
+        let is_noted = |&process| self.reached.noted[self.state_of(process) as usize];
+        if !self.silent.has_linked && global.processes.iter().all(is_noted) {
+            return;
+        }
         for (_, process) in global.distinct() {
             let state = self.state_of(process);
             let first = !std::mem::replace(&mut self.reached.noted[state as usize], true);

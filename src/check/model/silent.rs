@@ -14,7 +14,7 @@ use crate::check::format::program::{
     Buffer, ChannelId, LinkId, LocalId, Op, PayloadId, ProtocolId, Slot, Tables,
 };
 use crate::check::format::requests::SlotRequest;
-use crate::check::state::channel::{Content, FRESH};
+use crate::check::state::channel::Content;
 use crate::check::state::global::{Flags, GlobalState, Process};
 use crate::check::state::monitor::ESCAPED;
 use crate::check::support::interrupt::{Interrupt, Interruptible};
@@ -219,7 +219,7 @@ impl Model {
     fn are_all_held_by_processes(&mut self, global: &GlobalState) -> bool {
         let (tables, mut missing) = (&self.program.tables, 0);
         self.silent.held.clear(tables.channels.len());
-        for &(channel, _) in &global.channels {
+        for &(channel, _) in global.channels() {
             missing +=
                 usize::from(tables.channel(channel).pooled && self.silent.held.insert(channel));
         }
@@ -255,7 +255,7 @@ impl Model {
         // A message in a held channel also holds the channels that it contains.
         let mut grew = true;
         while std::mem::take(&mut grew) {
-            for &(channel, content) in &global.channels {
+            for &(channel, content) in global.channels() {
                 if is_live(&held, channel) {
                     for payload in self.contents[content].payloads() {
                         work += 1;
@@ -266,17 +266,19 @@ impl Model {
                 }
             }
         }
-        for at in 0..global.channels.len() {
-            let channel = global.channels[at].0;
+        let mut is_orphaned = false;
+        for &(channel, _) in global.channels() {
             if !is_live(&held, channel) {
                 if let Some(link) = self.orphan_in(global, channel) {
-                    global.flags.insert(Flags::ORPHANED);
+                    is_orphaned = true;
                     self.reached.orphaned_links.insert(link);
                 }
-                global.channels[at].1 = FRESH;
             }
         }
-        global.channels.retain(|&(_, content)| content != FRESH);
+        if is_orphaned {
+            global.flags.insert(Flags::ORPHANED);
+        }
+        global.retain_channels(|channel| is_live(&held, channel));
         self.work += work;
         self.silent.held = held;
     }
@@ -289,11 +291,27 @@ impl Model {
     }
 
     pub fn is_in_a_message(&self, global: &GlobalState, channel: ChannelId) -> bool {
-        let mut messages = global
-            .channels
-            .iter()
-            .flat_map(|&(_, content)| self.contents[content].payloads());
-        messages.any(|payload| self.tables().payload(payload).holds.contains(&channel))
+        self.channels_in_messages(global).any(|it| it == channel)
+    }
+
+    pub fn channels_in_messages(&self, global: &GlobalState) -> impl Iterator<Item = ChannelId> {
+        let buffers = match self.has_channels_in_payloads {
+            true => global.channels(),
+            false => &[],
+        };
+        let messages = buffers.iter().flat_map(|it| self.contents[it.1].payloads());
+        messages.flat_map(|payload| self.tables().payload(payload).holds.iter().copied())
+    }
+
+    /// The channel of a state whose site warns. A put on it is a finding once no one else holds it.
+    #[inline]
+    pub fn warning_channel(&self, global: &GlobalState, state: LocalId) -> Option<ChannelId> {
+        let op = self.tables().op(state);
+        if !self.tables().warns(op.site()) {
+            return None;
+        }
+        let channel = op.channels().next();
+        channel.filter(|&channel| !self.view(global, channel).escaped)
     }
 
     /// The channel's link, if a message is left in its buffer.
@@ -356,7 +374,7 @@ impl Model {
                     self.silent.affects_others = true;
                     self.monitors[protocol as usize].has_outsiders = true;
                     self.reached.escaped_protocols.insert(protocol);
-                    let in_use = global.channels.iter().map(|&(channel, _)| channel);
+                    let in_use = global.channels().iter().map(|&(channel, _)| channel);
                     channels.extend(in_use.filter(|&id| self.view(global, id).escaped));
                 }
             }

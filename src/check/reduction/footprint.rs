@@ -40,6 +40,8 @@ pub struct Footprints {
     /// The bit of the first action.
     actions_from: usize,
     rows: Vec<u64>,
+    /// For each state, a row with the resources of the pooled channels that it holds.
+    held: Vec<u64>,
     /// For each state, the state that its row came from. This is the state itself, unless it was
     /// added after the rows were computed and borrows a predecessor's row.
     origins: Vec<Option<LocalId>>,
@@ -70,6 +72,7 @@ impl Footprints {
             words: words.min(MAX_WORDS),
             actions_from,
             rows: Vec::new(),
+            held: Vec::new(),
             origins: (0..states).map(Some).collect(),
             later_links: FxHashMap::default(),
             closable: FxHashSet::default(),
@@ -91,8 +94,15 @@ impl Footprints {
         footprints
     }
 
-    pub fn row(&self, state: LocalId) -> &[u64] {
+    fn row(&self, state: LocalId) -> &[u64] {
         &self.rows[state as usize * self.words..][..self.words]
+    }
+
+    /// One word of what a state may use now, when anyone can get at the `shared` resources.
+    #[inline]
+    pub fn usable(&self, state: LocalId, word: usize, shared: u64) -> u64 {
+        let at = state as usize * self.words + word;
+        self.rows[at] & (shared | self.held[at])
     }
 
     /// A resource's word in a row, and its mask there.
@@ -334,6 +344,11 @@ impl Footprints {
                 }
             }
             self.rows.extend(&row);
+            row.fill(0);
+            for &channel in &local.holds {
+                self.set_channel(&mut row, channel);
+            }
+            self.held.extend(&row);
         }
     }
 

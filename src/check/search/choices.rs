@@ -17,8 +17,8 @@ pub struct Sources(Vec<Vec<(Node, bool)>>);
 impl Search {
     pub fn sources(&self) -> Sources {
         let mut sources = vec![Vec::new(); self.store.len()];
-        for (node, info) in (0..).zip(&self.info) {
-            for edge in &self.edges[info.first_edge as usize..][..info.edges as usize] {
+        for node in 0..self.store.len() as Node {
+            for edge in self.edges_of(node) {
                 sources[(edge & !(HIDDEN | CHOICE)) as usize].push((node, edge & CHOICE != 0));
             }
         }

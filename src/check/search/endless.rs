@@ -22,6 +22,7 @@ use crate::check::support::interrupt::{Interrupt, Interruptible};
 use crate::check::transition::commit::{Commit, CommitKind};
 use crate::check::transition::end;
 use crate::check::transition::fault::{Fault, RunOutcome};
+use crate::check::transition::fire::Successor;
 
 /// Collects the faults and the best outcome of the components that it is shown.
 struct ComponentJudge<'a> {
@@ -147,6 +148,18 @@ impl ComponentJudge<'_> {
         self.outcome = self.outcome.max(outcome);
     }
 
+    fn uses_closed_channel(&self, members: &[Node]) -> bool {
+        let mut infos = members.iter().map(|&it| self.search.info[it as usize]);
+        infos.any(|info| info.uses_closed_channel)
+    }
+
+    /// Whether a successor of the loaded state is among these sorted states.
+    fn stays_in(&self, members: &[Node], successor: &Successor) -> bool {
+        let state = self.scratch.effects.state(successor);
+        let target = self.search.store.find(state);
+        target.is_some_and(|target| members.binary_search(&target).is_ok())
+    }
+
     fn any_dynamic(&self, sites: &[SiteId]) -> bool {
         sites.iter().any(|&s| self.model.tables().is_dynamic(s))
     }
@@ -191,8 +204,7 @@ impl ComponentJudge<'_> {
 
     /// Reports the operations that a terminal component repeats on a channel which stays closed.
     fn judge_spins(&mut self, members: &[Node]) -> RunOutcome {
-        let uses_closed = |&m: &Node| self.search.info[m as usize].uses_closed_channel;
-        if !members.iter().any(uses_closed) {
+        if !self.uses_closed_channel(members) {
             return RunOutcome::Clean;
         }
         let mut repeated = Vec::new();
@@ -229,11 +241,10 @@ impl ComponentJudge<'_> {
     /// True if the run goes idly round these sorted states, unless a peer sends or closes.
     fn spins_until_peer_acts(&mut self, members: &[Node]) -> bool {
         use CommitKind::{ClosedPut, ClosedTake, Default, PeerCloses, PeerSends, Resume};
-        let uses_closed = |&m: &Node| self.search.info[m as usize].uses_closed_channel;
         let is_own = |commit: &Commit| !matches!(commit.kind, PeerSends | PeerCloses);
         let is_idle =
             |commit: &Commit| matches!(commit.kind, ClosedPut | ClosedTake | Default | Resume(_));
-        members.iter().any(uses_closed)
+        self.uses_closed_channel(members)
             && members.iter().all(|&member| {
                 self.load(member);
                 let commits = &self.scratch.commits.list;
@@ -245,10 +256,7 @@ impl ComponentJudge<'_> {
                 }
                 let effects = &self.scratch.effects;
                 let mut own = effects.successors.iter().filter(|it| is_own(&it.commit));
-                own.all(|successor| {
-                    let target = self.search.store.find(effects.state(successor));
-                    target.is_some_and(|target| members.binary_search(&target).is_ok())
-                })
+                own.all(|successor| self.stays_in(members, successor))
             })
     }
 
@@ -280,10 +288,8 @@ impl ComponentJudge<'_> {
             let _ = self
                 .scratch
                 .fire(self.model, 0, self.scratch.commits.list.len());
-            let effects = &self.scratch.effects;
-            for successor in &effects.successors {
-                let target = self.search.store.find(effects.state(successor));
-                if target.is_some_and(|target| members.binary_search(&target).is_ok()) {
+            for successor in &self.scratch.effects.successors {
+                if self.stays_in(members, successor) {
                     moved.extend(successor.commit.movers(&self.scratch.global));
                     contested.extend(self.contested_end(&successor.commit));
                     communicates |= !matches!(successor.commit.kind, CommitKind::Resume(_));

@@ -38,7 +38,7 @@ impl Search {
                     seen.states.insert(model.state_of(process));
                 }
             }
-            for &(channel, content) in &global.channels {
+            for &(channel, content) in global.channels() {
                 contents.entry(channel).or_default().insert(content);
             }
         }

@@ -23,7 +23,7 @@ use self::scratch::Scratch;
 use self::store::{Node, StateStore};
 use crate::check::format::program::ProtocolId;
 use crate::check::model::Model;
-use crate::check::reduction::Reducer;
+use crate::check::reduction::{Arrival, Reducer};
 use crate::check::state::global::{GlobalState, Process};
 use crate::check::support::components::for_each_component;
 use crate::check::support::interrupt::{Interrupt, Interruptible};
@@ -54,12 +54,11 @@ const CHOICE: u32 = 1 << 30;
 /// What is known of a node once it is expanded.
 #[derive(Clone, Copy, Default)]
 pub struct NodeInfo {
+    /// Where its edges start in [`Search::edges`]. Most nodes have one edge, and that is kept here
+    /// instead, which saves a walk of the graph one memory access in three.
     first_edge: u32,
     edges: u32,
-    /// The process that moved in the step which first reached this node.
-    last_mover: Process,
-    /// That step was a take or a handshake.
-    last_received: bool,
+    arrival: Arrival,
     /// Every commit was fired, and not only those of a stubborn set.
     pub full: bool,
     /// The monitor surely refuses some commit here.
@@ -79,6 +78,8 @@ pub struct Search {
     pub reducer: Option<Reducer>,
     /// Reduction left out some commit.
     pub reduced: bool,
+    /// It counted some choice as one step with the put after it.
+    has_postponed: bool,
     /// Expands a state in full on every cycle, so that every fair endless run is found. Otherwise
     /// this is done only in each terminal component, which is enough for doubts and findings.
     pub breaks_every_cycle: bool,
@@ -114,6 +115,7 @@ impl Search {
             best_outcome: RunOutcome::default(),
             reducer,
             reduced: false,
+            has_postponed: false,
             breaks_every_cycle: false,
             seeks_overflow: false,
             probe: None,
@@ -140,12 +142,26 @@ impl Search {
         (self.budget, self.max_work) = (self.budget.min(budget), self.max_work.min(max_work));
     }
 
+    /// Whether it has found a fault after postponing a choice. Its graph then lacks the runs in
+    /// which others react to that choice, which traces and certainties are read from.
+    pub fn postponed_before_a_fault(&self) -> bool {
+        self.has_postponed && !self.witnesses.is_empty()
+    }
+
     /// The target of a node's i-th edge, and whether traces show the step.
     #[inline]
     pub fn edge(&self, node: Node, i: u32) -> Option<(Node, bool)> {
-        let info = &self.info[node as usize];
-        let edge = (i < info.edges).then(|| self.edges[(info.first_edge + i) as usize])?;
+        let edge = self.edges_of(node).get(i as usize)?;
         Some((edge & !(HIDDEN | CHOICE), edge & HIDDEN == 0))
+    }
+
+    #[inline]
+    fn edges_of(&self, node: Node) -> &[u32] {
+        let info = &self.info[node as usize];
+        match info.edges {
+            1 => std::slice::from_ref(&info.first_edge),
+            count => &self.edges[info.first_edge as usize..][..count as usize],
+        }
     }
 
     pub fn for_each_component(&self, visit: impl FnMut(&mut [Node], bool)) {
@@ -289,39 +305,85 @@ impl Search {
         node: Node,
         full: bool,
     ) -> Interruptible<()> {
-        scratch.load(model, &self.store, node);
+        scratch.decode(model, &self.store, node);
         model.note_sites(&scratch.global);
         if self.seeks_overflow {
             self.probe = Probe::start(model, &scratch.global, node);
         }
         end::judge(model, &scratch.global, &mut scratch.effects)?;
-        let commits = &mut scratch.commits.list;
-        let all = commits.len();
-        let mut fired = match &mut self.reducer {
-            Some(reducer) if !full && all > 1 => {
-                let info = &self.info[node as usize];
-                let last_mover = (info.last_mover, info.last_received);
-                reducer.choose(model, &scratch.global, commits, last_mover)?
+        let arrival = self.info[node as usize].arrival;
+        let Scratch {
+            global, commits, ..
+        } = scratch;
+        let mut reducer = self.reducer.as_mut().filter(|_| !full);
+        let is_lone = match &mut reducer {
+            Some(reducer) if !arrival.must_put && !needs_all_commits(model, global) => {
+                reducer.find_lone(model, global, commits, arrival)?
             }
-            _ => all,
+            _ => false,
         };
+        if !is_lone {
+            commits.find(model, global);
+        }
+        let listed = commits.list.len();
+        let (mut fired, mut is_contested) = (listed, false);
+        if let Some(reducer) = reducer.filter(|_| !is_lone && listed > 1) {
+            let chosen = reducer.choose(model, global, &mut commits.list, arrival)?;
+            (fired, is_contested) = (chosen.commits, chosen.is_contested);
+        }
         scratch.fire(model, 0, fired)?;
         if !scratch.effects.progresses || scratch.effects.affects_others {
-            scratch.fire(model, fired, all)?;
-            fired = all;
+            if is_lone {
+                return self.expand(model, scratch, node, true);
+            }
+            scratch.fire(model, fired, listed)?;
+            fired = listed;
         }
-        self.reduced |= fired < all;
+        let full = !is_lone && fired == listed;
+        self.reduced |= !full;
         model.work += WORK_PER_EXPANSION + WORK_PER_SUCCESSOR * fired;
-        self.record(model, scratch, node, fired == all)
+        self.record(model, scratch, node, full, is_contested)
+    }
+
+    /// The node of a successor, which is added if it is new.
+    fn arrive(&mut self, state: &[u8], arrival: Arrival) -> Interruptible<Node> {
+        let Some(known) = self.store.find(state) else {
+            if self.store.len() >= self.budget {
+                return Err(Interrupt::Limit(format!(
+                    "The program has more than {} states. Raise the budget.",
+                    self.budget
+                )));
+            }
+            self.has_postponed |= arrival.must_put;
+            self.info.push(NodeInfo {
+                arrival,
+                ..NodeInfo::default()
+            });
+            return Ok(self.store.add(state));
+        };
+        if self.has_postponed {
+            let info = &mut self.info[known as usize];
+            let first = &mut info.arrival;
+            // Whoever comes by another way has not tried what the node leaves out.
+            if first.must_put && !(arrival.must_put && arrival.mover == first.mover) {
+                first.must_put = false;
+                if known < self.unexpanded && !info.full {
+                    let full = known < self.ignoring_checked_to;
+                    self.retry.push_back((known, full));
+                }
+            }
+        }
+        Ok(known)
     }
 
     /// Adds the faults and successors of an expanded node to the graph.
     fn record(
         &mut self,
-        model: &Model,
+        model: &mut Model,
         scratch: &mut Scratch,
         node: Node,
         full: bool,
+        is_contested: bool,
     ) -> Interruptible<()> {
         let effects = &mut scratch.effects;
         for (fault, _) in effects.faults.drain(..) {
@@ -331,33 +393,26 @@ impl Search {
             }
         }
         self.best_outcome = self.best_outcome.max(effects.outcome);
-        let first_edge = self.edges.len() as u32;
+        let mut first_edge = self.edges.len() as u32;
         for successor in &effects.successors {
-            let state = effects.state(successor);
-            let target = match self.store.find(state) {
-                Some(known) => known,
-                None if self.store.len() >= self.budget => {
-                    return Err(Interrupt::Limit(format!(
-                        "The program has more than {} states. Raise the budget.",
-                        self.budget
-                    )));
-                }
-                None => {
-                    self.info.push(NodeInfo {
-                        last_mover: successor.mover,
-                        last_received: matches!(
-                            successor.commit.kind,
-                            CommitKind::Dequeue | CommitKind::Handshake { .. }
-                        ),
-                        ..NodeInfo::default()
-                    });
-                    self.store.add(state)
-                }
+            let commit = &successor.commit;
+            let is_postponed = |it: &Reducer| it.is_postponed(model, &scratch.global, commit);
+            let arrival = Arrival {
+                mover: successor.mover,
+                received: matches!(
+                    commit.kind,
+                    CommitKind::Dequeue | CommitKind::Handshake { .. }
+                ),
+                must_put: is_contested && self.reducer.as_ref().is_some_and(is_postponed),
             };
-            let shown = successor.commit.is_shown(model, &scratch.global);
-            let chooses = matches!(successor.commit.kind, CommitKind::Resume(_));
+            let target = self.arrive(effects.state(successor), arrival)?;
+            let shown = commit.is_shown(model, &scratch.global);
+            let chooses = matches!(commit.kind, CommitKind::Resume(_));
             self.edges
                 .push(target | (HIDDEN * u32::from(!shown)) | (CHOICE * u32::from(chooses)));
+        }
+        if effects.successors.len() == 1 {
+            first_edge = self.edges.pop().expect("the edge was just added");
         }
         let info = &mut self.info[node as usize];
         *info = NodeInfo {
@@ -375,4 +430,10 @@ impl Search {
         };
         Ok(())
     }
+}
+
+/// Whether [`NodeInfo`] may depend on commits that are not fired.
+fn needs_all_commits(model: &Model, global: &GlobalState) -> bool {
+    let mut contents = global.channels().iter().map(|it| &model.contents[it.1]);
+    contents.any(|content| content.closed) || end::is_idle(model, global, &[])
 }

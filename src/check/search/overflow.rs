@@ -74,6 +74,23 @@ fn queue<'a>(
     processes.filter(move |&process| waits(model, global, process).any(|own| own == end))
 }
 
+/// A quick test that rules out most states. Channels share counters, so it may say yes wrongly.
+fn may_have_a_queue(model: &Model, global: &GlobalState) -> bool {
+    let mut users = [0; 256];
+    global.processes.iter().any(|&process| {
+        model.op_of(process).branches().iter().any(|branch| {
+            let (channel, end) = match branch.offer {
+                Offer::Put { channel, .. } => (channel, 0),
+                Offer::Take { channel } => (channel, 1),
+                _ => return false,
+            };
+            let count: &mut u8 = &mut users[(2 * channel as usize + end) % 256];
+            *count += 1;
+            usize::from(*count) >= SHORTEST
+        })
+    })
+}
+
 /// Other processes count against a state, so that those which can end are not left to pile up.
 fn promise(global: &GlobalState, length: usize) -> isize {
     length as isize - 2 * (global.processes.len() - length) as isize
@@ -85,7 +102,7 @@ impl Probe {
         let limit = model
             .program
             .max_waiting
-            .filter(|_| global.processes.len() >= SHORTEST)?;
+            .filter(|_| may_have_a_queue(model, global))?;
         let mut lengths = FxHashMap::<End, usize>::default();
         for twins in global.processes.chunk_by(|a, b| a == b) {
             for end in waits(model, global, twins[0]) {

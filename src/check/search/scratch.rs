@@ -19,8 +19,12 @@ pub struct Scratch {
 impl Scratch {
     /// Decodes a stored state, and lists its commits.
     pub fn load(&mut self, model: &mut Model, store: &StateStore, node: Node) {
-        self.global.decode(store.get(node), model.monitors.len());
+        self.decode(model, store, node);
         self.commits.find(model, &self.global);
+    }
+
+    pub fn decode(&mut self, model: &Model, store: &StateStore, node: Node) {
+        self.global.decode(store.get(node), model.monitors.len());
         self.effects.clear();
     }
 

@@ -15,11 +15,17 @@ pub struct StateStore {
     bytes: Vec<u8>,
     /// Node `n` lies between `offsets[n]` and `offsets[n + 1]`.
     offsets: Vec<u32>,
-    nodes: HashTable<Node>,
+    /// Each node with its hash, so that the table can grow without reading the states again.
+    nodes: HashTable<(Node, u32)>,
 }
 
-fn slice<'a>(bytes: &'a [u8], offsets: &[u32], node: Node) -> &'a [u8] {
-    &bytes[offsets[node as usize] as usize..offsets[node as usize + 1] as usize]
+fn hash(state: &[u8]) -> u32 {
+    FxBuildHasher.hash_one(state) as u32
+}
+
+/// The table reads both the low bits of a hash and the high ones.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl StateStore {
@@ -40,13 +46,14 @@ impl StateStore {
     }
 
     pub fn get(&self, node: Node) -> &[u8] {
-        slice(&self.bytes, &self.offsets, node)
+        let node = node as usize;
+        &self.bytes[self.offsets[node] as usize..self.offsets[node + 1] as usize]
     }
 
     pub fn find(&self, state: &[u8]) -> Option<Node> {
-        let hash = FxBuildHasher.hash_one(state);
-        let found = self.nodes.find(hash, |&node| self.get(node) == state);
-        found.copied()
+        let hash = hash(state);
+        let matches = |&(node, own): &(Node, u32)| own == hash && self.get(node) == state;
+        self.nodes.find(widen(hash), matches).map(|entry| entry.0)
     }
 
     /// Adds a state that [`StateStore::find`] did not find.
@@ -54,8 +61,9 @@ impl StateStore {
         let node = self.len() as Node;
         self.bytes.extend_from_slice(state);
         self.offsets.push(self.bytes.len() as u32);
-        let hash = |&node: &Node| FxBuildHasher.hash_one(slice(&self.bytes, &self.offsets, node));
-        self.nodes.insert_unique(hash(&node), node, hash);
+        let hash = hash(state);
+        self.nodes
+            .insert_unique(widen(hash), (node, hash), |entry| widen(entry.1));
         node
     }
 }

@@ -58,14 +58,19 @@ bitflags! {
     }
 }
 
+/// With a channel in use past this one, filling a table of contents costs more than it saves.
+const MAX_INDEXED: ChannelId = 1024;
+
 #[derive(Default)]
 pub struct GlobalState {
     pub flags: Flags,
     /// The state of each protocol's monitor.
     pub monitor_states: Vec<MonitorStateId>,
     pub processes: Vec<Process>,
-    /// The channels whose content is not [`FRESH`], sorted by id.
-    pub channels: Vec<(ChannelId, ContentId)>,
+    channels: Vec<(ChannelId, ContentId)>,
+    /// The content of each channel up to the last in use, which saves a search. It is filled only
+    /// while a decoded state stays unchanged.
+    contents: Vec<ContentId>,
 }
 
 impl GlobalState {
@@ -74,6 +79,18 @@ impl GlobalState {
         self.monitor_states.clone_from(&other.monitor_states);
         self.processes.clone_from(&other.processes);
         self.channels.clone_from(&other.channels);
+        self.contents.clear();
+    }
+
+    /// The channels whose content is not [`FRESH`], sorted by id.
+    pub fn channels(&self) -> &[(ChannelId, ContentId)] {
+        &self.channels
+    }
+
+    /// Makes every channel fresh but those that pass the test.
+    pub fn retain_channels(&mut self, test: impl Fn(ChannelId) -> bool) {
+        self.contents.clear();
+        self.channels.retain(|&(channel, _)| test(channel));
     }
 
     /// The first process of each group of equal ones, with its position.
@@ -101,11 +118,16 @@ impl GlobalState {
         self.channels.binary_search_by_key(&channel, |&(id, _)| id)
     }
 
+    #[inline]
     pub fn content(&self, channel: ChannelId) -> ContentId {
-        self.find(channel).map_or(FRESH, |at| self.channels[at].1)
+        if self.contents.is_empty() {
+            return self.find(channel).map_or(FRESH, |at| self.channels[at].1);
+        }
+        *self.contents.get(channel as usize).unwrap_or(&FRESH)
     }
 
     pub fn set_content(&mut self, channel: ChannelId, content: ContentId) {
+        self.contents.clear();
         match (self.find(channel), content) {
             (Ok(at), FRESH) => drop(self.channels.remove(at)),
             (Ok(at), _) => self.channels[at].1 = content,
@@ -135,23 +157,30 @@ impl GlobalState {
         }
     }
 
-    pub fn decode(&mut self, mut bytes: &[u8], protocols: usize) {
-        let bytes = &mut bytes;
-        self.flags = Flags::from_bits_retain(read(bytes) as u8);
-        self.monitor_states.clear();
-        self.monitor_states
-            .extend((0..protocols).map(|_| read(bytes)));
-        self.processes.clear();
+    pub fn decode(&mut self, bytes: &[u8], protocols: usize) {
+        let mut at = 0;
+        self.flags = Flags::from_bits_retain(read(bytes, &mut at) as u8);
+        self.monitor_states.resize(protocols, 0);
+        self.monitor_states.fill_with(|| read(bytes, &mut at));
+        let count = read(bytes, &mut at) as usize;
+        self.processes.resize(count, Process::default());
         let mut last = 0;
-        for _ in 0..read(bytes) {
-            last += read(bytes);
-            self.processes.push(Process(last));
+        for process in &mut self.processes {
+            last += read(bytes, &mut at);
+            *process = Process(last);
         }
         self.channels.clear();
         last = 0;
-        while !bytes.is_empty() {
-            last += read(bytes);
-            self.channels.push((last, read(bytes)));
+        while at < bytes.len() {
+            last += read(bytes, &mut at);
+            self.channels.push((last, read(bytes, &mut at)));
+        }
+        self.contents.clear();
+        if last < MAX_INDEXED {
+            self.contents.resize(last as usize + 1, FRESH);
+            for &(channel, content) in &self.channels {
+                self.contents[channel as usize] = content;
+            }
         }
     }
 }
@@ -165,12 +194,12 @@ fn write(out: &mut Vec<u8>, mut value: u32) {
     out.push(value as u8);
 }
 
-#[inline]
-fn read(bytes: &mut &[u8]) -> u32 {
+#[inline(always)]
+fn read(bytes: &[u8], at: &mut usize) -> u32 {
     let (mut value, mut shift) = (0, 0);
     loop {
-        let byte = bytes[0];
-        *bytes = &bytes[1..];
+        let byte = bytes[*at];
+        *at += 1;
         value |= u32::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return value;

@@ -133,47 +133,74 @@ struct Take {
 impl Commits {
     pub fn find(&mut self, model: &mut Model, global: &GlobalState) {
         self.list.clear();
-        self.last_take.resize(model.tables().channels.len(), 0);
-        for (actor, process) in global.distinct() {
-            let state = model.state_of(process);
-            let local = |kind| Commit {
-                actor: actor as u32,
-                branch: 0,
-                kind,
-                channel: None,
-                link: None,
-                payload: UNKNOWN,
-            };
-            match *model.tables().op(state) {
-                Op::Select { .. } => self.select(model, global, local(CommitKind::Wait)),
-                Op::Close { channel, to, .. } => {
-                    let view = model.view(global, channel);
-                    let kind = match (view.escaped, view.content.closed) {
-                        (true, _) => CommitKind::OutsideClose(to),
-                        (false, true) => CommitKind::CloseAgain(to),
-                        (false, false) => CommitKind::Close(to),
-                    };
-                    self.list.push(Commit {
-                        channel: Some(channel),
-                        link: view.link,
-                        ..local(kind)
-                    });
-                }
-                Op::NilPut { to, .. } => self.list.push(local(CommitKind::NilPut(to))),
-                Op::Choice { .. } => {
-                    let exits = model.exits(state).iter();
-                    self.list
-                        .extend(exits.map(|&to| local(CommitKind::Resume(to))));
-                }
-                _ => self.list.push(local(CommitKind::Resume(state))),
-            }
+        for (actor, _) in global.distinct() {
+            self.add(model, global, actor);
         }
         self.pair_up(global);
         if self.list.is_empty() {
             self.list.append(&mut self.late);
         }
-        self.late.clear();
+        self.forget_waiting();
         model.work += 4 * (global.processes.len() + self.list.len());
+    }
+
+    /// Adds the commits of the process at one position. Returns false if it may have more, which
+    /// depend on the other processes.
+    pub fn add_without_partner(
+        &mut self,
+        model: &mut Model,
+        global: &GlobalState,
+        actor: usize,
+    ) -> bool {
+        self.add(model, global, actor);
+        model.work += 4;
+        let is_complete = self.puts.is_empty() && self.takes.is_empty() && self.late.is_empty();
+        self.forget_waiting();
+        is_complete
+    }
+
+    #[inline]
+    fn add(&mut self, model: &mut Model, global: &GlobalState, actor: usize) {
+        let state = model.state_of(global.processes[actor]);
+        let local = |kind| Commit {
+            actor: actor as u32,
+            branch: 0,
+            kind,
+            channel: None,
+            link: None,
+            payload: UNKNOWN,
+        };
+        match *model.tables().op(state) {
+            Op::Select { .. } => self.select(model, global, local(CommitKind::Wait)),
+            Op::Close { channel, to, .. } => {
+                let view = model.view(global, channel);
+                let kind = match (view.escaped, view.content.closed) {
+                    (true, _) => CommitKind::OutsideClose(to),
+                    (false, true) => CommitKind::CloseAgain(to),
+                    (false, false) => CommitKind::Close(to),
+                };
+                self.list.push(Commit {
+                    channel: Some(channel),
+                    link: view.link,
+                    ..local(kind)
+                });
+            }
+            Op::NilPut { to, .. } => self.list.push(local(CommitKind::NilPut(to))),
+            Op::Choice { .. } => {
+                let exits = model.exits(state).iter();
+                self.list
+                    .extend(exits.map(|&to| local(CommitKind::Resume(to))));
+            }
+            _ => self.list.push(local(CommitKind::Resume(state))),
+        }
+    }
+
+    fn forget_waiting(&mut self) {
+        self.puts.clear();
+        self.late.clear();
+        for take in self.takes.drain(..) {
+            self.last_take[take.channel as usize] = 0;
+        }
     }
 
     /// Adds the commits of one select. Its default branch counts only if no other is surely ready.
@@ -250,7 +277,9 @@ impl Commits {
             {
                 Some(CommitKind::ClosedTake)
             } else {
-                self.wait_to_take(commit.actor, branch, channel);
+                if shape.buffer == Buffer::None {
+                    self.wait_to_take(commit.actor, branch, channel);
+                }
                 None
             };
             surely_ready |= ready.is_some() || content.closed;
@@ -272,6 +301,9 @@ impl Commits {
     }
 
     fn wait_to_take(&mut self, actor: u32, branch: u32, channel: ChannelId) {
+        if self.last_take.len() <= channel as usize {
+            self.last_take.resize(channel as usize + 1, 0);
+        }
         let last = &mut self.last_take[channel as usize];
         self.takes.push(Take {
             actor,
@@ -284,8 +316,11 @@ impl Commits {
 
     /// Adds a handshake for each put and take on the same unbuffered channel.
     fn pair_up(&mut self, global: &GlobalState) {
-        for put in self.puts.drain(..) {
-            let mut next = put.channel.map_or(0, |id| self.last_take[id as usize]);
+        for &put in &self.puts {
+            let mut next = put
+                .channel
+                .and_then(|id| self.last_take.get(id as usize))
+                .map_or(0, |&last| last);
             while next > 0 {
                 let take = &self.takes[next as usize - 1];
                 next = take.previous;
@@ -303,9 +338,6 @@ impl Commits {
                     self.list.push(with(put.actor + 1));
                 }
             }
-        }
-        for take in self.takes.drain(..) {
-            self.last_take[take.channel as usize] = 0;
         }
     }
 }

@@ -73,7 +73,7 @@ fn has_orphan(model: &mut Model, global: &GlobalState) -> Interruptible<bool> {
     if global.flags.contains(Flags::ORPHANED) {
         links.extend(&model.reached.orphaned_links);
     }
-    for &(channel, _) in &global.channels {
+    for &(channel, _) in global.channels() {
         if let Some(link) = model.orphan_in(global, channel) {
             links.push(link);
             model.reached.orphaned_links.insert(link);

@@ -122,6 +122,18 @@ extern "system" fn Java_entente_impl_bridge_Native_builderRequest<'local>(
 }
 
 #[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_builderMaxStates(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut building: Handle<Building>,
+) -> jint {
+    // SAFETY: a builder never leaves the thread that made it.
+    guard_primitive(env, || {
+        Ok(unsafe { building.get_mut() }?.builder.max_states() as jint)
+    })
+}
+
+#[unsafe(no_mangle)]
 extern "system" fn Java_entente_impl_bridge_Native_builderGraph(
     env: EnvUnowned<'_>,
     _: JClass<'_>,

@@ -5,8 +5,11 @@
 //! and are what a monitor tracks: `a` leads to the one set `{b, c}`. The checker uses those.
 //! Neither view tells bound payloads apart.
 
+mod barriers;
 mod commute;
+mod growth;
 mod in_flight;
+pub mod parts;
 mod product;
 pub mod rounds;
 mod successors;
@@ -25,6 +28,7 @@ use super::store::{Mode, Protocol, Store, Terms};
 use super::term::{Flags, Term};
 use super::walk::{self, rewrite::assign_slot};
 use crate::{Error, Result};
+use barriers::Barriers;
 use commute::Commutation;
 use in_flight::split_by_bound;
 use product::Products;
@@ -44,6 +48,7 @@ pub struct StateSpace {
     sets: Numbering,
     in_flight: Option<usize>,
     commutation: Commutation,
+    barriers: Barriers,
     products: Products,
     held_back: Vec<Move>,
     work: usize,
@@ -95,6 +100,7 @@ impl StateSpace {
             sets: Numbering::default(),
             in_flight: None,
             commutation: Commutation::default(),
+            barriers: Barriers::default(),
             products: Products::default(),
             held_back: Vec::new(),
             work: 0,
@@ -272,7 +278,9 @@ impl StateSpace {
     pub fn commute(&mut self, a: Action, b: Action) -> Lazy<bool> {
         let commutation = &mut self.commutation;
         let store = &mut *self.protocol.lock();
-        walk::run(store, |walk| commutation.holds(walk, a, b, false))
+        walk::run(store, |walk| {
+            Ok(commutation.holds(walk, a, b, false)? || self.barriers.commute(walk, a, b)?)
+        })
     }
 
     /// True only if a run in which `b` comes right after `a` stays allowed when they are swapped.

@@ -140,6 +140,8 @@ public final class Native {
 
   public static native byte[] builderRequest(long builder);
 
+  public static native int builderMaxStates(long builder);
+
   public static native long builderGraph(long builder);
 
   public static native long spaceNew(long protocol, byte[] bounds);

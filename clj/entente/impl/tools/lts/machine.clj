@@ -7,6 +7,8 @@
    [entente.impl.bridge.native :as native :refer [with-handle]]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.error :as error]
+   [entente.impl.support.lazy :as lazy]
    [entente.impl.tools.lts.action :as action])
   (:import
    (entente.impl.bridge Handle Native)
@@ -19,6 +21,9 @@
 ;; Two replies of Native/builderAdvance. A reply that is not negative is the id of a call to expand.
 (def ^:private ^:const done -1)
 (def ^:private ^:const has-request -3)
+
+;; A protocol that has needed this many bodies may well have a counter.
+(def ^:private ^:const replies-before-counting 2500)
 
 (declare aldebaran)
 
@@ -70,10 +75,26 @@
       (automaton/answer! automaton (native/decode (Native/builderRequest builder))))
     (not (== reply done))))
 
-(defn- finish [automaton ^Handle builder]
+(def ^:private more-states-than? (lazy/resolved 'entente.impl.tools.lts.counter/more-states-than?))
+
+(defn- check-counters! [automaton ^long builder]
+  (let [limit (Native/builderMaxStates builder)]
+    (when (@more-states-than? automaton limit)
+      (throw (error/limit (str "The state machine has more than " limit " states, and may be "
+                               "unbounded: a recursion keeps counting. Give the counter a bound, "
+                               "or raise max-states.")
+                          nil)))))
+
+(defn- finish
+  "Builds the rest of a machine. `whole?` says that it starts where its protocol does."
+  [automaton ^Handle builder whole?]
   (with-open [_ builder]
     (with-handle [address builder]
-      (while (advance! automaton address))
+      (loop [replies 1]
+        (when (advance! automaton address)
+          (when (and whole? (== replies replies-before-counting))
+            (check-counters! automaton address))
+          (recur (inc replies))))
       (native/own (Native/builderGraph address)))))
 
 (defn of-automaton
@@ -81,7 +102,7 @@
   ^Machine [automaton options]
   (let [builder #(with-handle [protocol (automaton/handle automaton)]
                    (native/own (Native/builderNew protocol (native/encode (bounds options)))))]
-    (Machine. (atom nil) #(finish automaton (builder)) automaton (bounds options))))
+    (Machine. (atom nil) #(finish automaton (builder) true) automaton (bounds options))))
 
 (defn deferred ^Machine [protocol options]
   (-> (automaton/automaton protocol (select-keys options [:history]))
@@ -119,7 +140,7 @@
     (native/own (Native/builderOfMonitor address (native/encode (bounds options))))))
 
 (defn from-builder ^Machine [automaton builder]
-  (Machine. (atom (finish automaton builder)) nil automaton nil))
+  (Machine. (atom (finish automaton builder false)) nil automaton nil))
 
 (defn using
   "Calls f with a machine. If x is a protocol, a machine is built for the call and freed after it."

@@ -1,0 +1,181 @@
+(ns entente.impl.tools.lts.counter
+  "Shows quickly that a protocol with a counter has too many states.
+
+  Any Clojure code may end a loop, so only running it tells an endless counter from one that stops
+  at a million. But running the bodies alone is far cheaper than building their states. So this
+  follows one run from call to call, keeps none of it, and counts states that surely differ.
+
+  A call is new if one of its counters is outside the range seen so far. A state that holds a new
+  call is unlike every state before it. The count is never too high: a part that is not understood
+  here ends the run."
+  (:require
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.scope :as scope]
+   [entente.impl.spec.sort]
+   [entente.impl.spec.tree :as tree])
+  (:import
+   (clojure.lang Counted)
+   (entente.impl.bridge StructuralKey)
+   (entente.impl.spec.node Node)
+   (entente.impl.spec.sort Bound)
+   (java.util ArrayDeque ArrayList HashMap List)))
+
+(set! *warn-on-reflection* true)
+
+(def ^:private ^:const never
+  "The length of a part that is not known to finish."
+  -1)
+
+(def ^:private ^:const max-depth 64)
+(def ^:private ^:const max-nested-calls 4)
+(def ^:private ^:const max-pending 1024)
+
+;; Arguments can grow, and then each body takes longer than the last. So the run is given up once it
+;; is no faster than building would be. The clock decides only how soon the answer comes.
+(def ^:private ^:const nanos-to-warm-up 500000000)
+(def ^:private ^:const nanos-per-state 4000)
+
+;; A call that a run can get to, after at least this many `actions` of the body that it is in.
+(deftype Reached [^Node call ^long actions])
+
+(defn- as-node ^Node [part]
+  (if (node/protocol? part) (tree/call-of part) part))
+
+(defn- body [scope ^Node call]
+  (let [build (.-build call)
+        args (.-args call)]
+    (case (count args)
+      0 (build scope)
+      1 (build scope (nth args 0))
+      2 (build scope (nth args 0) (nth args 1))
+      (apply build scope args))))
+
+(defn- parts ^List [^Node item]
+  (if (identical? :bind (.-op item))
+    (conj (.-parts item) ((.-build item) (Bound. 0 nil nil)))
+    (.-parts item)))
+
+(defn- length
+  "The fewest actions of its own with which a part is known to finish, or `never`. It looks into
+  this many nested `calls`."
+  ^long [scope part ^long calls ^long depth]
+  (let [item (as-node part)
+        op (when (< depth max-depth) (.-op item))]
+    ;; The limit on a body's parts also ends a search through too many calls.
+    (scope/count-parts! scope 1)
+    (case op
+      (:sync :send :receive :close :any) 1
+      :star 0
+      :call (if (or (zero? calls)
+                    (.-history? item)
+                    (== never (length scope (body scope item) (dec calls) (inc depth))))
+              never
+              0)
+      (:alt :bind :cat :par :plus)
+      (let [all (parts item)
+            choice? (identical? :alt op)]
+        (loop [index 0, so-far (if choice? never 0)]
+          (if (== index (.size all))
+            so-far
+            (let [own (length scope (.get all index) calls (inc depth))]
+              (cond
+                (== never own) (if choice? (recur (inc index) so-far) never)
+                (not choice?) (recur (inc index) (+ so-far own))
+                :else (recur (inc index) (if (== never so-far) own (min so-far own))))))))
+      never)))
+
+(defn- add-reached!
+  "Adds the calls that a run of the part can get to, given the actions `before` the part."
+  [scope part ^ArrayList found before depth]
+  (let [item (as-node part)
+        op (when (< (long depth) max-depth) (.-op item))]
+    (case op
+      :call (when-not (.-history? item) (.add found (Reached. item before)))
+      (:alt :bind :cat :par :plus :star)
+      (let [all (parts item)
+            in-order? (or (identical? :cat op) (identical? :bind op))]
+        (loop [index 0, before (long before)]
+          (when (< index (.size all))
+            (add-reached! scope (.get all index) found before (inc (long depth)))
+            (let [own (if (and in-order? (< (inc index) (.size all)))
+                        (length scope (.get all index) max-nested-calls depth)
+                        0)]
+              (when-not (== never own)
+                (recur (inc index) (+ before own)))))))
+      nil)))
+
+(defn- widen!
+  "Adds a call's counters to the ranges, and says if the call is new. A counter is a whole number or
+  the size of a collection, among the arguments or else among the values that the body closes over."
+  [^HashMap ranges ^Node call]
+  (let [build (.-build call)
+        ^List values (if (zero? (count (.-args call))) (StructuralKey/parts build) (.-args call))
+        ^longs known (.get ranges (class build))
+        ^longs bounds (or known (long-array (take (* 2 (.size values))
+                                                  (cycle [Long/MAX_VALUE Long/MIN_VALUE]))))]
+    (when-not known
+      (.put ranges (class build) bounds))
+    (loop [index 0, new? (nil? known)]
+      (if (< index (min (.size values) (quot (alength bounds) 2)))
+        (let [value (.get values index)
+              low (* 2 index)
+              high (inc low)]
+          (if (or (instance? Long value) (instance? Counted value))
+            (let [n (long (if (instance? Long value) value (count value)))
+                  inside? (and (<= (aget bounds low) n) (<= n (aget bounds high)))]
+              (aset bounds low (min n (aget bounds low)))
+              (aset bounds high (max n (aget bounds high)))
+              (recur (inc index) (or new? (not inside?))))
+            (recur (inc index) new?)))
+        new?))))
+
+(defn- push-new!
+  "Pushes the new calls that a body leads to, and says if there was one. The calls of one body may
+  share the states before them, so only one keeps its count of actions."
+  [scope call ranges ^ArrayDeque pending]
+  (let [found (ArrayList.)]
+    (scope/begin-body! scope)
+    (add-reached! scope (body scope call) found 0 0)
+    (loop [index (dec (.size found)), pushed? false]
+      (if (neg? index)
+        pushed?
+        (let [^Reached reached (.get found index)
+              new? (widen! ranges (.-call reached))]
+          (when new?
+            (when (== max-pending (.size pending))
+              (.removeLast pending))
+            (.push pending (if pushed? (Reached. (.-call reached) 0) reached)))
+          (recur (dec index) (or pushed? new?)))))))
+
+(defn- count-states ^long [scope protocol ^long enough]
+  (let [ranges (HashMap.)
+        pending (doto (ArrayDeque.) (.push (Reached. (tree/call-of protocol) 0)))
+        deadline (+ (System/nanoTime) nanos-to-warm-up)]
+    (loop [states 0]
+      (if (or (<= enough states)
+              (.isEmpty pending)
+              (< (+ deadline (* states nanos-per-state)) (System/nanoTime))
+              (.isInterrupted (Thread/currentThread)))
+        states
+        ;; A state shows the body of the call that it starts with, and not the call. So the actions
+        ;; before a call count only once its body has proved to be new too.
+        (let [^Reached reached (.pop pending)]
+          (recur (if (push-new! scope (.-call reached) ranges pending)
+                   (+ states (.-actions reached))
+                   states)))))))
+
+(defn more-states-than?
+  "True only if the automaton's machine has more than `limit` states."
+  [automaton limit]
+  (let [tables (automaton/tables automaton)
+        scope (.-scope tables)]
+    (and (nil? (scope/outline scope))
+         (locking tables
+           (try
+             (< (long limit) (count-states scope (automaton/protocol automaton) (inc (long limit))))
+             (catch InterruptedException interrupted (throw interrupted))
+             ;; Building reports a body that throws, if it gets there within the limit.
+             (catch Exception _ false)
+             (catch AssertionError _ false)
+             (catch StackOverflowError _ false))))))
