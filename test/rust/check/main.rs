@@ -7,5 +7,6 @@ mod input;
 mod naive;
 mod plan;
 mod properties;
+mod reduction;
 mod shutdown;
 mod support;

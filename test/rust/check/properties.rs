@@ -40,7 +40,7 @@ fn run(case: &Case, reduce: bool) -> Report {
 }
 
 /// What must not depend on how the states were searched.
-fn verdict(report: &Report) -> Value {
+pub fn verdict(report: &Report) -> Value {
     let linked = report.sites.iter().filter(|site| site.link.is_some());
     let doubts: Vec<_> = linked
         .filter_map(|s| Some((s.site, s.link, s.doubt?)))

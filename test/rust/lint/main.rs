@@ -6,3 +6,4 @@ mod ctl;
 mod equivalence;
 mod machines;
 mod naive_ctl;
+mod shortcuts;

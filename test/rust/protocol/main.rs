@@ -1,5 +1,6 @@
 //! Protocols and monitors, driven through the JSON format.
 
+mod barriers;
 mod bind;
 mod documents;
 mod generate;

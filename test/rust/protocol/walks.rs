@@ -18,12 +18,12 @@ const PART: Shape = Shape {
     causal: false,
 };
 
-fn step_whole(space: &mut StateSpace, set: SetId, action: Action) -> Option<SetId> {
+pub fn step_whole(space: &mut StateSpace, set: SetId, action: Action) -> Option<SetId> {
     let sorts = space.sorts(set, action).unwrap();
     space.step(set, action, &sorts).unwrap()
 }
 
-fn actions(moves: Vec<Move>) -> Vec<Action> {
+pub fn actions(moves: Vec<Move>) -> Vec<Action> {
     let action = |step| match step {
         Move::Act(action, _) => Some(action),
         Move::Wildcard => None,
