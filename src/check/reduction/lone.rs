@@ -9,6 +9,17 @@ use crate::check::state::global::GlobalState;
 use crate::check::support::interrupt::Interruptible;
 use crate::check::transition::commit::{Commit, Commits};
 
+/// After this many states in a row with no such process, only one in this many is tried.
+const PATIENCE: usize = 16;
+
+/// What earlier states suggest about the next. The search takes like states one after another.
+#[derive(Default)]
+pub struct Hints {
+    misses: usize,
+    /// The position at which a second process could move.
+    second: usize,
+}
+
 impl Reducer {
     /// If true, `commits` holds those of such a process, and some other process can move too.
     pub fn find_lone(
@@ -18,24 +29,36 @@ impl Reducer {
         commits: &mut Commits,
         arrival: Arrival,
     ) -> Interruptible<bool> {
-        let preferred = arrival.position(global);
-        let others = global.distinct().map(|(at, _)| at);
-        let others = others.filter(|&at| Some(at) != preferred);
+        let misses = self.hints.misses;
+        let found = (misses < PATIENCE || misses % PATIENCE == 0)
+            && self.find_first(model, global, commits, arrival).is_some()
+            && self.is_alone(model, global, &commits.list)?;
+        self.hints.misses = if found { 0 } else { misses + 1 };
+        Ok(found)
+    }
+
+    /// Lists the commits of the process that the reducer would try first, if no set could be
+    /// preferred to those commits and some other process can move.
+    fn find_first(
+        &mut self,
+        model: &mut Model,
+        global: &GlobalState,
+        commits: &mut Commits,
+        arrival: Arrival,
+    ) -> Option<()> {
+        let (preferred, count) = (arrival.position(global), global.processes.len());
         commits.list.clear();
-        let mut own = 0;
-        for at in preferred.into_iter().chain(others) {
-            if !commits.add_without_partner(model, global, at) {
-                return Ok(false);
-            } else if own == 0 {
-                own = commits.list.len();
-            } else if commits.list.len() > own {
-                commits.list.truncate(own);
-                let is_preferred = preferred == Some(commits.list[0].actor as usize);
-                let is_due = own == 1 || (is_preferred && arrival.chooses_at_once(model));
-                return Ok(is_due && self.is_alone(model, global, &commits.list)?);
-            }
+        let first = commits.add_first(model, global, preferred.into_iter().chain(0..count))?;
+        let own = commits.list.len();
+        if own > 1 && !(preferred == Some(first) && arrival.chooses_at_once(model)) {
+            return None;
         }
-        Ok(false)
+        let hint = self.hints.second.min(count);
+        let is_other = |&at: &usize| global.processes[at] != global.processes[first];
+        let others = (hint..count).chain(0..hint).filter(is_other);
+        self.hints.second = commits.add_first(model, global, others)?;
+        commits.list.truncate(own);
+        Some(())
     }
 
     /// Whether no other process can affect these commits, which are all those of one process. It

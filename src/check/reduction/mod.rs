@@ -23,6 +23,7 @@ mod users;
 use rustc_hash::FxHashMap;
 
 use self::footprint::Footprints;
+use self::lone::Hints;
 use self::postpone::chosen_put;
 use self::users::{Users, ones};
 use crate::check::format::program::{ChannelId, LinkId, LocalId, Op};
@@ -44,6 +45,7 @@ pub struct Reducer {
     conflicts: FxHashMap<(LinkId, Kind, bool), Vec<u64>>,
     groups: Vec<Group>,
     users: Users,
+    hints: Hints,
     /// The group of the process at each position.
     group_at: Vec<u32>,
     /// For each commit, the one before it among those of its group that step a monitor.
@@ -113,6 +115,7 @@ impl Reducer {
             conflicts: FxHashMap::default(),
             groups: Vec::new(),
             users: Users::default(),
+            hints: Hints::default(),
             group_at: Vec::new(),
             earlier_action: Vec::new(),
             needs: Vec::new(),

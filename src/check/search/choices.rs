@@ -5,8 +5,8 @@
 
 use fixedbitset::FixedBitSet;
 
+use super::Search;
 use super::store::Node;
-use super::{CHOICE, HIDDEN, Search};
 
 /// Each round rules more states out. Past this many, the fault is taken to depend on a choice.
 const MAX_ROUNDS: usize = 32;
@@ -18,8 +18,8 @@ impl Search {
     pub fn sources(&self) -> Sources {
         let mut sources = vec![Vec::new(); self.store.len()];
         for node in 0..self.store.len() as Node {
-            for edge in self.edges_of(node) {
-                sources[(edge & !(HIDDEN | CHOICE)) as usize].push((node, edge & CHOICE != 0));
+            for edge in (0..).map_while(|i| self.edges.get(node, i)) {
+                sources[edge.target() as usize].push((node, edge.is_choice()));
             }
         }
         Sources(sources)

@@ -8,6 +8,7 @@
 //! graph, so [`endless`] finds them afterwards.
 
 pub mod choices;
+mod edges;
 pub mod endless;
 mod growth;
 mod overflow;
@@ -18,6 +19,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use self::edges::{Edge, Edges};
 use self::overflow::Probe;
 use self::scratch::Scratch;
 use self::store::{Node, StateStore};
@@ -46,18 +48,9 @@ const WORK_PER_EXPANSION: usize = 60;
 const WORK_PER_SUCCESSOR: usize = 60;
 const MAX_BYTES: usize = 1 << 31;
 
-/// The bit that marks an edge which traces leave out.
-const HIDDEN: u32 = 1 << 31;
-/// The bit that marks an edge by which a process makes a choice that the program does not settle.
-const CHOICE: u32 = 1 << 30;
-
 /// What is known of a node once it is expanded.
 #[derive(Clone, Copy, Default)]
 pub struct NodeInfo {
-    /// Where its edges start in [`Search::edges`]. Most nodes have one edge, and that is kept here
-    /// instead, which saves a walk of the graph one memory access in three.
-    first_edge: u32,
-    edges: u32,
     arrival: Arrival,
     /// Every commit was fired, and not only those of a stubborn set.
     pub full: bool,
@@ -71,7 +64,7 @@ pub struct NodeInfo {
 pub struct Search {
     pub store: StateStore,
     pub info: Vec<NodeInfo>,
-    edges: Vec<u32>,
+    edges: Edges,
     /// The nodes at which each fault occurs.
     pub witnesses: FxHashMap<Fault, Vec<Node>>,
     pub best_outcome: RunOutcome,
@@ -110,7 +103,7 @@ impl Search {
         Self {
             store: StateStore::new(),
             info: Vec::new(),
-            edges: Vec::new(),
+            edges: Edges::new(),
             witnesses: FxHashMap::default(),
             best_outcome: RunOutcome::default(),
             reducer,
@@ -151,17 +144,8 @@ impl Search {
     /// The target of a node's i-th edge, and whether traces show the step.
     #[inline]
     pub fn edge(&self, node: Node, i: u32) -> Option<(Node, bool)> {
-        let edge = self.edges_of(node).get(i as usize)?;
-        Some((edge & !(HIDDEN | CHOICE), edge & HIDDEN == 0))
-    }
-
-    #[inline]
-    fn edges_of(&self, node: Node) -> &[u32] {
-        let info = &self.info[node as usize];
-        match info.edges {
-            1 => std::slice::from_ref(&info.first_edge),
-            count => &self.edges[info.first_edge as usize..][..count as usize],
-        }
+        let edge = self.edges.get(node, i)?;
+        Some((edge.target(), edge.is_shown()))
     }
 
     pub fn for_each_component(&self, visit: impl FnMut(&mut [Node], bool)) {
@@ -250,7 +234,7 @@ impl Search {
     }
 
     fn check_size(&self, model: &Model) -> Interruptible<()> {
-        let bytes = self.store.bytes() + 4 * self.edges.len() + model.contents.bytes();
+        let bytes = self.store.bytes() + self.edges.bytes() + model.contents.bytes();
         let allowed = self
             .budget
             .max(MIN_SCALING_BUDGET)
@@ -270,10 +254,12 @@ impl Search {
     fn queue_ignored_states(&mut self) -> bool {
         let unchecked = self.ignoring_checked_to..self.store.len() as Node;
         self.ignoring_checked_to = unchecked.end;
-        let is_full = |node: Node| self.info[node as usize].full;
-        if unchecked.clone().all(is_full) {
+        let infos = &self.info[unchecked.start as usize..];
+        let full: Vec<bool> = infos.iter().map(|info| info.full).collect();
+        if !full.contains(&false) {
             return false;
         }
+        let is_full = |node: Node| full[(node - unchecked.start) as usize];
         // A fully expanded state ignores nobody, so treat it as an exit from any cycle.
         let edge = |node, i| match is_full(node) {
             true => (i == 0).then_some(unchecked.end),
@@ -393,7 +379,7 @@ impl Search {
             }
         }
         self.best_outcome = self.best_outcome.max(effects.outcome);
-        let mut first_edge = self.edges.len() as u32;
+        scratch.edges.clear();
         for successor in &effects.successors {
             let commit = &successor.commit;
             let is_postponed = |it: &Reducer| it.is_postponed(model, &scratch.global, commit);
@@ -408,16 +394,11 @@ impl Search {
             let target = self.arrive(effects.state(successor), arrival)?;
             let shown = commit.is_shown(model, &scratch.global);
             let chooses = matches!(commit.kind, CommitKind::Resume(_));
-            self.edges
-                .push(target | (HIDDEN * u32::from(!shown)) | (CHOICE * u32::from(chooses)));
+            scratch.edges.push(Edge::new(target, shown, chooses));
         }
-        if effects.successors.len() == 1 {
-            first_edge = self.edges.pop().expect("the edge was just added");
-        }
+        self.edges.set(node, &scratch.edges);
         let info = &mut self.info[node as usize];
         *info = NodeInfo {
-            first_edge,
-            edges: effects.successors.len() as u32,
             full,
             refuses: effects.refuses,
             uses_closed_channel: scratch

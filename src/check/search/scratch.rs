@@ -1,6 +1,7 @@
 //! The working memory for expanding one global state. It is reused, so an expansion seldom
 //! allocates.
 
+use super::edges::Edge;
 use super::store::{Node, StateStore};
 use crate::check::model::Model;
 use crate::check::state::global::GlobalState;
@@ -14,6 +15,7 @@ pub struct Scratch {
     pub global: GlobalState,
     pub commits: Commits,
     pub effects: Effects,
+    pub(super) edges: Vec<Edge>,
 }
 
 impl Scratch {

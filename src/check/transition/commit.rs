@@ -144,19 +144,26 @@ impl Commits {
         model.work += 4 * (global.processes.len() + self.list.len());
     }
 
-    /// Adds the commits of the process at one position. Returns false if it may have more, which
-    /// depend on the other processes.
-    pub fn add_without_partner(
+    /// Adds the commits of the first process that has any, and returns its position. It gives up at
+    /// a process whose commits depend on the others, as a handshake does.
+    pub fn add_first(
         &mut self,
         model: &mut Model,
         global: &GlobalState,
-        actor: usize,
-    ) -> bool {
-        self.add(model, global, actor);
-        model.work += 4;
-        let is_complete = self.puts.is_empty() && self.takes.is_empty() && self.late.is_empty();
-        self.forget_waiting();
-        is_complete
+        positions: impl Iterator<Item = usize>,
+    ) -> Option<usize> {
+        let known = self.list.len();
+        for actor in positions {
+            self.add(model, global, actor);
+            model.work += 4;
+            if !(self.puts.is_empty() && self.takes.is_empty() && self.late.is_empty()) {
+                self.forget_waiting();
+                return None;
+            } else if self.list.len() > known {
+                return Some(actor);
+            }
+        }
+        None
     }
 
     #[inline]
