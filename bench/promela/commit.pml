@@ -11,6 +11,44 @@ proctype participant(chan in) {
   od
 }
 
+/* Spin uses xs only for a send that names its channel, so this loop is written out. */
+inline order_all(value) {
+  o0!value;
+#if N > 1
+  o1!value;
+#endif
+#if N > 2
+  o2!value;
+#endif
+#if N > 3
+  o3!value;
+#endif
+#if N > 4
+  o4!value;
+#endif
+#if N > 5
+  o5!value;
+#endif
+#if N > 6
+  o6!value;
+#endif
+#if N > 7
+  o7!value;
+#endif
+#if N > 8
+  o8!value;
+#endif
+#if N > 9
+  o9!value;
+#endif
+#if N > 10
+  o10!value;
+#endif
+#if N > 11
+  o11!value;
+#endif
+}
+
 init {
   byte i;
   bit all;
@@ -25,10 +63,11 @@ init {
     i = 0
   }
   do
-  :: for (i : 0 .. N - 1) { orders[i]!0 }
+  :: order_all(0);
      all = 1;
      for (i : 0 .. N - 1) { if :: votes?0 -> all = 0 :: votes?1 fi }
-     for (i : 0 .. N - 1) { orders[i]!all }
+     i = 0;
+     order_all(all);
      all = 0
   od
 }

@@ -24,6 +24,7 @@
       (a/<!! channel))))
 
 (def ^:private message (s/-->> "a" "b"))
+(def ^:private reply (s/-->> "b" "a"))
 
 (def ^:private excesses
   {"protocol size" #(step-through (s/cat-every [_ (range)] message))
@@ -37,7 +38,14 @@
    "checker states" #(checker/explore []
                                       {:version 1 :session false :main 0 :states [{:op :end}]
                                        :budget 100000001})
-   "lint states" #(lint/lint (s/loop again [i 0] message (s/recur again (inc i))))})
+   "lint states" #(lint/lint (s/loop again [i 0] message (s/recur again (inc i))))
+   "lint states, up and down" #(lint/lint (s/loop again [i 0]
+                                            (s/alt [message (s/recur again (inc i))]
+                                                   (s/if (pos? i)
+                                                     [reply (s/recur again (dec i))]))))
+   "lint states, nested" #(lint/lint (s/loop again [] message (s/? (s/recur again)) reply))
+   "lint states, forking" #(lint/lint (s/loop again [] message (s/par reply (s/recur again))))
+   "lint states, queue" #(lint/lint (s/causal (s/* message)))})
 
 (defn refusal [excess]
   (let [attempt (future (cost/of-call #(try

@@ -39,6 +39,19 @@
                                (bit-shift-left 1 width) (apply min elapsed) (apply max elapsed) runs
                                (harness/median (map :cpu times)))}))})
 
+(defn- nanos-per-state [width runs]
+  (let [times (repeatedly runs #(:cpu (seconds (partial lint-loops width))))]
+    (/ (* 1e9 (double (harness/median times))) (bit-shift-left 1 width))))
+
+(defn- cost-per-state []
+  (let [small (nanos-per-state 14 21)
+        large (nanos-per-state 20 3)]
+    {:value (/ (double large) (double small))
+     :unit "×"
+     :note (format "%s against %s a state, which has 20 transitions against 14"
+                   (harness/duration large) (harness/duration small))}))
+
 (def rows
   [(row 14 5 1)
-   (row 20 3 10)])
+   (row 20 3 10)
+   {:name "cost per state, 20 loops against 14" :target 1.5 :measure cost-per-state}])

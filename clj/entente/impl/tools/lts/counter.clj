@@ -36,7 +36,7 @@
 (def ^:private ^:const nanos-to-warm-up 500000000)
 (def ^:private ^:const nanos-per-state 4000)
 
-;; A call that a run can get to, after at least this many `actions` of the body that it is in.
+;; A call that a run can get to, after this many `actions` of the body that it is in.
 (deftype Reached [^Node call ^long actions])
 
 (defn- as-node ^Node [part]
@@ -57,8 +57,8 @@
     (.-parts item)))
 
 (defn- length
-  "The fewest actions of its own with which a part is known to finish, or `never`. It looks into
-  this many nested `calls`."
+  "The actions of a run with which a part finishes, or `never`. Each leads to another state. It
+  looks into this many nested `calls`."
   ^long [scope part ^long calls ^long depth]
   (let [item (as-node part)
         op (when (< depth max-depth) (.-op item))]
@@ -67,11 +67,14 @@
     (case op
       (:sync :send :receive :close :any) 1
       :star 0
-      :call (if (or (zero? calls)
-                    (.-history? item)
-                    (== never (length scope (body scope item) (dec calls) (inc depth))))
+      :call (if (or (zero? calls) (.-history? item))
               never
-              0)
+              (let [inner (body scope item)
+                    direct (length scope inner 0 (inc depth))]
+                ;; A run through further calls may come back to a state, so it counts for one.
+                (if (== never direct)
+                  (min 1 (length scope inner (dec calls) (inc depth)))
+                  direct)))
       (:alt :bind :cat :par :plus)
       (let [all (parts item)
             choice? (identical? :alt op)]
@@ -116,7 +119,7 @@
                                                   (cycle [Long/MAX_VALUE Long/MIN_VALUE]))))]
     (when-not known
       (.put ranges (class build) bounds))
-    (loop [index 0, new? (nil? known)]
+    (loop [index 0, widened 0]
       (if (< index (min (.size values) (quot (alength bounds) 2)))
         (let [value (.get values index)
               low (* 2 index)
@@ -126,27 +129,35 @@
                   inside? (and (<= (aget bounds low) n) (<= n (aget bounds high)))]
               (aset bounds low (min n (aget bounds low)))
               (aset bounds high (max n (aget bounds high)))
-              (recur (inc index) (or new? (not inside?))))
-            (recur (inc index) new?)))
-        new?))))
+              (recur (inc index) (if inside? widened (inc widened))))
+            (recur (inc index) widened)))
+        (or (nil? known) (pos? widened))))))
 
-(defn- push-new!
-  "Pushes the new calls that a body leads to, and says if there was one. The calls of one body may
-  share the states before them, so only one keeps its count of actions."
-  [scope call ranges ^ArrayDeque pending]
+(defn- new-calls
+  "The new calls that a body leads to. If one of them is a recursion, it gives only that."
+  ^List [scope ^Node call ranges]
   (let [found (ArrayList.)]
     (scope/begin-body! scope)
     (add-reached! scope (body scope call) found 0 0)
-    (loop [index (dec (.size found)), pushed? false]
+    (loop [index (dec (.size found)), recursion nil]
       (if (neg? index)
-        pushed?
-        (let [^Reached reached (.get found index)
-              new? (widen! ranges (.-call reached))]
-          (when new?
-            (when (== max-pending (.size pending))
-              (.removeLast pending))
-            (.push pending (if pushed? (Reached. (.-call reached) 0) reached)))
-          (recur (dec index) (or pushed? new?)))))))
+        (if recursion [recursion] found)
+        (let [^Node next-call (.-call ^Reached (.get found index))]
+          (cond
+            (not (widen! ranges next-call)) (do (.remove found (int index))
+                                                (recur (dec index) recursion))
+            (identical? (class (.-build call)) (class (.-build next-call)))
+            (recur (dec index) (.get found index))
+            :else (recur (dec index) recursion)))))))
+
+(defn- push!
+  "Several calls of one body may share the states before them, so only a lone call counts those."
+  [^ArrayDeque pending ^List calls]
+  (if (== 1 (.size calls))
+    (.push pending (.get calls 0))
+    (doseq [^Reached reached calls
+            :while (< (.size pending) max-pending)]
+      (.push pending (Reached. (.-call reached) 0)))))
 
 (defn- count-states ^long [scope protocol ^long enough]
   (let [ranges (HashMap.)
@@ -160,10 +171,10 @@
         states
         ;; A state shows the body of the call that it starts with, and not the call. So the actions
         ;; before a call count only once its body has proved to be new too.
-        (let [^Reached reached (.pop pending)]
-          (recur (if (push-new! scope (.-call reached) ranges pending)
-                   (+ states (.-actions reached))
-                   states)))))))
+        (let [^Reached reached (.pop pending)
+              calls (new-calls scope (.-call reached) ranges)]
+          (push! pending calls)
+          (recur (if (.isEmpty calls) states (+ states (.-actions reached)))))))))
 
 (defn more-states-than?
   "True only if the automaton's machine has more than `limit` states."

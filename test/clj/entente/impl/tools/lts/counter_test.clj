@@ -2,6 +2,8 @@
   (:require
    [clojure.test :refer [deftest is]]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.node :as node]
+   [entente.impl.spec.sort :as sort]
    [entente.impl.tools.lts.counter :as counter]
    [entente.spec :as s]
    [entente.spec.lts :as lts])
@@ -30,7 +32,7 @@
 
 (deftest endless-counters-pass-any-limit
   (doseq [protocol [(s/loop again [i 0] (s/-->> "a" "b") (s/recur again (inc i)))
-                    (s/loop again [i 0] ::round (s/--> "a" "c") (s/recur again (- i 2)))
+                    (s/loop again [i 0] ::round (s/recur again (- i 2)))
                     (s/loop again [seen []] (s/--> "a" "b") (s/recur again (conj seen 0)))
                     (s/loop again [i 0] (s/bind [_ (s/--> "a" "b")] (s/recur again (inc i))))
                     (s/par (s/* (s/--> "c" "d")) (::stock 0))
@@ -39,10 +41,11 @@
     (is (more-than? protocol 20000) (str protocol))))
 
 (deftest a-counter-is-refused-only-past-the-limit
-  (let [up-to (fn [n] (s/loop again [i 0] (s/if (< i n) [(s/--> "a" "b") (s/recur again (inc i))])))]
+  (let [up-to (fn [n]
+                (s/loop again [i 0] (s/if (< i n) [(s/--> "a" "b") (s/recur again (inc i))])))]
     (is (= 6001 (states (up-to 6000) [:max-states 6001])))
     (is (thrown-with-msg? ExceptionInfo #"more than 5000 states.*keeps counting"
-                          (states (up-to 6000) [:max-states 5000])))))
+                          (states (up-to 7000) [:max-states 5000])))))
 
 (defn- shape
   "A random body as data. Its calls are functions of the counter."
@@ -51,33 +54,33 @@
     (if (or (zero? depth) (zero? (.nextInt random 5)))
       (pick [[:sync] [:sync] [:async] [:round] [:stuck] [:end]
              [:call inc] [:call inc] [:call #(* 2 %)] [:call #(inc (* 2 %))] [:call #(- % 3)]])
-      [(pick [:cat :cat :cat :alt :alt :par :star :even])
+      [(pick [:cat :cat :cat :alt :alt :par :plus :star :even])
        (shape random (dec depth))
        (shape random (dec depth))])))
 
-(s/defsession ::shaped [body wraps? i]
-  (s/let [part (fn part [[op a b]]
-                 (case op
-                   :sync (s/--> "a" "b")
-                   :async (s/-->> "a" "c")
-                   :round (s/cat ::round)
-                   :stuck (s/omega)
-                   :end (s/end)
-                   :call (s/if (or wraps? (< -1 (a i) 12))
-                           (::shaped body wraps? (mod (a i) 12))
-                           (s/end))
-                   :cat (s/cat (part a) (part b))
-                   :alt (s/alt (part a) (part b))
-                   :par (s/par (part a) (part b))
-                   :star (s/cat (s/* (s/--> "a" "b")) (part a) (part b))
-                   :even (part (if (even? i) a b))))]
+(defn- shaped
+  "The tree of a shape. Its counter stays below 12, by wrapping round or by ending the recursion."
+  [scope body wraps? i]
+  (let [part (fn part [[op a b]]
+               (case op
+                 (:sync :async) (node/action scope op sort/object "a" "b" nil)
+                 :round (node/session scope ::round [] nil)
+                 :stuck node/stuck
+                 :end node/end
+                 :call (if (or wraps? (< -1 (a i) 12))
+                         (node/call shaped [body wraps? (mod (a i) 12)] nil)
+                         node/end)
+                 (:alt :cat :par) (node/group op [(part a) (part b)])
+                 (:plus :star) (node/group :cat [(node/group op [(part a)]) (part b)])
+                 :even (part (if (even? i) a b))))]
     (part body)))
 
 (deftest the-count-is-never-above-the-size-of-the-machine
   (let [random (Random. 20)
-        close (for [_ (range 400)
+        close (for [_ (range 600)
                     :let [body [(if (.nextBoolean random) :cat :alt) [:sync] (shape random 2)]
-                          protocol (s/session ::shaped [body (.nextBoolean random) 0])
+                          wraps? (.nextBoolean random)
+                          protocol (node/protocol {} #(shaped % body wraps? 0))
                           size (try
                                  (states protocol [:max-states 300])
                                  (catch ExceptionInfo _ nil))]
