@@ -149,14 +149,12 @@ impl Reducer {
             }
         }
         self.find_groups(model, global, commits);
-        let ending = (self.users.states.iter()).position(|&state| is_ending(model, state));
+        let mut states = self.users.states.iter();
+        let ending = states.position(|&state| is_ending(model, state));
         let preferred = preferred.map(|at| self.group_at[at] as usize);
         let mut fewest = commits.len();
-        for seed in ending
-            .into_iter()
-            .chain(preferred)
-            .chain(0..self.groups.len())
-        {
+        let favourites = ending.into_iter().chain(preferred);
+        for seed in favourites.chain(0..self.groups.len()) {
             if fewest == 1 {
                 break;
             } else if self.groups[seed].tried || self.groups[seed].commits == 0 {
@@ -290,13 +288,8 @@ impl Reducer {
         let width = self.groups.len().div_ceil(64);
         let required = &mut self.requires[group * width..][..width];
         required.fill(0);
-        for needed in self
-            .needs
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|it| it.1 != 0)
-        {
+        let words = self.needs.iter().copied().enumerate();
+        for needed in words.filter(|it| it.1 != 0) {
             model.work += self.users.add(&self.footprints, needed, required);
         }
         if let Some(channel) = self.groups[group].watches {

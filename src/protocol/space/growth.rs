@@ -175,7 +175,7 @@ impl Search<'_> {
         Some(true)
     }
 
-    /// Adds the atoms that can get their turn in a term. `outer` is the effect of what is around it.
+    /// Adds the atoms that can get their turn in a term. `outer` is the effect of its surroundings.
     fn add_steps(
         &mut self,
         term: Term,

@@ -78,7 +78,8 @@
 (deftest the-count-is-never-above-the-size-of-the-machine
   (let [random (Random. 20)
         close (for [_ (range 600)
-                    :let [body [(if (.nextBoolean random) :cat :alt) [:sync] (shape random 2)]
+                    :let [round [:cat [:sync] (shape random 2)]
+                          body (if (.nextBoolean random) round [:alt [:async] round])
                           wraps? (.nextBoolean random)
                           protocol (node/protocol {} #(shaped % body wraps? 0))
                           size (try
