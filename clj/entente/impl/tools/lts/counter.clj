@@ -32,9 +32,9 @@
 (def ^:private ^:const max-pending 1024)
 
 ;; Arguments can grow, and then each body takes longer than the last. So the run is given up once it
-;; is no faster than building would be. The clock decides only how soon the answer comes.
-(def ^:private ^:const nanos-to-warm-up 500000000)
-(def ^:private ^:const nanos-per-state 4000)
+;; is clearly slower than building. The clock decides only how soon the answer comes.
+(def ^:private ^:const nanos-to-warm-up 1000000000)
+(def ^:private ^:const nanos-per-state 20000)
 
 ;; A call that a run can get to, after this many `actions` of the body that it is in.
 (deftype Reached [^Node call ^long actions])

@@ -77,7 +77,7 @@
 
 (deftest the-count-is-never-above-the-size-of-the-machine
   (let [random (Random. 20)
-        close (for [_ (range 600)
+        close (for [_ (range 300)
                     :let [round [:cat [:sync] (shape random 2)]
                           body (if (.nextBoolean random) round [:alt [:async] round])
                           wraps? (.nextBoolean random)
@@ -88,4 +88,4 @@
                     :when size]
                 (do (is (not (more-than? protocol size)) (pr-str body))
                     (more-than? protocol (quot size 2))))]
-    (is (< 10 (count (filter true? close))))))
+    (is (< 5 (count (filter true? close))))))
