@@ -19,6 +19,7 @@
    (entente.impl.bridge StructuralKey)
    (entente.impl.spec.node Node)
    (entente.impl.spec.sort Bound)
+   (java.lang.management ManagementFactory)
    (java.util ArrayDeque ArrayList HashMap List)))
 
 (set! *warn-on-reflection* true)
@@ -159,22 +160,34 @@
             :while (< (.size pending) max-pending)]
       (.push pending (Reached. (.-call reached) 0)))))
 
+(defn- processor-nanos
+  "The time that this thread has run, which a busy machine does not stretch. A virtual thread has no
+  such clock, and gets the usual one."
+  ^long []
+  (let [nanos (try
+                (.getCurrentThreadCpuTime (ManagementFactory/getThreadMXBean))
+                (catch UnsupportedOperationException _ -1))]
+    (if (neg? (long nanos)) (System/nanoTime) nanos)))
+
 (defn- count-states ^long [scope protocol ^long enough]
   (let [ranges (HashMap.)
         pending (doto (ArrayDeque.) (.push (Reached. (tree/call-of protocol) 0)))
-        deadline (+ (System/nanoTime) nanos-to-warm-up)]
-    (loop [states 0]
-      (if (or (<= enough states)
-              (.isEmpty pending)
-              (< (+ deadline (* states nanos-per-state)) (System/nanoTime))
-              (.isInterrupted (Thread/currentThread)))
-        states
+        deadline (+ (processor-nanos) nanos-to-warm-up)]
+    ;; The thread's clock is slow to read, so the usual one says when to look at it.
+    (loop [states 0, look-at (System/nanoTime)]
+      (cond
+        (or (<= enough states) (.isEmpty pending) (.isInterrupted (Thread/currentThread))) states
+
+        (<= look-at (System/nanoTime))
+        (let [left (- (+ deadline (* states nanos-per-state)) (processor-nanos))]
+          (if (pos? left) (recur states (+ (System/nanoTime) left)) states))
+
         ;; A state shows the body of the call that it starts with, and not the call. So the actions
         ;; before a call count only once its body has proved to be new too.
-        (let [^Reached reached (.pop pending)
-              calls (new-calls scope (.-call reached) ranges)]
-          (push! pending calls)
-          (recur (if (.isEmpty calls) states (+ states (.-actions reached)))))))))
+        :else (let [^Reached reached (.pop pending)
+                    calls (new-calls scope (.-call reached) ranges)]
+                (push! pending calls)
+                (recur (if (.isEmpty calls) states (+ states (.-actions reached))) look-at))))))
 
 (defn more-states-than?
   "True only if the automaton's machine has more than `limit` states."
