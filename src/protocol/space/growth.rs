@@ -11,6 +11,8 @@
 //! What is not known is left out, such as a call with no body yet. So a proof may be missed, but
 //! none is false.
 
+use std::collections::hash_map::Entry;
+
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -74,14 +76,14 @@ impl Search<'_> {
         let mut pending = Vec::new();
         self.add_steps(start, Effect::Keeps, 0, &mut pending)?;
         while let Some((atom, _)) = pending.pop() {
-            if !steps.contains_key(&atom) {
+            if let Entry::Vacant(place) = steps.entry(atom) {
                 let mut own = Vec::new();
                 for target in self.atoms.get(&atom)?.targets.clone() {
                     self.add_steps(target, Effect::Keeps, 0, &mut own)?;
                 }
                 pending.extend(&own);
                 own.retain(|&(_, effect)| effect != Effect::Cuts);
-                steps.insert(atom, own);
+                place.insert(own);
             }
         }
         for (&atom, own) in &steps {
