@@ -29,7 +29,7 @@
                         (cond-> form
                           to (assoc :to (if (= :choice op) (map id to) (id to)))
                           child (update :child id)
-                          branches (update :branches #(map resolve-names %))
+                          branches (-> (update :branches #(map resolve-names %)) (assoc :site 0))
                           on (update :on #(map resolve-names %))))]
     {:version 1
      :session false
@@ -38,7 +38,7 @@
      :sites [{}]
      :channels (for [size buffer-sizes] {:buffer :fixed :size size})
      :payloads [{} {} {}]
-     :states (mapv #(assoc (resolve-names (second %)) :site 0) all)}))
+     :states (mapv #(resolve-names (second %)) all)}))
 
 (defn philosophers [{n :N lefties :LEFTIES}]
   (program (repeat n 1)
