@@ -5,8 +5,8 @@
 
 use fixedbitset::FixedBitSet;
 
+use super::Search;
 use super::store::Node;
-use super::{CHOICE, HIDDEN, Search};
 
 /// Each round rules more states out. Past this many, the fault is taken to depend on a choice.
 const MAX_ROUNDS: usize = 32;
@@ -17,9 +17,9 @@ pub struct Sources(Vec<Vec<(Node, bool)>>);
 impl Search {
     pub fn sources(&self) -> Sources {
         let mut sources = vec![Vec::new(); self.store.len()];
-        for (node, info) in (0..).zip(&self.info) {
-            for edge in &self.edges[info.first_edge as usize..][..info.edges as usize] {
-                sources[(edge & !(HIDDEN | CHOICE)) as usize].push((node, edge & CHOICE != 0));
+        for node in 0..self.store.len() as Node {
+            for edge in (0..).map_while(|i| self.edges.get(node, i)) {
+                sources[edge.target() as usize].push((node, edge.is_choice()));
             }
         }
         Sources(sources)

@@ -1,6 +1,7 @@
 //! The working memory for expanding one global state. It is reused, so an expansion seldom
 //! allocates.
 
+use super::edges::Edge;
 use super::store::{Node, StateStore};
 use crate::check::model::Model;
 use crate::check::state::global::GlobalState;
@@ -14,13 +15,18 @@ pub struct Scratch {
     pub global: GlobalState,
     pub commits: Commits,
     pub effects: Effects,
+    pub(super) edges: Vec<Edge>,
 }
 
 impl Scratch {
     /// Decodes a stored state, and lists its commits.
     pub fn load(&mut self, model: &mut Model, store: &StateStore, node: Node) {
-        self.global.decode(store.get(node), model.monitors.len());
+        self.decode(model, store, node);
         self.commits.find(model, &self.global);
+    }
+
+    pub fn decode(&mut self, model: &Model, store: &StateStore, node: Node) {
+        self.global.decode(store.get(node), model.monitors.len());
         self.effects.clear();
     }
 
