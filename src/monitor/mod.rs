@@ -26,29 +26,35 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `verdicts`, `slots` | What the host knows of a payload, and where it keeps bound ones |
+//! | `verdicts`, `slot_names`, `slots` | What the host knows of a payload, and where it is kept |
+//! | `backlog` | The rounds of a pool's long queues, which stay outside the state |
 //! | `residual` | What is left to check of a protocol after a proof |
 //! | `step_cache` | The monitor's recent steps, which a loop repeats with no lock |
 //! | `split` | The state in a protocol, with wide and long terms split into parts |
 //! | `step` | The phases of one step |
+//! | `unfold` | The rounds of a loop that counts, as one term with holes |
 //! | `service` | The monitor for protocols with keys, reply channels and deadlines |
 
+mod backlog;
 mod residual;
 pub mod service;
+mod slot_names;
 mod slots;
 mod split;
 mod step;
 mod step_cache;
+mod unfold;
 mod verdicts;
 
 use std::sync::Arc;
 
 use crate::Error;
-use crate::protocol::{Action, Lazy, Move, Protocol, StateSpace, Store, Term};
+use crate::protocol::{Action, Halt, Lazy, Move, Protocol, StateSpace, Store, Term};
 pub use residual::{Residual, ResidualGraph, ResidualState, ResidualStep};
 use split::{Resources, SplitTerm};
 pub use step::Step;
 use step::{Position, Stepping};
+pub use step_cache::Repeat;
 pub use verdicts::Verdicts;
 
 pub struct Monitor {
@@ -142,6 +148,27 @@ impl Monitor {
         &self.stepping.resources.slots.freed
     }
 
+    /// After [`Step::Allowed`], the step if the host may take it by itself from now on.
+    #[inline]
+    pub fn repeated(&self) -> Option<Repeat> {
+        self.stepping.cache.repeated
+    }
+
+    /// Moves to the state that such steps have led to. The monitor must have taken no other step
+    /// since it last gave a [`Repeat`].
+    pub fn skip_to(&mut self, state: u32) -> crate::Result<()> {
+        let stepping = &mut self.stepping;
+        let is_known = match &mut stepping.position {
+            Position::Protocol(split) => {
+                let term = split.plain().and_then(|_| stepping.cache.enter(state));
+                let slots = &mut stepping.resources.slots;
+                term.map(|term| slots.reset(self.protocol.lock().slots(term)))
+            }
+            Position::Residual(graph, here) => graph.has(state).then(|| *here = state),
+        };
+        is_known.ok_or_else(|| Error::invalid(format!("No step has led to the state {state}.")))
+    }
+
     /// Whether the session may end here.
     pub fn accepting(&mut self) -> Lazy<bool> {
         let Stepping {
@@ -164,7 +191,10 @@ impl Monitor {
             _ if !Arc::ptr_eq(&self.protocol, &other.protocol) => false,
             (Position::Protocol(ours), Position::Protocol(theirs)) => {
                 let store = &mut *self.protocol.lock();
+                let (own, others) = (&self.stepping.resources, &other.stepping.resources);
                 let same = self.term(ours, store) == other.term(theirs, store)
+                    && own.backlog.is_same(&others.backlog)
+                    && own.slots.is_named_like(&others.slots)
                     && ours.enqueue_order(store) == theirs.enqueue_order(store);
                 store.evict_if_full();
                 same
@@ -176,7 +206,7 @@ impl Monitor {
         }
     }
 
-    /// The whole state as one term.
+    /// The state as one term, without its backlog.
     fn term(&self, state: &SplitTerm, store: &mut Store) -> Term {
         let ahead = self.stepping.cache.term();
         ahead.unwrap_or_else(|| state.to_term(store))
@@ -190,8 +220,12 @@ impl Monitor {
                  skip actions. Turn elide off.",
             ));
         };
-        space.start_at(|store| self.term(state, store));
-        Ok(())
+        let Resources { slots, backlog, .. } = &self.stepping.resources;
+        let whole = |store: &mut Store| {
+            let term = self.term(state, store);
+            (backlog.clone()).return_everything(store, &mut slots.clone(), term)
+        };
+        space.start_at(whole).map_err(Halt::into_error)
     }
 
     /// What is allowed next, sorted.
@@ -223,6 +257,9 @@ impl Clone for Monitor {
         }
         let mut resources = Resources::default();
         resources.slots.clone_from(&self.stepping.resources.slots);
+        resources
+            .backlog
+            .clone_from(&self.stepping.resources.backlog);
         Self::at(Arc::clone(&self.protocol), position, resources)
     }
 }

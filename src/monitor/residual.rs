@@ -70,6 +70,10 @@ impl ResidualGraph {
         &self.protocol
     }
 
+    pub(super) fn has(&self, state: u32) -> bool {
+        (state as usize) < self.states.len()
+    }
+
     pub(super) fn state(&self, state: u32) -> &ResidualState {
         &self.states[state as usize]
     }

@@ -120,6 +120,7 @@ impl Stepping {
     #[inline]
     pub fn begin_step(&mut self) {
         self.resources.slots.begin_step();
+        self.cache.begin_step();
         if self.from_cache {
             self.clear_questions();
         }
@@ -237,7 +238,9 @@ impl Stepping {
             store.pin_guard(guard);
             let bindings = store.bindings(guard.env);
             self.reads.push(bindings.len() as u32);
-            self.reads.extend(bindings.iter().map(|binding| binding.1));
+            let slots = &self.resources.slots;
+            self.reads
+                .extend(bindings.iter().map(|it| slots.host(it.1)));
         }
         Ok(())
     }
@@ -257,7 +260,13 @@ impl Stepping {
         if self.from_cache || self.epoch != store.epoch {
             self.gather(store, action)?;
         }
-        let tests = from.and_then(|_| self.tests(store, verdicts));
+        // A cached step leaves the backlog and the names of slots alone, so it must not have any.
+        let is_repeatable = |&from: &Term| {
+            !store.has(from, Flags::LONG_QUEUE) && !self.resources.slots.is_renamed()
+        };
+        let mut tests = from
+            .filter(is_repeatable)
+            .and_then(|_| self.tests(store, verdicts));
         self.keep_matching(verdicts);
         if self
             .choices
@@ -283,7 +292,12 @@ impl Stepping {
             let all: SmallVec<[Term; 8]> = self.choices.iter().map(|it| it.edge.to).collect();
             target = store.alt(&all);
         }
-        let target = self.resources.slots.bind_payload(store, target)?;
+        let Resources { slots, backlog, .. } = &mut self.resources;
+        target = slots.bind_payload(store, target)?;
+        if from.is_some() && (store.has(target, Flags::LONG_QUEUE) || !backlog.is_empty()) {
+            target = backlog.balance(store, slots, target)?;
+            tests = None;
+        }
         state.commit(&mut self.resources.with(store), first.path, 0, target);
         self.resources.slots.end_step();
         let learnt = (from, tests, self.resources.slots.change(), state.plain());
@@ -317,6 +331,7 @@ impl Stepping {
         };
         match (next, &mut self.position) {
             (Some(next), Position::Residual(_, state)) => {
+                self.cache.note_residual_step(*state, next);
                 *state = next;
                 Step::Allowed
             }

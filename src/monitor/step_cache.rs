@@ -5,6 +5,9 @@
 //! without the lock. The cache pins its terms and guards, so an eviction cannot change them.
 //!
 //! Example: under `(ask; answer)*`, the first round takes the lock twice and no later round does.
+//!
+//! A host for which each call is costly may go one step further. It notes each [`Repeat`], takes
+//! such steps by itself, and tells the monitor where they have led only when it next needs it.
 
 use std::ops::Range;
 
@@ -52,6 +55,15 @@ struct GuardedStep {
     to: u8,
 }
 
+/// A step between two cached states, which always goes the same way for the same answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Repeat {
+    /// The numbers of the states mean the same for as long as this stays the same.
+    pub generation: u64,
+    pub from: u32,
+    pub to: u32,
+}
+
 #[derive(Default)]
 pub struct StepCache {
     states: SmallVec<[CachedState; MAX_STATES]>,
@@ -59,9 +71,44 @@ pub struct StepCache {
     tests: SmallVec<[Test; MAX_TESTS]>,
     /// The monitor's state, if it is in the cache. The `SplitTerm` may then lag behind it.
     current: Option<u8>,
+    /// How often the cache has been emptied.
+    generation: u64,
+    /// The last step, if it was one that the cache knew.
+    pub repeated: Option<Repeat>,
 }
 
 impl StepCache {
+    #[inline]
+    pub fn begin_step(&mut self) {
+        self.repeated = None;
+    }
+
+    #[inline]
+    fn repeat(&self, from: impl Into<u32>, to: impl Into<u32>) -> Repeat {
+        Repeat {
+            generation: self.generation,
+            from: from.into(),
+            to: to.into(),
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, to: u8) {
+        self.repeated = self.current.replace(to).map(|from| self.repeat(from, to));
+    }
+
+    /// A residual's states have numbers of their own, and any of its steps can be repeated.
+    pub fn note_residual_step(&mut self, from: u32, to: u32) {
+        self.repeated = Some(self.repeat(from, to));
+    }
+
+    /// Makes a cached state the monitor's, and gives its term.
+    pub fn enter(&mut self, state: u32) -> Option<Term> {
+        let term = self.states.get(state as usize)?.term;
+        self.current = Some(state as u8);
+        Some(term)
+    }
+
     /// Takes the step if it is a cached plain step.
     #[inline]
     pub fn take_plain(&mut self, action: Action, verdicts: Verdicts) -> bool {
@@ -76,7 +123,7 @@ impl StepCache {
             .iter()
             .flatten()
             .find(passes);
-        step.map(|step| self.current = Some(step.to)).is_some()
+        step.map(|step| step.to).map(|to| self.follow(to)).is_some()
     }
 
     /// The ways in which an action has been taken from here, each with its tests.
@@ -105,7 +152,7 @@ impl StepCache {
         let agrees = |test: &Test| passes(test.guard) == test.passed;
         let (&GuardedStep { slots, to, .. }, _) =
             (self.guarded_steps(action)).find(|(_, tests)| tests.iter().all(agrees))?;
-        self.current = Some(to);
+        self.follow(to);
         Some(slots)
     }
 
@@ -119,6 +166,13 @@ impl StepCache {
         let term = self.term();
         self.current = None;
         term
+    }
+
+    /// Notes a change of state that was no step.
+    pub fn learn_move(&mut self, store: &mut Store, from: Term, to: Term) -> Repeat {
+        let (from, to) = self.indices_of(store, from, to);
+        self.current = Some(to);
+        self.repeat(from, to)
     }
 
     /// Notes a step that was just taken, and that had no other way to go.
@@ -179,6 +233,7 @@ impl StepCache {
 
     pub fn release(&mut self, store: &mut Store) {
         self.current = None;
+        self.generation += 1;
         self.states
             .drain(..)
             .for_each(|state| store.unpin(state.term));

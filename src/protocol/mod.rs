@@ -32,13 +32,17 @@ mod term;
 mod walk;
 
 pub use action::{Action, Expected, Kind, Label, Move, RoleId, SortId};
+pub(crate) use format::decode;
 pub use request::{Halt, Lazy, Request, Wanted};
 pub use space::rounds::Rounds;
 pub use space::{SetId, StateId, StateSpace};
 pub(crate) use store::{Mode, Store};
 pub use store::{Protocol, Released};
+pub(crate) use term::backlog::{Need, Queue, Round, Transfer};
 pub(crate) use term::binding::{FRESH, KEY};
+pub use term::hole::HOLE;
+pub(crate) use term::hole::is_hole;
 pub use term::service::Features;
 pub(crate) use term::service::{Change, Form, Hold};
 pub(crate) use term::{Edge, Flags, Guard, Node, Term};
-pub(crate) use walk::rewrite::assign_slot;
+pub(crate) use walk::rewrite::{assign_slot, fill_hole};

@@ -24,6 +24,18 @@ impl From<Error> for Halt {
     }
 }
 
+impl Halt {
+    /// The error of an operation that opens no call, such as a rewrite.
+    pub(crate) fn into_error(self) -> Error {
+        match self {
+            Self::Failed(error) => error,
+            Self::Expand(_) => {
+                Error::Internal("A body was asked for, where none is needed.".into())
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub calls: Vec<Wanted>,

@@ -11,7 +11,7 @@ use super::{Handle, guard, guard_primitive, read_bytes};
 use crate::protocol::{Protocol, SortId};
 use crate::{Result, json};
 
-fn read_ints(env: &Env<'_>, array: &JIntArray<'_>) -> Result<Vec<jint>> {
+pub fn read_ints(env: &Env<'_>, array: &JIntArray<'_>) -> Result<Vec<jint>> {
     let mut ints = vec![0; array.len(env)?];
     array.get_region(env, 0, &mut ints)?;
     Ok(ints)

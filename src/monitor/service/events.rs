@@ -127,13 +127,15 @@ pub struct Effects {
     pub ended: Vec<RunId>,
     /// The message's dequeue is no action, so the host must not step for it.
     pub untracked: bool,
+    /// The root only handed the event to a run, as it will each such action while in this state.
+    pub is_direct: bool,
 }
 
 impl Effects {
     #[inline]
     pub(super) fn clear(&mut self) {
         (self.run, self.started_in, self.stored) = (None, None, None);
-        self.untracked = false;
+        (self.untracked, self.is_direct) = (false, false);
         self.freed.clear();
         self.ended.clear();
     }

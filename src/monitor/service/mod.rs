@@ -18,9 +18,11 @@
 //! | `transition` | Where one run goes by an action |
 //! | `consent` | Whether the open runs let an action come after their `per-key` |
 //! | `step` | Which run takes an action, and what that does to the others |
+//! | `repeat` | Steps that a host takes by itself, and reports later |
 
 mod consent;
 mod events;
+mod repeat;
 mod runs;
 mod states;
 mod step;
@@ -35,6 +37,8 @@ pub use events::{
     Answer, Ask, Effects, Event, Question, ROOT, Refusal, Reply, RunId, SHARED, Source, Timeout,
 };
 use events::{Dialogue, Stop};
+pub use repeat::Remembered;
+use repeat::{DirectStep, LastStep};
 use runs::Runs;
 use states::{Level, States};
 use step::Direct;
@@ -48,6 +52,8 @@ pub struct ServiceMonitor {
     /// The step that waits for answers. It has no event while the monitor starts.
     pending: (Option<Event>, u64),
     effects: Effects,
+    last_step: LastStep,
+    remembered: Vec<DirectStep>,
 }
 
 impl ServiceMonitor {
@@ -61,6 +67,8 @@ impl ServiceMonitor {
             direct: Direct::default(),
             pending: (None, 0),
             effects: Effects::default(),
+            last_step: LastStep::Other,
+            remembered: Vec::new(),
         }
     }
 
@@ -88,6 +96,7 @@ impl ServiceMonitor {
         self.pending = (event, now);
         self.dialogue.clear();
         self.direct.has_run = false;
+        self.last_step = LastStep::Other;
         self.tidy();
         self.resume()
     }

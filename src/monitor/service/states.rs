@@ -89,7 +89,7 @@ pub struct Keyed {
     pub start_state: Option<StateId>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Transition {
     pub to: StateId,
     /// The slot that the step fills with its payload, its time or its group.

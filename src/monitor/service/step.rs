@@ -6,6 +6,7 @@
 use super::ServiceMonitor;
 use super::consent::RootTarget;
 use super::events::{Answer, Ask, Event, ROOT, Refusal, RunId, SHARED, Source, Stop};
+use super::repeat::{DirectStep, LastStep};
 use super::runs::Channels;
 use super::states::{Level, MovesId, Passed, StateId, Transition};
 use super::transition::Subject;
@@ -85,7 +86,7 @@ impl ServiceMonitor {
         Ok(())
     }
 
-    fn root(&self) -> Subject {
+    pub(super) fn root(&self) -> Subject {
         Subject {
             id: Some(ROOT),
             state: self.runs[ROOT].state,
@@ -101,6 +102,7 @@ impl ServiceMonitor {
             }
             if event.channel != SHARED && self.is_after_its_body(event)? {
                 self.effects.clear();
+                self.last_step = LastStep::NoChange;
                 return Ok(());
             }
             let root = self.runs[ROOT].state;
@@ -145,6 +147,7 @@ impl ServiceMonitor {
         };
         let outcome = self.commit_keyed(self.direct.root_moves, None, &taker, event, now);
         self.direct.passed = taker.passed;
+        self.effects.is_direct = outcome.is_ok();
         outcome
     }
 
@@ -402,6 +405,16 @@ impl ServiceMonitor {
             .keyed
             .as_ref()
             .map_or((None, None), |it| (it.group, it.start_state));
+        // A body that the host has named depends on more than the answers yes and no.
+        let is_repeatable = self.direct.has_run && !event.forced && self.dialogue.bodies.is_empty();
+        if let (true, Some(group), [] | [_]) = (is_repeatable, group, &linked[..]) {
+            self.last_step = LastStep::Direct(DirectStep {
+                from: subject.state,
+                group,
+                transition,
+                linked: linked.first().map(|it| it.0),
+            });
+        }
         // The host must not be given the id of a run that this same step ends.
         let id = subject.id.unwrap_or_else(|| self.runs.new_id());
         if let Some(step) = root_step {

@@ -123,7 +123,7 @@ impl SplitTerm {
         let stepped = match &mut self.front {
             Front::None => {
                 let from = self.term;
-                let edge = self.step_term(store, action, verdicts)?;
+                let edge = self.step_term(store, action, verdicts, Flags::LONG_QUEUE)?;
                 edge.map(|edge| cache.learn_plain(store, from, action, edge))
                     .is_some()
             }
@@ -143,24 +143,24 @@ impl SplitTerm {
     }
 
     /// Takes a plain step from one single term to another, or gives `None` with nothing changed.
+    /// Neither term may have a flag of `unless`.
     #[inline]
     pub fn step_term(
         &mut self,
         store: &mut Store,
         action: Action,
         verdicts: Verdicts,
+        unless: Flags,
     ) -> Lazy<Option<Edge>> {
-        const SPECIAL: Flags = Flags::SPLITS
-            .union(Flags::READS_FRESH)
-            .union(Flags::READS_SLOT);
+        let special = unless | Flags::SPLITS | Flags::READS_FRESH | Flags::READS_SLOT;
+        if store.has(self.term, special) {
+            return Ok(None);
+        }
         let derived = derive::by_action(store, self.term, action, Mode::Strict)?;
         let &[edge @ Edge { guard, to }] = store.edges(derived) else {
             return Ok(None);
         };
-        if verdicts.on_guard(guard) != Some(true)
-            || store.has(to, SPECIAL)
-            || store.has(self.term, SPECIAL)
-        {
+        if verdicts.on_guard(guard) != Some(true) || store.has(to, special) {
             return Ok(None);
         }
         self.move_to(store, to);

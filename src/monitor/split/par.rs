@@ -259,7 +259,8 @@ impl SplitPar {
             }
             return Ok(true);
         }
-        let Some(Edge { guard, to }) = state.step_term(store, action, verdicts)? else {
+        let Some(Edge { guard, to }) = state.step_term(store, action, verdicts, Flags::empty())?
+        else {
             return Ok(false);
         };
         let (epoch, sort) = (store.epoch, guard.sort);

@@ -1,6 +1,7 @@
 //! Keeps alive what a monitor's state needs: its terms in the store, and the payloads they read.
 
 use super::par::SplitPar;
+use crate::monitor::backlog::Backlog;
 use crate::monitor::slots::SlotTable;
 use crate::protocol::{Flags, Store, Term};
 
@@ -8,6 +9,7 @@ use crate::protocol::{Flags, Store, Term};
 #[derive(Default)]
 pub struct Resources {
     pub slots: SlotTable,
+    pub backlog: Backlog,
     /// A finished `par`, whose index the next round of a loop can use again. It holds only `END`,
     /// which is never evicted.
     pub(super) spare: Option<Box<SplitPar>>,

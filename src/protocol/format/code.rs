@@ -93,7 +93,7 @@ impl Reader<'_> {
     }
 }
 
-fn decode(store: &mut Store, code: &[i32]) -> Result<Term> {
+pub fn decode(store: &mut Store, code: &[i32]) -> Result<Term> {
     let (mut reader, mut stack) = (Reader(code.iter()), Vec::new());
     while let Ok(op) = reader.word() {
         let count = match op {

@@ -3,3 +3,5 @@
 
 mod code;
 mod json;
+
+pub use code::decode;

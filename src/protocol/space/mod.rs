@@ -144,10 +144,11 @@ impl StateSpace {
     }
 
     /// Makes a new state space start in this state, and not at the start of its protocol.
-    pub(crate) fn start_at(&mut self, state: impl FnOnce(&mut Store) -> Term) {
+    pub(crate) fn start_at(&mut self, state: impl FnOnce(&mut Store) -> Lazy<Term>) -> Lazy<()> {
         let store = &mut *self.protocol.lock();
-        let term = state(store);
+        let term = state(store)?;
         self.states.id(store, term);
+        Ok(())
     }
 
     pub fn accepting(&mut self, state: StateId) -> Lazy<bool> {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::{Store, Terms};
 use crate::protocol::action::Action;
-use crate::protocol::term::binding::{FRESH, Rewrite};
+use crate::protocol::term::backlog::{Need, Queue, Round, Transfer};
+use crate::protocol::term::binding::{FRESH, HELD, Rewrite};
 use crate::protocol::term::{Edge, Flags, Node, Term};
 
 /// Roughly the size of one cache entry, with its share of the table.
@@ -73,6 +75,8 @@ pub struct Frontier {
     pub depth: usize,
 }
 
+pub type Needs = SmallVec<[(Queue, Need); 2]>;
+
 /// Everything that an eviction drops.
 #[derive(Default)]
 pub struct Caches {
@@ -83,6 +87,8 @@ pub struct Caches {
     pub frontiers: FxHashMap<Key, Frontier>,
     pub slots: FxHashMap<Term, Box<[u32]>>,
     pub routes: FxHashMap<Term, Option<Arc<[Action]>>>,
+    pub needs: FxHashMap<Term, Needs>,
+    pub transfers: FxHashMap<(Term, Queue, Transfer), Option<(Term, Round)>>,
 }
 
 impl Caches {
@@ -135,7 +141,8 @@ impl Store {
                 if entry.summary.flags.contains(Flags::READS_SLOT) && seen.insert(term) {
                     entry.node.each_child(|child| todo.push(child));
                     if let Node::Env(bindings) = &entry.node {
-                        slots.extend(bindings.iter().map(|it| it.1).filter(|&it| it < FRESH));
+                        let read = bindings.iter().map(|it| it.1);
+                        slots.extend(read.filter(|&it| it < FRESH && it != HELD));
                     }
                 }
             }

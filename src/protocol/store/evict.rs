@@ -15,6 +15,7 @@ use super::{Entry, Retention, Store};
 use crate::Result;
 use crate::protocol::action::{Move, SortId};
 use crate::protocol::limits::{self, MAX_LIVE_BYTES};
+use crate::protocol::term::hole::is_hole;
 use crate::protocol::term::{Guard, Node, Summary, Term};
 
 /// This bit of a sort's pin count keeps its id for ever.
@@ -184,6 +185,7 @@ impl Store {
     fn discard(&mut self, term: Term) {
         let blank = Entry::new(Node::Constant, Summary::default());
         match std::mem::replace(self.entry(term), blank).node {
+            node if node.host_id().is_some_and(is_hole) => {}
             Node::Call { id, .. } => {
                 self.unused_calls.insert(id);
             }

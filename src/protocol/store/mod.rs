@@ -17,11 +17,12 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::action::SortId;
 use super::limits::CACHE_BYTES;
+use super::term::hole::is_hole;
 use super::term::service::{Features, Form};
 use super::term::{Flags, Node, Summary, Term, binding};
 pub use build::Terms;
 use cache::Caches;
-pub use cache::{Branches, CACHED_BYTES, Derived, Frontier, Key, Mode, Purpose};
+pub use cache::{Branches, CACHED_BYTES, Derived, Frontier, Key, Mode, Needs, Purpose};
 pub use evict::Released;
 use names::Names;
 pub use shared::Protocol;
@@ -230,6 +231,7 @@ impl Store {
             Node::Act(action, _) => sum.lanes = action.blocked_lanes(),
             Node::Cat(_, tail) => sum.length = self.summary(tail).length.saturating_add(1),
             Node::Causal(_) => sum.flags.insert(Flags::HAS_CAUSAL),
+            Node::Replicas(ref it) if it.has_long_queue() => sum.flags.insert(Flags::LONG_QUEUE),
             Node::Env(ref entries) => sum.flags = binding::flags(entries),
             Node::Call { .. } => {
                 sum.lanes = u64::MAX;
@@ -244,6 +246,9 @@ impl Store {
                 }
             }
             _ => {}
+        }
+        if node.host_id().is_some_and(is_hole) {
+            sum.flags.insert(Flags::HOLES);
         }
         sum
     }

@@ -7,8 +7,8 @@
 //! derivative by `ask` it is [`FRESH`]. The monitor then picks a free slot, say 0, and its state
 //! becomes `answer(x in slot 0)`.
 
-use super::Flags;
 use super::service::Change;
+use super::{Flags, Term};
 
 /// The slot of a variable whose action has not happened.
 pub const UNBOUND: u32 = u32::MAX;
@@ -19,7 +19,10 @@ pub const FRESH: u32 = u32::MAX - 1;
 /// The slot of a run's key, under `per-key`.
 pub const KEY: u32 = u32::MAX - 2;
 
-/// A change to the slots that a term reads, or to the forms of a service.
+/// The slot of the payload of any job that a monitor holds outside its state.
+pub const HELD: u32 = u32::MAX - 3;
+
+/// A change to the slots that a term reads, or to some of its parts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Rewrite {
     /// Gives a slot to a free variable.
@@ -33,6 +36,21 @@ pub enum Rewrite {
     },
     /// Puts every payload in slot 0, so that terms can be compared apart from their slots.
     Forget,
+    /// Reads one slot in the place of another.
+    Move {
+        from: u32,
+        to: u32,
+    },
+    /// Puts the id of a sort or a call in the place of a hole.
+    Fill {
+        hole: u32,
+        id: u32,
+    },
+    /// Replaces a group of replicas that has a long queue.
+    ReplaceGroup {
+        from: Term,
+        to: Term,
+    },
     Service(Change),
 }
 
@@ -56,7 +74,9 @@ impl Rewrite {
         match self {
             Self::Assign { slot, .. } => slot != UNBOUND && flags.contains(Flags::READS_UNBOUND),
             Self::AssignFresh { .. } => flags.contains(Flags::READS_FRESH),
-            Self::Forget => flags.contains(Flags::READS_SLOT),
+            Self::Forget | Self::Move { .. } => flags.contains(Flags::READS_SLOT),
+            Self::Fill { .. } => flags.contains(Flags::HOLES),
+            Self::ReplaceGroup { .. } => flags.contains(Flags::LONG_QUEUE),
             Self::Service(_) => flags.contains(Flags::SERVICE),
         }
     }
@@ -66,7 +86,16 @@ impl Rewrite {
             Self::Assign { variable, slot } if binding == (variable, UNBOUND) => (variable, slot),
             Self::AssignFresh { slot } if binding.1 == FRESH => (binding.0, slot),
             Self::Forget if binding.1 < FRESH => (binding.0, 0),
+            Self::Move { from, to } if binding.1 == from => (binding.0, to),
             _ => binding,
+        }
+    }
+
+    /// What becomes of the id of a sort or a call.
+    pub fn apply_to_id(self, own: u32) -> u32 {
+        match self {
+            Self::Fill { hole, id } if own == hole => id,
+            _ => own,
         }
     }
 }

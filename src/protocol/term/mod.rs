@@ -2,7 +2,9 @@
 //!
 //! A [`Term`] is only an id. The store maps it to a [`Node`], whose children are terms again.
 
+pub mod backlog;
 pub mod binding;
+pub mod hole;
 pub mod replicas;
 pub mod service;
 mod summary;
@@ -152,6 +154,7 @@ impl Node {
                     .cohorts
                     .iter()
                     .for_each(|cohort| visit(cohort.term));
+                replicas.held_kinds().iter().copied().for_each(visit);
             }
             Self::Alt(ref parts) | Self::Par(ref parts) => parts.iter().copied().for_each(visit),
             Self::Remainder { call, guard, .. } => {
@@ -174,6 +177,15 @@ impl Node {
                 visit(first);
                 visit(second);
             }
+        }
+    }
+
+    /// The host's id for the call that this node is, or for the sort that it tests.
+    pub fn host_id(&self) -> Option<u32> {
+        match *self {
+            Self::Call { id, .. } => Some(id),
+            Self::Act(_, guard) => guard.sort.map(|sort| sort.0),
+            _ => None,
         }
     }
 

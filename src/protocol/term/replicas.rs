@@ -7,6 +7,7 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::Term;
+use super::backlog::{Held, Queue, WINDOW};
 use crate::protocol::action::Action;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -18,6 +19,7 @@ pub struct Replicas {
     pub policy: Policy,
     /// Sorted by stage.
     pub cohorts: SmallVec<[Cohort; 4]>,
+    pub held: Option<Box<Held>>,
 }
 
 /// How an action finds the round that it belongs to.
@@ -78,7 +80,12 @@ impl Cohort {
 impl Clone for Replicas {
     fn clone(&self) -> Self {
         let cohorts = SmallVec::from_slice(&self.cohorts);
-        Self { cohorts, ..*self }
+        let held = self.held.clone();
+        Self {
+            cohorts,
+            held,
+            ..*self
+        }
     }
 }
 
@@ -90,6 +97,7 @@ impl Replicas {
             copies,
             policy: Policy::InTurn,
             cohorts: cohorts.collect(),
+            held: None,
         }
     }
 
@@ -104,6 +112,7 @@ impl Replicas {
             } else {
                 smallvec![once]
             },
+            held: None,
         }
     }
 
@@ -112,9 +121,34 @@ impl Replicas {
         self.cohorts.iter().copied().filter(|it| it.count > 0)
     }
 
+    pub fn held_queues(&self) -> &[Queue] {
+        self.held.as_ref().map_or(&[], |held| &held.queues)
+    }
+
+    pub fn held_kinds(&self) -> &[Term] {
+        self.held.as_ref().map_or(&[], |held| &held.kinds)
+    }
+
+    /// What is left to do of the rounds, and of each kind of job that is held.
+    pub fn terms_mut(&mut self) -> impl Iterator<Item = &mut Term> {
+        let held = self.held.iter_mut().flat_map(|held| &mut held.kinds);
+        let owed = self.cohorts.iter_mut().filter(|it| it.count > 0);
+        owed.map(|cohort| &mut cohort.term).chain(held)
+    }
+
+    /// Whether a monitor holds some of its rounds, or perhaps could.
+    pub fn has_long_queue(&self) -> bool {
+        let is_long =
+            |it: &Cohort| matches!(it.stage, Stage::Step | Stage::Sent) && it.count > WINDOW;
+        self.held.is_some()
+            || self.cohorts.iter().any(is_long)
+            || self.count(Stage::Queued) > WINDOW
+    }
+
     pub fn heap_bytes(&self) -> usize {
         let spilled = usize::from(self.cohorts.spilled());
-        size_of::<Self>() + spilled * self.cohorts.capacity() * size_of::<Cohort>()
+        let held = size_of_val(self.held_queues()) + size_of_val(self.held_kinds());
+        size_of::<Self>() + held + spilled * self.cohorts.capacity() * size_of::<Cohort>()
     }
 
     pub fn is_finished(&self) -> bool {

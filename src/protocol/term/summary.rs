@@ -5,7 +5,7 @@ use bitflags::bitflags;
 bitflags! {
     /// A term has every flag that one of its children has, except for `SPLITS`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Flags: u8 {
+    pub struct Flags: u16 {
         /// The term has calls or wildcards, so its actions cannot be read off it.
         const OPAQUE = 1;
         /// A sort reads a variable that has no payload yet.
@@ -21,6 +21,10 @@ bitflags! {
         const SERVICE = 1 << 6;
         /// The time of a `within` has run out.
         const EXPIRED = 1 << 7;
+        /// The term has a sort or a call that is a hole. See `term::hole`.
+        const HOLES = 1 << 8;
+        /// A group of replicas has many rounds, or has some that a monitor holds for it.
+        const LONG_QUEUE = 1 << 9;
     }
 }
 

@@ -1,6 +1,8 @@
-//! Changes which slots the sorts in a term read. `term::binding` explains slots.
+//! Changes which slots the sorts in a term read, or replaces some of its parts. `term::binding`
+//! explains slots.
 
 use super::{Walk, Walked};
+use crate::protocol::action::SortId;
 use crate::protocol::request::{Halt, Lazy};
 use crate::protocol::store::{CACHED_BYTES, Store, Terms};
 use crate::protocol::term::binding::{KEY, Rewrite};
@@ -16,16 +18,17 @@ pub fn assign_slot(store: &mut Store, term: Term, slot: u32) -> Lazy<Term> {
 /// The body of a `per-key`, with its key as `variable`.
 pub fn assign_key(store: &mut Store, body: Term, variable: u32) -> crate::Result<Term> {
     let slot = KEY;
-    match rewritten(store, body, Rewrite::Assign { variable, slot }) {
-        Ok(body) => Ok(body),
-        Err(Halt::Failed(error)) => Err(error),
-        Err(Halt::Expand(_)) => unreachable!("a rewrite opens no call"),
-    }
+    rewritten(store, body, Rewrite::Assign { variable, slot }).map_err(Halt::into_error)
 }
 
 /// A term that is the same for all terms that differ only in the slots that they read.
 pub fn without_slots(store: &mut Store, term: Term) -> Lazy<Term> {
     rewritten(store, term, Rewrite::Forget)
+}
+
+/// The term with the id of a sort or a call in the place of a hole.
+pub fn fill_hole(store: &mut Store, term: Term, hole: u32, id: u32) -> crate::Result<Term> {
+    rewritten(store, term, Rewrite::Fill { hole, id }).map_err(Halt::into_error)
 }
 
 pub fn rewritten(store: &mut Store, term: Term, how: Rewrite) -> Lazy<Term> {
@@ -56,7 +59,8 @@ fn rewrite_all(walk: &mut Walk<'_>, terms: &[Term], how: Rewrite) -> Walked<Term
 fn rewrite_guard(walk: &mut Walk<'_>, guard: Guard, how: Rewrite) -> Walked<Guard> {
     let env = rewrite(walk, guard.env, how)?;
     let route = rewrite(walk, guard.route(), how)?;
-    Ok(Guard { env, ..guard }.with_route(route))
+    let sort = guard.sort.map(|sort| SortId(how.apply_to_id(sort.0)));
+    Ok(Guard { sort, env, ..guard }.with_route(route))
 }
 
 fn rewrite_form(walk: &mut Walk<'_>, term: Term, mut form: Form, how: Rewrite) -> Walked<Term> {
@@ -133,14 +137,22 @@ fn rewrite_node(walk: &mut Walk<'_>, term: Term, how: Rewrite) -> Walked<Term> {
         Node::Service(form) => return rewrite_form(walk, term, (**form).clone(), how),
         Node::Env(bindings) => bindings.iter_mut().for_each(|it| *it = how.apply(*it)),
         Node::Act(_, guard) => *guard = rewrite_guard(walk, *guard, how)?,
-        Node::Star(inner)
-        | Node::Causal(inner)
-        | Node::Traced(_, inner)
-        | Node::Call { env: inner, .. } => *inner = rewrite(walk, *inner, how)?,
+        Node::Star(inner) | Node::Causal(inner) | Node::Traced(_, inner) => {
+            *inner = rewrite(walk, *inner, how)?;
+        }
+        Node::Call { id, env, .. } => {
+            (*id, *env) = (how.apply_to_id(*id), rewrite(walk, *env, how)?)
+        }
         Node::Replicas(replicas) => {
+            if let Rewrite::ReplaceGroup { from, to } = how {
+                return Ok(if term == from { to } else { term });
+            }
             replicas.round = rewrite(walk, replicas.round, how)?;
             for cohort in &mut replicas.cohorts {
                 cohort.term = rewrite(walk, cohort.term, how)?;
+            }
+            for kind in replicas.held.iter_mut().flat_map(|held| &mut held.kinds) {
+                *kind = rewrite(walk, *kind, how)?;
             }
             return Ok(walk.store.replicas(replicas.clone()));
         }

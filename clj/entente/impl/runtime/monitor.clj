@@ -6,6 +6,7 @@
    [entente.impl.spec.automaton :as automaton]
    [entente.impl.spec.encode :as encode]
    [entente.impl.spec.sort :as sort]
+   [entente.impl.spec.unfold :as unfold]
    [entente.impl.support.lazy :as lazy])
   (:import
    (entente.impl.bridge BaseStepper BaseStepper$Miss Native ServiceStepper Stepper Stepper$Port)
@@ -50,7 +51,8 @@
                    (Native/monitorNew protocol)))
                (.-sorts (automaton/tables automaton))
                sort/matches?
-               automaton/expand!))))
+               automaton/expand!
+               unfold/bodies))))
 
 (defn service? [monitor]
   (instance? ServiceStepper monitor))
@@ -58,7 +60,10 @@
 (defn automaton [^BaseStepper monitor]
   (.-automaton monitor))
 
-(defn handle [^BaseStepper monitor]
+(defn handle
+  "The handle of the core's monitor, which is in the monitor's state until the next step."
+  [^Stepper monitor]
+  (.settle monitor)
   (.-handle monitor))
 
 (defn port

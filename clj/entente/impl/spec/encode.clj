@@ -103,7 +103,7 @@
           (.put ids k id)
           id))))
 
-(defmacro ^:private opcode
+(defmacro opcode
   "The number by which the core knows a kind of node."
   [op]
   ({:any 1 :action 2 :cat 3 :alt 4 :par 5 :star 6 :plus 7 :causal 8 :call 9 :bind 10
@@ -225,6 +225,21 @@
   (let [call (tree/decided-call decision payloads)]
     (locking tables
       (f (call-id tables call (.-reads decision))))))
+
+(defn call-node
+  "The call that has this id. The core must be keeping the id in use."
+  [^Tables tables id]
+  (locking tables
+    (.-node ^Call (.get ^ArrayList (.-calls tables) (int id)))))
+
+(defn with-id!
+  "Calls f with the id of a sort, or of a call that reads no variable. Until f has told the core of
+  that id, no other thread may release it."
+  [^Tables tables sort-or-call f]
+  (locking tables
+    (f (if (sort/sort? sort-or-call)
+         (sort-id tables sort-or-call nil)
+         (call-id tables sort-or-call nil)))))
 
 (defn expand!
   "Gives the core the body of a call. `entry-ids` is the history, or nil if the call does not read

@@ -328,6 +328,7 @@
 (defn check-specs!
   "Throws if a sort names a spec that is not registered."
   [^Sort sort place]
-  (when (identical? :valid (.-kind sort))
-    (@check-registered! (.-value sort) place))
-  (run! #(check-specs! % place) (parts sort)))
+  (case (.-kind sort)
+    :valid (@check-registered! (.-value sort) place)
+    :like (run! #(check-specs! % place) (parts sort))
+    nil))

@@ -151,24 +151,19 @@
                     (push-parts! tasks (.-parts item) op task)
                     (recur height))))))))))
 
-(defn visit-body
-  "Builds a call's body, and calls (visit node detail) on each node after its parts. `variables` are
-  the s/bind variables that the call reads.
-
-  The detail of a group is its number of parts. That of a call is the variables that it reads,
-  that of a bind or a per-key is its variable, that of an action is its context, and that of a
-  :decide is its expression."
-  [scope ^Node call variables history visit]
+(defn with-body
+  "Builds the tree of a call's body, and gives (then tree). An exception gets the call's place."
+  [scope ^Node call history then]
   (scope/begin-body! scope)
   (try
     (let [f (.-build call)
-          args (.-args call)
-          root (cond
-                 (.-history? call) (f scope history)
-                 (zero? (count args)) (f scope)
-                 (== 1 (count args)) (f scope (nth args 0))
-                 :else (apply f scope args))]
-      (visit-tree scope root variables visit))
+          args (.-args call)]
+      (then (cond
+             (.-history? call) (f scope history)
+             (zero? (count args)) (f scope)
+             (== 1 (count args)) (f scope (nth args 0))
+             (== 2 (count args)) (f scope (nth args 0) (nth args 1))
+             :else (apply f scope args))))
     (catch InterruptedException interrupted (throw interrupted))
     (catch Exception thrown (throw (error/placed thrown (.-place call))))
     (catch AssertionError thrown (throw (error/placed thrown (.-place call))))
@@ -176,3 +171,13 @@
       (throw (error/limit
                "Building the protocol overflowed the stack. Recur with s/loop or s/defsession."
                (.-place call))))))
+
+(defn visit-body
+  "Builds a call's body, and calls (visit node detail) on each node after its parts. `variables` are
+  the s/bind variables that the call reads.
+
+  The detail of a group is its number of parts. That of a call is the variables that it reads,
+  that of a bind or a per-key is its variable, that of an action is its context, and that of a
+  :decide is its expression."
+  [scope call variables history visit]
+  (with-body scope call history #(visit-tree scope % variables visit)))

@@ -12,6 +12,10 @@ import java.util.List;
  */
 public abstract class BaseStepper {
   static final Object[] NO_VALUES = {};
+  static final int[] NO_NUMBERS = {};
+
+  /** How many numbers {@link #expected} gives for each move. */
+  private static final int MOVE_LENGTH = 4;
 
   /** Stands for the payload of a forced step. Every sort that meets it or reads it matches. */
   static final Object UNKNOWN = new Object();
@@ -53,6 +57,17 @@ public abstract class BaseStepper {
   public abstract int[] expected();
 
   abstract void dropPayloads();
+
+  /** Whether the protocol is in a part that allows any action. */
+  public final boolean expectsAnything() {
+    int[] moves = expected();
+    for (int at = 0; at < moves.length; at += MOVE_LENGTH) {
+      if (moves[at] < 0) {
+        return true;
+      }
+    }
+    return false;
+  }
 
   /** After a refusal, the sorts that the payload failed, or null. A second call gives null. */
   public final List<Miss> takeMisses() {
@@ -113,6 +128,13 @@ public abstract class BaseStepper {
     }
     misses.add(new Miss(sort, bound, thrown));
     return false;
+  }
+
+  final void forgetMisses() {
+    // Storing even a null reference costs a collector's barrier.
+    if (misses != null) {
+      misses = null;
+    }
   }
 
   /** The user's code has thrown. An interrupt must outlast that. */

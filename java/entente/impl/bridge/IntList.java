@@ -18,6 +18,14 @@ public final class IntList {
     return this;
   }
 
+  void clear() {
+    size = 0;
+  }
+
+  boolean isSameAs(int[] other) {
+    return Arrays.equals(words, 0, size, other, 0, other.length);
+  }
+
   public int[] toArray() {
     return Arrays.copyOf(words, size);
   }

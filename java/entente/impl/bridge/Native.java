@@ -51,6 +51,22 @@ public final class Native {
 
   static native long monitorAnswer(long monitor, boolean matches);
 
+  /** The states of the last step, if it may be repeated, and otherwise -1. */
+  static native long monitorRepeat(long monitor);
+
+  static native void monitorSkipTo(long monitor, int state);
+
+  /** The id of the call that can be unfolded, or -1. */
+  static native int monitorLeadingCall(long monitor);
+
+  /** The states before and after, as for a repeat, or -1 if nothing has changed. */
+  static native long monitorUnfold(long monitor, int[] code);
+
+  /** A hole in the state, or -1. */
+  static native int monitorHole(long monitor);
+
+  static native void monitorFill(long monitor, int hole, int id);
+
   static native long monitorAccepting(long monitor);
 
   static native long monitorExpected(long monitor);
@@ -81,6 +97,10 @@ public final class Native {
   static native int serviceAnswer(long service, int answer);
 
   static native int serviceResume(long service);
+
+  static native int serviceRemember(long service);
+
+  static native int serviceRepeat(long service, int step, int run, int channel, long now);
 
   static native int serviceExpire(long service);
 

@@ -14,6 +14,9 @@ import java.util.Map;
 public final class Run {
   static final int NOT_OPEN = -1;
 
+  /** The id of an open run that the core does not know of. See {@link KnownConversations}. */
+  static final int UNTOLD = -2;
+
   /** Compares a key as Clojure's = does. */
   private static final class Equivalent {
     final Object key;
@@ -38,7 +41,7 @@ public final class Run {
   /** Null for the root. */
   public final Object key;
 
-  /** The time of its first message, in the monitor's nanoseconds. */
+  /** The time of its first message, which the monitor's owner keeps here. */
   public long started;
 
   /** Its recent actions, which the monitor's owner keeps here. */
@@ -50,11 +53,21 @@ public final class Run {
   /** The open runs of its per-key. It stays null if the run never starts. */
   Map<Object, Run> group;
 
+  /** While it is untold: how far it has come, and its place among such runs. */
+  KnownConversations.Point point;
+
+  int untoldAt;
+
+  /** While it is untold: the number of the channel that it has linked, and when its clock began. */
+  int channel = ServiceStepper.SHARED;
+
+  long clockStarted;
+
   private Object[] slots = BaseStepper.NO_VALUES;
 
-  Run(Object key, Object tableKey) {
+  Run(Object key) {
     this.key = key;
-    this.tableKey = tableKey;
+    this.tableKey = key == null ? null : tableKey(key);
   }
 
   public boolean isOpen() {

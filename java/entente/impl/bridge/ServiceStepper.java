@@ -1,48 +1,26 @@
 package entente.impl.bridge;
 
-import clojure.lang.AFn;
+import static entente.impl.bridge.ServiceReply.EXPAND;
+import static entente.impl.bridge.ServiceReply.NONE;
+
 import clojure.lang.IFn;
-import java.nio.ByteBuffer;
-import java.nio.ByteOrder;
-import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.HashMap;
+import entente.impl.bridge.KnownConversations.Entrance;
+import entente.impl.bridge.KnownConversations.Point;
+import entente.impl.bridge.ServiceReply.Effects;
 import java.util.List;
-import java.util.Map;
-import java.util.SplittableRandom;
-import java.util.concurrent.ThreadLocalRandom;
 
 /**
  * The JVM's half of the monitor of a service. Besides testing payloads, it finds each message's run
  * by its key, and evaluates the expressions that give reply channels and bodies.
  *
- * <p>src/ffi/jni/monitor/service.rs gives the layout of the core's replies. Times are nanoseconds
- * since the monitor started.
+ * <p>A step of a usual conversation comes from {@link KnownConversations}, and any other is a
+ * {@link ServiceDialogue} with the core. Times are nanoseconds since the monitor started.
  */
 public final class ServiceStepper extends BaseStepper {
   /** The number of every channel that no via has linked. */
   public static final int SHARED = 0;
 
   public static final long NEVER = Long.MAX_VALUE;
-
-  private static final int ALLOWED = 0;
-  private static final int REFUSED = 1;
-  private static final int OVERDUE = 2;
-  private static final int EXPAND = 3;
-  private static final int TIMED_OUT = 4;
-  private static final int ASKS_SORT = 6;
-  private static final int ASKS_KEY = 7;
-  private static final int ASKS_CHANNEL = 8;
-  private static final int ASKS_BODY = 9;
-
-  private static final int NONE = -1;
-  private static final int NEW_KEY = -1;
-  private static final int NO_KEY = -2;
-  private static final int UNSAMPLED = -3;
-  private static final int THE_PAYLOAD = -2;
-  private static final int THE_KEY = -3;
-  private static final int FIRST_READ = 5;
-  private static final int BUFFERED_NUMBERS = 32;
 
   /** What became of a step. The refusals are in the order of the core's codes. */
   public enum Outcome {
@@ -75,7 +53,7 @@ public final class ServiceStepper extends BaseStepper {
     }
   }
 
-  public final Run root = new Run(null, null);
+  public final Run root;
 
   /** After an allowed enqueue, whether its dequeue is no action. */
   public boolean untracked;
@@ -88,33 +66,23 @@ public final class ServiceStepper extends BaseStepper {
   /** After a timeout, the time that the run was given. */
   public long timeAllowed;
 
+  /** No deadline is earlier than this. */
   public long nextDeadline = NEVER;
 
-  private final ByteBuffer buffer;
+  final ServiceReply reply;
+  final OpenRuns runs = new OpenRuns();
+  final IFn decide;
+
+  private final KnownConversations known = new KnownConversations();
   private final IFn evaluate;
-  private final IFn decide;
-  private final List<Map<Object, Run>> groups = new ArrayList<>();
-  private Run[] runs = {root};
+  private Linker linker;
+  private Run subject;
 
-  /**
-   * The subject, and then the runs that this step has looked at: the event's owner, and one for
-   * each key. Each step has a new array, since a store into an old one costs a collector's barrier.
-   */
-  private Run[] seen = {root, null, null};
-
-  /** What the refused step before a forced one had seen. It may have linked channels to those. */
+  /** The candidates of the last step that was refused. */
   private Run[] refused;
 
-  private int keysAsked;
-  private boolean isForced;
-  private Linker linker;
-  private double share = 1;
-  private long sampleSeed;
-
-  /** The last reply's length, and its numbers if the buffer was too small for them. */
-  private int length;
-
-  private int[] longReply;
+  /** The first deadline of the runs that the core knows. */
+  private long coreDeadline = NEVER;
 
   /**
    * @param evaluate takes an expression and an array of the payloads that it reads
@@ -129,9 +97,8 @@ public final class ServiceStepper extends BaseStepper {
       IFn expand,
       IFn evaluate,
       IFn decide) {
-    ByteBuffer buffer = ByteBuffer.allocateDirect(Integer.BYTES * BUFFERED_NUMBERS);
     return new ServiceStepper(
-        automaton, protocol, sorts, matches, expand, evaluate, decide, buffer);
+        automaton, protocol, sorts, matches, expand, evaluate, decide, new ServiceReply());
   }
 
   private ServiceStepper(
@@ -142,42 +109,38 @@ public final class ServiceStepper extends BaseStepper {
       IFn expand,
       IFn evaluate,
       IFn decide,
-      ByteBuffer buffer) {
-    super(automaton, Native.serviceNew(protocol, buffer), sorts, matches, expand);
-    this.buffer = buffer.order(ByteOrder.nativeOrder());
+      ServiceReply reply) {
+    super(automaton, Native.serviceNew(protocol, reply.buffer), sorts, matches, expand);
+    this.reply = reply;
     this.evaluate = evaluate;
     this.decide = decide;
-    root.id = 0;
+    root = runs.root;
+    subject = root;
   }
 
   /** The run that took the last action, or that is to blame for its refusal or for a timeout. */
   public Run subject() {
-    return seen[0];
+    return subject;
   }
 
   /** Notes a step that the core is not asked about, because its run is over. */
   public void noteRunIsOver(Run run) {
-    enter(run, false);
+    enter();
     blame(run);
     leave();
   }
 
-  private void blame(Run run) {
-    seen[0] = run;
-  }
-
   /** Has only this share of the keys monitored. */
   public void sample(double share) {
-    this.share = share;
-    sampleSeed = ThreadLocalRandom.current().nextLong();
+    runs.sample(share);
   }
 
   /** Starts the protocol's own clocks, and links the channels that need no payload. */
-  public Outcome start(Linker linker) {
-    this.linker = linker;
-    long address = enter(null, false);
+  public Outcome start(Linker channels) {
+    linker = channels;
+    long address = enter();
     try {
-      return converse(address, Native.serviceStart(address, 0), null, 0);
+      return finish(new ServiceDialogue(this, null, null), Native.serviceStart(address, 0), null);
     } finally {
       leave();
     }
@@ -198,34 +161,136 @@ public final class ServiceStepper extends BaseStepper {
     if (released) {
       return Outcome.ALLOWED;
     }
-    SortTable.Verdicts verdicts = payload == null ? null : verdicts(port, payload);
-    long known = verdicts == null ? 0 : verdicts.known;
-    long matching = verdicts == null ? 0 : verdicts.matching;
-    int id = owner == null ? NONE : owner.id;
-    long address = enter(owner, forced);
+    enter();
     try {
-      int reply =
-          Native.serviceStep(
-              address, kind, port.from, port.to, known, matching, id, channel, forced, now);
-      return converse(address, reply, payload, now);
+      boolean isUsual = !forced && now <= nextDeadline;
+      Entrance entrance = isUsual ? known.entrance(kind, port) : null;
+      boolean goesByKey = owner == null && channel == SHARED && entrance != null;
+      Run run = goesByKey && entrance.key != null ? runOfKey(entrance.key, payload) : owner;
+      Point point = run == null || !isUsual ? null : pointOf(run, entrance, channel);
+      Decision<Point> decision =
+          point == null ? null : choices(point, channel).find(kind, port, payload);
+      Answers answers = null;
+      while (decision != null && decision.outcome == null) {
+        boolean passed = test(decision.sort, payload, runs.values(decision.reads, run, payload));
+        answers = decision.after(passed) == null ? decision.answersWith(passed) : null;
+        decision = decision.after(passed);
+      }
+      if (decision != null && repeat(run, decision.outcome, payload, now)) {
+        return Outcome.ALLOWED;
+      }
+      ServiceDialogue dialogue = new ServiceDialogue(this, owner, payload);
+      dialogue.found = owner == null ? run : null;
+      dialogue.refused = forced ? refused : null;
+      dialogue.answers = decision == null ? answers : decision.answers();
+      keyTrouble = null;
+      channelTrouble = null;
+      if (entrance == null || run == null) {
+        tellAll();
+      } else if (run.id == Run.UNTOLD) {
+        tell(run);
+      }
+      Point from = point != null && known.mayGrowFrom(point) ? point : null;
+      return askCore(dialogue, from, kind, port, payload, channel, forced, now);
     } finally {
       leave();
     }
   }
 
-  /** Deals with the first deadline, which has passed. True if that is a fault of the subject. */
-  public boolean expire() {
-    long address = enter(null, false);
+  /** Where a run is in the known conversations, or null if this event cannot follow them. */
+  private Point pointOf(Run run, Entrance entrance, int channel) {
+    if (run.isOpen()) {
+      return channel == SHARED || channel == run.channel ? run.point : null;
+    }
+    return entrance != null && known.hasRoomForRun() && runs.isSampled(run) ? entrance.start : null;
+  }
+
+  private static Choices<Point> choices(Point point, int channel) {
+    return channel == SHARED ? point.onSharedChannel : point.onOwnChannel;
+  }
+
+  /** Takes a known step. It is false, with nothing changed, if its channel cannot be linked. */
+  private boolean repeat(Run run, Point to, Object payload, long now) {
+    if (to.channel != null) {
+      run.channel = link(to.channel, run, payload);
+      if (run.channel == SHARED) {
+        return false;
+      }
+    }
+    Effects effects = to.effects;
+    if (effects.startedIn != NONE) {
+      runs.open(run, effects.startedIn);
+    }
+    known.move(run, to, now);
+    runs.keep(effects, run, payload);
+    if (effects.ended.length > 0) {
+      known.remove(run);
+      runs.end(run);
+    }
+    untracked = effects.untracked;
+    blame(effects.candidate == NONE ? root : run);
+    setDeadline(coreDeadline);
+    return true;
+  }
+
+  /** Has the core take a step, and learns it if the run was at a point of a known conversation. */
+  private Outcome askCore(
+      ServiceDialogue dialogue,
+      Point from,
+      int kind,
+      Stepper.Port port,
+      Object payload,
+      int channel,
+      boolean forced,
+      long now) {
+    if (from != null && dialogue.answers == null) {
+      dialogue.answers = new Answers();
+    }
+    SortTable.Verdicts verdicts = payload == null ? null : verdicts(port, payload);
+    long sure = verdicts == null ? 0 : verdicts.known;
+    long matching = verdicts == null ? 0 : verdicts.matching;
+    int id = dialogue.candidates[0] == null ? NONE : dialogue.candidates[0].id;
+    long address = handle.address();
+    int length =
+        Native.serviceStep(
+            address, kind, port.from, port.to, sure, matching, id, channel, forced, now);
+    Outcome outcome = finish(dialogue, length, forced ? UNKNOWN : payload);
+    if (outcome != Outcome.ALLOWED) {
+      refused = dialogue.candidates;
+      return outcome;
+    }
+    if (dialogue.effects.isDirect) {
+      known.learnEntrance(kind, port, dialogue.key);
+    }
+    if (from != null && reply.read(address, Native.serviceRemember(address)) != ServiceReply.REFUSED) {
+      Point to = known.after(from, reply, dialogue.effects, dialogue.channel);
+      if (to != null && choices(from, channel).learn(kind, port, payload, dialogue.answers, to)) {
+        known.countPoint();
+      }
+    }
+    return outcome;
+  }
+
+  /**
+   * Deals with the first deadline, if it is before now. True if that is a fault of the subject.
+   * Otherwise {@link #nextDeadline} has moved on.
+   */
+  public boolean expire(long now) {
+    long address = enter();
     try {
-      while (read(address, Native.serviceExpire(address)) == EXPAND) {
-        expandAll(numbersFrom(1));
+      tellAll();
+      if (now <= nextDeadline) {
+        return false;
       }
-      boolean isFault = at(0) == TIMED_OUT;
+      while (reply.read(address, Native.serviceExpire(address)) == EXPAND) {
+        expandAll(reply.rest());
+      }
+      boolean isFault = reply.at(0) == ServiceReply.TIMED_OUT;
       if (isFault) {
-        blame(runs[at(1)]);
-        timeAllowed = longAt(2);
+        blame(runs.withId(reply.at(1)));
+        timeAllowed = reply.timeAt(2);
       }
-      apply(isFault ? 4 : 1, null, 0);
+      apply(reply.effectsAt(isFault ? 4 : 1), root, null);
       return isFault;
     } finally {
       leave();
@@ -237,12 +302,13 @@ public final class ServiceStepper extends BaseStepper {
     if (released) {
       return;
     }
-    long address = enter(null, false);
+    long address = enter();
     try {
-      while (read(address, Native.serviceSkipAhead(address, run.id)) == EXPAND) {
-        expandAll(numbersFrom(1));
+      tellAll();
+      while (reply.read(address, Native.serviceSkipAhead(address, run.id)) == EXPAND) {
+        expandAll(reply.rest());
       }
-      apply(1, null, 0);
+      apply(reply.effectsAt(1), root, null);
     } finally {
       leave();
     }
@@ -251,9 +317,10 @@ public final class ServiceStepper extends BaseStepper {
   /** Drops a key's run, whatever it still owes. */
   public void forget(Run run) {
     if (!released && run.isOpen()) {
-      long address = enter(null, false);
+      long address = enter();
       try {
-        converse(address, Native.serviceForget(address, run.id), null, 0);
+        tellAll();
+        finish(new ServiceDialogue(this, null, null), Native.serviceForget(address, run.id), null);
       } finally {
         leave();
       }
@@ -262,9 +329,7 @@ public final class ServiceStepper extends BaseStepper {
 
   /** The runs of the open keys, in no order. */
   public List<Run> openRuns() {
-    List<Run> open = new ArrayList<>();
-    groups.forEach(group -> open.addAll(group.values()));
-    return open;
+    return runs.all();
   }
 
   @Override
@@ -278,6 +343,7 @@ public final class ServiceStepper extends BaseStepper {
     }
     refuseReentry();
     try {
+      tellAll();
       return Native.serviceMayStop(handle.address(), run.id);
     } finally {
       leave();
@@ -297,10 +363,11 @@ public final class ServiceStepper extends BaseStepper {
     long address = handle.address();
     busy = true;
     try {
-      while (read(address, Native.serviceExpected(address, run.id)) == EXPAND) {
-        expandAll(numbersFrom(1));
+      tellAll();
+      while (reply.read(address, Native.serviceExpected(address, run.id)) == EXPAND) {
+        expandAll(reply.rest());
       }
-      return numbersFrom(1);
+      return reply.rest();
     } finally {
       leave();
     }
@@ -308,23 +375,49 @@ public final class ServiceStepper extends BaseStepper {
 
   @Override
   void dropPayloads() {
-    openRuns().forEach(Run::end);
-    root.end();
-    groups.clear();
-    runs = new Run[0];
+    for (Run run = known.anyUntold(); run != null; run = known.anyUntold()) {
+      known.remove(run);
+    }
+    runs.endAll();
     nextDeadline = NEVER;
   }
 
-  private long enter(Run owner, boolean forced) {
+  /** The run of the payload's key, which may be new, or null if it has no key. */
+  Run runOfKey(Question question, Object payload) {
+    Throwable thrown = null;
+    try {
+      Object[] values = runs.values(question.reads, root, payload);
+      Object key = ((IFn) evaluate.invoke(question.expression, values)).invoke(payload);
+      if (key != null) {
+        return runs.withKey(key, question.first);
+      }
+    } catch (Exception | AssertionError | StackOverflowError failure) {
+      thrown = caught(failure);
+    }
+    keyTrouble = new Trouble(question.expression, null, thrown);
+    return null;
+  }
+
+  /** Links the channel of a via, and gives its number, or SHARED if it cannot be linked. */
+  int link(Question question, Run run, Object payload) {
+    Object channel;
+    try {
+      channel = evaluate.invoke(question.expression, runs.values(question.reads, run, payload));
+    } catch (Exception | AssertionError | StackOverflowError failure) {
+      channelTrouble = new Trouble(question.expression, null, caught(failure));
+      return SHARED;
+    }
+    int number = linker.link(channel, run, question.first, question.second);
+    if (number == SHARED) {
+      channelTrouble = new Trouble(question.expression, channel, null);
+    }
+    return number;
+  }
+
+  private long enter() {
     refuseReentry();
     long address = handle.address();
     busy = true;
-    isForced = forced;
-    if (forced || refused != null) {
-      refused = forced ? seen : null;
-    }
-    keysAsked = 0;
-    seen = new Run[] {root, owner, null};
     if (misses != null || keyTrouble != null || channelTrouble != null) {
       misses = null;
       keyTrouble = null;
@@ -333,210 +426,51 @@ public final class ServiceStepper extends BaseStepper {
     return address;
   }
 
-  /** Answers the core's questions until the step is allowed or refused. */
-  private Outcome converse(long address, int reply, Object payload, long now) {
-    while (true) {
-      switch (read(address, reply)) {
-        case ALLOWED:
-          blame(candidate(at(1)));
-          apply(1, isForced ? UNKNOWN : payload, now);
-          return Outcome.ALLOWED;
-        case REFUSED:
-          blame(at(2) == NONE ? likeliestCandidate() : runs[at(2)]);
-          return Outcome.values()[at(1)];
-        case OVERDUE:
-          return Outcome.OVERDUE;
-        case EXPAND:
-          expandAll(numbersFrom(1));
-          reply = Native.serviceResume(address);
-          break;
-        case ASKS_SORT:
-          boolean matched = test(sorts.get(at(1)), payload, reads(payload));
-          reply = Native.serviceAnswer(address, matched ? 1 : 0);
-          break;
-        case ASKS_KEY:
-          reply = Native.serviceAnswer(address, findRun(payload));
-          break;
-        case ASKS_CHANNEL:
-          reply = Native.serviceAnswer(address, linkChannel(payload));
-          break;
-        case ASKS_BODY:
-          reply = answerWithBody(address, payload);
-          break;
-        default:
-          throw new IllegalStateException("The core's reply is not known.");
-      }
+  private void blame(Run run) {
+    // Storing a reference costs a collector's barrier, and a run often takes several steps in a row.
+    if (subject != run) {
+      subject = run;
     }
   }
 
-  private Run likeliestCandidate() {
-    Run found = candidate(0) == null ? root : candidate(0);
-    for (int index = keysAsked; index > 0; index--) {
-      Run candidate = candidate(index);
-      if (candidate != null && (candidate.isOpen() || found == root || !found.isOpen())) {
-        found = candidate;
-      }
+  private Outcome finish(ServiceDialogue dialogue, int firstReply, Object payload) {
+    blame(root);
+    Outcome outcome = dialogue.finish(handle.address(), firstReply);
+    blame(dialogue.subject);
+    if (outcome == Outcome.ALLOWED) {
+      apply(dialogue.effects, subject, payload);
     }
-    return found;
+    return outcome;
   }
 
-  private Run askedRun() {
-    return candidate(at(2));
+  private void apply(Effects effects, Run run, Object payload) {
+    if (effects.startedIn != NONE) {
+      runs.open(run, effects.startedIn);
+      runs.setId(run, effects.id);
+    }
+    runs.keep(effects, run, payload);
+    for (int id : effects.ended) {
+      runs.end(runs.withId(id));
+    }
+    untracked = effects.untracked;
+    known.followRoot(effects.rootState);
+    setDeadline(effects.nextDeadline);
   }
 
-  private Run candidate(int number) {
-    return number == NONE ? root : seen[number + 1];
+  private void setDeadline(long firstInCore) {
+    coreDeadline = firstInCore;
+    nextDeadline = Math.min(firstInCore, known.earliestDeadline);
   }
 
-  private Object[] reads(Object payload) {
-    if (length == FIRST_READ) {
-      return NO_VALUES;
-    }
-    Object[] values = new Object[length - FIRST_READ];
-    for (int index = 0; index < values.length; index++) {
-      int source = at(FIRST_READ + index);
-      if (source == THE_PAYLOAD) {
-        values[index] = payload;
-      } else if (source == THE_KEY) {
-        values[index] = askedRun().key;
-      } else {
-        // A payload is missing if its message was left out.
-        Object kept = (source % 2 == 0 ? root : askedRun()).payload(source / 2);
-        values[index] = kept == null ? UNKNOWN : kept;
-      }
-    }
-    return values;
-  }
-
-  private int findRun(Object payload) {
-    keysAsked = at(2);
-    if (keysAsked + 1 >= seen.length) {
-      seen = Arrays.copyOf(seen, 2 * keysAsked);
-    }
-    Object expression = sorts.get(at(1));
-    Throwable thrown = null;
-    try {
-      Object key = ((IFn) evaluate.invoke(expression, reads(payload))).invoke(payload);
-      if (key != null) {
-        return findRun(key, Run.tableKey(key), at(3));
-      }
-    } catch (Exception | AssertionError | StackOverflowError failure) {
-      thrown = caught(failure);
-    }
-    keyTrouble = new Trouble(expression, null, thrown);
-    return NO_KEY;
-  }
-
-  private int findRun(Object key, Object tableKey, int group) {
-    if (share < 1 && !isSampled(tableKey)) {
-      return UNSAMPLED;
-    }
-    Run run = group == NONE ? null : group(group).get(tableKey);
-    if (run != null) {
-      seen[keysAsked + 1] = run;
-      return run.id;
-    }
-    Run earlier = isForced && keysAsked + 1 < refused.length ? refused[keysAsked + 1] : null;
-    boolean isSame = earlier != null && earlier.group == null && earlier.tableKey.equals(tableKey);
-    seen[keysAsked + 1] = isSame ? earlier : new Run(key, tableKey);
-    return NEW_KEY;
-  }
-
-  /** A key always gets the same answer, so nothing is kept for one that is left out. */
-  private boolean isSampled(Object tableKey) {
-    return new SplittableRandom(sampleSeed + tableKey.hashCode()).nextDouble() < share;
-  }
-
-  private Map<Object, Run> group(int slot) {
-    while (groups.size() <= slot / 2) {
-      groups.add(new HashMap<>());
-    }
-    return groups.get(slot / 2);
-  }
-
-  private int linkChannel(Object payload) {
-    Object expression = sorts.get(at(1));
-    Object channel;
-    try {
-      channel = evaluate.invoke(expression, reads(payload));
-    } catch (Exception | AssertionError | StackOverflowError failure) {
-      channelTrouble = new Trouble(expression, null, caught(failure));
-      return SHARED;
-    }
-    int number = linker.link(channel, askedRun(), at(3), at(4));
-    if (number == SHARED) {
-      channelTrouble = new Trouble(expression, channel, null);
-    }
-    return number;
-  }
-
-  private int answerWithBody(long address, Object payload) {
-    IFn answer =
-        new AFn() {
-          @Override
-          public Object invoke(Object call) {
-            return Native.serviceAnswer(address, ((Number) call).intValue());
-          }
-        };
-    return (Integer) decide.invoke(automaton, sorts.get(at(1)), reads(payload), answer);
-  }
-
-  /** Applies the effects that start at this position of the reply. */
-  private void apply(int from, Object payload, long now) {
-    Run run = candidate(at(from));
-    if (at(from + 2) != NONE) {
-      open(run, at(from + 1), at(from + 2), now);
-    }
-    int stored = at(from + 3);
-    untracked = at(from + 4) != 0;
-    long deadline = longAt(from + 5);
-    nextDeadline = deadline < 0 ? NEVER : deadline;
-    int next = from + 8;
-    for (int end = next + at(from + 7); next < end; next++) {
-      (at(next) % 2 == 0 ? root : run).keep(at(next) / 2, null);
-    }
-    if (stored != NONE) {
-      run.keep(stored / 2, payload);
-    }
-    for (; next < length; next++) {
-      Run ended = runs[at(next)];
-      runs[at(next)] = null;
-      ended.group.remove(ended.tableKey);
-      ended.end();
+  private void tellAll() {
+    for (Run run = known.anyUntold(); run != null; run = known.anyUntold()) {
+      tell(run);
     }
   }
 
-  private void open(Run run, int id, int group, long now) {
-    if (id >= runs.length) {
-      runs = Arrays.copyOf(runs, 2 * id);
-    }
-    runs[id] = run;
-    run.id = id;
-    run.started = now;
-    run.group = group(group);
-    run.group.put(run.tableKey, run);
-  }
-
-  /** Takes in a reply of this length, and gives its tag. */
-  private int read(long address, int replyLength) {
-    length = replyLength;
-    if (replyLength > BUFFERED_NUMBERS) {
-      longReply = Native.serviceReply(address);
-    }
-    return at(0);
-  }
-
-  private int at(int index) {
-    return length > BUFFERED_NUMBERS ? longReply[index] : buffer.getInt(Integer.BYTES * index);
-  }
-
-  private long longAt(int index) {
-    return (long) at(index) << Integer.SIZE | Integer.toUnsignedLong(at(index + 1));
-  }
-
-  private int[] numbersFrom(int first) {
-    int[] numbers = new int[length - first];
-    Arrays.setAll(numbers, index -> at(first + index));
-    return numbers;
+  private void tell(Run run) {
+    runs.setId(run, KnownConversations.tell(handle.address(), reply, run, run.point));
+    known.remove(run);
+    setDeadline(reply.timeAt(2));
   }
 }

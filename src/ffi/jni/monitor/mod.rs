@@ -12,20 +12,22 @@ use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass, JIntArray};
 use jni::sys::{jboolean, jint, jlong};
 
-use super::protocol::write_ints;
+use super::protocol::{read_ints, write_ints};
 use super::{Handle, guard, guard_primitive, read_json};
 use crate::Result;
-use crate::monitor::{Monitor, ResidualGraph, Step, Verdicts};
+use crate::monitor::{Monitor, Repeat, ResidualGraph, Step, Verdicts};
 use crate::protocol::{Action, Halt, Kind, Lazy, Move, Protocol, Request, RoleId};
 
 const YES: jlong = 0;
 /// The fields are the slot to fill and the slot to empty.
 const YES_WITH_SLOTS: jlong = 1;
-const NO: jlong = 2;
+/// The same, for a step that the stepper may repeat by itself. `monitorRepeat` gives its states.
+const YES_AGAIN: jlong = 2;
+const NO: jlong = 3;
 /// The fields are a sort and the slot that it reads.
-const ASKS: jlong = 3;
+const ASKS: jlong = 4;
 /// The first field is a call.
-const EXPAND: jlong = 4;
+const EXPAND: jlong = 5;
 const NONE: u32 = (1 << 30) - 1;
 const SEVERAL: u32 = NONE - 1;
 
@@ -36,6 +38,16 @@ pub struct JvmMonitor {
 
 fn pack(tag: jlong, low: u32, high: u32) -> jlong {
     tag | jlong::from(low) << 3 | jlong::from(high) << 33
+}
+
+/// The generation, and then a byte for each state. It is -1 if there is no step, or if it does not
+/// fit, which only a large residual's can cause.
+fn pack_repeat(repeat: Option<Repeat>) -> jlong {
+    let packed = repeat.and_then(|it| {
+        let states = [u8::try_from(it.from).ok()?, u8::try_from(it.to).ok()?];
+        Some((it.generation as jlong) << 16 | jlong::from(u16::from_be_bytes(states)))
+    });
+    packed.unwrap_or(-1)
 }
 
 fn slots_field(slots: &[u32], details: &mut Vec<jint>) -> u32 {
@@ -60,10 +72,17 @@ impl JvmMonitor {
     fn stepped(&mut self, step: Lazy<Step>) -> Result<jlong> {
         let Self { monitor, details } = self;
         let reply = step.map(|step| match step {
-            Step::Allowed if monitor.stored().is_none() && monitor.freed().is_empty() => YES,
             Step::Allowed => {
-                let freed = slots_field(monitor.freed(), details);
-                pack(YES_WITH_SLOTS, monitor.stored().unwrap_or(NONE), freed)
+                let stored = monitor.stored().unwrap_or(NONE);
+                match (
+                    monitor.repeated(),
+                    stored,
+                    slots_field(monitor.freed(), details),
+                ) {
+                    (Some(_), _, freed) => pack(YES_AGAIN, stored, freed),
+                    (None, NONE, NONE) => YES,
+                    (None, _, freed) => pack(YES_WITH_SLOTS, stored, freed),
+                }
             }
             Step::Refused => NO,
             Step::NeedsSort(sort) => pack(ASKS, sort.0, slots_field(monitor.reads(), details)),
@@ -99,6 +118,10 @@ fn write_request(request: Request, numbers: &mut Vec<jint>) {
         let notes = call.history.into_iter().flatten();
         numbers.extend(notes.map(|note| note as jint));
     }
+}
+
+fn or_none(number: Option<u32>) -> jint {
+    number.map_or(-1, |it| it as jint)
 }
 
 fn numbers(step: Move) -> [jint; 4] {
@@ -254,4 +277,74 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorDetails<'local>(
     guard(env, |env| {
         write_ints(env, &exclusive(&mut monitor)?.details)
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorRepeat(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    monitor: Handle<JvmMonitor>,
+) -> jlong {
+    guard_primitive(env, || Ok(pack_repeat(monitor.get()?.monitor.repeated())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorSkipTo(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<JvmMonitor>,
+    state: jint,
+) {
+    guard_primitive(env, || {
+        exclusive(&mut monitor)?.monitor.skip_to(state as u32)
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorLeadingCall(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    monitor: Handle<JvmMonitor>,
+) -> jint {
+    guard_primitive(env, || Ok(or_none(monitor.get()?.monitor.leading_call())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorUnfold<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    mut monitor: Handle<JvmMonitor>,
+    code: JIntArray<'local>,
+) -> jlong {
+    guard(env, |env| {
+        let code = read_ints(env, &code)?;
+        exclusive(&mut monitor)?
+            .monitor
+            .unfold(&code)
+            .map(pack_repeat)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorHole(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    monitor: Handle<JvmMonitor>,
+) -> jint {
+    guard_primitive(env, || Ok(or_none(monitor.get()?.monitor.hole())))
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_monitorFill(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    mut monitor: Handle<JvmMonitor>,
+    hole: jint,
+    id: jint,
+) {
+    guard_primitive(env, || {
+        exclusive(&mut monitor)?
+            .monitor
+            .fill(hole as u32, id as u32)
+    });
 }

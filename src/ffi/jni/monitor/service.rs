@@ -1,6 +1,6 @@
 //! The native methods that step the monitor of a service.
 //!
-//! A reply is a list of numbers, which `ServiceStepper.java` decodes. Each method writes it into a
+//! A reply is a list of numbers, which `ServiceReply.java` decodes. Each method writes it into a
 //! direct buffer that the stepper owns, and returns its length. A reply that is too long for the
 //! buffer is fetched by another call.
 
@@ -12,10 +12,10 @@ use jni::sys::{jboolean, jint, jlong};
 
 use super::super::protocol::write_ints;
 use super::super::{Handle, guard, guard_primitive};
-use super::{numbers, write_request};
+use super::{numbers, or_none, write_request};
 use crate::Result;
 use crate::monitor::Verdicts;
-use crate::monitor::service::{Ask, Event, Refusal, Reply, ServiceMonitor, Source};
+use crate::monitor::service::{Ask, Event, Refusal, Remembered, Reply, ServiceMonitor, Source};
 use crate::protocol::{Action, Features, Halt, Kind, Lazy, Protocol, RoleId};
 
 /// Followed by the effects.
@@ -49,25 +49,27 @@ fn source(source: Source) -> jint {
     }
 }
 
-fn or_none(number: Option<u32>) -> jint {
-    number.map_or(NONE, |it| it as jint)
-}
-
 fn halves(number: u64) -> [jint; 2] {
     [(number >> 32) as jint, number as jint]
+}
+
+fn time_or_never(time: Option<u64>) -> [jint; 2] {
+    halves(time.unwrap_or(u64::MAX))
 }
 
 impl JvmService {
     #[inline]
     fn write_effects(&mut self) {
         let (effects, reply) = (self.monitor.effects(), &mut self.reply);
-        let [high, low] = halves(self.monitor.next_deadline().unwrap_or(u64::MAX));
+        let [high, low] = time_or_never(self.monitor.next_deadline());
         reply.extend_from_slice(&[
             or_none(effects.run.map(|it| it.0)),
             or_none(effects.run.map(|it| it.1)),
             or_none(effects.started_in),
             effects.stored.map_or(NONE, source),
             jint::from(effects.untracked),
+            jint::from(effects.is_direct),
+            self.monitor.root_state() as jint,
             high,
             low,
             effects.freed.len() as jint,
@@ -243,6 +245,48 @@ extern "system" fn Java_entente_impl_bridge_Native_serviceResume(
     with_service(env, service, |it| {
         let reply = it.monitor.resume();
         it.stepped(reply)
+    })
+}
+
+/// The reply is `REFUSED`, or `ALLOWED` and then the step's number, the time that it allows in two
+/// halves, and whether it starts a clock.
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_serviceRemember(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    service: Handle<JvmService>,
+) -> jint {
+    with_service(env, service, |it| {
+        let remembered = it.monitor.remember();
+        it.replied(Ok(remembered), |it, remembered| match remembered {
+            Some(Remembered { step, nanoseconds }) => {
+                it.reply.extend([ALLOWED, or_none(step)]);
+                it.reply.extend(time_or_never(nanoseconds));
+                it.reply.push(nanoseconds.is_some().into());
+            }
+            None => it.reply.push(REFUSED),
+        })
+    })
+}
+
+/// The reply is `ALLOWED`, the run's id, and the monitor's next deadline in two halves.
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_serviceRepeat(
+    env: EnvUnowned<'_>,
+    _: JClass<'_>,
+    service: Handle<JvmService>,
+    step: jint,
+    run: jint,
+    channel: jint,
+    now: jlong,
+) -> jint {
+    with_service(env, service, |it| {
+        let run = u32::try_from(run).ok();
+        let id = (it.monitor).repeat(step as u32, run, channel as u32, now as u64)?;
+        it.replied(Ok(id), |it, id| {
+            it.reply.extend([ALLOWED, id as jint]);
+            it.reply.extend(time_or_never(it.monitor.next_deadline()));
+        })
     })
 }
 

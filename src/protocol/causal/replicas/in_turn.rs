@@ -18,6 +18,7 @@ use smallvec::SmallVec;
 use super::advance;
 use crate::protocol::action::Action;
 use crate::protocol::store::{Store, Terms};
+use crate::protocol::term::backlog::Queue;
 use crate::protocol::term::replicas::Replicas;
 use crate::protocol::term::{Node, Term};
 use crate::protocol::walk::edges::Edges;
@@ -72,13 +73,36 @@ fn action_of_step(store: &Store, step: Term) -> Option<Action> {
     }
 }
 
+fn actions_of(store: &Store, replicas: &Replicas) -> SmallVec<[Action; 8]> {
+    let steps = replicas.cohorts.iter();
+    steps
+        .filter_map(|it| action_of_step(store, it.term))
+        .collect()
+}
+
+/// Each set of steps that lag behind all the others, unless [`take`] limits how far they may.
+pub fn unbounded_queues(store: &Store, replicas: &Replicas) -> SmallVec<[Queue; 4]> {
+    let (steps, actions) = (&replicas.cohorts, actions_of(store, replicas));
+    let mut queues = SmallVec::new();
+    if steps.len() > u64::BITS as usize {
+        return queues;
+    }
+    for least in steps.iter().map(|it| it.count).filter(|&count| count > 0) {
+        let lags = |index: &usize| steps[*index].count >= least;
+        let holds_up = |late: usize| {
+            (0..late).any(|early| !lags(&early) && !actions[early].may_overtake(actions[late]))
+        };
+        let lagging = (0..steps.len()).filter(lags);
+        if !lagging.clone().any(holds_up) {
+            queues.push(Queue::Steps(actions[0], lagging.map(|it| 1 << it).sum()));
+        }
+    }
+    queues
+}
+
 /// Gives the action to the oldest round that lacks it, or else to a new round.
 pub fn take(walk: &mut Walk<'_>, replicas: &Replicas, action: Action) -> Walked<Edges> {
-    let steps = &replicas.cohorts;
-    let actions = steps
-        .iter()
-        .filter_map(|it| action_of_step(walk.store, it.term));
-    let actions: SmallVec<[Action; 8]> = actions.collect();
+    let (steps, actions) = (&replicas.cohorts, actions_of(walk.store, replicas));
     let Some(index) = actions.iter().position(|&it| it == action) else {
         return Ok(Edges::new());
     };

@@ -14,7 +14,10 @@
 //! `par` under `causal`. A policy only says which rounds can take an action. Overtaking, stopping,
 //! slots and eviction are the same for all, so another way to pick the owner is one more policy.
 //! The third serves a monitor that holds the parts of a wide `par` separately.
+//!
+//! `backlog` lets a monitor keep a long queue of either policy outside the term.
 
+pub mod backlog;
 mod in_turn;
 mod pool;
 mod recognise;
@@ -69,9 +72,9 @@ fn overtaken(
     mut replicas: Box<Replicas>,
     action: Action,
 ) -> Walked<Option<Term>> {
-    for cohort in replicas.cohorts.iter_mut().filter(|it| it.count > 0) {
-        match overtake(walk, cohort.term, action)?.1 {
-            Some(left) => cohort.term = left,
+    for term in replicas.terms_mut() {
+        match overtake(walk, *term, action)?.1 {
+            Some(left) => *term = left,
             None => return Ok(None),
         }
     }

@@ -42,7 +42,7 @@
 
 (defn- times-out? [^ServiceStepper core now]
   (and (< (.nextDeadline core) (long (nanoseconds now)))
-       (or (.expire core) (recur core now))))
+       (or (.expire core (long (nanoseconds now))) (recur core now))))
 
 (defn- compare-run
   "Gives how the run ended and how many :steps it took, with :differs if the two disagreed."

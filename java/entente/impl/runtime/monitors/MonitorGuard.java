@@ -11,7 +11,6 @@ import entente.impl.runtime.sessions.Context;
 import entente.impl.runtime.sessions.Mode;
 import entente.impl.runtime.sessions.Scope;
 import java.util.function.Supplier;
-import java.util.stream.IntStream;
 
 /**
  * Steps one protocol's monitor for all of its channels, and tells the scope what it refuses. Its
@@ -79,16 +78,11 @@ public class MonitorGuard {
       return true;
     }
     try {
-      return monitor != null && mayEnd() && inMonitor(Context.current(), this::expectsAnything);
+      return monitor != null && mayEnd() && inMonitor(Context.current(), monitor::expectsAnything);
     } catch (RuntimeException error) {
       // The session's end meets the same error, and reports it.
       return false;
     }
-  }
-
-  private boolean expectsAnything() {
-    int[] moves = monitor.expected();
-    return IntStream.range(0, moves.length / 4).anyMatch(move -> moves[4 * move] < 0);
   }
 
   /** Frees the monitor. */

@@ -196,8 +196,7 @@ public final class ServiceGuard extends MonitorGuard {
       boolean forced,
       Deferred deferred) {
     Run owner = sender != null || link.owner == monitor.root ? sender : link.owner;
-    // With no deadlines, the time is needed only for the age of a key that a put starts.
-    long now = isTimed || owner == null ? now() : 0;
+    long now = isTimed ? now() : 0;
     if (monitor.nextDeadline < now && !expireUntil(now, deferred)) {
       return Outcome.OVERDUE;
     }
@@ -208,15 +207,16 @@ public final class ServiceGuard extends MonitorGuard {
     Outcome outcome =
         monitor.step(action.ordinal(), link.port, payload, owner, link.number, forced, now);
     if (outcome == Outcome.ALLOWED) {
-      noteStep(link, action, payload, deferred);
+      noteStep(link, action, payload, now, deferred);
     }
     return outcome;
   }
 
-  private void noteStep(Link link, Action action, Object payload, Deferred deferred) {
+  private void noteStep(Link link, Action action, Object payload, long now, Deferred deferred) {
     Run run = monitor.subject();
     if (run.key != null && run.history == null) {
       run.history = new Trace();
+      run.started = isTimed ? now : now();
     }
     (run.key == null ? trace : (Trace) run.history).add(link, action, payload);
     if (monitor.nextDeadline < alarmTime) {
@@ -288,7 +288,7 @@ public final class ServiceGuard extends MonitorGuard {
   /** Reports each deadline that has been missed. False if that has stopped the scope. */
   private boolean expireUntil(long now, Deferred deferred) {
     while (monitor.nextDeadline < now) {
-      if (monitor.expire() && !scope.tolerates(describer.timeout(this, monitor), deferred)) {
+      if (monitor.expire(now) && !scope.tolerates(describer.timeout(this, monitor), deferred)) {
         // No one may be waiting, to whom the failure would be thrown.
         deferred.defer(scope::failure);
         return false;
