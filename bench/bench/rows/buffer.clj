@@ -76,7 +76,7 @@
     (pump a/>!! a/<!! (a/chan 1 ::sender ::receiver monitor {}) spoil do)))
 
 (def rows
-  [(row "monitored" 1.5 plain
+  [(row "monitored" 0.8 plain
         #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::numbers) {}) do do))
    (row "unlinked" nil plain unlinked)
    (row "off-against-unlinked" 1.02 unlinked-beside-monitor (linked-in :off))
@@ -84,7 +84,7 @@
    (row "observe-against-enforce" 1.05 (linked-in :enforce) (linked-in :observe))
    (row "observe-session-against-enforce" 1.05 (in-session :enforce) (in-session :observe))
    (row "observe-with-faults" nil (linked-in :observe) observed-with-faults)
-   (row "monitored-maps" nil
+   (row "monitored-maps" 1.2
         #(pump async/>!! async/<!! (async/chan 1) order :id)
         #(pump a/>!! a/<!! (a/chan 1 ::sender ::receiver (a/monitor ::orders) {}) order :id))
    (row "proved" 1.05 plain

@@ -54,12 +54,34 @@
        (plain/>!! channel (payload i))
        (plain/<!! channel))))
 
+(defn- counted-round
+  "A round of messages on a channel that follows a loop. Each is the number of those before it."
+  [protocol]
+  (let [channel (a/chan 1 "a" "b" (a/monitor protocol) {})
+        sent (long-array 1)]
+    #(let [before (aget sent 0)]
+       (aset sent 0 (+ before (long messages)))
+       (dotimes [i messages]
+         (a/>!! channel (+ before i))
+         (a/<!! channel)))))
+
 (defn- counter-round []
-  (let [m (a/monitor (s/loop again [i 0] (s/-->> Long "a" "b") (s/recur again (inc i))))
-        channel (a/chan 1 "a" "b" m {})]
-    #(dotimes [i messages]
-       (a/>!! channel i)
-       (a/<!! channel))))
+  (counted-round (s/loop again [i 0] (s/-->> Long "a" "b") (s/recur again (inc i)))))
+
+(defn- numbered-round
+  "The counter is also the sort of each message, and the sender may stop at any time."
+  []
+  (counted-round (s/loop again [i 0]
+                   (s/alt [(s/-->> i "a" "b") (s/recur again (inc i))]
+                          (s/close "a" "b")))))
+
+(defn- counter-row [label round]
+  {:name label
+   :target 4
+   :setup (fn [] {:baseline (plain-put-and-take identity)
+                  :subject (round)
+                  :per messages
+                  :unit "message"})})
 
 (defn- pipeline-round
   "Two stages whose buffers are filled, moved on and emptied."
@@ -74,20 +96,38 @@
        (dotimes [_ size] (a/>!! out (a/<!! in)))
        (dotimes [_ size] (a/<!! out)))))
 
+(def ^:private workers 10)
+
+(def ^:private worker-rounds
+  "What each worker of a pool repeats. The monitor only counts the rounds of the first, which is a
+  fixed line of actions. It follows the others job by job."
+  {"" (s/cat (s/-->> Long "a" "w") (s/-->> Long "w" "b"))
+   "-with-choice" (s/cat (s/-->> Long "a" "w")
+                         (s/alt (s/-->> Long "w" "b") (s/-->> String "w" "log")))
+   "-with-bind" (s/bind [job (s/-->> Long "a" "w")] (s/-->> job "w" "b"))})
+
 (defn- pool-round
   "A queue is filled, worked off by ten workers at once, and the results collected."
-  [size]
-  (let [workers 10
-        m (a/monitor (s/causal (s/par-every [_ (range workers)]
-                                 (s/* (s/-->> Long "a" "w") (s/-->> Long "w" "b")))))
+  [round size]
+  (let [m (a/monitor (s/causal (s/par-every [_ (range workers)] (s/* round))))
         jobs (a/chan size "a" "w" m {})
-        results (a/chan size "w" "b" m {})]
+        results (a/chan size "w" "b" m {})
+        taken (object-array workers)]
     #(dotimes [_ (quot messages size)]
        (dotimes [i size] (a/>!! jobs i))
        (dotimes [_ (quot size workers)]
-         (dotimes [_ workers] (a/<!! jobs))
-         (dotimes [i workers] (a/>!! results i)))
+         (dotimes [i workers] (aset taken i (a/<!! jobs)))
+         (dotimes [i workers] (a/>!! results (aget taken i))))
        (dotimes [_ size] (a/<!! results)))))
+
+(defn- pool-row [label size]
+  {:name (str "pool-" size label "-against-10")
+   :target 1.5
+   :setup (fn []
+            {:baseline (pool-round (worker-rounds label) 10)
+             :subject (pool-round (worker-rounds label) size)
+             :per messages
+             :unit "job"})})
 
 (defmacro ^:private requests
   "A round of requests, each with an id of its own, and their replies."
@@ -155,26 +195,20 @@
    (assoc (wide-row "-under-cat" #(s/cat (loops %) (s/close "hub" "x")) 1000) :slow true)
    (assoc (wide-row "-under-star" #(s/* (one-round %)) 1000) :slow true)
    (assoc (wide-row "-recursive" #(s/loop again [] (one-round %) (s/recur again)) 1000) :slow true)
-   {:name "counter"
-    :target 20
-    :setup (fn [] {:baseline (plain-put-and-take identity)
-                   :subject (counter-round)
-                   :per messages
-                   :unit "message"})}
+   (counter-row "counter" counter-round)
+   (counter-row "counter-as-sort" numbered-round)
    {:name "causal-1000-against-10"
     :target 2
     :setup (fn [] {:baseline (pipeline-round 10)
                    :subject (pipeline-round 1000)
                    :per messages
                    :unit "item"})}
-   {:name "pool-1000-against-10"
-    :target 2
-    :setup (fn [] {:baseline (pool-round 10) :subject (pool-round 1000) :per messages :unit "job"})}
-   {:name "pool-20000-against-10"
-    :setup (fn []
-             {:baseline (pool-round 10) :subject (pool-round 20000) :per messages :unit "job"})}
+   (pool-row "" 1000)
+   (pool-row "" 20000)
+   (pool-row "-with-choice" 20000)
+   (pool-row "-with-bind" 20000)
    {:name "bind"
-    :target 3
+    :target 1.5
     :setup (fn []
              {:baseline (requests plain/>!! plain/<!! (plain/chan 1) (plain/chan 1))
               :subject (bind-round)

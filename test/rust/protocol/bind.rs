@@ -3,55 +3,13 @@
 use std::collections::BTreeMap;
 
 use entente::monitor::{Monitor, Step, Verdicts};
-use entente::protocol::Kind::{self, Close, Receive, Send, Sync};
+use entente::protocol::Kind::{Close, Receive, Send, Sync};
 use entente::protocol::StateSpace;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::host::{Host, bind, same};
 use crate::support::{act, action, group, load, plain};
-
-/// Payloads are numbers. The sort "same" means equal to what it reads.
-struct Host {
-    monitor: Monitor,
-    slots: BTreeMap<u32, u64>,
-}
-
-impl Host {
-    fn new(protocol: &Value) -> Self {
-        let (monitor, slots) = (Monitor::new(plain(protocol)), BTreeMap::new());
-        Self { monitor, slots }
-    }
-
-    fn allows(&mut self, kind: Kind, from: &str, to: &str, payload: u64) -> bool {
-        let action = action(self.monitor.protocol(), kind, from, to);
-        let mut step = self.monitor.step(action, Verdicts::default()).unwrap();
-        while let Step::NeedsSort(_) = step {
-            let same = self
-                .monitor
-                .reads()
-                .iter()
-                .all(|it| self.slots[it] == payload);
-            step = self.monitor.answer(same).unwrap();
-        }
-        if step == Step::Allowed {
-            for slot in self.monitor.freed() {
-                self.slots.remove(slot).unwrap();
-            }
-            if let Some(slot) = self.monitor.stored() {
-                assert_eq!(self.slots.insert(slot, payload), None);
-            }
-        }
-        step == Step::Allowed
-    }
-}
-
-fn same(op: &str, from: &str, to: &str) -> Value {
-    json!({"op": op, "from": from, "to": to, "sort": "same", "reads": ["x"]})
-}
-
-fn bind(message: Value, parts: &[Value]) -> Value {
-    json!({"op": "bind", "name": "x", "action": message, "parts": parts})
-}
 
 fn exchange(op: &str) -> Value {
     bind(act(op, "c", "s"), &[same(op, "s", "c")])

@@ -1,8 +1,10 @@
 //! Protocols and monitors, driven through the JSON format.
 
+mod backlogs;
 mod bind;
 mod documents;
 mod generate;
+mod host;
 mod languages;
 mod scale;
 mod services;

@@ -60,6 +60,16 @@
                 7 [:cat [:alt (keyed 0) (message random context)] (after)])]
     (pick random [whole [:causal whole]])))
 
+(defn short-conversations
+  "A protocol whose keys have only a few messages each."
+  [random kinds]
+  (let [context {:kinds kinds :pairs reference/pairs}
+        keyed [:per-key 0 (part random 2 context)]]
+    (pick random [keyed
+                  [:causal keyed]
+                  [:causal [:cat keyed [:close "a" "b"]]]
+                  [:par keyed [:? [:close "a" "b"]]]])))
+
 (defn value
   "The protocol that a vector stands for."
   [[op x y tag :as form]]

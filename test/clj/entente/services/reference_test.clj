@@ -45,8 +45,9 @@
        (or (.expire core (long (nanoseconds now))) (recur core now))))
 
 (defn- compare-run
-  "Gives how the run ended and how many :steps it took, with :differs if the two disagreed."
-  [^Random random protocol]
+  "Gives how the run ended and how many :steps it took, with :differs if the two disagreed. The
+  options say once in how many turns the monitor is asked whether it may stop, and time passes."
+  [^Random random protocol {:keys [turns ask-every wait-every]}]
   (let [[^ServiceStepper core linked] (start protocol)]
     (try
       (loop [{:keys [now queues state turn] :as world}
@@ -59,10 +60,13 @@
                         (first events))
               world (update world :turn inc)]
           (cond
-            (not= (reference/accepting? state) (.accepting core)) (assoc result :differs :accepting)
-            (or (< 24 (long turn)) (< 50 (count state))) (assoc result :end :done)
+            (and (zero? (rem (long turn) (long ask-every)))
+                 (not= (reference/accepting? state) (.accepting core)))
+            (assoc result :differs :accepting)
 
-            (zero? (.nextInt random 8))
+            (or (< (long turns) (long turn)) (< 50 (count state))) (assoc result :end :done)
+
+            (zero? (.nextInt random (int wait-every)))
             (let [now (+ (long now) 8)
                   later (reference/wait state now)]
               (cond
@@ -94,9 +98,22 @@
   (let [results (for [seed (range cases)
                       :let [random (Random. (hash seed))
                             protocol (generate/protocol random kinds)]]
-                  (assoc (compare-run random protocol) :seed seed :protocol protocol))
+                  (assoc (compare-run random protocol {:turns 24 :ask-every 1 :wait-every 8})
+                         :seed seed
+                         :protocol protocol))
         ends (frequencies (map :end results))]
     (is (nil? (first (sort-by :steps (filter :differs results)))))
     (is (< (* 5 cases) (reduce + (map :steps results))))
     (is (< (/ cases 50) (:timeout ends)))
     (is (< (:ambiguous ends 0) (/ cases 8)))))
+
+;; A monitor follows the conversations that it knows without the core, until it is asked something.
+(deftest so-does-one-that-sees-the-same-conversations-again-and-again
+  (let [results (for [seed (range (quot cases 10))
+                      :let [random (Random. (hash seed))
+                            protocol (generate/short-conversations random kinds)]]
+                  (assoc (compare-run random protocol {:turns 100 :ask-every 30 :wait-every 12})
+                         :seed seed
+                         :protocol protocol))]
+    (is (nil? (first (sort-by :steps (filter :differs results)))))
+    (is (< (* 2 cases) (reduce + (map :steps results))))))
