@@ -14,7 +14,9 @@
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.scope :as scope]
-   [entente.impl.support.lazy :as lazy]))
+   [entente.impl.support.lazy :as lazy])
+  (:import
+   (clojure.lang IKVReduce PersistentArrayMap PersistentVector)))
 
 (set! *warn-on-reflection* true)
 
@@ -46,7 +48,8 @@
   (toString [_] (str symbol))
   (equals [_ _] (throw (error/bound-outside-predicate symbol nil))))
 
-;; The value of a :dependent sort. `make` takes the values of `names` and gives the sort to match.
+;; The value of a :dependent sort. `make` takes the values of the vector `names`, and gives the sort
+;; to match.
 (deftype Dependent [names make]
   entente.impl.bridge.StructuralKey$Wrapper
   (content [_] [names make]))
@@ -90,13 +93,24 @@
   (when-let [decider (get deciders test (:otherwise deciders))]
     (decider value)))
 
+;; The JVM remembers only one interface for each class, and testing for another takes a search. So
+;; the code that runs at each step first tries the usual classes of maps and vectors.
+
 (defn- same-form? [parts payload]
-  (if (map? parts)
-    (map? payload)
-    (and (vector? payload) (== (count parts) (count payload)))))
+  (if (instance? PersistentVector parts)
+    (and (vector? payload) (== (count parts) (count payload)))
+    (or (instance? PersistentArrayMap payload) (map? payload))))
+
+(defn- every-part? [parts f]
+  (let [step (fn [_ k part] (or (f k part) (reduced false)))]
+    (if (instance? PersistentArrayMap parts)
+      (.kvreduce ^PersistentArrayMap parts step true)
+      (.kvreduce ^IKVReduce parts step true))))
 
 (defn- part-matches? [payload k ^Sort part reads payloads]
-  (let [found (get payload k ::missing)]
+  (let [found (if (instance? PersistentArrayMap payload)
+                (.valAt ^PersistentArrayMap payload k ::missing)
+                (get payload k ::missing))]
     (and (not (identical? found ::missing))
          (.matches ^Kind (.-definition part) part found reads payloads))))
 
@@ -113,9 +127,9 @@
   "The value of a :dependent sort's expression, now that there are payloads."
   [^Sort sort reads payloads]
   (let [^Dependent dependent (.-value sort)
-        names (.-names dependent)]
-    (if (== 1 (count names))
-      ((.-make dependent) (current-value (nth names 0) reads payloads))
+        ^PersistentVector names (.-names dependent)]
+    (if (== 1 (.count names))
+      ((.-make dependent) (current-value (.nth names 0) reads payloads))
       (apply (.-make dependent) (map #(current-value % reads payloads) names)))))
 
 (declare of)
@@ -183,11 +197,8 @@
    (reify Kind
      (matches [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)]
-         (boolean
-           (and (same-form? parts payload)
-                (.kvreduce ^clojure.lang.IKVReduce parts
-                           #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
-                           true)))))
+         (boolean (and (same-form? parts payload)
+                       (every-part? parts #(part-matches? payload %1 %2 reads payloads))))))
      (explain [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)
              misses (when (same-form? parts payload)
@@ -257,7 +268,7 @@
   the call is put off until there is a payload."
   [names make-sort source]
   (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :dependent (Dependent. names make-sort) source (vec (distinct variables)))
+    (make :dependent (Dependent. (into [] names) make-sort) source (vec (distinct variables)))
     (of nil (apply make-sort names) source false nil)))
 
 (defn expression
@@ -265,7 +276,7 @@
   of `names`. It is no test of a payload, but it has an id and reads bound payloads as a sort does."
   [names make-value source]
   (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :expression (Dependent. names make-value) source (vec (distinct variables)))
+    (make :expression (Dependent. (into [] names) make-value) source (vec (distinct variables)))
     (make :expression (apply make-value names) source nil)))
 
 (defn value-of

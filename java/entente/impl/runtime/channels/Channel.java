@@ -46,9 +46,7 @@ public final class Channel {
 
   private volatile boolean resultIsLost;
 
-  /** Not null if the gate is asked about what a transducer gives, and not about what is put. */
-  private Screen screen;
-
+  private Intake intake = Intake.DIRECT;
   private boolean closed;
   private boolean used;
   private boolean enrolled;
@@ -128,9 +126,10 @@ public final class Channel {
   private void setLink(Gate newLink, boolean monitored) {
     link = newLink;
     gate = monitored ? newLink : null;
-    if (monitored && screen == null && buffer != null && buffer.transduces()) {
-      screen = new Screen(this);
+    if (monitored && intake == Intake.DIRECT && buffer != null && buffer.transduces()) {
+      Screen screen = new Screen(this);
       buffer.screen(screen);
+      intake = screen;
     }
   }
 
@@ -287,13 +286,11 @@ public final class Channel {
       if (!putter.claim()) {
         return PENDING;
       }
-      if (screen != null) {
-        return putThroughScreen(value, putter, deferred);
-      }
-      if (!allows(Action.SEND, value, putter, null, deferred)) {
+      Intake.Result result = intake.put(this, value, putter, deferred);
+      if (result == Intake.Result.REFUSED) {
         return Boolean.FALSE;
       }
-      afterPut(buffer.add(value), deferred);
+      afterPut(result == Intake.Result.SATISFIED, deferred);
       return Boolean.TRUE;
     }
     Waiter taker = takes.claimWith(putter);
@@ -304,15 +301,6 @@ public final class Channel {
     boolean allowed = allows(Action.SYNC, value, putter, taker.party, deferred);
     taker.result = allowed ? value : null;
     return allowed;
-  }
-
-  private Object putThroughScreen(Object value, Party putter, Deferred deferred) {
-    boolean satisfied = add(value, putter, deferred);
-    if (screen.refused) {
-      return Boolean.FALSE;
-    }
-    afterPut(satisfied, deferred);
-    return Boolean.TRUE;
   }
 
   private void afterPut(boolean satisfied, Deferred deferred) {
@@ -360,29 +348,19 @@ public final class Channel {
       return PENDING;
     }
     if (buffer != null) {
-      flush(deferred);
+      intake.flush(this, deferred);
     }
     return hasMessage() ? dequeue(taker, deferred) : null;
   }
 
   private void closeLocked(Deferred deferred) {
-    if (closed || isStopped()) {
+    if (closed || isStopped() || !intake.allowsClose(this, deferred)) {
       return;
-    }
-    if (screen != null) {
-      screen.owesClose = true;
-    } else {
-      if (gate != null && buffer != null) {
-        countWaitingPuts(deferred);
-      }
-      if (!allows(Action.CLOSE, null, null, null, deferred)) {
-        return;
-      }
     }
     closed = true;
     if (buffer != null) {
       if (puts.purge() == 0) {
-        flush(deferred);
+        intake.flush(this, deferred);
       }
       serveTakers(deferred);
       buffer.close();
@@ -390,30 +368,11 @@ public final class Channel {
     wakeAll(takes, null, deferred);
   }
 
-  private boolean add(Object value, Party putter, Deferred deferred) {
-    if (screen == null) {
-      return buffer.add(value);
-    }
-    // The transducer may give nothing, and the put is a use all the same.
-    used = true;
-    return screen.feed(value, putter, deferred);
-  }
-
-  private void flush(Deferred deferred) {
-    if (screen == null) {
-      buffer.flush();
+  /** Their messages can still be taken, so to the protocol they come before the close. */
+  void countWaitingPuts(Deferred deferred) {
+    if (gate == null || buffer == null) {
       return;
     }
-    screen.feed(null, null, deferred);
-    enrol(deferred);
-    if (screen.owesClose) {
-      screen.owesClose = false;
-      allows(Action.CLOSE, null, null, null, deferred);
-    }
-  }
-
-  /** Their messages can still be taken, so to the protocol they come before the close. */
-  private void countWaitingPuts(Deferred deferred) {
     for (Waiter putter : puts.active()) {
       if (gate.countEarly(putter.offer, putter.party, deferred) != Gate.EarlySend.COUNTED) {
         return;
@@ -457,15 +416,14 @@ public final class Channel {
         countedPuts.remove(putter);
         gate.settleCounted(putter.party, true, deferred);
       }
-      boolean allowed =
+      putter.result = true;
+      Intake.Result result =
           putter.counted
-              || screen != null
-              || allows(Action.SEND, putter.offer, putter.party, null, deferred);
-      putter.result = allowed;
-      boolean satisfied = allowed && add(putter.offer, putter.party, deferred);
-      if (screen != null && screen.refused) {
+              ? Intake.Result.of(buffer.add(putter.offer))
+              : intake.put(this, putter.offer, putter.party, deferred);
+      if (result == Intake.Result.REFUSED) {
         putter.result = false;
-      } else if (satisfied) {
+      } else if (result == Intake.Result.SATISFIED) {
         closeEarly(deferred);
       }
     }
@@ -517,7 +475,11 @@ public final class Channel {
     return gate == null || gate.allows(action, payload, actor, peer, deferred);
   }
 
-  private void enrol(Deferred deferred) {
+  void noteUse() {
+    used = true;
+  }
+
+  void enrol(Deferred deferred) {
     if (gate != null && !enrolled) {
       enrolled = true;
       gate.enrol(this, deferred);
