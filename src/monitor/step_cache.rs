@@ -17,8 +17,11 @@ use super::slots::SlotChange;
 use super::verdicts::Verdicts;
 use crate::protocol::{Action, Edge, Guard, SortId, Store, Term};
 
-const MAX_STATES: usize = 16;
-const MAX_TESTS: usize = 32;
+/// This bounds the guarded steps too, so that a state can list its own as the bits of a word.
+const MAX_STATES: usize = 64;
+const MAX_TESTS: usize = 128;
+/// A cache of up to so many states needs no allocation.
+const FEW_STATES: usize = 16;
 pub const MAX_TESTS_IN_STEP: usize = 8;
 
 /// A step with one way to go, which asks nothing and binds nothing.
@@ -29,10 +32,12 @@ struct PlainStep {
     to: u8,
 }
 
+#[derive(Default)]
 struct CachedState {
-    term: Term,
     /// The last two plain steps that were taken from this state.
     steps: [Option<PlainStep>; 2],
+    /// One bit for each of the guarded steps that start here.
+    guarded: u64,
 }
 
 /// A guard, the slot that it reads, and whether the payload satisfied it.
@@ -48,7 +53,6 @@ pub type Tests = SmallVec<[Test; MAX_TESTS_IN_STEP]>;
 
 /// A step that is not plain: it asked about sorts, had several ways to go, or moved payloads.
 struct GuardedStep {
-    from: u8,
     action: Action,
     tests: Range<u8>,
     slots: SlotChange,
@@ -66,9 +70,11 @@ pub struct Repeat {
 
 #[derive(Default)]
 pub struct StepCache {
-    states: SmallVec<[CachedState; MAX_STATES]>,
-    guarded_steps: SmallVec<[GuardedStep; MAX_STATES]>,
-    tests: SmallVec<[Test; MAX_TESTS]>,
+    /// The term of each state. They are kept together, since each new step searches them.
+    terms: SmallVec<[Term; FEW_STATES]>,
+    states: SmallVec<[CachedState; FEW_STATES]>,
+    guarded_steps: SmallVec<[GuardedStep; FEW_STATES]>,
+    tests: SmallVec<[Test; 2 * FEW_STATES]>,
     /// The monitor's state, if it is in the cache. The `SplitTerm` may then lag behind it.
     current: Option<u8>,
     /// How often the cache has been emptied.
@@ -104,7 +110,7 @@ impl StepCache {
 
     /// Makes a cached state the monitor's, and gives its term.
     pub fn enter(&mut self, state: u32) -> Option<Term> {
-        let term = self.states.get(state as usize)?.term;
+        let term = *self.terms.get(state as usize)?;
         self.current = Some(state as u8);
         Some(term)
     }
@@ -129,8 +135,15 @@ impl StepCache {
     /// The ways in which an action has been taken from here, each with its tests.
     #[inline]
     fn guarded_steps(&self, action: Action) -> impl Iterator<Item = (&GuardedStep, &[Test])> {
-        let here = move |it: &&GuardedStep| Some(it.from) == self.current && it.action == action;
-        self.guarded_steps.iter().filter(here).map(|it| {
+        let mut left = self
+            .current
+            .map_or(0, |it| self.states[it as usize].guarded);
+        let from_here = std::iter::from_fn(move || {
+            let index = (left != 0).then(|| left.trailing_zeros())?;
+            left &= left - 1;
+            Some(&self.guarded_steps[index as usize])
+        });
+        from_here.filter(move |it| it.action == action).map(|it| {
             let Range { start, end } = it.tests;
             (it, &self.tests[start as usize..end as usize])
         })
@@ -157,8 +170,7 @@ impl StepCache {
     }
 
     pub fn term(&self) -> Option<Term> {
-        self.current
-            .map(|current| self.states[current as usize].term)
+        self.current.map(|current| self.terms[current as usize])
     }
 
     /// Gives the state back, for the `SplitTerm` to go on from.
@@ -198,8 +210,8 @@ impl StepCache {
             let start = self.tests.len() as u8;
             self.tests.extend_from_slice(tests);
             tests.iter().for_each(|it| store.pin_guard(it.guard));
+            self.states[from as usize].guarded |= 1 << self.guarded_steps.len();
             self.guarded_steps.push(GuardedStep {
-                from,
                 action,
                 tests: start..self.tests.len() as u8,
                 slots,
@@ -210,7 +222,7 @@ impl StepCache {
     }
 
     /// The indices of two states, which are added if need be. The cache is emptied first if another
-    /// step might not fit, so that no step allocates.
+    /// step might not fit.
     fn indices_of(&mut self, store: &mut Store, from: Term, to: Term) -> (u8, u8) {
         if self.states.len() + 2 > MAX_STATES
             || self.guarded_steps.len() == MAX_STATES
@@ -222,11 +234,11 @@ impl StepCache {
     }
 
     fn index_of(&mut self, store: &mut Store, term: Term) -> u8 {
-        let known = self.states.iter().position(|state| state.term == term);
+        let known = self.terms.iter().position(|&it| it == term);
         known.unwrap_or_else(|| {
             store.pin(term);
-            let steps = [None; 2];
-            self.states.push(CachedState { term, steps });
+            self.terms.push(term);
+            self.states.push(CachedState::default());
             self.states.len() - 1
         }) as u8
     }
@@ -234,9 +246,8 @@ impl StepCache {
     pub fn release(&mut self, store: &mut Store) {
         self.current = None;
         self.generation += 1;
-        self.states
-            .drain(..)
-            .for_each(|state| store.unpin(state.term));
+        self.terms.drain(..).for_each(|term| store.unpin(term));
+        self.states.clear();
         self.tests
             .drain(..)
             .for_each(|it| store.unpin_guard(it.guard));

@@ -46,6 +46,11 @@ pub enum Rewrite {
         hole: u32,
         id: u32,
     },
+    /// Puts a body in the place of the call that is this hole.
+    Unfold {
+        hole: u32,
+        body: Term,
+    },
     /// Replaces a group of replicas that has a long queue.
     ReplaceGroup {
         from: Term,
@@ -75,7 +80,7 @@ impl Rewrite {
             Self::Assign { slot, .. } => slot != UNBOUND && flags.contains(Flags::READS_UNBOUND),
             Self::AssignFresh { .. } => flags.contains(Flags::READS_FRESH),
             Self::Forget | Self::Move { .. } => flags.contains(Flags::READS_SLOT),
-            Self::Fill { .. } => flags.contains(Flags::HOLES),
+            Self::Fill { .. } | Self::Unfold { .. } => flags.contains(Flags::HOLES),
             Self::ReplaceGroup { .. } => flags.contains(Flags::LONG_QUEUE),
             Self::Service(_) => flags.contains(Flags::SERVICE),
         }

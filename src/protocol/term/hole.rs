@@ -4,7 +4,7 @@
 //! With holes in those places they are all one term. `monitor::unfold` says how they are used.
 
 /// An id of a sort or a call is a hole if it has this bit. The other bits number the hole.
-pub const HOLE: u32 = 1 << 29;
+const HOLE: u32 = 1 << 29;
 
 #[inline]
 pub fn is_hole(id: u32) -> bool {

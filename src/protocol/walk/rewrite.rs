@@ -31,6 +31,11 @@ pub fn fill_hole(store: &mut Store, term: Term, hole: u32, id: u32) -> crate::Re
     rewritten(store, term, Rewrite::Fill { hole, id }).map_err(Halt::into_error)
 }
 
+/// The term with a body in the place of the call that is a hole.
+pub fn unfold_hole(store: &mut Store, term: Term, hole: u32, body: Term) -> crate::Result<Term> {
+    rewritten(store, term, Rewrite::Unfold { hole, body }).map_err(Halt::into_error)
+}
+
 pub fn rewritten(store: &mut Store, term: Term, how: Rewrite) -> Lazy<Term> {
     match store.caches.rewrites.get(&(term, how)) {
         Some(&known) => Ok(known),
@@ -140,9 +145,10 @@ fn rewrite_node(walk: &mut Walk<'_>, term: Term, how: Rewrite) -> Walked<Term> {
         Node::Star(inner) | Node::Causal(inner) | Node::Traced(_, inner) => {
             *inner = rewrite(walk, *inner, how)?;
         }
-        Node::Call { id, env, .. } => {
-            (*id, *env) = (how.apply_to_id(*id), rewrite(walk, *env, how)?)
-        }
+        Node::Call { id, env, .. } => match how {
+            Rewrite::Unfold { hole, body } if hole == *id => return Ok(body),
+            _ => (*id, *env) = (how.apply_to_id(*id), rewrite(walk, *env, how)?),
+        },
         Node::Replicas(replicas) => {
             if let Rewrite::ReplaceGroup { from, to } = how {
                 return Ok(if term == from { to } else { term });

@@ -110,7 +110,7 @@
     :expression 11 :per-key 12 :within 13 :via 14 :lossy 15 :decide 16}
    op))
 
-(defn- add-variables! [^IntList code variables]
+(defn add-variables! [^IntList code variables]
   (if variables
     (reduce #(.add ^IntList %1 (long %2)) (.add code (count variables)) variables)
     (.add code 0)))

@@ -157,7 +157,7 @@
   "What (k arg...) means where a protocol is expected. It is a call of the definition k, unless k
   names no definition and is a key of the first argument."
   [scope k args place]
-  (if (and (map? (first args)) (contains? (first args) k) (not (contains? @registry/sessions k)))
+  (if (and (not (contains? @registry/sessions k)) (map? (first args)) (contains? (first args) k))
     (apply k args)
     (session scope k args place)))
 

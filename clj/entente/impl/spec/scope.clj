@@ -10,7 +10,9 @@
   (:require
    [entente.impl.spec.error :as error])
   (:import
-   (entente.impl.bridge StructuralKey)))
+   (entente.impl.bridge StructuralKey)
+   (java.util Map$Entry Optional)
+   (java.util.concurrent ConcurrentHashMap)))
 
 (set! *warn-on-reflection* true)
 
@@ -18,12 +20,13 @@
   "The most parts that one body may have."
   1000000)
 
+;; `reads` has an Optional of the value of each reference.
 ;; `outline` is nil, a number of keys, or the checker's map. See entente.impl.spec.outline.
-(deftype Scope [reads ^longs parts outline])
+(deftype Scope [^ConcurrentHashMap reads ^longs parts outline])
 
 (defn create
   ([] (create nil))
-  ([outline] (Scope. (atom {}) (long-array 1) outline)))
+  ([outline] (Scope. (ConcurrentHashMap.) (long-array 1) outline)))
 
 (defn outline [^Scope scope]
   (.-outline scope))
@@ -33,20 +36,21 @@
   With no scope, its value now."
   [^Scope scope reference]
   (if scope
-    (let [reads (.-reads scope)]
-      (val (or (find @reads reference)
-               (let [value @reference]
-                 (find (swap! reads #(if (contains? % reference) % (assoc % reference value)))
-                       reference)))))
+    (let [^ConcurrentHashMap reads (.-reads scope)
+          ^Optional known (or (.get reads reference)
+                              (do (.putIfAbsent reads reference (Optional/ofNullable @reference))
+                                  (.get reads reference)))]
+      (.orElse known nil))
     @reference))
 
 (defn current?
   "Whether every reference still has a value like the one that the scope read."
   [^Scope scope]
-  (reduce-kv (fn [_ reference value]
-               (or (StructuralKey/alike value @reference) (reduced false)))
-             true
-             @(.-reads scope)))
+  (reduce (fn [_ ^Map$Entry entry]
+            (or (StructuralKey/alike (.orElse ^Optional (.getValue entry) nil) @(.getKey entry))
+                (reduced false)))
+          true
+          (.entrySet ^ConcurrentHashMap (.-reads scope))))
 
 (defn begin-body! [^Scope scope]
   (aset ^longs (.-parts scope) 0 0))

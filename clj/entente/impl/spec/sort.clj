@@ -260,23 +260,38 @@
              (make :class type (str value) nil)
              (make :constant
                    value
-                   (cond (not indirect?) source (int? value) (str value) :else (error/brief value))
+                   (cond
+                     (not indirect?) source
+                     (or (int? value) (keyword? value)) (str value)
+                     :else (error/brief value))
                    nil)))))
+
+(defn- variables-of
+  "The different variables of the names that are Bound, or nil."
+  [names]
+  (reduce (fn [^PersistentVector found x]
+            (cond
+              (not (bound? x)) found
+              (nil? found) [(.-variable ^Bound x)]
+              (.contains found (.-variable ^Bound x)) found
+              :else (conj found (.-variable ^Bound x))))
+          nil
+          names))
 
 (defn dependent
   "The sort that (make-sort value...) gives for the values of `names`. If any of them is a Bound,
   the call is put off until there is a payload."
   [names make-sort source]
-  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :dependent (Dependent. (into [] names) make-sort) source (vec (distinct variables)))
+  (if-let [variables (variables-of names)]
+    (make :dependent (Dependent. names make-sort) source variables)
     (of nil (apply make-sort names) source false nil)))
 
 (defn expression
   "Something to evaluate at run time, such as a key function: (make-value value...) for the values
   of `names`. It is no test of a payload, but it has an id and reads bound payloads as a sort does."
   [names make-value source]
-  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :expression (Dependent. (into [] names) make-value) source (vec (distinct variables)))
+  (if-let [variables (variables-of names)]
+    (make :expression (Dependent. names make-value) source variables)
     (make :expression (apply make-value names) source nil)))
 
 (defn value-of
@@ -299,6 +314,12 @@
   [value]
   (Sort. :constant constant-kind value nil nil))
 
+(defn- reads-of [parts]
+  (reduce-kv (fn [reads _ ^Sort part]
+               (if-let [more (.-reads part)] (into [] (distinct) (concat reads more)) reads))
+             nil
+             parts))
+
 (defn like
   "A sort for maps or vectors. The parts are sorts, or values that stand for them."
   [shape source]
@@ -313,18 +334,33 @@
     (when-not value
       (throw (error/invalid (str "s/like takes a map or a vector, not " (error/brief shape) ".")
                             nil)))
-    (make :like
-          value
-          (or source (error/brief value))
-          (not-empty
-            (into [] (comp (mapcat :reads) (distinct)) (if (map? value) (vals value) value))))))
+    (make :like value (or source (error/brief value)) (reads-of value))))
+
+(defn- append-parts!
+  "Prints a map or vector of sorts. A loop that counts does this in each round, and the printer
+  would take longer than all the rest of the round."
+  [^StringBuilder text parts]
+  (let [keyed? (not (instance? PersistentVector parts))]
+    (.append text (if keyed? "{" "["))
+    (reduce-kv (fn [^String gap k ^Sort part]
+                 (.append text gap)
+                 (when keyed?
+                   (-> text (.append (str (if (keyword? k) k (error/in-full k)))) (.append " ")))
+                 (.append text ^String (.-label part))
+                 (if keyed? ", " " "))
+               ""
+               parts)
+    (.append text (if keyed? "}" "]"))))
 
 (defn like-by-parts
-  "`like` for a shape that has locals in it. Its source text would not tell one such shape from
-  another, so it is labelled with its parts."
-  [shape head]
-  (let [text (error/in-full shape)]
-    (like shape (if head (str "(" head " " text ")") text))))
+  "`like` for a literal map or vector of sorts that has locals in it. Its source text would not tell
+  one such shape from another, so it is labelled with its parts."
+  [parts ^String head]
+  (let [text (StringBuilder.)]
+    (when head (-> text (.append "(") (.append head) (.append " ")))
+    (append-parts! text parts)
+    (when head (.append text ")"))
+    (make :like parts (.toString text) (reads-of parts))))
 
 (defn valid [spec source]
   (make :valid spec source nil))
@@ -341,5 +377,5 @@
   [^Sort sort place]
   (case (.-kind sort)
     :valid (@check-registered! (.-value sort) place)
-    :like (run! #(check-specs! % place) (parts sort))
+    :like (every-part? (.-value sort) (fn [_ part] (check-specs! part place) true))
     nil))

@@ -159,11 +159,11 @@
     (let [f (.-build call)
           args (.-args call)]
       (then (cond
-             (.-history? call) (f scope history)
-             (zero? (count args)) (f scope)
-             (== 1 (count args)) (f scope (nth args 0))
-             (== 2 (count args)) (f scope (nth args 0) (nth args 1))
-             :else (apply f scope args))))
+              (.-history? call) (f scope history)
+              (zero? (count args)) (f scope)
+              (== 1 (count args)) (f scope (nth args 0))
+              (== 2 (count args)) (f scope (nth args 0) (nth args 1))
+              :else (apply f scope args))))
     (catch InterruptedException interrupted (throw interrupted))
     (catch Exception thrown (throw (error/placed thrown (.-place call))))
     (catch AssertionError thrown (throw (error/placed thrown (.-place call))))

@@ -2,7 +2,7 @@
   "Writes the body of a loop that counts, with a hole in the place of each sort and each call.
 
   Every round of such a loop then has the same code, so the core builds no new state for it.
-  src/monitor/unfold.rs has the other half. Only sequences, choices and repetitions of actions are
+  src/monitor/unfold.rs has the other half. Only sequences, choices, repetitions and binds are
   written this way, with calls at their ends. The core tells the parts of a par or a causal apart by
   their sorts and calls, which holes would hide."
   (:require
@@ -14,7 +14,7 @@
   (:import
    (entente.impl.bridge IntList Unfolding Unfolding$Bodies)
    (entente.impl.spec.node Node)
-   (entente.impl.spec.sort Sort)
+   (entente.impl.spec.sort Bound Sort)
    (java.util List)))
 
 (set! *warn-on-reflection* true)
@@ -32,46 +32,70 @@
     (when sort
       (sort/check-specs! sort (.-place action))
       (.add code (.addHole out sort)))
-    ;; It has no entry in a history, and reads no variable.
-    (-> code (.add 0) (.add 0))))
+    ;; It has no entry in a history.
+    (encode/add-variables! (.add code 0) (when sort (.-reads sort)))))
 
-(defn- write-call! [^Unfolding out call]
-  ;; It reads neither a history nor a variable.
-  (-> (.-code out) (.add (encode/opcode :call)) (.add (.addHole out call)) (.add 0) (.add 0)))
+(defn- reads-nothing?
+  "Whether a call inside a bind is sure to read no bound payload. It must recur with plain values."
+  [^Node call ^Node unfolded]
+  (and (identical? (.-build call) (.-build unfolded))
+       (reduce #(or (number? %2) (keyword? %2) (string? %2) (boolean? %2) (nil? %2) (reduced false))
+               true
+               (.-args call))))
+
+;; `unfolded` is the call whose body is being written, and `binds` counts the binds around a node.
+(deftype Context [tables ^Unfolding out unfolded ^long binds])
+
+(defn- write-call! [^Context context ^Node call]
+  (when (and (not (.-history? call))
+             (or (zero? (.-binds context)) (reads-nothing? call (.-unfolded context))))
+    (let [^Unfolding out (.-out context)]
+      ;; It reads neither a history nor a variable.
+      (-> (.-code out) (.add (encode/opcode :call)) (.add (.addHole out call)) (.add 0) (.add 0)))))
 
 (declare write-node!)
 
 (defn- write-parts!
   "Whether all parts of a group could be written."
-  [tables out ^Node group last? depth]
+  [context ^Node group last? depth]
   (let [^List parts (.-parts group)
         size (.size parts)
         choice? (identical? :alt (.-op group))]
     (loop [index 0]
       (or (== index size)
-          (and (write-node! tables out (.get parts index)
+          (and (write-node! context
+                            (.get parts index)
                             (and last? (or choice? (== (inc index) size)))
                             (inc (long depth)))
                (recur (inc index)))))))
 
+(defn- write-bind! [^Context context ^Node bind last? depth]
+  (let [variable (.-binds context)
+        ^Unfolding out (.-out context)
+        inner (Context. (.-tables context) out (.-unfolded context) (inc variable))]
+    (and (write-parts! context bind false depth)
+         (write-node! inner ((.-build bind) (Bound. variable nil nil)) last? (inc (long depth)))
+         (-> (.-code out) (.add (encode/opcode :bind)) (.add variable)))))
+
 (defn- write-node!
   "Writes a node, or gives nil or false if it cannot. `last?` says that nothing follows it."
-  [tables ^Unfolding out item last? depth]
-  (when (and (instance? Node item) (.hasRoom out) (< (long depth) max-depth))
-    (let [^Node node item
-          ^IntList code (.-code out)]
+  [^Context context item last? depth]
+  (let [^Unfolding out (.-out context)
+        ^IntList code (.-code out)]
+    (when-let [^Node node (and (instance? Node item) (.hasRoom out) (< (long depth) max-depth) item)]
       (case (.-op node)
-        :sync (write-action! tables out node 0)
-        :send (write-action! tables out node 1)
-        :receive (write-action! tables out node 2)
-        :close (write-action! tables out node 3)
-        :call (and last? (not (.-history? node)) (write-call! out node))
-        :cat (and (write-parts! tables out node last? depth)
+        :sync (write-action! (.-tables context) out node 0)
+        :send (write-action! (.-tables context) out node 1)
+        :receive (write-action! (.-tables context) out node 2)
+        :close (write-action! (.-tables context) out node 3)
+        :call (and last? (write-call! context node))
+        :bind (write-bind! context node last? depth)
+        :cat (and (write-parts! context node last? depth)
                   (-> code (.add (encode/opcode :cat)) (.add (.size ^List (.-parts node)))))
-        :alt (and (write-parts! tables out node last? depth)
+        :alt (and (write-parts! context node last? depth)
                   (-> code (.add (encode/opcode :alt)) (.add (.size ^List (.-parts node)))))
-        :star (and (write-parts! tables out node false depth) (.add code (encode/opcode :star)))
-        :plus (and (write-parts! tables out node false depth) (.add code (encode/opcode :plus)))
+        :star (and (write-parts! context node false depth) (.add code (encode/opcode :star)))
+        :plus (and (write-parts! context node false depth) (.add code (encode/opcode :plus)))
         nil))))
 
 (def bodies
@@ -79,8 +103,9 @@
     (call [_ automaton id] (encode/call-node (automaton/tables automaton) id))
     (write [_ automaton call out]
       (let [tables (automaton/tables automaton)
-            scope (.-scope tables)]
+            scope (.-scope tables)
+            context (Context. tables out call 0)]
         (boolean (and (not (scope/outline scope))
-                      (tree/with-body scope call nil #(write-node! tables out % true 0))))))
+                      (tree/with-body scope call nil #(write-node! context % true 0))))))
     (withId [_ automaton sort-or-call f]
       (encode/with-id! (automaton/tables automaton) sort-or-call f))))

@@ -9,7 +9,7 @@ import java.util.List;
  * each. It mirrors the core's cache in src/monitor/step_cache.rs, and uses its numbers for states.
  */
 final class KnownSteps {
-  static final int NOWHERE = -1;
+  private static final int NOWHERE = -1;
   private static final int MAX_BODIES = 8;
 
   /** Where a step leads, and the core's reply, which says what it does to the slots. */
@@ -23,7 +23,7 @@ final class KnownSteps {
     }
   }
 
-  /** A body to which the hole that leads a state has been unfolded. */
+  /** A body to which the next hole of a state has been unfolded. */
   private static final class Body {
     final int[] code;
     final int to;
@@ -37,7 +37,11 @@ final class KnownSteps {
   private static final class State {
     final Choices<Step> choices = new Choices<>();
     final List<Body> bodies = new ArrayList<>(0);
-    int leadingHole = Unfolding.NO_CALL;
+
+    /** The hole that any step from here must unfold first, and the bank for its body. */
+    int nextHole = Unfolding.NO_CALL;
+
+    int bank;
   }
 
   private State[] states = {};
@@ -56,14 +60,18 @@ final class KnownSteps {
     here = step.to;
   }
 
-  /** The id of the hole that is known to lead the state, or NO_CALL. */
-  int leadingHole() {
-    return here == NOWHERE ? Unfolding.NO_CALL : states[here].leadingHole;
+  /** The hole that is known to need unfolding here, or NO_CALL. */
+  int nextHole() {
+    return here == NOWHERE ? Unfolding.NO_CALL : states[here].nextHole;
   }
 
-  /** Unfolds the leading hole, if it has had this body before. */
-  boolean takeBody(IntList code) {
-    List<Body> bodies = here == NOWHERE ? List.of() : states[here].bodies;
+  int bankForNextHole() {
+    return states[here].bank;
+  }
+
+  /** Unfolds a call, if it is the next hole and has had this body before. */
+  boolean takeBody(int call, IntList code) {
+    List<Body> bodies = call == nextHole() ? states[here].bodies : List.of();
     for (int index = 0; index < bodies.size(); index++) {
       if (code.isSameAs(bodies.get(index).code)) {
         here = bodies.get(index).to;
@@ -96,10 +104,11 @@ final class KnownSteps {
     }
   }
 
-  void learnBody(long repeat, int call, int[] code) {
+  void learnBody(long repeat, int call, int bank, int[] code) {
     State from = follow(repeat);
     if (Unfolding.isHole(call) && from.bodies.size() < MAX_BODIES) {
-      from.leadingHole = call;
+      from.nextHole = call;
+      from.bank = bank;
       from.bodies.add(new Body(code, here));
     }
   }

@@ -56,11 +56,11 @@ public final class Native {
 
   static native void monitorSkipTo(long monitor, int state);
 
-  /** The id of the call that can be unfolded, or -1. */
-  static native int monitorLeadingCall(long monitor);
+  /** The number of the first hole for the body of a call, or -1 if it cannot be unfolded. */
+  static native int monitorFreeBank(long monitor, int call);
 
   /** The states before and after, as for a repeat, or -1 if nothing has changed. */
-  static native long monitorUnfold(long monitor, int[] code);
+  static native long monitorUnfold(long monitor, int call, int[] code);
 
   /** A hole in the state, or -1. */
   static native int monitorHole(long monitor);

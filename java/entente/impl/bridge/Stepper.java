@@ -81,8 +81,10 @@ public final class Stepper extends BaseStepper {
     busy = true;
     try {
       forgetMisses();
-      if (decision == null && knownSteps.leadingHole() != Unfolding.NO_CALL) {
-        unfoldOrFill(knownSteps.leadingHole());
+      if (decision == null && knownSteps.nextHole() != Unfolding.NO_CALL) {
+        if (!unfold(knownSteps.nextHole(), knownSteps.bankForNextHole())) {
+          fillHoles();
+        }
         decision = knownSteps.find(kind, port, payload);
       }
       return decision == null
@@ -234,32 +236,27 @@ public final class Stepper extends BaseStepper {
       return false;
     }
     callsExpanded = 0;
-    if (call != Native.monitorLeadingCall(handle.address())) {
+    int bank = call == SEVERAL ? -1 : Native.monitorFreeBank(handle.address(), call);
+    if (bank < 0) {
       return false;
     } else if (unfolding == null) {
       unfolding = new Unfolding(automaton, bodies);
     }
-    return unfold(call);
+    return unfold(call, bank);
   }
 
-  private void unfoldOrFill(int hole) {
-    if (!unfold(hole)) {
-      fillHoles();
-    }
-  }
-
-  private boolean unfold(int call) {
-    if (!unfolding.write(call)) {
+  private boolean unfold(int call, int bank) {
+    if (!unfolding.write(call, bank)) {
       return false;
     }
-    if (!knownSteps.takeBody(unfolding.code)) {
+    if (!knownSteps.takeBody(call, unfolding.code)) {
       int[] code = unfolding.code.toArray();
       knownSteps.catchUp(handle.address());
-      long states = Native.monitorUnfold(handle.address(), code);
+      long states = Native.monitorUnfold(handle.address(), call, code);
       if (states < 0) {
         return false;
       }
-      knownSteps.learnBody(states, call, code);
+      knownSteps.learnBody(states, call, bank, code);
     }
     unfolding.begin();
     return true;

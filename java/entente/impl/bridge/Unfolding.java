@@ -12,7 +12,9 @@ public final class Unfolding {
   static final int NO_CALL = -1;
 
   private static final int HOLE = 1 << 29;
-  private static final int MAX_HOLES = 64;
+
+  /** Holes are numbered in two banks of this size, so that two rounds can overlap. */
+  private static final int BANK = 64;
 
   /** What the protocol's side does for an unfolding. */
   public interface Bodies {
@@ -28,10 +30,10 @@ public final class Unfolding {
 
   /** Stands for the sort in a hole, whichever round it is. */
   static final class Hole {
-    private static final Hole[] ALL = new Hole[MAX_HOLES];
+    private static final Hole[] ALL = new Hole[2 * BANK];
 
     static {
-      for (int index = 0; index < MAX_HOLES; index++) {
+      for (int index = 0; index < ALL.length; index++) {
         ALL[index] = new Hole(HOLE | index);
       }
     }
@@ -52,11 +54,13 @@ public final class Unfolding {
 
   private final Object automaton;
   private final Bodies bodies;
-  private Object[] holes = BaseStepper.NO_VALUES;
+  private Object[] firstBank;
+  private Object[] secondBank;
 
-  /** The holes of the body that is being written. */
+  /** The holes of the body that is being written, and the number of the first. */
   private Object[] written;
 
+  private int first;
   private int count;
 
   Unfolding(Object automaton, Bodies bodies) {
@@ -69,7 +73,7 @@ public final class Unfolding {
   }
 
   public boolean hasRoom() {
-    return count < MAX_HOLES;
+    return count < BANK;
   }
 
   /** Gives the id of a new hole in the body that is being written. */
@@ -78,24 +82,30 @@ public final class Unfolding {
       written = Arrays.copyOf(written, 2 * count);
     }
     written[count] = sortOrCall;
-    return HOLE | count++;
+    return HOLE + first + count++;
   }
 
   Object valueOf(int hole) {
-    return holes[hole - HOLE];
+    return hole < HOLE + BANK ? firstBank[hole - HOLE] : secondBank[hole - HOLE - BANK];
   }
 
   /** Writes the body of a call into {@link #code}. The holes stay as they are until it is begun. */
-  boolean write(int call) {
+  boolean write(int call, int bank) {
     code.clear();
+    first = bank;
     count = 0;
     written = new Object[4];
-    return bodies.write(automaton, isHole(call) ? valueOf(call) : bodies.call(automaton, call), this);
+    Object node = isHole(call) ? valueOf(call) : bodies.call(automaton, call);
+    return bodies.write(automaton, node, this);
   }
 
   /** The monitor has moved to the body that was written last. */
   void begin() {
-    holes = written;
+    if (first == 0) {
+      firstBank = written;
+    } else {
+      secondBank = written;
+    }
   }
 
   /** Gives the core a real id for each hole that is left in its state. */

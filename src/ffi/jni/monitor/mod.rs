@@ -301,12 +301,15 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorSkipTo(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_entente_impl_bridge_Native_monitorLeadingCall(
+extern "system" fn Java_entente_impl_bridge_Native_monitorFreeBank(
     env: EnvUnowned<'_>,
     _: JClass<'_>,
     monitor: Handle<JvmMonitor>,
+    call: jint,
 ) -> jint {
-    guard_primitive(env, || Ok(or_none(monitor.get()?.monitor.leading_call())))
+    guard_primitive(env, || {
+        Ok(or_none(monitor.get()?.monitor.free_bank(call as u32)))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -314,13 +317,14 @@ extern "system" fn Java_entente_impl_bridge_Native_monitorUnfold<'local>(
     env: EnvUnowned<'local>,
     _: JClass<'local>,
     mut monitor: Handle<JvmMonitor>,
+    call: jint,
     code: JIntArray<'local>,
 ) -> jlong {
     guard(env, |env| {
         let code = read_ints(env, &code)?;
         exclusive(&mut monitor)?
             .monitor
-            .unfold(&code)
+            .unfold(call as u32, &code)
             .map(pack_repeat)
     })
 }

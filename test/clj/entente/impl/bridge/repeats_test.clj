@@ -31,7 +31,7 @@
    (s/par (s/* (s/bind [x (s/--> Long "a" "b")] (s/--> x "b" "a")))
           (s/* (s/bind [y (s/-->> "a" "b")] (s/--> (counted #(not= y %)) "a" "b"))))
    ;; This has more states than a monitor keeps, so it forgets them again and again.
-   (s/* (s/cat-every [i (range 12)] (s/+ (s/--> 0 "a" "b")) (s/--> (residue i) "b" "a")))])
+   (s/* (s/cat-every [i (range 40)] (s/+ (s/--> 0 "a" "b")) (s/--> (residue i) "b" "a")))])
 
 (def ^:private counters
   [(s/loop again [i 0] (s/-->> Long "a" "b") (s/recur again (inc i)))
@@ -43,10 +43,29 @@
           (s/if (< i 150)
             [(s/if (odd? i) (s/--> (residue i) "a" "b") (s/end)) (s/recur again (inc i))]))
         (s/--> String "b" "a"))
-   ;; In each of these, the state is sometimes more than one call.
+   (s/loop again [i 0]
+     (s/bind [x (s/--> Long "a" "b")]
+       (s/--> #(= % (mod (+ x i) 3)) "b" "a")
+       (s/recur again (inc i))))
    (s/loop again [i 0]
      (s/--> (residue i) "a" "b")
-     (s/if (zero? (mod i 90)) (s/? (s/--> "b" "a")))
+     (s/* (s/--> (residue i) "b" "a"))
+     (s/? (s/recur again (inc i))))
+   (s/par (s/loop again [i 0] (s/--> (residue i) "a" "b") (s/recur again (inc i)))
+          (s/* (s/-->> Long "a" "b"))
+          (s/* (s/--> 1 "a" "b") (s/--> "b" "a")))
+   ;; Each of these has some rounds that cannot be unfolded.
+   (s/loop again [i 0]
+     (s/bind [x (s/--> Long "a" "b")]
+       (s/if (zero? (mod i 90))
+         (s/loop echo [] (s/--> x "b" "a") (s/alt (s/recur echo) (s/recur again (inc i))))
+         (s/recur again (inc i)))))
+   (s/loop again [i 0]
+     (s/if (< 80 (mod i 90)) (s/? (s/--> (residue i) "b" "a")) (s/--> (residue i) "a" "b"))
+     (s/recur again (inc i)))
+   (s/loop again [i 0]
+     (s/--> (residue i) "a" "b")
+     (s/if (zero? (mod i 90)) (s/? (s/any)))
      (s/recur again (inc i)))
    (s/loop again [i 0]
      (s/alt [(s/--> (residue i) "a" "b") (s/recur again (inc i))]

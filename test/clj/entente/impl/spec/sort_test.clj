@@ -134,3 +134,8 @@
     (run (for [id (range 50)] [:send "a" "b" id]))
     (run (mapcat (fn [id] [[:receive "a" "b"] [:send "b" "c" id]]) (range 48)))
     (is (= #{48 49} (set (payloads-held m))))))
+
+(deftest a-shape-with-locals-is-labelled-as-the-printer-would
+  (let [[n word] [7 :a/b]]
+    (is (= "(s/like {:id 7, \"k\" [:a/b Long], 3 {:n 7}})"
+           (pr-str (s/like {:id n "k" [word Long] 3 {:n n}}))))))
