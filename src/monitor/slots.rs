@@ -22,7 +22,7 @@ pub struct SlotTable {
     vacant: Vec<u32>,
     /// It is `None` while the terms and the host number their slots alike.
     names: Option<Box<SlotNames>>,
-    /// The slot that the last step filled, and those it emptied. After the step they are the host's.
+    /// The slot that the last step filled, and those it emptied. In the end they are the host's.
     pub stored: Option<u32>,
     pub freed: SmallVec<[u32; 4]>,
 }

@@ -1,5 +1,5 @@
-//! A monitor keeps most of a pool's long queues outside its state. It must allow just what a monitor
-//! allows that keeps them inside, as one does when the pool is a part of a wide `par`.
+//! A monitor keeps most of a pool's long queues outside its state. It must allow just what it
+//! would with them inside, where they stay if the pool is a part of a wide `par`.
 
 use entente::protocol::Kind::{self, Close, Receive, Send};
 use fastrand::Rng;

@@ -35,20 +35,29 @@
     ;; It has no entry in a history.
     (encode/add-variables! (.add code 0) (when sort (.-reads sort)))))
 
-(defn- reads-nothing?
-  "Whether a call inside a bind is sure to read no bound payload. It must recur with plain values."
+(defn- plain-arguments?
+  "Whether each argument of a call is a simple value, or is passed on from the unfolded call. Any
+  other could hold a bound payload. It could also be the rest of an endless seq, whose head the
+  earlier rounds would keep alive, since nothing evicts them while a loop builds no states."
   [^Node call ^Node unfolded]
-  (and (identical? (.-build call) (.-build unfolded))
-       (reduce #(or (number? %2) (keyword? %2) (string? %2) (boolean? %2) (nil? %2) (reduced false))
-               true
-               (.-args call))))
+  (let [own (.-args call)
+        earlier (.-args unfolded)]
+    (loop [index 0]
+      (or (== index (count own))
+          (let [x (nth own index)]
+            (and (or (number? x) (keyword? x) (string? x) (boolean? x) (nil? x)
+                     (and (< index (count earlier)) (identical? x (nth earlier index))))
+                 (recur (inc index))))))))
 
 ;; `unfolded` is the call whose body is being written, and `binds` counts the binds around a node.
 (deftype Context [tables ^Unfolding out unfolded ^long binds])
 
 (defn- write-call! [^Context context ^Node call]
   (when (and (not (.-history? call))
-             (or (zero? (.-binds context)) (reads-nothing? call (.-unfolded context))))
+             (plain-arguments? call (.-unfolded context))
+             ;; Inside a bind, the closure of any other call could hold the payload.
+             (or (zero? (.-binds context))
+                 (identical? (.-build call) (.-build ^Node (.-unfolded context)))))
     (let [^Unfolding out (.-out context)]
       ;; It reads neither a history nor a variable.
       (-> (.-code out) (.add (encode/opcode :call)) (.add (.addHole out call)) (.add 0) (.add 0)))))
@@ -81,8 +90,9 @@
   "Writes a node, or gives nil or false if it cannot. `last?` says that nothing follows it."
   [^Context context item last? depth]
   (let [^Unfolding out (.-out context)
-        ^IntList code (.-code out)]
-    (when-let [^Node node (and (instance? Node item) (.hasRoom out) (< (long depth) max-depth) item)]
+        ^IntList code (.-code out)
+        ^Node node (when (instance? Node item) item)]
+    (when (and node (.hasRoom out) (< (long depth) max-depth))
       (case (.-op node)
         :sync (write-action! (.-tables context) out node 0)
         :send (write-action! (.-tables context) out node 1)

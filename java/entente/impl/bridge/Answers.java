@@ -25,7 +25,7 @@ final class Answers {
     }
   }
 
-  final List<Answer> given = new ArrayList<>(2);
+  final List<Answer> given = new ArrayList<>();
 
   /** What the step had answered before it turned to the core. No predicate must run twice. */
   private final List<Answer> earlier;

@@ -173,7 +173,8 @@ final class KnownConversations {
     if (upTo.step == NONE) {
       return id;
     }
-    reply.read(address, Native.serviceRepeat(address, upTo.step, id, run.channel, run.clockStarted));
+    int length = Native.serviceRepeat(address, upTo.step, id, run.channel, run.clockStarted);
+    reply.read(address, length);
     return reply.at(1);
   }
 }

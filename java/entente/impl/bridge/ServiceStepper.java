@@ -2,6 +2,7 @@ package entente.impl.bridge;
 
 import static entente.impl.bridge.ServiceReply.EXPAND;
 import static entente.impl.bridge.ServiceReply.NONE;
+import static entente.impl.bridge.ServiceReply.REFUSED;
 
 import clojure.lang.IFn;
 import entente.impl.bridge.KnownConversations.Entrance;
@@ -66,7 +67,7 @@ public final class ServiceStepper extends BaseStepper {
   /** After a timeout, the time that the run was given. */
   public long timeAllowed;
 
-  /** No deadline is earlier than this. */
+  /** No deadline is earlier than this. After {@link #settle} it is the first. */
   public long nextDeadline = NEVER;
 
   final ServiceReply reply;
@@ -128,6 +129,16 @@ public final class ServiceStepper extends BaseStepper {
     enter();
     blame(run);
     leave();
+  }
+
+  /** Tells the core of every open run. */
+  public void settle() {
+    enter();
+    try {
+      tellAll();
+    } finally {
+      leave();
+    }
   }
 
   /** Has only this share of the keys monitored. */
@@ -262,7 +273,7 @@ public final class ServiceStepper extends BaseStepper {
     if (dialogue.effects.isDirect) {
       known.learnEntrance(kind, port, dialogue.key);
     }
-    if (from != null && reply.read(address, Native.serviceRemember(address)) != ServiceReply.REFUSED) {
+    if (from != null && reply.read(address, Native.serviceRemember(address)) != REFUSED) {
       Point to = known.after(from, reply, dialogue.effects, dialogue.channel);
       if (to != null && choices(from, channel).learn(kind, port, payload, dialogue.answers, to)) {
         known.countPoint();
@@ -427,7 +438,7 @@ public final class ServiceStepper extends BaseStepper {
   }
 
   private void blame(Run run) {
-    // Storing a reference costs a collector's barrier, and a run often takes several steps in a row.
+    // Storing a reference costs a collector's barrier, and a run often takes steps in a row.
     if (subject != run) {
       subject = run;
     }

@@ -63,7 +63,12 @@ public final class Stepper extends BaseStepper {
    * @param expand takes the automaton, a call's id and its history, an int array or null
    */
   public Stepper(
-      Object automaton, long address, SortTable sorts, IFn matches, IFn expand, Unfolding.Bodies bodies) {
+      Object automaton,
+      long address,
+      SortTable sorts,
+      IFn matches,
+      IFn expand,
+      Unfolding.Bodies bodies) {
     super(automaton, address, sorts, matches, expand);
     this.bodies = bodies;
   }

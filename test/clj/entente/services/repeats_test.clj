@@ -56,5 +56,7 @@
                  (job! queue 3)
                  (a/<!! (a/timeout 60))))
         faults (fn [requests]
-                 (map (juxt :reason :key) (:value (sim/run #(:faults (reports 100 requests play))))))]
+                 (->> (sim/run #(:faults (reports 100 requests play)))
+                      :value
+                      (map (juxt :reason :key))))]
     (is (= [[:entente/timeout 2]] (faults 0) (faults 20)))))

@@ -308,7 +308,12 @@ public final class ServiceGuard extends MonitorGuard {
 
   private void ring() {
     if (!scope.wasAbandoned()) {
-      outsideSteps(() -> expireUntil(now(), Context.current()));
+      outsideSteps(
+          () -> {
+            // The next alarm must be for a deadline that some run still has.
+            monitor.settle();
+            expireUntil(now(), Context.current());
+          });
     }
   }
 

@@ -6,11 +6,14 @@
    [entente.impl.bridge.native :as native]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.encode :as encode]
+   [entente.runtime.support :as runtime]
    [entente.spec :as s]
    [entente.spec.support :refer [ab ba failure start step!]])
   (:import
    (entente.impl.bridge Native Stepper)
    (entente.impl.spec.encode Tables)
+   (java.lang.ref WeakReference)
    (java.util Random)))
 
 (set! *warn-on-reflection* true)
@@ -93,12 +96,12 @@
      (.step m (monitor/kind-code kind) (monitor/port m from to) payload))
    @tests-run])
 
-(defn- first-difference [protocol seed]
+(defn- first-difference [start-monitor seed]
   (let [random (Random. seed)
-        m (start protocol)]
+        m (start-monitor)]
     (native/with-handle [address (automaton/handle (monitor/automaton m))]
       (Native/protocolSetCacheBudget address (if (odd? seed) 5000 1000000)))
-    (loop [^Stepper reference (start protocol) turn 0]
+    (loop [^Stepper reference (start-monitor) turn 0]
       (let [action (actions (.nextInt random (count actions)))
             asks? (zero? (.nextInt random 1000))
             copy (.copy reference)]
@@ -111,7 +114,35 @@
 (deftest a-monitor-agrees-with-a-chain-of-copies
   (doseq [protocol (concat loops counters)
           seed [1 2]]
-    (is (nil? (first-difference protocol seed)) (str protocol))))
+    (is (nil? (first-difference #(start protocol) seed)) (str protocol))))
+
+(deftest so-does-one-that-follows-a-residual
+  (let [shared (automaton/automaton (s/--> Long "a" "b"))
+        [a b] (map #(encode/role-id (automaton/tables shared) %) ["a" "b"])
+        step (fn [from to cases] {:action {:kind :sync :from from :to to} :asks [0] :cases cases})
+        ;; It is a ring, with more states than a monitor can learn.
+        residual (native/encode
+                   {:states (for [at (range 300)]
+                              {:accepting (even? at)
+                               :expected []
+                               :steps [(if (zero? (mod at 3))
+                                         (step a b [[[0] (mod (inc at) 300)] [[] at]])
+                                         (step b a [[[0] (mod (inc at) 300)]]))]})})]
+    (is (nil? (first-difference #(monitor/start shared residual) 1)))))
+
+(deftest a-loop-over-an-endless-seq-lets-go-of-its-head
+  (let [head (atom nil)
+        m (start (s/loop outer []
+                   (s/loop again [items (let [items (iterate inc 0)]
+                                          (reset! head (WeakReference. items))
+                                          items)]
+                     (s/--> "a" "b")
+                     (s/recur again (rest items)))))]
+    (native/with-handle [address (automaton/handle (monitor/automaton m))]
+      (Native/protocolSetCacheBudget address 200000))
+    (is (not-any? (fn [_] (step! m (ab))) (range 3000)))
+    (runtime/await-collected @head)
+    (is (nil? (step! m (ab))))))
 
 (deftest the-rounds-of-a-counter-add-nothing-to-the-tables
   (let [m (start (s/loop again [i 0] (s/--> i "a" "b") (s/recur again (inc i))))
