@@ -83,11 +83,10 @@ impl Backlog {
             }
             stays
         });
-        // The parts of a split state step on their own, so none of them may lack any rounds.
-        if store.has(state, Flags::SPLITS) {
-            return self.return_everything(store, slots, state);
-        }
         for &(queue, need) in &needs {
+            if store.has(state, Flags::SPLITS) {
+                break;
+            }
             let at = self.queues.iter().position(|it| it.queue == queue);
             state = match (need, at) {
                 (Need::Begin | Need::HoldOne, _) => self.hold(store, slots, state, (queue, at))?,
@@ -95,6 +94,11 @@ impl Backlog {
                 (Need::ReturnAll, Some(at)) => self.return_queue(store, slots, state, at)?,
                 _ => state,
             };
+        }
+        // The parts of a split state step on their own, so none of them may lack any rounds. A
+        // transfer can bring that about too, by making the ways of a choice equal.
+        if store.has(state, Flags::SPLITS) {
+            return self.return_everything(store, slots, state);
         }
         Ok(state)
     }

@@ -1,5 +1,6 @@
 //! A monitor keeps most of a pool's long queues outside its state. It must allow just what it
-//! would with them inside, where they stay if the pool is a part of a wide `par`.
+//! does when the pool is a part of a wide `par`. There they stay inside, except for as long as an
+//! action has fitted several parts.
 
 use entente::protocol::Kind::{self, Close, Receive, Send};
 use fastrand::Rng;
@@ -135,6 +136,11 @@ fn compare(seed: u64) -> u64 {
 fn a_monitor_that_holds_its_queues_agrees_with_one_that_does_not() {
     let long = (0..300).filter(|&seed| compare(seed) > 10).count();
     assert!(long > 150, "only {long} had a long queue");
+}
+
+#[test]
+fn so_it_does_when_returning_one_queue_splits_a_state_that_holds_another() {
+    assert!(compare(2321) > 4);
 }
 
 fn pool_of(round: Value) -> Value {
