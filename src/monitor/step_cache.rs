@@ -5,6 +5,9 @@
 //! without the lock. The cache pins its terms and guards, so an eviction cannot change them.
 //!
 //! Example: under `(ask; answer)*`, the first round takes the lock twice and no later round does.
+//!
+//! A host for which each call is costly may go one step further. It notes each [`Repeat`], takes
+//! such steps by itself, and tells the monitor where they have led only when it next needs it.
 
 use std::ops::Range;
 
@@ -14,8 +17,11 @@ use super::slots::SlotChange;
 use super::verdicts::Verdicts;
 use crate::protocol::{Action, Edge, Guard, SortId, Store, Term};
 
-const MAX_STATES: usize = 16;
-const MAX_TESTS: usize = 32;
+/// This bounds the guarded steps too, so that a state can list its own as the bits of a word.
+const MAX_STATES: usize = 64;
+const MAX_TESTS: usize = 128;
+/// A cache of up to so many states needs no allocation.
+const FEW_STATES: usize = 16;
 pub const MAX_TESTS_IN_STEP: usize = 8;
 
 /// A step with one way to go, which asks nothing and binds nothing.
@@ -26,10 +32,12 @@ struct PlainStep {
     to: u8,
 }
 
+#[derive(Default)]
 struct CachedState {
-    term: Term,
     /// The last two plain steps that were taken from this state.
     steps: [Option<PlainStep>; 2],
+    /// One bit for each of the guarded steps that start here.
+    guarded: u64,
 }
 
 /// A guard, the slot that it reads, and whether the payload satisfied it.
@@ -45,23 +53,68 @@ pub type Tests = SmallVec<[Test; MAX_TESTS_IN_STEP]>;
 
 /// A step that is not plain: it asked about sorts, had several ways to go, or moved payloads.
 struct GuardedStep {
-    from: u8,
     action: Action,
     tests: Range<u8>,
     slots: SlotChange,
     to: u8,
 }
 
+/// A step between two cached states, which always goes the same way for the same answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Repeat {
+    /// The numbers of the states mean the same for as long as this stays the same.
+    pub generation: u64,
+    pub from: u32,
+    pub to: u32,
+}
+
 #[derive(Default)]
 pub struct StepCache {
-    states: SmallVec<[CachedState; MAX_STATES]>,
-    guarded_steps: SmallVec<[GuardedStep; MAX_STATES]>,
-    tests: SmallVec<[Test; MAX_TESTS]>,
+    /// The term of each state. They are kept together, since each new step searches them.
+    terms: SmallVec<[Term; FEW_STATES]>,
+    states: SmallVec<[CachedState; FEW_STATES]>,
+    guarded_steps: SmallVec<[GuardedStep; FEW_STATES]>,
+    tests: SmallVec<[Test; 2 * FEW_STATES]>,
     /// The monitor's state, if it is in the cache. The `SplitTerm` may then lag behind it.
     current: Option<u8>,
+    /// How often the cache has been emptied.
+    generation: u64,
+    /// The last step, if it was one that the cache knew.
+    pub repeated: Option<Repeat>,
 }
 
 impl StepCache {
+    #[inline]
+    pub fn begin_step(&mut self) {
+        self.repeated = None;
+    }
+
+    #[inline]
+    fn repeat(&self, from: impl Into<u32>, to: impl Into<u32>) -> Repeat {
+        Repeat {
+            generation: self.generation,
+            from: from.into(),
+            to: to.into(),
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, to: u8) {
+        self.repeated = self.current.replace(to).map(|from| self.repeat(from, to));
+    }
+
+    /// A residual's states have numbers of their own, and any of its steps can be repeated.
+    pub fn note_residual_step(&mut self, from: u32, to: u32) {
+        self.repeated = Some(self.repeat(from, to));
+    }
+
+    /// Makes a cached state the monitor's, and gives its term.
+    pub fn enter(&mut self, state: u32) -> Option<Term> {
+        let term = *self.terms.get(state as usize)?;
+        self.current = Some(state as u8);
+        Some(term)
+    }
+
     /// Takes the step if it is a cached plain step.
     #[inline]
     pub fn take_plain(&mut self, action: Action, verdicts: Verdicts) -> bool {
@@ -76,14 +129,21 @@ impl StepCache {
             .iter()
             .flatten()
             .find(passes);
-        step.map(|step| self.current = Some(step.to)).is_some()
+        step.map(|step| step.to).map(|to| self.follow(to)).is_some()
     }
 
     /// The ways in which an action has been taken from here, each with its tests.
     #[inline]
     fn guarded_steps(&self, action: Action) -> impl Iterator<Item = (&GuardedStep, &[Test])> {
-        let here = move |it: &&GuardedStep| Some(it.from) == self.current && it.action == action;
-        self.guarded_steps.iter().filter(here).map(|it| {
+        let mut left = self
+            .current
+            .map_or(0, |it| self.states[it as usize].guarded);
+        let from_here = std::iter::from_fn(move || {
+            let index = (left != 0).then(|| left.trailing_zeros())?;
+            left &= left - 1;
+            Some(&self.guarded_steps[index as usize])
+        });
+        from_here.filter(move |it| it.action == action).map(|it| {
             let Range { start, end } = it.tests;
             (it, &self.tests[start as usize..end as usize])
         })
@@ -105,13 +165,12 @@ impl StepCache {
         let agrees = |test: &Test| passes(test.guard) == test.passed;
         let (&GuardedStep { slots, to, .. }, _) =
             (self.guarded_steps(action)).find(|(_, tests)| tests.iter().all(agrees))?;
-        self.current = Some(to);
+        self.follow(to);
         Some(slots)
     }
 
     pub fn term(&self) -> Option<Term> {
-        self.current
-            .map(|current| self.states[current as usize].term)
+        self.current.map(|current| self.terms[current as usize])
     }
 
     /// Gives the state back, for the `SplitTerm` to go on from.
@@ -119,6 +178,13 @@ impl StepCache {
         let term = self.term();
         self.current = None;
         term
+    }
+
+    /// Notes a change of state that was no step.
+    pub fn learn_move(&mut self, store: &mut Store, from: Term, to: Term) -> Repeat {
+        let (from, to) = self.indices_of(store, from, to);
+        self.current = Some(to);
+        self.repeat(from, to)
     }
 
     /// Notes a step that was just taken, and that had no other way to go.
@@ -144,8 +210,8 @@ impl StepCache {
             let start = self.tests.len() as u8;
             self.tests.extend_from_slice(tests);
             tests.iter().for_each(|it| store.pin_guard(it.guard));
+            self.states[from as usize].guarded |= 1 << self.guarded_steps.len();
             self.guarded_steps.push(GuardedStep {
-                from,
                 action,
                 tests: start..self.tests.len() as u8,
                 slots,
@@ -156,7 +222,7 @@ impl StepCache {
     }
 
     /// The indices of two states, which are added if need be. The cache is emptied first if another
-    /// step might not fit, so that no step allocates.
+    /// step might not fit.
     fn indices_of(&mut self, store: &mut Store, from: Term, to: Term) -> (u8, u8) {
         if self.states.len() + 2 > MAX_STATES
             || self.guarded_steps.len() == MAX_STATES
@@ -168,20 +234,20 @@ impl StepCache {
     }
 
     fn index_of(&mut self, store: &mut Store, term: Term) -> u8 {
-        let known = self.states.iter().position(|state| state.term == term);
+        let known = self.terms.iter().position(|&it| it == term);
         known.unwrap_or_else(|| {
             store.pin(term);
-            let steps = [None; 2];
-            self.states.push(CachedState { term, steps });
+            self.terms.push(term);
+            self.states.push(CachedState::default());
             self.states.len() - 1
         }) as u8
     }
 
     pub fn release(&mut self, store: &mut Store) {
         self.current = None;
-        self.states
-            .drain(..)
-            .for_each(|state| store.unpin(state.term));
+        self.generation += 1;
+        self.terms.drain(..).for_each(|term| store.unpin(term));
+        self.states.clear();
         self.tests
             .drain(..)
             .for_each(|it| store.unpin_guard(it.guard));

@@ -103,14 +103,14 @@
           (.put ids k id)
           id))))
 
-(defmacro ^:private opcode
+(defmacro opcode
   "The number by which the core knows a kind of node."
   [op]
   ({:any 1 :action 2 :cat 3 :alt 4 :par 5 :star 6 :plus 7 :causal 8 :call 9 :bind 10
     :expression 11 :per-key 12 :within 13 :via 14 :lossy 15 :decide 16}
    op))
 
-(defn- add-variables! [^IntList code variables]
+(defn add-variables! [^IntList code variables]
   (if variables
     (reduce #(.add ^IntList %1 (long %2)) (.add code (count variables)) variables)
     (.add code 0)))
@@ -225,6 +225,21 @@
   (let [call (tree/decided-call decision payloads)]
     (locking tables
       (f (call-id tables call (.-reads decision))))))
+
+(defn call-node
+  "The call that has this id. The core must be keeping the id in use."
+  [^Tables tables id]
+  (locking tables
+    (.-node ^Call (.get ^ArrayList (.-calls tables) (int id)))))
+
+(defn with-id!
+  "Calls f with the id of a sort, or of a call that reads no variable. Until f has told the core of
+  that id, no other thread may release it."
+  [^Tables tables sort-or-call f]
+  (locking tables
+    (f (if (sort/sort? sort-or-call)
+         (sort-id tables sort-or-call nil)
+         (call-id tables sort-or-call nil)))))
 
 (defn expand!
   "Gives the core the body of a call. `entry-ids` is the history, or nil if the call does not read

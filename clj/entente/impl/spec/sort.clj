@@ -14,7 +14,9 @@
   (:require
    [entente.impl.spec.error :as error]
    [entente.impl.spec.scope :as scope]
-   [entente.impl.support.lazy :as lazy]))
+   [entente.impl.support.lazy :as lazy])
+  (:import
+   (clojure.lang IKVReduce PersistentArrayMap PersistentVector)))
 
 (set! *warn-on-reflection* true)
 
@@ -46,7 +48,8 @@
   (toString [_] (str symbol))
   (equals [_ _] (throw (error/bound-outside-predicate symbol nil))))
 
-;; The value of a :dependent sort. `make` takes the values of `names` and gives the sort to match.
+;; The value of a :dependent sort. `make` takes the values of the vector `names`, and gives the sort
+;; to match.
 (deftype Dependent [names make]
   entente.impl.bridge.StructuralKey$Wrapper
   (content [_] [names make]))
@@ -90,13 +93,24 @@
   (when-let [decider (get deciders test (:otherwise deciders))]
     (decider value)))
 
+;; The JVM remembers only one interface for each class, and testing for another takes a search. So
+;; the code that runs at each step first tries the usual classes of maps and vectors.
+
 (defn- same-form? [parts payload]
-  (if (map? parts)
-    (map? payload)
-    (and (vector? payload) (== (count parts) (count payload)))))
+  (if (instance? PersistentVector parts)
+    (and (vector? payload) (== (count parts) (count payload)))
+    (or (instance? PersistentArrayMap payload) (map? payload))))
+
+(defn- every-part? [parts f]
+  (let [step (fn [_ k part] (or (f k part) (reduced false)))]
+    (if (instance? PersistentArrayMap parts)
+      (.kvreduce ^PersistentArrayMap parts step true)
+      (.kvreduce ^IKVReduce parts step true))))
 
 (defn- part-matches? [payload k ^Sort part reads payloads]
-  (let [found (get payload k ::missing)]
+  (let [found (if (instance? PersistentArrayMap payload)
+                (.valAt ^PersistentArrayMap payload k ::missing)
+                (get payload k ::missing))]
     (and (not (identical? found ::missing))
          (.matches ^Kind (.-definition part) part found reads payloads))))
 
@@ -113,9 +127,9 @@
   "The value of a :dependent sort's expression, now that there are payloads."
   [^Sort sort reads payloads]
   (let [^Dependent dependent (.-value sort)
-        names (.-names dependent)]
-    (if (== 1 (count names))
-      ((.-make dependent) (current-value (nth names 0) reads payloads))
+        ^PersistentVector names (.-names dependent)]
+    (if (== 1 (.count names))
+      ((.-make dependent) (current-value (.nth names 0) reads payloads))
       (apply (.-make dependent) (map #(current-value % reads payloads) names)))))
 
 (declare of)
@@ -183,11 +197,8 @@
    (reify Kind
      (matches [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)]
-         (boolean
-           (and (same-form? parts payload)
-                (.kvreduce ^clojure.lang.IKVReduce parts
-                           #(or (part-matches? payload %2 %3 reads payloads) (reduced false))
-                           true)))))
+         (boolean (and (same-form? parts payload)
+                       (every-part? parts #(part-matches? payload %1 %2 reads payloads))))))
      (explain [_ sort payload reads payloads]
        (let [parts (.-value ^Sort sort)
              misses (when (same-form? parts payload)
@@ -249,23 +260,38 @@
              (make :class type (str value) nil)
              (make :constant
                    value
-                   (cond (not indirect?) source (int? value) (str value) :else (error/brief value))
+                   (cond
+                     (not indirect?) source
+                     (or (int? value) (keyword? value)) (str value)
+                     :else (error/brief value))
                    nil)))))
+
+(defn- variables-of
+  "The different variables of the names that are Bound, or nil."
+  [names]
+  (reduce (fn [^PersistentVector found x]
+            (cond
+              (not (bound? x)) found
+              (nil? found) [(.-variable ^Bound x)]
+              (.contains found (.-variable ^Bound x)) found
+              :else (conj found (.-variable ^Bound x))))
+          nil
+          names))
 
 (defn dependent
   "The sort that (make-sort value...) gives for the values of `names`. If any of them is a Bound,
   the call is put off until there is a payload."
   [names make-sort source]
-  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :dependent (Dependent. names make-sort) source (vec (distinct variables)))
+  (if-let [variables (variables-of names)]
+    (make :dependent (Dependent. names make-sort) source variables)
     (of nil (apply make-sort names) source false nil)))
 
 (defn expression
   "Something to evaluate at run time, such as a key function: (make-value value...) for the values
   of `names`. It is no test of a payload, but it has an id and reads bound payloads as a sort does."
   [names make-value source]
-  (if-let [variables (seq (keep #(when (bound? %) (.-variable ^Bound %)) names))]
-    (make :expression (Dependent. names make-value) source (vec (distinct variables)))
+  (if-let [variables (variables-of names)]
+    (make :expression (Dependent. names make-value) source variables)
     (make :expression (apply make-value names) source nil)))
 
 (defn value-of
@@ -288,6 +314,12 @@
   [value]
   (Sort. :constant constant-kind value nil nil))
 
+(defn- reads-of [parts]
+  (reduce-kv (fn [reads _ ^Sort part]
+               (if-let [more (.-reads part)] (into [] (distinct) (concat reads more)) reads))
+             nil
+             parts))
+
 (defn like
   "A sort for maps or vectors. The parts are sorts, or values that stand for them."
   [shape source]
@@ -302,18 +334,33 @@
     (when-not value
       (throw (error/invalid (str "s/like takes a map or a vector, not " (error/brief shape) ".")
                             nil)))
-    (make :like
-          value
-          (or source (error/brief value))
-          (not-empty
-            (into [] (comp (mapcat :reads) (distinct)) (if (map? value) (vals value) value))))))
+    (make :like value (or source (error/brief value)) (reads-of value))))
+
+(defn- append-parts!
+  "Prints a map or vector of sorts. A loop that counts does this in each round, and the printer
+  would take longer than all the rest of the round."
+  [^StringBuilder text parts]
+  (let [keyed? (not (instance? PersistentVector parts))]
+    (.append text (if keyed? "{" "["))
+    (reduce-kv (fn [^String gap k ^Sort part]
+                 (.append text gap)
+                 (when keyed?
+                   (-> text (.append (str (if (keyword? k) k (error/in-full k)))) (.append " ")))
+                 (.append text ^String (.-label part))
+                 (if keyed? ", " " "))
+               ""
+               parts)
+    (.append text (if keyed? "}" "]"))))
 
 (defn like-by-parts
-  "`like` for a shape that has locals in it. Its source text would not tell one such shape from
-  another, so it is labelled with its parts."
-  [shape head]
-  (let [text (error/in-full shape)]
-    (like shape (if head (str "(" head " " text ")") text))))
+  "`like` for a literal map or vector of sorts that has locals in it. Its source text would not tell
+  one such shape from another, so it is labelled with its parts."
+  [parts ^String head]
+  (let [text (StringBuilder.)]
+    (when head (-> text (.append "(") (.append head) (.append " ")))
+    (append-parts! text parts)
+    (when head (.append text ")"))
+    (make :like parts (.toString text) (reads-of parts))))
 
 (defn valid [spec source]
   (make :valid spec source nil))
@@ -328,6 +375,7 @@
 (defn check-specs!
   "Throws if a sort names a spec that is not registered."
   [^Sort sort place]
-  (when (identical? :valid (.-kind sort))
-    (@check-registered! (.-value sort) place))
-  (run! #(check-specs! % place) (parts sort)))
+  (case (.-kind sort)
+    :valid (@check-registered! (.-value sort) place)
+    :like (every-part? (.-value sort) (fn [_ part] (check-specs! part place) true))
+    nil))
