@@ -219,15 +219,6 @@ impl StateSpace {
         self.sets.start(store, |_, root| Ok(root)).map(SetId)
     }
 
-    pub fn set_of(&mut self, states: &[StateId]) -> Lazy<SetId> {
-        self.start_set()?;
-        let terms = states.iter().map(|state| self.states.term(state.0));
-        let terms = terms.collect::<Result<Terms>>()?;
-        let store = &mut *self.protocol.lock();
-        let set = store.alt(&terms);
-        Ok(SetId(self.sets.id(store, set)))
-    }
-
     pub fn set_accepting(&mut self, set: SetId) -> Lazy<bool> {
         derive::may_stop(&mut self.protocol.lock(), self.sets.term(set.0)?)
     }

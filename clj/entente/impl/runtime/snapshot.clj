@@ -3,7 +3,8 @@
   has come. `g/status` shows it, and failures are worded from it."
   (:require
    [entente.impl.runtime.monitor :as monitor]
-   [entente.impl.spec.automaton :as automaton])
+   [entente.impl.spec.automaton :as automaton]
+   [entente.impl.support.wording :as wording])
   (:import
    (entente.impl.bridge Run ServiceStepper)
    (entente.impl.runtime.channels Channel Port)
@@ -29,12 +30,8 @@
 (defn place-of-caller []
   (place-in-stack (.getStackTrace (Thread/currentThread))))
 
-(defn- parse-place [text]
-  (when-let [[_ file line] (some->> text (re-matches #"(?s)(.*):(\d+)"))]
-    (cond-> {:file file} (not= line "0") (assoc :line (parse-long line)))))
-
 (defn place-of-process [^Proc process]
-  (some-> process .place parse-place))
+  (some-> process .place wording/parse-place))
 
 (defn place-of-running
   "Where a process's thread is now, or else where the process was started."
@@ -46,7 +43,7 @@
   [party]
   (when (instance? Operation party)
     (let [^Operation operation party]
-      (or (parse-place (.place operation))
+      (or (wording/parse-place (.place operation))
           (some-> (.thread operation) .getStackTrace place-in-stack)))))
 
 (defn- wait [op port]

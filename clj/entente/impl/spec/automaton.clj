@@ -9,7 +9,6 @@
    [entente.impl.spec.error :as error]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.outline :as outline]
-   [entente.impl.spec.role :as role]
    [entente.impl.spec.scope :as scope]
    [entente.impl.spec.survey :as survey])
   (:import
@@ -27,11 +26,6 @@
 
 (defn automaton? [x]
   (instance? Automaton x))
-
-(defn definition-fn?
-  "Whether x is one of the pure functions that defrole and defsession intern."
-  [x]
-  (or (role/role-fn? x) (and (fn? x) (contains? (meta x) ::node/session))))
 
 (defn tables ^Tables [^Automaton automaton]
   (.-tables automaton))

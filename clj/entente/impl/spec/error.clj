@@ -4,7 +4,8 @@
   A `place` is the text \"file:line\", or nil if that is not known."
   (:require
    [clojure.string :as str]
-   [entente.impl.support.lazy :as lazy]))
+   [entente.impl.support.lazy :as lazy]
+   [entente.impl.support.wording :as wording]))
 
 (set! *warn-on-reflection* true)
 
@@ -25,11 +26,9 @@
       text)))
 
 (defn- failure [reason message place data cause]
-  (let [[_ file line] (some->> place (re-matches #"(.*):(\d+)"))]
-    (ex-info (cond-> message place (str "  " place))
-             (cond-> (assoc data :reason reason)
-               file (assoc :file file :line (parse-long line)))
-             cause)))
+  (ex-info (cond-> message place (str "  " place))
+           (merge data {:reason reason} (wording/parse-place place))
+           cause))
 
 (defn invalid
   ([message place] (invalid message place {} nil))

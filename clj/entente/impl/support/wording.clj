@@ -99,6 +99,12 @@
 (defn file-name [path]
   (re-find #"[^/\\]*$" (str path)))
 
+(defn parse-place
+  "The :file and :line of the text \"file:line\". Line 0 stands for one that is not known."
+  [text]
+  (when-let [[_ file line] (some->> text (re-matches #"(?s)(.*):(\d+)"))]
+    (cond-> {:file file} (not= line "0") (assoc :line (parse-long line)))))
+
 (defn at
   "The text \"  file:line\" to end a line with, or nil if the file is not known."
   [{:keys [file line]}]

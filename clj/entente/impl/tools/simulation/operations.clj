@@ -5,6 +5,7 @@
   it and just after it, so a race between a message and an atom shows too."
   (:require
    [clojure.core.async :as async]
+   [entente.impl.support.wording :as wording]
    [entente.impl.tools.simulation.ports :as ports]
    [entente.impl.tools.simulation.trace :as trace])
   (:import
@@ -15,16 +16,13 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- parse-place [text]
-  (when-let [[_ file line] (some->> text (re-matches #"(?s)(.*):([1-9]\d*)"))]
-    {:file file :line (parse-long line)}))
-
 (defn arrive!
   "Notes that the process's next step is this operation. A macro may have `written` its place."
   [^SimulatedProcess process op branches written]
   (if (.isTraced (.-run process))
-    (do (.arriveAt process op (or (parse-place written) (.locate process)))
-        (set! (.-intent process) branches))
+    (let [place (wording/parse-place written)]
+      (.arriveAt process op (if (:line place) place (.locate process)))
+      (set! (.-intent process) branches))
     (.arriveAt process op nil)))
 
 (defn- claim-port!

@@ -15,6 +15,7 @@ import entente.impl.runtime.channels.Port;
 import entente.impl.runtime.sessions.Clock;
 import entente.impl.runtime.sessions.Context;
 import entente.impl.runtime.sessions.Scope;
+import entente.impl.runtime.simulation.RuntimeCalls;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Future;
@@ -62,7 +63,7 @@ public final class ServiceGuard extends MonitorGuard {
 
   private final Describer describer;
   private final boolean isTimed;
-  private final long origin = Clock.nanoTime();
+  private final long origin = RuntimeCalls.nanoTime();
   private final List<Pair> pairs = new ArrayList<>();
 
   /** Null once it has been freed. */
@@ -93,7 +94,7 @@ public final class ServiceGuard extends MonitorGuard {
 
   /** Nanoseconds since the monitor was made. */
   public long now() {
-    return Math.max(0, Clock.nanoTime() - origin);
+    return Math.max(0, RuntimeCalls.nanoTime() - origin);
   }
 
   @Override

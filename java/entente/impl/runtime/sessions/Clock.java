@@ -28,11 +28,6 @@ public final class Clock {
 
   private Clock() {}
 
-  /** The time by which deadlines are set, in nanoseconds from some fixed origin. */
-  public static long nanoTime() {
-    return RuntimeCalls.nanoTime();
-  }
-
   /** Runs a task later, on a thread of its own, so it may block or run users' code. */
   public static Future<?> after(double milliseconds, Runnable task) {
     return RuntimeCalls.isSimulated()
