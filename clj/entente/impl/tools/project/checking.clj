@@ -63,6 +63,7 @@
      :proved (- (count (:actions summary)) (casts summary))
      :casts (casts summary)
      :throws (:throws summary)
+     :finished? (not (:exhausted? summary))
      :top-level (mapv #(merge % (location %)) (:top-level analysed))}))
 
 (defn- finding-places [{:keys [checked needs sites] :as analysed}]
