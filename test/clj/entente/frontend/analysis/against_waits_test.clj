@@ -8,8 +8,7 @@
    [entente.frontend.analysis.real.cases :refer [cases]]
    [entente.gradual :as g])
   (:import
-   (java.util.concurrent CompletableFuture CountDownLatch Executors RejectedExecutionException
-                         Semaphore TimeUnit)
+   (java.util.concurrent CompletableFuture CountDownLatch Executors RejectedExecutionException Semaphore TimeUnit)
    (java.util.concurrent.locks ReentrantLock)))
 
 (def ^:private shared-lock (Object.))
