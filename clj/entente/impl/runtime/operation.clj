@@ -8,6 +8,7 @@
    [clojure.core.async.impl.protocols :as impl]
    [entente.impl.runtime.channel :as channel])
   (:import
+   (clojure.lang IFn IMeta)
    (entente.impl.runtime.channels Channel Port)
    (entente.impl.runtime.sessions Context Operation Operation$Kind Operation$Style)
    (java.util.concurrent ThreadLocalRandom)
@@ -15,8 +16,21 @@
 
 (set! *warn-on-reflection* true)
 
-;; The handler that stands for an operation on one port that is not Entente's.
-(deftype Branch [^Operation operation port ^booleans chosen]
+(definterface Choice
+  (^boolean isChosen []))
+
+;; The handler that stands for an operation on one port that is not Entente's. It is also its own
+;; callback, which saves making a function for each commit.
+(deftype Branch [^Operation operation port ^:unsynchronized-mutable ^boolean chosen]
+  Choice
+  (isChosen [_] chosen)
+
+  IFn
+  (invoke [_ result] (.complete operation port result))
+
+  IMeta
+  (meta [_] {:on-caller? true})
+
   Lock
   (lock [_] (.lock operation))
   (unlock [_] (.unlock operation))
@@ -25,19 +39,18 @@
   (active? [_] (.isActive operation))
   (blockable? [_] (.mayWait operation))
   (lock-id [_] (.lockId operation))
-  (commit [_]
+  (commit [this]
     (.commit operation)
-    (aset chosen 0 true)
-    ^:on-caller? (fn [result] (.complete operation port result))))
+    (set! chosen (boolean true))
+    this))
 
 (defn- offer-to-foreign [^Operation operation port message]
   (.noteForeignPort operation)
-  (let [chosen (boolean-array 1)
-        branch (Branch. operation port chosen)
+  (let [branch (Branch. operation port false)
         box (channel/as-outsider
               (if (nil? message) (impl/take! port branch) (impl/put! port message branch)))]
     ;; A closed channel answers a put even when another port has been chosen.
-    (if (and box (or (aget chosen 0) (.claim operation)))
+    (if (and box (or (.isChosen branch) (.claim operation)))
       (.checked operation nil @box)
       Channel/PENDING)))
 

@@ -24,7 +24,7 @@
    [entente.impl.tools.simulation.redirects :as redirects]
    [entente.impl.tools.simulation.trace :as trace])
   (:import
-   (clojure.lang Var)
+   (clojure.lang MapEntry Var)
    (entente.impl.runtime.sessions Operation Operation$Style StandIns)
    (entente.impl.runtime.simulation ChannelRecord SimulatedProcess)
    (java.util.concurrent Executor)))
@@ -56,7 +56,7 @@
 
    #'operation/submit-put
    (stand-in [port message style place]
-     (operations/perform process :put [[port message]] place (waits? style)
+     (operations/perform process :put [(MapEntry/create port message)] place (waits? style)
                          #(original port message style place)))
 
    #'operation/submit-alts
@@ -116,7 +116,7 @@
   ;; core.async has moved these between versions.
   (let [home (or (find-ns 'clojure.core.async.impl.runtime)
                  (find-ns 'clojure.core.async.impl.ioc-macros))
-        run (ns-resolve home 'run-state-machine-wrapped)]
+        run @(ns-resolve home 'run-state-machine-wrapped)]
     (merge (parkers (ns-resolve home 'take!) (ns-resolve home 'put!) #'async/ioc-alts!
                     (fn [process state block request]
                       (processes/park process state block request
