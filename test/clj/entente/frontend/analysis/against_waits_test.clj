@@ -8,7 +8,7 @@
    [entente.frontend.analysis.real.cases :refer [cases]]
    [entente.gradual :as g])
   (:import
-   (java.util.concurrent CompletableFuture CountDownLatch Executors RejectedExecutionException Semaphore TimeUnit)
+   (java.util.concurrent CompletableFuture CountDownLatch Executors Semaphore TimeUnit)
    (java.util.concurrent.locks ReentrantLock)))
 
 (def ^:private shared-lock (Object.))
@@ -35,14 +35,16 @@
       (.shutdown pool)
       [@last-one
        (a/<!! c)
-       (try (.execute pool #()) (catch RejectedExecutionException _ :refused))
+       (try (.execute pool #())
+            (catch java.util.concurrent.RejectedExecutionException _ :refused))
        (if (.awaitTermination pool 1 TimeUnit/MINUTES) :stopped :running)])
     (let [pool (Executors/newCachedThreadPool) c (a/chan)
           taker (.submit pool ^Callable (bound-fn [] (a/<!! c)))]
       (.execute pool #(a/>!! c 1))
       (.shutdown pool)
       [@taker
-       (try (.execute pool #()) (catch RejectedExecutionException _ :refused))])
+       (try (.execute pool #())
+            (catch java.util.concurrent.RejectedExecutionException _ :refused))])
     (let [latch (CountDownLatch. (one-of 0 1 2))]
       (.countDown latch)
       [(.await latch 1 TimeUnit/MILLISECONDS) (do (.countDown latch) (.await latch))])
