@@ -34,6 +34,11 @@
 (m/Thread.setDaemon [_ _] nil)
 (m/Thread.setName [_ _] nil)
 
+;; The compiler may pick the `submit` that takes a Runnable, whose future gives nil.
+(m/submitted [f]
+  (let [task (m/task f)]
+    (fn [] (let [value (task)] (when (m/anything) value)))))
+
 ;; A pool is [tasks stopped]. Each thread passes its tasks to a process, so that a throw ends only
 ;; that. `stopped` closes once all threads have.
 (m/Executors.newFixedThreadPool
@@ -51,18 +56,20 @@
 (m/Executors.newSingleThreadExecutor [] (m/Executors.newFixedThreadPool 1))
 (m/Executors.newCachedThreadPool [] (m/handle :open-pool (m/atom true)))
 (m/Executors.newVirtualThreadPerTaskExecutor [] (m/Executors.newCachedThreadPool))
-(m/open-pool.submit [pool f]
+(m/open-pool.submit [pool f] (m/start-task pool (m/submitted f)))
+(m/start-task [pool task]
   (if (m/deref (m/content pool))
-    (m/future-call (m/task f))
+    (m/future-call task)
     (throw (new java.util.concurrent.RejectedExecutionException))))
-(m/open-pool.execute [pool f] (m/open-pool.submit pool f) nil)
+(m/open-pool.execute [pool f] (m/start-task pool (m/task f)) nil)
 (m/open-pool.shutdown [pool] (m/reset! (m/content pool) false) nil)
-(m/pool.submit [pool f]
-               (let [p (m/promise)]
-                 (if (m/put-result (first (m/content pool)) [(m/task f) (m/content p)])
-                   p
-                   (throw (new java.util.concurrent.RejectedExecutionException)))))
-(m/pool.execute [pool f] (m/pool.submit pool f) nil)
+(m/pool.submit [pool f] (m/queue-task pool (m/submitted f)))
+(m/queue-task [pool task]
+  (let [p (m/promise)]
+    (if (m/put-result (first (m/content pool)) [task (m/content p)])
+      p
+      (throw (new java.util.concurrent.RejectedExecutionException)))))
+(m/pool.execute [pool f] (m/queue-task pool (m/task f)) nil)
 (m/pool.shutdown [pool] (m/close-result (first (m/content pool))))
 (m/pool.awaitTermination [pool n unit] (m/CountDownLatch.await (second (m/content pool)) n unit))
 

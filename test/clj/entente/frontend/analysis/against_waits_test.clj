@@ -31,7 +31,8 @@
     (let [pool (one-of (Executors/newFixedThreadPool 2) (Executors/newSingleThreadExecutor))
           c (a/chan 2)
           task #(a/>!! c 2)
-          last-one (do (.execute pool #(a/>!! c 1)) (.submit pool ^Callable task))]
+          last-one (do (.execute pool #(a/>!! c 1)) (one-of (.submit pool ^Callable task)
+                                                            (.submit pool ^Runnable task)))]
       (.shutdown pool)
       [@last-one
        (a/<!! c)
