@@ -379,6 +379,7 @@ impl Checker {
             states: search.store.len(),
             least_sizes: Vec::new(),
             sites_hold: false,
+            lost_service: !model.has_followed_services(!findings.is_empty()),
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,

@@ -56,6 +56,10 @@ pub struct Program {
     /// sets it.
     #[serde(skip)]
     pub max_waiting: Option<usize>,
+    /// The host answers requests about values, so the keys and reply channels of a service can be
+    /// followed. Only the evaluator sets it.
+    #[serde(skip)]
+    pub follows_services: bool,
     /// The state in which the main process starts.
     pub main: LocalId,
     #[serde(flatten)]

@@ -14,6 +14,9 @@ pub struct Report {
     /// The report is not complete, but counting has proved each site that has no doubt.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sites_hold: bool,
+    /// A service could not be followed, so nothing in the report holds.
+    #[serde(skip)]
+    pub lost_service: bool,
     /// A description of that limit.
     pub limit: Option<String>,
     /// What made the states so many, if a limit was met.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::program::{ChannelId, LocalId, PayloadId, ProtocolId, Tables, or_default};
 use crate::check::support::interrupt::{Interrupt, Interruptible};
-use crate::protocol::{Halt, Lazy, Request, SortId};
+use crate::protocol::{Halt, Lazy, Request, RoleId, SortId};
 
 /// How a branch of a select completes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -50,6 +50,33 @@ pub struct MatchRequest {
     pub sorts: Vec<SortId>,
 }
 
+/// A sort or another expression of a service, with the bound payloads that it reads.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Expression {
+    pub protocol: ProtocolId,
+    pub id: SortId,
+    pub reads: Vec<PayloadId>,
+}
+
+/// Asks what a service's monitor would ask about real values. The answer has one [`Case`] or more.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ValueRequest {
+    /// Has the payload this sort? The case's value is what is then known of the payload.
+    Sort(Expression, PayloadId),
+    /// Does this function give the payload a key? The case's value is that key.
+    Key(Expression, PayloadId),
+    Equal(PayloadId, PayloadId),
+    /// Does the expression surely give a channel that can be linked? The case's value is that
+    /// channel, and the host adds a link for the pair of roles.
+    Channel(Expression, (RoleId, RoleId)),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    pub holds: bool,
+    pub value: u32,
+}
+
 /// A call that the host must expand in one of the protocols.
 #[derive(Clone, Debug, Serialize)]
 pub struct Expansion {
@@ -64,6 +91,8 @@ pub struct Requests {
     pub slots: BTreeSet<SlotRequest>,
     pub matches: BTreeSet<MatchRequest>,
     pub expansions: Vec<Expansion>,
+    #[serde(skip)]
+    pub values: BTreeSet<ValueRequest>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -109,6 +138,8 @@ pub struct Answers {
     pub slots: Vec<SlotAnswer>,
     #[serde(default)]
     pub matches: Vec<MatchAnswer>,
+    #[serde(skip)]
+    pub values: Vec<(ValueRequest, Vec<Case>)>,
     /// The host's own budget is spent, and it will answer nothing more.
     #[serde(default)]
     pub spent: bool,
@@ -120,6 +151,7 @@ impl Requests {
             && self.slots.is_empty()
             && self.matches.is_empty()
             && self.expansions.is_empty()
+            && self.values.is_empty()
     }
 
     /// Turns a protocol's need for a call's body into a request. A batch holds one for each

@@ -53,6 +53,7 @@ impl Model {
         for answer in answers.matches {
             self.learn_match(answer, &bounds)?;
         }
+        self.services.answers.extend(answers.values);
         Ok(edges)
     }
 

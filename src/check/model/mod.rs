@@ -5,6 +5,7 @@
 
 mod answers;
 mod examples;
+mod service;
 mod silent;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use self::examples::Examples;
+use self::service::{Event, Services};
 use self::silent::SilentSteps;
 use crate::check::format::program::{
     ChannelId, LinkId, LocalId, Op, Payload, PayloadId, Program, ProtocolId, SiteId, Tables,
@@ -69,6 +71,7 @@ pub struct Model {
     /// The effort spent so far, in steps of about equal cost. Limits use this in place of a clock.
     pub work: usize,
     examples: Option<Examples>,
+    services: Services,
     has_channels_in_payloads: bool,
     /// The sites that a process reaches after it has slept.
     pub paced_sites: FxHashSet<SiteId>,
@@ -94,9 +97,10 @@ impl Model {
             tables.payloads.push(Payload::default());
         }
         in_range("state", program.main, tables.states.len())?;
+        let monitor = |protocol| AbstractMonitor::new(protocol, program.follows_services);
         let mut model = Self {
+            monitors: protocols.into_iter().map(monitor).collect(),
             program,
-            monitors: protocols.into_iter().map(AbstractMonitor::new).collect(),
             contents: ContentTable::new(),
             parkings: Interner::default(),
             requests: Requests::default(),
@@ -104,6 +108,7 @@ impl Model {
             silent: SilentSteps::default(),
             work: 0,
             examples: None,
+            services: Services::default(),
             has_channels_in_payloads: false,
             paced_sites: FxHashSet::default(),
             pairs: Vec::new(),
@@ -164,6 +169,11 @@ impl Model {
         self.pairs[link as usize]
     }
 
+    fn link_of(&self, protocol: ProtocolId, pair: Pair) -> Option<LinkId> {
+        let mut links = 0..self.pairs.len() as LinkId;
+        links.find(|&it| (self.tables().protocol_of(it), self.pair(it)) == (protocol as usize, pair))
+    }
+
     pub fn action(&self, link: LinkId, kind: Kind) -> Action {
         let (from, to) = self.pair(link);
         Action { kind, from, to }
@@ -184,6 +194,7 @@ impl Model {
 
     /// Records the sites at which the processes of a state stand.
     pub fn note_sites(&mut self, global: &GlobalState) {
+        self.note_unlinked_uses(global);
         let is_noted = |&process| self.reached.noted[self.state_of(process) as usize];
         if !self.silent.has_linked && global.processes.iter().all(is_noted) {
             return;
@@ -246,10 +257,15 @@ impl Model {
     pub fn verdict(
         &mut self,
         monitor_state: MonitorStateId,
-        link: LinkId,
-        kind: Kind,
+        (link, kind): (LinkId, Kind),
+        channel: ChannelId,
         payload: PayloadId,
     ) -> Interruptible<Verdict> {
+        if self.is_service(link) {
+            let event = Event { link, kind, channel, payload };
+            return self.service_verdict(monitor_state, event);
+        }
+        let payload = if kind.has_payload() { payload } else { UNKNOWN };
         let index = self.tables().protocol_of(link);
         let protocol = index as ProtocolId;
         let key = (monitor_state, self.action(link, kind), payload);

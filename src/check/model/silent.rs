@@ -251,6 +251,7 @@ impl Model {
                 held.insert(channel);
             }
         }
+        self.held_by_services(global).for_each(|channel| _ = held.insert(channel));
         let is_live = |held: &StampSet, id| !tables.channel(id).pooled || held.contains(id);
         // A message in a held channel also holds the channels that it contains.
         let mut grew = true;
@@ -319,7 +320,16 @@ impl Model {
         let view = self.view(global, channel);
         let keeps_its_value = self.tables().channel(channel).buffer == Buffer::Promise;
         let is_left = view.content.front().is_some() && !keeps_its_value;
-        view.link.filter(|_| is_left)
+        // A service says itself which messages must be taken.
+        view.link.filter(|&link| is_left && !self.is_service(link))
+    }
+
+    pub(super) fn set_link(&mut self, global: &mut GlobalState, channel: ChannelId, link: LinkId) {
+        self.silent.affects_others = true;
+        self.silent.has_linked = true;
+        let content = global.content(channel);
+        let linked = self.contents.edit(content, |c| c.link = Some(link));
+        global.set_content(channel, linked);
     }
 
     fn link(
@@ -328,11 +338,8 @@ impl Model {
         channel: ChannelId,
         link: LinkId,
     ) -> Interruptible<()> {
-        self.silent.affects_others = true;
-        self.silent.has_linked = true;
-        let content = global.content(channel);
-        let linked = self.contents.edit(content, |c| c.link = Some(link));
-        global.set_content(channel, linked);
+        self.note_own_link(channel);
+        self.set_link(global, channel, link);
         if self.view(global, channel).escaped {
             self.admit_outsiders(global, link)?;
             self.escape(global, vec![channel], Vec::new())?;

@@ -67,6 +67,7 @@ impl Plan {
             } else if needed == 0 && monitor.ends.values().all(|&accepts| accepts) {
                 links.iter().for_each(|&link| plan.set(link, Mode::Off));
             } else if needed < links.len()
+                && !monitor.is_service()
                 && !monitor.space.forgot_bindings()
                 && !monitor.lacks_send_at_close
             {

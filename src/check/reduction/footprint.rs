@@ -63,7 +63,7 @@ pub struct Footprints {
 }
 
 impl Footprints {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Program, has_reply_channels: impl Fn(usize) -> bool) -> Self {
         let tables = &program.tables;
         let actions_from = 2 + 4 * tables.channels.len();
         let words = (actions_from + 4 * tables.links.len()).div_ceil(64);
@@ -84,6 +84,7 @@ impl Footprints {
             actions: FxHashSet::default(),
         };
         footprints.find_links(tables);
+        footprints.find_reply_channels(tables, has_reply_channels);
         footprints.find_escapes(tables);
         if program.enqueues_at_close {
             footprints.find_links_untracked_after_close(tables);
@@ -191,9 +192,33 @@ impl Footprints {
     fn find_links(&mut self, tables: &Tables) {
         for local in &tables.states {
             if let Op::Link { channel, link, .. } = local.op {
-                let links = self.later_links.entry(channel).or_default();
-                if !links.contains(&link) {
-                    links.push(link);
+                self.add_later_link(channel, link);
+            }
+        }
+    }
+
+    /// Returns whether the link is new to the channel.
+    fn add_later_link(&mut self, channel: ChannelId, link: LinkId) -> bool {
+        let links = self.later_links.entry(channel).or_default();
+        let is_new = !links.contains(&link);
+        links.extend(is_new.then_some(link));
+        is_new
+    }
+
+    /// A put may link each channel in its payload, if its protocol has reply channels. All actions
+    /// of a service conflict, so the link of the put can stand for the one that it makes.
+    fn find_reply_channels(&mut self, tables: &Tables, has_reply_channels: impl Fn(usize) -> bool) {
+        let may_link = |&link: &LinkId| has_reply_channels(tables.protocol_of(link));
+        let mut grew = (0..tables.links.len() as LinkId).any(|link| may_link(&link));
+        while std::mem::take(&mut grew) {
+            for branch in tables.states.iter().flat_map(|local| local.op.branches()) {
+                if let Offer::Put { channel, payload, .. } = branch.offer {
+                    let links: Vec<_> = self.links(tables, channel).filter(may_link).collect();
+                    for &carried in &tables.payload(payload).holds {
+                        for &link in &links {
+                            grew |= self.add_later_link(carried, link);
+                        }
+                    }
                 }
             }
         }

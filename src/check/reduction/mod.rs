@@ -108,7 +108,7 @@ pub struct Chosen {
 impl Reducer {
     pub fn new(model: &Model, orders_all_actions: bool) -> Self {
         Self {
-            footprints: Footprints::new(&model.program),
+            footprints: Footprints::new(&model.program, |protocol| model.monitors[protocol].has_reply_channels),
             orders_all_actions,
             postpones_choices: false,
             commuted: false,

@@ -6,3 +6,4 @@
 pub mod channel;
 pub mod global;
 pub mod monitor;
+pub mod service;

@@ -12,10 +12,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::service::{OpenRun, ServiceState};
 use crate::check::format::program::PayloadId;
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::MatchOutcome;
 use crate::check::support::interner::Interner;
+use crate::monitor::service::{ROOT, Reply, RunId, ServiceMonitor};
 use crate::protocol::{Action, Kind, Lazy, Move, Protocol, RoleId, SetId, SortId, StateSpace};
 
 pub type MonitorStateId = u32;
@@ -42,6 +44,7 @@ enum MonitorState {
         /// The pairs on which outsiders act.
         escaped_pairs: Vec<Pair>,
     },
+    Service(ServiceState),
 }
 
 /// What the monitor does with one commit.
@@ -51,6 +54,16 @@ pub struct Verdict {
     /// For each way in which the commit can pass: the next state, and what is then known of the
     /// payload.
     pub passes: SmallVec<[(MonitorStateId, PayloadId); 2]>,
+}
+
+impl Verdict {
+    /// The verdict in a state that is not tracked.
+    pub fn untracked(state: MonitorStateId, payload: PayloadId) -> Self {
+        Self {
+            doubt: Some(Doubt::Escaped),
+            passes: SmallVec::from_elem((state, payload), 1),
+        }
+    }
 }
 
 /// What happened when the program tried one action in one state. The plan is built from these.
@@ -66,6 +79,9 @@ pub struct Attempt {
 pub struct AbstractMonitor {
     pub protocol: Arc<Protocol>,
     pub space: StateSpace,
+    /// Takes the place of `space` for a service. `model::service` steps it.
+    pub service: Option<ServiceMonitor>,
+    pub has_reply_channels: bool,
     states: Interner<MonitorState>,
     pub verdicts: FxHashMap<(MonitorStateId, Action, PayloadId), Verdict>,
     pub attempts: FxHashMap<(MonitorStateId, Action), Attempt>,
@@ -86,12 +102,17 @@ pub struct AbstractMonitor {
 }
 
 impl AbstractMonitor {
-    pub fn new(protocol: Arc<Protocol>) -> Self {
+    pub fn new(protocol: Arc<Protocol>, follows_services: bool) -> Self {
+        let is_service = follows_services && protocol.is_service();
+        let mut service = is_service.then(|| ServiceMonitor::new(Arc::clone(&protocol)));
+        service.iter_mut().for_each(ServiceMonitor::keep_states);
         let mut states = Interner::default();
         states.intern(MonitorState::Untracked);
         states.intern(MonitorState::Escaped);
         Self {
             space: StateSpace::new(Arc::clone(&protocol)),
+            service,
+            has_reply_channels: is_service && protocol.has_reply_channels(),
             protocol,
             states,
             verdicts: FxHashMap::default(),
@@ -106,7 +127,45 @@ impl AbstractMonitor {
         }
     }
 
+    pub fn is_service(&self) -> bool {
+        self.service.is_some()
+    }
+
+    /// The runs of a service, unless they are not tracked.
+    #[inline]
+    pub fn service_state(&self, state: MonitorStateId) -> Option<&ServiceState> {
+        match self.service.as_ref().map(|_| &self.states[state])? {
+            MonitorState::Service(state) => Some(state),
+            _ => None,
+        }
+    }
+
+    pub fn service_id(&mut self, state: ServiceState) -> MonitorStateId {
+        self.states.intern(MonitorState::Service(state))
+    }
+
+    /// The service's monitor in this state, and how many runs it then has.
+    fn service_in(&mut self, state: MonitorStateId) -> Option<(&mut ServiceMonitor, RunId)> {
+        let (service, MonitorState::Service(state)) = (self.service.as_mut()?, &self.states[state])
+        else {
+            return None;
+        };
+        service.restore(state.runs.iter().map(|run| &run.position));
+        Some((service, state.runs.len() as RunId))
+    }
+
     pub fn start(&mut self) -> Lazy<MonitorStateId> {
+        if let Some(service) = &mut self.service {
+            service.restore([]);
+            // It asks for a channel that is in no payload, which is none of the program's.
+            if service.start(0)? != Reply::Allowed {
+                self.has_outsiders = true;
+                return Ok(UNTRACKED);
+            }
+            let (position, key, bound) = (service.position(ROOT), None, SmallVec::new());
+            let root = OpenRun { position, key, bound };
+            return Ok(self.service_id(ServiceState::sorted(vec![(ROOT, root)], Vec::new())));
+        }
         let start = self.space.start_set()?;
         self.close_over_outsiders(SmallVec::from_elem(start, 1), Vec::new())
     }
@@ -117,20 +176,22 @@ impl AbstractMonitor {
         WORK_PER_TERM * (self.counted - before)
     }
 
-    /// The possible states and the escaped pairs. Both are empty if the state is not tracked.
+    /// The possible states and the escaped pairs. Both are empty if the state is not tracked, or is
+    /// a service's.
     fn parts(&self, state: MonitorStateId) -> (SmallVec<[SetId; 2]>, Vec<Pair>) {
         match &self.states[state] {
             MonitorState::OneOf {
                 sets,
                 escaped_pairs,
             } => (sets.clone(), escaped_pairs.clone()),
-            MonitorState::Untracked | MonitorState::Escaped => Default::default(),
+            _ => Default::default(),
         }
     }
 
     pub fn is_exact(&self, state: MonitorStateId) -> bool {
         match &self.states[state] {
             MonitorState::OneOf { escaped_pairs, .. } => escaped_pairs.is_empty(),
+            MonitorState::Service(_) => true,
             MonitorState::Untracked | MonitorState::Escaped => false,
         }
     }
@@ -138,6 +199,9 @@ impl AbstractMonitor {
     /// The state once outsiders can act on `pair`.
     pub fn admit_outsiders(&mut self, state: MonitorStateId, pair: Pair) -> Lazy<MonitorStateId> {
         self.has_outsiders = true;
+        if self.service_state(state).is_some() {
+            return Ok(UNTRACKED);
+        }
         let (sets, mut escaped_pairs) = self.parts(state);
         match escaped_pairs.binary_search(&pair) {
             Err(at) if !sets.is_empty() => escaped_pairs.insert(at, pair),
@@ -199,12 +263,10 @@ impl AbstractMonitor {
         outcomes: &[MatchOutcome],
     ) -> Lazy<Verdict> {
         let (sets, escaped_pairs) = self.parts(state);
-        let mut verdict = Verdict::default();
         if sets.is_empty() {
-            verdict.doubt = Some(Doubt::Escaped);
-            verdict.passes.push((state, payload));
-            return Ok(verdict);
+            return Ok(Verdict::untracked(state, payload));
         }
+        let mut verdict = Verdict::default();
         let mut refusals = vec![0; sets.len()];
         let mut cases = Vec::new();
         for outcome in outcomes {
@@ -242,6 +304,9 @@ impl AbstractMonitor {
 
     /// Whether a waiting put's `send` is allowed for some payload, in an exact state.
     pub fn allows_at_close(&mut self, state: MonitorStateId, send: Action) -> Lazy<bool> {
+        if self.is_service() {
+            return Ok(true);
+        }
         let asks = self.asks(state, send)?;
         let set = self.parts(state).0[0];
         if !asks.is_empty() || self.space.step(set, send, &[])?.is_some() {
@@ -260,7 +325,9 @@ impl AbstractMonitor {
     /// That is always safe if the actions *commute*: neither affects the other. Under `causal` they
     /// may merely *swap*: if `a b` is allowed then so is `b a`, yet `a` may rule `b` out.
     pub fn independent(&mut self, a: Action, b: Action) -> Lazy<bool> {
-        if self.space.commute(a, b)? {
+        if self.is_service() {
+            return Ok(false);
+        } else if self.space.commute(a, b)? {
             return Ok(true);
         }
         let swaps = self.may_use_swaps && self.space.swap(a, b)?;
@@ -299,7 +366,10 @@ impl AbstractMonitor {
     /// Records that the session can end in this state, and returns whether the protocol may.
     pub fn end(&mut self, state: MonitorStateId) -> Lazy<bool> {
         let sets = self.parts(state).0;
-        let mut accepts = sets.is_empty();
+        let mut accepts = match self.service_in(state) {
+            Some((service, _)) => service.may_stop(ROOT)?,
+            None => sets.is_empty(),
+        };
         for set in sets {
             accepts |= self.space.set_accepting(set)?;
         }
@@ -317,6 +387,11 @@ impl AbstractMonitor {
     pub fn expected(&mut self, states: &[MonitorStateId]) -> Lazy<Vec<Move>> {
         let mut moves = Vec::new();
         for &state in states {
+            if let Some((service, runs)) = self.service_in(state) {
+                for run in 0..runs {
+                    moves.extend(service.expected(run)?);
+                }
+            }
             for set in self.parts(state).0 {
                 moves.extend(self.space.expected(set)?);
             }

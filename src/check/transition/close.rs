@@ -16,7 +16,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::commit::{Commit, CommitKind};
 use super::fault::Fault;
-use super::fire::Firing;
+use super::fire::{Firing, Pass};
 use crate::check::format::program::{ChannelId, LinkId, LocalId, Offer, PayloadId};
 use crate::check::format::report::Doubt;
 use crate::check::state::global::Process;
@@ -162,7 +162,10 @@ impl Firing<'_> {
                 continue;
             };
             let send = self.send_by(putters, payload);
-            let passes = self.ask_monitor(send, Some(monitor_state))?;
+            let passes = match self.model.is_service(link) {
+                true => self.offer_to_service(closing, send, to)?,
+                false => self.ask_monitor(send, Some(monitor_state))?,
+            };
             for (monitor_state, payload) in passes {
                 let mut next = closing.clone();
                 next.monitor_state = monitor_state;
@@ -177,6 +180,26 @@ impl Firing<'_> {
             self.close_with_unknown_monitor(closing, link, to)?;
         }
         Ok(longer)
+    }
+
+    /// A service finds no fault with a waiting put that it refuses. It only counts no more puts.
+    fn offer_to_service(
+        &mut self,
+        closing: &Closing,
+        send: Commit,
+        to: LocalId,
+    ) -> Interruptible<SmallVec<[Pass; 2]>> {
+        let Some((state, (action, channel))) =
+            closing.monitor_state.zip(send.action().zip(send.channel))
+        else {
+            unreachable!("only a linked channel counts its puts");
+        };
+        let verdict = self.model.verdict(state, action, channel, send.payload)?;
+        if verdict.doubt.is_some() {
+            self.finish_close(closing, to)?;
+        }
+        let passes = verdict.passes.into_iter();
+        Ok(passes.map(|(state, payload)| (Some(state), payload)).collect())
     }
 
     fn send_by(&self, putters: &Putters, payload: PayloadId) -> Commit {

@@ -16,7 +16,6 @@ use crate::check::model::Model;
 use crate::check::state::global::{Flags, GlobalState, Process};
 use crate::check::state::monitor::MonitorStateId;
 use crate::check::support::interrupt::{Interrupt, Interruptible};
-use crate::protocol::Kind;
 
 const DONE: Input = Input::Signal(Signal::Done);
 const CLOSED: Input = Input::Signal(Signal::Closed);
@@ -104,7 +103,7 @@ pub struct Firing<'a> {
 
 /// One way to pass the monitor: its next state if the channel is linked, and what is then known of
 /// the payload.
-type Pass = (Option<MonitorStateId>, PayloadId);
+pub type Pass = (Option<MonitorStateId>, PayloadId);
 
 impl Firing<'_> {
     pub fn fire(&mut self) -> Interruptible<()> {
@@ -280,9 +279,9 @@ impl Firing<'_> {
         let Some(((link, kind), monitor_state)) = commit.action().zip(monitor_state) else {
             return Ok(smallvec![(None, commit.payload)]);
         };
-        let is_put = matches!(kind, Kind::Sync | Kind::Send);
-        let judged = if is_put { commit.payload } else { UNKNOWN };
-        let verdict = self.model.verdict(monitor_state, link, kind, judged)?;
+        let is_put = kind.has_payload();
+        let channel = commit.channel.expect("an action has a channel");
+        let verdict = (self.model).verdict(monitor_state, (link, kind), channel, commit.payload)?;
         if let Some(doubt) = verdict.doubt {
             let ends = if doubt == Doubt::Payload { 1 } else { 2 };
             let movers = commit.movers(global).take(ends);
@@ -360,7 +359,9 @@ impl Firing<'_> {
         self.effects.next.copy_from(self.global);
         self.model.silent.affects_others = false;
         if let (Some(monitor_state), Some(link)) = (monitor_state, self.commit.link) {
-            self.effects.next.monitor_states[self.model.tables().protocol_of(link)] = monitor_state;
+            let (next, protocol) = (&mut self.effects.next, self.model.tables().protocol_of(link));
+            next.monitor_states[protocol] = monitor_state;
+            self.model.link_reply_channels(next, protocol);
         }
     }
 

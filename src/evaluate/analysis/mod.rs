@@ -10,6 +10,7 @@ mod needs;
 mod refine;
 mod result;
 mod serve;
+mod service;
 
 use std::sync::Arc;
 
@@ -45,6 +46,12 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
         (_, true) => Following::ChannelUsers,
         (_, false) => Following::All,
     };
+    let budget = (job.get("budget").some()).map_or(budget::DEFAULT_STATES, |it| it.int() as usize);
+    // Counting knows no keys. And if a service cannot be followed, its outline needs time too.
+    let (budget, count) = match protocols.iter().any(|it| it.is_service()) {
+        true => (budget.div_ceil(2), Some(false)),
+        false => (budget, job.get("count?").some().map(Datum::is_truthy)),
+    };
     let job = Job {
         body,
         captured,
@@ -71,11 +78,8 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
                 .collect(),
             ..Premises::default()
         },
-        budget: job
-            .get("budget")
-            .some()
-            .map_or(budget::DEFAULT_STATES, |budget| budget.int() as usize),
-        count: job.get("count?").some().map(Datum::is_truthy),
+        budget,
+        count,
         reduce: flag("reduce?"),
         elide: flag("elide?"),
         wants_program: flag("explained?"),

@@ -13,7 +13,9 @@ use crate::check::{Checker, Program, Reply, Report};
 use crate::evaluate::host::Datum;
 use crate::evaluate::machine::{Branch, Effect, Flags, Offer, Stop};
 use crate::evaluate::value::Value;
+use crate::protocol::Protocol;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// core.async throws if more operations than this wait at one end of a channel.
 const MAX_WAITING: usize = 1024;
@@ -55,6 +57,7 @@ impl Automata<'_> {
             counting: self.machine.premises.counts,
             lazy: true,
             max_waiting: Some(MAX_WAITING),
+            follows_services: true,
             main,
             tables: self.new_entries(),
         };
@@ -85,12 +88,12 @@ impl Automata<'_> {
             checker.restrict(self.budget.states, self.budget.work);
             match checker.advance()? {
                 Reply::Report(report) => return Ok(Some((report, checker))),
-                Reply::Requests(requests) => checker.answer(self.answer(requests))?,
+                Reply::Requests(requests) => checker.answer(self.answer(requests, &job.protocols))?,
             }
         }
     }
 
-    fn answer(&mut self, requests: Requests) -> Answers {
+    fn answer(&mut self, requests: Requests, protocols: &[Arc<Protocol>]) -> Answers {
         let host = self.machine.world.host;
         if requests.is_empty() {
             host.ask("pause", []);
@@ -111,6 +114,9 @@ impl Automata<'_> {
             }
             for request in &requests.matches {
                 answers.matches.push(self.matching(request.clone())?);
+            }
+            for request in &requests.values {
+                answers.values.push((request.clone(), self.cases(request, protocols)));
             }
             Some(())
         };

@@ -8,6 +8,7 @@
 mod descriptions;
 mod exact;
 mod extended;
+mod formulas;
 mod hints;
 mod interop;
 mod models;

@@ -16,6 +16,7 @@ const MAX_LEARNT: usize = 64;
 const MAX_VARIANTS: usize = 16;
 
 /// The test that a sort comes down to.
+#[derive(Clone)]
 pub enum Sort {
     Instance(Class),
     Equal(Value),
@@ -25,6 +26,8 @@ pub enum Sort {
     Vector(Vec<Sort>),
     /// A sort, and one branch of a body that the payload decides. The host judges the branch.
     Branch(Box<Sort>, Handle),
+    /// The value of a formula, which reads bound payloads.
+    EqualToBound(Datum),
     Undecided,
 }
 
@@ -86,6 +89,7 @@ impl World<'_> {
             ),
             "vector-of" => Sort::Vector(parts().map(|part| self.read_sort(part)).collect()),
             "branch" => Sort::Branch(Box::new(self.read_sort(first)), test.at(2).object()),
+            "equal-to-bound" => Sort::EqualToBound(first.clone()),
             _ => Sort::Undecided,
         }
     }
@@ -106,7 +110,7 @@ impl World<'_> {
             }
             Sort::Vector(sorts) => self.vector_cases(sorts, value),
             Sort::Branch(sort, branch) => self.branch_cases(sort, *branch, value),
-            Sort::Map(_) | Sort::Undecided => either(value),
+            Sort::Map(_) | Sort::EqualToBound(_) | Sort::Undecided => either(value),
         }
     }
 
@@ -284,6 +288,39 @@ impl World<'_> {
         Some(ways)
     }
 
+    fn sort(&self, protocol: ProtocolId, id: SortId) -> Rc<Sort> {
+        self.sorts.get_or((protocol, id), |_| {
+            Rc::new(self.read_sort(&self.host.ask("sort", [protocol.into(), id.0.into()])))
+        })
+    }
+
+    /// The sort once its formulas have been worked out for these bound payloads.
+    fn with_bound(&self, sort: &Sort, bound: &[Value]) -> Sort {
+        let inner = |sort| self.with_bound(sort, bound);
+        match sort {
+            Sort::EqualToBound(formula) => match self.work_out(formula, bound) {
+                (value, false) if value.is_exact() => Sort::Equal(value),
+                _ => Sort::Undecided,
+            },
+            Sort::Map(parts) => {
+                Sort::Map(parts.iter().map(|(key, it)| (key.clone(), inner(it))).collect())
+            }
+            Sort::Vector(parts) => Sort::Vector(parts.iter().map(inner).collect()),
+            _ => sort.clone(),
+        }
+    }
+
+    /// Each way that a payload can match one sort, which reads these bound payloads.
+    pub fn match_sort(&self, payload: &Value, sort: (ProtocolId, SortId), bound: &[Value]) -> Cases {
+        let sort = self.with_bound(&self.sort(sort.0, sort.1), bound);
+        let cases = self.cases(&sort, payload);
+        let distinct: indexmap::IndexSet<_, rustc_hash::FxBuildHasher> = match cases.len() {
+            1 => cases.into_iter().collect(),
+            _ => variants(payload).iter().flat_map(|it| self.cases(&sort, it)).collect(),
+        };
+        distinct.into_iter().collect()
+    }
+
     /// Each way that a payload can match the sorts: those that it has, and what is then known of
     /// it. Gives `None` if there are too many.
     pub fn match_sorts(
@@ -292,13 +329,7 @@ impl World<'_> {
         protocol: ProtocolId,
         ids: &[SortId],
     ) -> Option<Vec<(Vec<SortId>, Value)>> {
-        let sort = |&(protocol, id): &(ProtocolId, SortId)| {
-            Rc::new(self.read_sort(&self.host.ask("sort", [protocol.into(), id.0.into()])))
-        };
-        let sorts: Vec<_> = ids
-            .iter()
-            .map(|&id| (id, self.sorts.get_or((protocol, id), sort)))
-            .collect();
+        let sorts: Vec<_> = ids.iter().map(|&id| (id, self.sort(protocol, id))).collect();
         let mut ways = self.ways(&sorts, payload)?;
         if ways.len() > 1 {
             let each: Option<Vec<_>> = variants(payload)

@@ -76,7 +76,7 @@ impl Answer {
 }
 
 /// Where the host finds a value that an expression reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Payload,
     Key,

@@ -19,9 +19,11 @@
 //! | `consent` | Whether the open runs let an action come after their `per-key` |
 //! | `step` | Which run takes an action, and what that does to the others |
 //! | `repeat` | Steps that a host takes by itself, and reports later |
+//! | `positions` | Saving the runs and putting them back, for the checker |
 
 mod consent;
 mod events;
+mod positions;
 mod repeat;
 mod runs;
 mod states;
@@ -37,6 +39,7 @@ pub use events::{
     Answer, Ask, Effects, Event, Question, ROOT, Refusal, Reply, RunId, SHARED, Source, Timeout,
 };
 use events::{Dialogue, Stop};
+pub use positions::Position;
 pub use repeat::Remembered;
 use repeat::{DirectStep, LastStep};
 use runs::Runs;

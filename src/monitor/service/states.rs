@@ -106,6 +106,7 @@ pub struct States {
     pinned: Vec<Term>,
     /// How many states were left by the last sweep.
     kept: usize,
+    pub keeps_all: bool,
 }
 
 impl Index<StateId> for States {
@@ -265,7 +266,7 @@ impl States {
 
     #[inline]
     pub fn is_crowded(&self) -> bool {
-        self.ids.len() + self.moves.len() > 4 * self.kept + SPARE_ENTRIES
+        self.ids.len() + self.moves.len() > 4 * self.kept + SPARE_ENTRIES && !self.keeps_all
     }
 
     pub fn sweep_if_crowded(&mut self, store: &mut Store) {

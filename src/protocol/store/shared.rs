@@ -42,6 +42,10 @@ impl Protocol {
         self.lock().is_service()
     }
 
+    pub fn has_reply_channels(&self) -> bool {
+        self.lock().features.contains(Features::VIA)
+    }
+
     pub fn is_outline(&self) -> bool {
         self.lock().features.contains(Features::OUTLINE)
     }

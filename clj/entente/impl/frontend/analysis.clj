@@ -46,8 +46,8 @@
   {:version 1 :protocol {:op "star" :parts [{:op "any"}]}})
 
 (defn- may-use-via
-  "The checker does not know which channels a via links. So it cannot prove an operation on an
-  unlinked channel, which matters where g/static demands that."
+  "An outline does not say which channels a via links. So it proves no operation on an unlinked
+  channel, which matters where g/static demands that."
   [automata {:keys [checked sites]}]
   (when (some (comp :via automaton/features) automata)
     (let [linked (set (keep #(when (:link %) (:site %)) (:sites checked)))]
@@ -56,25 +56,45 @@
                         site))
                     sites))))
 
-(defn- with-outlines
-  "What the evaluator gives for the outlines of a job's protocols, and what it assumed. `known` has
-  the values that decide their bodies."
-  [{:keys [opts permissive?] :as job} protocols known]
-  (let [outlines (checker/outlines protocols known)
-        assumed (volatile! {:outlines outlines})
-        ;; Reduction and counting take it that an action may go ahead of any with which it shares no
-        ;; role. An action in a decided body may not go ahead of the payload.
-        reduce? (and (empty? known) (not (false? (:reduce opts))))
+(defn- follow
+  "What the evaluator gives for a job when it follows these outlines, and what it assumed."
+  [{:keys [opts permissive?] :as job} outlines]
+  (let [assumed (volatile! {:outlines outlines})
         followed (mapv :automaton outlines)
         result (evaluate followed
                          (assoc (dissoc job :automata :monitors :opts)
                                 :job :analyse
                                 :budget (:budget opts)
-                                :count? (and (empty? known) (:count opts))
-                                :reduce? reduce?
+                                :count? (:count opts)
+                                :reduce? (not (false? (:reduce opts)))
                                 :elide? (not (or permissive? (false? (:elide opts)))))
                          #(requests/answer (assoc job :followed followed) assumed %))]
     (merge result @assumed)))
+
+(defn- with-outlines
+  "The analysis of a job in which each service is only its outline."
+  [job protocols]
+  (let [;; Reduction and counting take it that an action may go ahead of any with which it shares no
+        ;; role. An action in a decided body may not go ahead of the payload.
+        with-decided (fn [known]
+                       (follow (cond-> job (seq known) (update :opts merge {:count nil :reduce false}))
+                               (checker/outlines protocols known)))
+        {:keys [exact?] :as result} (decisions/refined with-decided)]
+    (cond-> (update result :unexplored concat (may-use-via (:automata job) result))
+      (not exact?) (update :outlines checker/inexact-if-decided protocols))))
+
+(defn- with-services
+  "The analysis of a job that follows each key and reply channel of its services. It is nil if an
+  outline does as well, or if the checker loses track."
+  [job protocols]
+  (let [outlines (checker/outlines protocols {})]
+    (when (and (not-every? :exact? outlines)
+               (not-any? (comp :decide automaton/features) protocols))
+      (let [exact (fn [outline protocol]
+                    (if (:exact? outline) outline {:automaton protocol :exact? true}))
+            result (follow job (mapv exact outlines protocols))]
+        (when (and (:complete (:checked result)) (not (:lost-service? result)))
+          result)))))
 
 (defn analyse
   "Analyses a job, which is a map:
@@ -125,13 +145,11 @@
       :multimethods      a map from each multimethod that was called to its dispatch-state"
   [{:keys [automata permissive?] :as job}]
   (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
-        {:keys [checked exact? links outlines] :as result}
-        (decisions/refined #(with-outlines job protocols %))
-        outlines (cond-> outlines (not exact?) (checker/inexact-if-decided protocols))]
-    (assoc (dissoc result :decided :exact? :outlines :undecided?)
+        {:keys [checked links outlines] :as result} (or (with-services job protocols)
+                                                        (with-outlines job protocols))]
+    (assoc (dissoc result :decided :exact? :lost-service? :outlines :undecided?)
            :job job
            :checked (checker/for-run-time protocols outlines links checked)
-           :unexplored (into (vec (:unexplored result)) (may-use-via automata result))
            :vars (into {} (map vec) (:vars result)))))
 
 (defn returns

@@ -60,14 +60,21 @@
         outlines
         protocols))
 
+(defn- needs-monitor?
+  "Only a monitor knows the time. It also links the reply channels, and a session tells a deadlock
+  from a leak by the links."
+  [protocol followed {:keys [findings]}]
+  (let [{:keys [via within]} (when-not (map? protocol) (automaton/features protocol))]
+    (or (not (identical? followed protocol)) within (and via (seq findings)))))
+
 (defn for-run-time
   "Changes a result to fit the monitors that will run. A protocol that reads its history must see
-  every action, and so must a service, of which the checker has followed only the outline."
+  every action, and so must a service, unless all that its monitor does has been proved needless."
   [protocols outlines links result]
   (reduce-kv (fn [result index protocol]
                (let [{:keys [automaton exact?]} (outlines index)]
                  (cond-> result
-                   (or (and (:plan result) (not (identical? automaton protocol)))
+                   (or (and (:plan result) (needs-monitor? protocol automaton result))
                        (and (get (:residuals result) index) (automaton/history? protocol)))
                    (with-full-monitor links index)
 

@@ -7,6 +7,7 @@
    [entente.impl.runtime.plain :as plain]
    [entente.impl.runtime.session :as session]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.formula :as formula]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.sort :as sort]
@@ -42,18 +43,26 @@
       (nil? buffer) [:none 0]
       (and (int? size) (< 0 size Integer/MAX_VALUE)) [kind (long size)])))
 
-(defn- describe-sort [sort]
-  (let [described (fn [test] #(vector test (globals/describe %)))]
+(defn- describe-formula [expression reads]
+  (formula/for-evaluator expression (vec reads) globals/describe))
+
+(defn- describe-sort
+  "`reads` are the variables that the whole sort reads, of which this may be a part."
+  [sort reads]
+  (let [described (fn [test] #(vector test (globals/describe %)))
+        inner #(describe-sort % reads)]
     (sort/decide sort
                  {:instance-of #(vector :instance-of %)
                   :equal-to (described :equal-to)
                   :member-of (described :member-of)
                   :satisfies (described :satisfies)
                   :map-with #(vector :map-with (for [[k part] %]
-                                                 [(globals/describe k) (describe-sort part)]))
-                  :vector-of #(vector :vector-of (mapv describe-sort %))
-                  :branch #(vector :branch (describe-sort (:sort %)) (constantly %))
-                  :otherwise (constantly [:otherwise])})))
+                                                 [(globals/describe k) (inner part)]))
+                  :vector-of #(vector :vector-of (mapv inner %))
+                  :branch #(vector :branch (inner (:sort %)) (constantly %))
+                  :otherwise (fn [_] (if (:formula sort)
+                                       [:equal-to-bound (describe-formula sort reads)]
+                                       [:otherwise]))})))
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-wait? (lazy/resolved 'entente.impl.frontend.reach/may-wait?))
@@ -84,7 +93,7 @@
 (defn answer
   "The answer to a request. The volatile `assumed` gets the :buffers, :multimethods and
   :new-monitors that entente.impl.frontend.analysis/analyse describes. The job also has the automata
-  that are :followed, which for a service are outlines."
+  that are :followed, which for a service may be outlines."
   [{:keys [automata followed opts] :as job} assumed [kind a b c d]]
   (case kind
     :var (globals/describe-var a b)
@@ -106,7 +115,9 @@
     :buffer (let [found (buffer-shape (automata a) opts b c)]
               (vswap! assumed assoc-in [:buffers [a b c]] found)
               found)
-    :sort (describe-sort (automaton/sort-of (followed a) b))
+    :sort (let [sort (automaton/sort-of (followed a) b)] (describe-sort sort (:reads sort)))
+    :formula (let [found (automaton/sort-of (followed a) b)]
+               (describe-formula found (:reads found)))
     :branch (decisions/takes-branch? assumed (a) b)
     :expand (automaton/answer! (followed a) b)
     :pause nil))

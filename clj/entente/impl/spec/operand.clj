@@ -7,12 +7,14 @@
       :locals  the local names that are visible
       :bound   those of them that s/bind or s/per-key has bound
       :needs   for each bound name, an atom of the values that expressions need from its payload
+      :picks   for a bound name, how its formula comes from that of its payload
       :place   where the current form is
       :size    a volatile count of the forms in the current JVM method
       :found   an atom of the roles, calls and derefs seen so far, for the protocol's site"
   (:require
    [clojure.string :as str]
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.formula :as formula]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role]
    [entente.impl.spec.sort :as sort]
@@ -80,11 +82,17 @@
                   [ctx []]
                   (partition 2 targets-and-values))))
 
+(defn- with-formula [code formula]
+  (if formula `(assoc ~code :formula ~formula) code))
+
 (defn at-run-time
-  "Code for an expression that the monitor evaluates, such as the channel of an s/via."
-  [{:keys [bound]} form]
+  "Code for an expression that the monitor evaluates, such as the channel of an s/via. The checker
+  gets the formula that (formula-of ctx reads form) gives."
+  [{:keys [bound] :as ctx} form formula-of]
   (let [reads (filterv (source/symbols form) (sort bound))]
-    `(sort/expression ~reads (fn ~reads ~form) ~(first (source/chunks (source/text form))))))
+    (with-formula `(sort/expression ~reads (fn ~reads ~form)
+                                    ~(first (source/chunks (source/text form))))
+      (formula-of ctx reads form))))
 
 (defn- indexed-name? [form]
   (and (seq? form) (or (keyword? (first form)) (string? (first form)))))
@@ -169,9 +177,13 @@
       (= :predicate operator) (recur ctx argument)
       (and (= :like operator) (or (map? argument) (vector? argument)))
       (shape ctx argument (first form) label)
-      (contains? bound form) `(sort/dependent ~reads sort/equal-to ~label)
       (part-of-payload? bound form)
-      `(sort/dependent ~reads (fn ~reads (sort/equal-to ~form)) ~label)
+      (with-formula `(sort/dependent ~reads
+                                     ~(if (symbol? form)
+                                        `sort/equal-to
+                                        `(fn ~reads (sort/equal-to ~form)))
+                                     ~label)
+        (formula/of-value ctx reads form))
       (seq reads) `(sort/dependent ~reads (fn ~reads ~code) ~label)
       (#{:like :valid} operator) code
       :else `(sort/of ~scope ~form ~label ~(or (contains? locals form) (seq? form)) ~(str *ns*)))))

@@ -9,6 +9,7 @@
   entente.impl.spec.operand describes the context, `ctx`, that these functions pass around."
   (:require
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.formula :as formula]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.operand :as operand]
    [entente.impl.spec.service :as service]
@@ -180,6 +181,7 @@
         inner (-> ctx
                   (update :locals into names)
                   (update :bound into names)
+                  (update :picks merge (zipmap names (repeat identity)) (formula/picks pattern))
                   (update :needs merge (zipmap names (repeat needs))))
         local (fn [sym]
                 [sym `(sort/bound-part ~whole
@@ -193,7 +195,7 @@
        (let [~@(mapcat local names)]
          ~(if (empty? @needs)
             code
-            `(service/decided ~(operand/at-run-time inner (vec (keys @needs)))
+            `(service/decided ~(operand/at-run-time inner (vec (keys @needs)) (constantly nil))
                               (fn [~scope ~@(vals @needs)] ~code)
                               ~place))))))
 
@@ -222,14 +224,14 @@
                           place)))
   (case operator
     :lossy `(service/lossy ~(body ctx (rest form)))
-    :via `(service/via ~(operand/at-run-time ctx argument) ~(body ctx forms))
+    :via `(service/via ~(operand/at-run-time ctx argument formula/of-value) ~(body ctx forms))
     :within `(service/within ~(operand/expression ctx argument) ~(body ctx forms) ~place)
     :per-key (let [[[pattern key-function] & more] (pairs ctx form argument)]
                (when (or more (not ((some-fn simple-symbol? map? vector?) pattern)))
                  (throw (error/invalid (str op " takes one name and one key function, as in "
                                             "(s/per-key [id :id] ...).")
                                        place)))
-               `(service/per-key ~(operand/at-run-time ctx key-function)
+               `(service/per-key ~(operand/at-run-time ctx key-function formula/of-key)
                                  ~(with-bound ctx pattern #(body % forms))
                                  ~place))))
 
