@@ -198,10 +198,7 @@ impl Checker {
                 search.pause_at = (GROWTH_BEFORE_RESTART * size).max(LEAST_STATES_AT_RESTART);
             }
             if let Some(reducer) = &mut search.reducer {
-                let tables = self.model.tables();
-                reducer
-                    .footprints
-                    .estimate_new_states(tables, edges.unwrap_or_default());
+                (reducer.footprints).estimate_new_states(&self.model, edges.unwrap_or_default());
             }
         }
         edges.map(drop)
@@ -285,11 +282,13 @@ impl Checker {
                 Err(Interrupt::Limit(reason)) => Some(reason),
                 Err(interrupt) => return Err(interrupt),
             };
-            // Reduction relied on the edges that were known when the search began, and on swaps
-            // being harmless. If either no longer holds, the search must start again.
+            // Reduction relied on the edges and the actions that were known when the search began,
+            // and on swaps being harmless. If that no longer holds, the search must start again.
+            let learnt_an_action = (search.reducer.as_ref())
+                .is_some_and(|it| it.tracked_channels != self.model.tracked_channels());
             let is_stale = search.complete
                 && search.reduced
-                && (self.model.revoke_unsafe_swaps()? || self.learnt_an_edge);
+                && (self.model.revoke_unsafe_swaps()? || self.learnt_an_edge || learnt_an_action);
             if let Some((goal, search)) = self.running.take() {
                 if is_stale {
                     drop(search);

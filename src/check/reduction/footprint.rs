@@ -10,8 +10,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::check::format::program::{
-    Buffer, ChannelId, Filling, LinkId, LocalId, Offer, Op, Payload, Program, Tables,
+    Buffer, ChannelId, Filling, LinkId, LocalId, Offer, Op, Payload, Tables,
 };
+use crate::check::model::Model;
 use crate::check::support::components::for_each_component;
 use crate::protocol::Kind;
 
@@ -63,8 +64,8 @@ pub struct Footprints {
 }
 
 impl Footprints {
-    pub fn new(program: &Program, has_reply_channels: impl Fn(usize) -> bool) -> Self {
-        let tables = &program.tables;
+    pub fn new(model: &Model) -> Self {
+        let (program, tables) = (&model.program, model.tables());
         let actions_from = 2 + 4 * tables.channels.len();
         let words = (actions_from + 4 * tables.links.len()).div_ceil(64);
         let states = tables.states.len() as LocalId;
@@ -84,12 +85,12 @@ impl Footprints {
             actions: FxHashSet::default(),
         };
         footprints.find_links(tables);
-        footprints.find_reply_channels(tables, has_reply_channels);
+        footprints.find_reply_channels(model);
         footprints.find_escapes(tables);
         if program.enqueues_at_close {
             footprints.find_links_untracked_after_close(tables);
         }
-        footprints.add_rows(tables);
+        footprints.add_rows(model);
         footprints.close_over_edges(tables);
         footprints.public = footprints.public_resources(tables);
         footprints
@@ -207,8 +208,9 @@ impl Footprints {
 
     /// A put may link each channel in its payload, if its protocol has reply channels. All actions
     /// of a service conflict, so the link of the put can stand for the one that it makes.
-    fn find_reply_channels(&mut self, tables: &Tables, has_reply_channels: impl Fn(usize) -> bool) {
-        let may_link = |&link: &LinkId| has_reply_channels(tables.protocol_of(link));
+    fn find_reply_channels(&mut self, model: &Model) {
+        let tables = model.tables();
+        let may_link = |&link: &LinkId| model.monitors[tables.protocol_of(link)].has_reply_channels;
         let mut grew = (0..tables.links.len() as LinkId).any(|link| may_link(&link));
         while std::mem::take(&mut grew) {
             for branch in tables.states.iter().flat_map(|local| local.op.branches()) {
@@ -291,7 +293,8 @@ impl Footprints {
     }
 
     /// Appends the resources that one operation uses.
-    fn resources(&self, tables: &Tables, op: &Op, out: &mut Vec<Resource>) {
+    fn resources(&self, model: &Model, op: &Op, out: &mut Vec<Resource>) {
+        let tables = model.tables();
         let both = |channel| [Resource::PutSide(channel), Resource::TakeSide(channel)];
         let acts = |channel, kind| {
             let links = self.links(tables, channel);
@@ -348,17 +351,20 @@ impl Footprints {
                 }
             } else {
                 out.push(Resource::TakeSide(channel));
-                out.extend(acts(channel, Kind::Receive).filter(|_| buffered));
+                let links = self.links(tables, channel);
+                let links = links.filter(|&link| buffered && model.tracks_takes(channel, link));
+                out.extend(links.map(|link| Resource::Action(link, Kind::Receive)));
             }
         }
     }
 
     /// Adds a row for each new state, with only the resources of its own operation.
-    fn add_rows(&mut self, tables: &Tables) {
+    fn add_rows(&mut self, model: &Model) {
+        let tables = model.tables();
         let mut resources = Vec::new();
         let mut row = vec![0; self.words];
         for local in &tables.states[self.rows.len() / self.words..] {
-            self.resources(tables, &local.op, &mut resources);
+            self.resources(model, &local.op, &mut resources);
             row.fill(0);
             for resource in resources.drain(..) {
                 self.set(&mut row, resource);
@@ -402,8 +408,9 @@ impl Footprints {
 
     /// Estimates the footprints of the states that new edges lead to. A search that used estimates
     /// is repeated, so a wrong one costs time but cannot change the verdict.
-    pub fn estimate_new_states(&mut self, tables: &Tables, edges: &[(LocalId, LocalId)]) {
-        self.add_rows(tables);
+    pub fn estimate_new_states(&mut self, model: &Model, edges: &[(LocalId, LocalId)]) {
+        let tables = model.tables();
+        self.add_rows(model);
         self.origins.resize(tables.states.len(), None);
         for &(from, to) in edges {
             let Some(origin) = self.origins[from as usize] else {

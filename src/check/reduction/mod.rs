@@ -35,6 +35,8 @@ use crate::protocol::Kind;
 
 pub struct Reducer {
     pub footprints: Footprints,
+    /// What [`Model::tracked_channels`] gave when the footprints were made.
+    pub tracked_channels: usize,
     /// Treats all actions of a protocol as conflicting, so that every order of them is explored.
     orders_all_actions: bool,
     /// Counts a choice and the put after it as one step. See [`postpone`].
@@ -108,7 +110,8 @@ pub struct Chosen {
 impl Reducer {
     pub fn new(model: &Model, orders_all_actions: bool) -> Self {
         Self {
-            footprints: Footprints::new(&model.program, |protocol| model.monitors[protocol].has_reply_channels),
+            footprints: Footprints::new(model),
+            tracked_channels: model.tracked_channels(),
             orders_all_actions,
             postpones_choices: false,
             commuted: false,

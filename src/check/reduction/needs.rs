@@ -46,6 +46,9 @@ impl Reducer {
             let Some((link, kind)) = commit.action() else {
                 continue;
             };
+            if kind == Kind::Receive && commit.channel.is_some_and(|it| !model.tracks_takes(it, link)) {
+                continue;
+            }
             self.add_conflicts(model, global, link, kind)?;
             // A close may make the waiting puts' sends. Its footprint need not list them: the
             // puts' own footprints do, and any set that has a waiting put also has the close.

@@ -47,11 +47,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
         (_, false) => Following::All,
     };
     let budget = (job.get("budget").some()).map_or(budget::DEFAULT_STATES, |it| it.int() as usize);
-    // Counting knows no keys. And if a service cannot be followed, its outline needs time too.
-    let (budget, count) = match protocols.iter().any(|it| it.is_service()) {
-        true => (budget.div_ceil(2), Some(false)),
-        false => (budget, job.get("count?").some().map(Datum::is_truthy)),
-    };
+    let budget = budget.div_ceil(if flag("brief?") { 4 } else { 1 });
     let job = Job {
         body,
         captured,
@@ -79,7 +75,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
             ..Premises::default()
         },
         budget,
-        count,
+        count: job.get("count?").some().map(Datum::is_truthy),
         reduce: flag("reduce?"),
         elide: flag("elide?"),
         wants_program: flag("explained?"),

@@ -48,8 +48,8 @@
 (defn- may-use-via
   "An outline does not say which channels a via links. So it proves no operation on an unlinked
   channel, which matters where g/static demands that."
-  [automata {:keys [checked sites]}]
-  (when (some (comp :via automaton/features) automata)
+  [{:keys [checked sites unseen-via?]}]
+  (when unseen-via?
     (let [linked (set (keep #(when (:link %) (:site %)) (:sites checked)))]
       (keep-indexed (fn [id {:keys [mark op] :as site}]
                       (when (and (= :static mark) (#{:put :take :alts :close} op) (not (linked id)))
@@ -74,27 +74,32 @@
 (defn- with-outlines
   "The analysis of a job in which each service is only its outline."
   [job protocols]
-  (let [;; Reduction and counting take it that an action may go ahead of any with which it shares no
-        ;; role. An action in a decided body may not go ahead of the payload.
-        with-decided (fn [known]
-                       (follow (cond-> job (seq known) (update :opts merge {:count nil :reduce false}))
-                               (checker/outlines protocols known)))
-        {:keys [exact?] :as result} (decisions/refined with-decided)]
-    (cond-> (update result :unexplored concat (may-use-via (:automata job) result))
-      (not exact?) (update :outlines checker/inexact-if-decided protocols))))
+  ;; Reduction and counting take it that an action may go ahead of any with which it shares no role.
+  ;; An action in a decided body may not go ahead of the payload.
+  (let [in-order (update job :opts assoc :count nil :reduce false)
+        result (decisions/refined #(follow (if (seq %) in-order job)
+                                           (checker/outlines protocols %)))]
+    (cond-> (assoc result :unseen-via? (boolean (some (comp :via automaton/features)
+                                                      (:automata job))))
+      (not (:exact? result)) (update :outlines checker/inexact-if-decided protocols))))
 
 (defn- with-services
-  "The analysis of a job that follows each key and reply channel of its services. It is nil if an
-  outline does as well, or if the checker loses track."
+  "The analysis of a job that follows the keys and the reply channels of its services. It is nil if
+  their outlines do as well, or if a payload decides a body."
   [job protocols]
-  (let [outlines (checker/outlines protocols {})]
+  (let [outlines (checker/outlines protocols {})
+        whole (fn [outline protocol]
+                (if (:exact? outline) outline {:automaton protocol :exact? true}))]
     (when (and (not-every? :exact? outlines)
                (not-any? (comp :decide automaton/features) protocols))
-      (let [exact (fn [outline protocol]
-                    (if (:exact? outline) outline {:automaton protocol :exact? true}))
-            result (follow job (mapv exact outlines protocols))]
-        (when (and (:complete (:checked result)) (not (:lost-service? result)))
-          result)))))
+      ;; Counting knows no keys.
+      (follow (assoc-in job [:opts :count] false) (mapv whole outlines protocols)))))
+
+(defn- most-exact [job protocols]
+  (let [{:keys [checked lost-service? met-budget?] :as whole} (with-services job protocols)]
+    (if (and (:complete checked) (not lost-service?))
+      whole
+      (with-outlines (assoc job :brief? met-budget?) protocols))))
 
 (defn analyse
   "Analyses a job, which is a map:
@@ -110,6 +115,7 @@
       :closed-channels  for the call of an entry point, the top-level channels that some code closes
       :count          for such a call, what an argument that is a count is taken to be
       :body-only?     whether to follow no loaded code, but only the body and g/defns
+      :brief?         whether to use a quarter of the budget, as another analysis has used it up
       :explained?     whether people will read the report, as they do that of g/check
 
   A site is a map of its :mark and its :origin, which is the call in the source. The result has the
@@ -124,6 +130,7 @@
       :escapes           the sites at which a channel or a k escapes, and :why
       :escaped-links     the ids of the links whose channels an outsider may touch
       :unexplored        the sites that may reach a linked channel, unseen by the checker
+      :unseen-via?       whether a via may link channels that the checker took to be unlinked
       :private-makers    the numbers of the body's calls whose channels no outsider can touch
       :needs             for each finding, what it rests on; only g/check gets any
       :assumptions       the sites at which a process may wait unseen, and the :kind of wait
@@ -145,11 +152,11 @@
       :multimethods      a map from each multimethod that was called to its dispatch-state"
   [{:keys [automata permissive?] :as job}]
   (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
-        {:keys [checked links outlines] :as result} (or (with-services job protocols)
-                                                        (with-outlines job protocols))]
+        {:keys [checked links outlines] :as result} (most-exact job protocols)]
     (assoc (dissoc result :decided :exact? :lost-service? :outlines :undecided?)
            :job job
            :checked (checker/for-run-time protocols outlines links checked)
+           :unexplored (into (vec (:unexplored result)) (may-use-via result))
            :vars (into {} (map vec) (:vars result)))))
 
 (defn returns

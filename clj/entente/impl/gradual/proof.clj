@@ -103,23 +103,16 @@
                          :explained? true}
                         more)))
 
-(defn- report-on
-  "The report on an analysis. The operations on the channel of an s/via are not among its actions,
-  and are checked at run time."
-  [{:keys [job] :as analysed}]
-  (cond-> (report/report analysed)
-    (some (comp :via automaton/features) (:automata job)) (update :verdict #({:proved :cast} % %))))
-
 (defn check
   "The report of `g/check`."
   [chunks classes automata opts captured]
   (session/check-options! opts)
   (let [source (Source. chunks classes nil)]
-    (or-else #(report-on (explained source automata opts captured))
+    (or-else #(report/report (explained source automata opts captured))
              #(report/failed (.place source) automata %))))
 
 (defn- protocol-config [{:keys [checked links] :as analysed} index automaton]
-  (let [elide? (and (report/elided? analysed index) (not (automaton/features automaton)))
+  (let [elide? (report/elided? analysed index)
         escaped (set (for [id (:escaped-links analysed)
                            :let [{:keys [protocol from to]} (links id)]
                            :when (= index protocol)]

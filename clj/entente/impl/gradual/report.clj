@@ -167,7 +167,7 @@
                                 (empty? locked)
                                 (empty? assumptions)
                                 (not-any? (comp #{:escaped} :reason) actions)))]
-    (with-meta (cond-> {:verdict (verdict checked actions findings complete?)
+    (with-meta (cond-> {:verdict (verdict checked actions findings (and complete? (not (:unseen-via? analysed))))
                         :actions actions
                         :findings findings
                         :plan (plan analysed actions)

@@ -48,6 +48,8 @@ pub struct Services {
     used_unlinked: FxHashSet<ChannelId>,
     /// For each message that a buffer may hold, whether its take is an action.
     is_tracked: FxHashMap<(ChannelId, PayloadId), bool>,
+    /// The channels on which some take is an action. Reduction leaves out the takes on the others.
+    tracked_channels: FxHashSet<ChannelId>,
     /// A message with an unknown key could go to several runs, so some explored runs are not real.
     has_guessed: bool,
     is_lost: bool,
@@ -56,6 +58,16 @@ pub struct Services {
 impl Model {
     pub fn is_service(&self, link: LinkId) -> bool {
         self.monitors[self.tables().protocol_of(link)].is_service()
+    }
+
+    /// Whether a take on a linked channel may step its monitor, as far as is known.
+    pub fn tracks_takes(&self, channel: ChannelId, link: LinkId) -> bool {
+        !self.is_service(link) || self.services.tracked_channels.contains(&channel)
+    }
+
+    /// A number that grows whenever [`Self::tracks_takes`] changes.
+    pub fn tracked_channels(&self) -> usize {
+        self.services.tracked_channels.len()
     }
 
     /// Whether a report can be trusted for the services, given whether it has findings.
@@ -126,6 +138,7 @@ impl Model {
     /// the buffer may drop the message, or holds equal ones of both kinds.
     fn note_put(&mut self, channel: ChannelId, payload: PayloadId, is_tracked: bool) -> bool {
         let keeps_all = self.tables().channel(channel).buffer == Buffer::Fixed;
+        self.services.tracked_channels.extend(is_tracked.then_some(channel));
         let noted = self.services.is_tracked.entry((channel, payload));
         *noted.or_insert(is_tracked) == is_tracked && (keeps_all || !is_tracked)
     }
