@@ -320,8 +320,7 @@ impl Model {
         let view = self.view(global, channel);
         let keeps_its_value = self.tables().channel(channel).buffer == Buffer::Promise;
         let is_left = view.content.front().is_some() && !keeps_its_value;
-        // A service says itself which messages must be taken.
-        view.link.filter(|&link| is_left && !self.is_service(link))
+        view.link.filter(|_| is_left && !self.is_reply_channel(channel))
     }
 
     pub(super) fn set_link(&mut self, global: &mut GlobalState, channel: ChannelId, link: LinkId) {

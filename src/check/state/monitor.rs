@@ -380,7 +380,7 @@ impl AbstractMonitor {
     /// Whether a message may be left in a buffer in this state. A service says itself which
     /// messages must be taken, and a part that allows any action leaves that open.
     pub fn excuses_unread(&mut self, state: MonitorStateId) -> Lazy<bool> {
-        Ok(self.protocol.is_outline() || self.expected(&[state])?.contains(&Move::Wildcard))
+        Ok(self.is_service() || self.protocol.is_outline() || self.expected(&[state])?.contains(&Move::Wildcard))
     }
 
     /// The moves that the protocol allows in any of these states.

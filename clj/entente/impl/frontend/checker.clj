@@ -37,6 +37,7 @@
                     (assoc :mode "track")))]
     (-> result
         (assoc-in [:residuals protocol] nil)
+        (assoc-in [:keeps-monitor? protocol] true)
         (update :plan #(mapv turn-on %)))))
 
 (defn- with-all-cast

@@ -18,7 +18,6 @@
    [entente.impl.gradual.report :as report]
    [entente.impl.runtime.log :as log]
    [entente.impl.runtime.session :as session]
-   [entente.impl.spec.automaton :as automaton]
    [entente.impl.support.lazy :as lazy]
    [entente.impl.support.wording :as wording])
   (:import
@@ -112,7 +111,7 @@
              #(report/failed (.place source) automata %))))
 
 (defn- protocol-config [{:keys [checked links] :as analysed} index automaton]
-  (let [elide? (report/elided? analysed index)
+  (let [elide? (and (report/elided? analysed index) (not (get (:keeps-monitor? checked) index)))
         escaped (set (for [id (:escaped-links analysed)
                            :let [{:keys [protocol from to]} (links id)]
                            :when (= index protocol)]

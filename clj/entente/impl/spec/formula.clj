@@ -63,6 +63,10 @@
     (cond
       (keyword? form) (when (= 1 (count arguments)) (lookup "get" (first arguments) form))
       (= "identity" (core-name ctx form)) (first arguments)
+      (and (= "get-in" (core-name ctx form)) (= 2 (count arguments))
+           (= [:call "vector"] (take 2 (second arguments))))
+      (reduce #(vector :call "get" %1 %2) (first arguments) (drop 2 (second arguments)))
+
       (core-name ctx form) (into [:call (core-name ctx form)] arguments)
       (= "juxt" (core-name ctx head)) (into [:call "vector"]
                                             (map #(applied ctx names % arguments))

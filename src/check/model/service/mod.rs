@@ -60,6 +60,10 @@ impl Model {
         self.monitors[self.tables().protocol_of(link)].is_service()
     }
 
+    pub fn is_reply_channel(&self, channel: ChannelId) -> bool {
+        self.services.reply_channels.contains(&channel)
+    }
+
     /// Whether a take on a linked channel may step its monitor, as far as is known.
     pub fn tracks_takes(&self, channel: ChannelId, link: LinkId) -> bool {
         !self.is_service(link) || self.services.tracked_channels.contains(&channel)

@@ -88,7 +88,7 @@ impl<'a> Step<'a> {
     pub fn take(mut self) -> Interruptible<Ending> {
         let (state, event) = (self.state, self.event);
         let mut queued = state.queued.clone();
-        let is_reply_channel = self.model.services.reply_channels.contains(&event.channel);
+        let is_reply_channel = self.model.is_reply_channel(event.channel);
         let mut owner = state.owner_of(event.channel);
         let mut is_over = is_reply_channel && owner.is_none();
         if event.kind == Kind::Receive {

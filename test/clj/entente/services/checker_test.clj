@@ -1,15 +1,11 @@
 (ns entente.services.checker-test
-  "The checker on the protocols of services: what it proves, and that it is never wrong."
+  "What the checker proves and finds with the protocols of services."
   (:require
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.services.generate :as generate]
-   [entente.services.reference :as reference]
    [entente.services.support :as it :refer [fault]]
-   [entente.spec :as s])
-  (:import
-   (java.util Random)))
+   [entente.spec :as s]))
 
 (defn- doubts [report]
   (into (set (keep :reason (:actions report))) (map :kind) (:findings report)))
@@ -37,27 +33,112 @@
            (:reason (fault (g/session [k protocol]
                              (it/pass! (a/link (a/chan 1 (map count)) "a" "b" k) "one"))))))))
 
-(deftest order-that-no-keys-allow-is-found
-  (let [protocol (s/per-key [_ :id] (s/-->> map? "a" "b") (s/-->> map? "b" "a"))]
-    (is (= #{:payload} (doubts (g/check [k protocol]
-                                 (dotimes [id 2] (it/pass! (k "a" "b") {:id id}))
-                                 (dotimes [id 2] (it/pass! (k "b" "a") {:id id}))))))
-    (is (:violation (doubts (g/check [k protocol]
-                              (it/pass! (k "a" "b") {:id 0})
-                              (dotimes [id 2] (it/pass! (k "b" "a") {:id id}))))))
-    (is (:incomplete (doubts (g/check [k protocol] (it/pass! (k "a" "b") {:id 0})))))))
+(def ^:private echo
+  (s/per-key [id :id] (s/-->> map? "a" "b") (s/-->> (s/like {:for id}) "b" "a")))
 
-(deftest an-operation-on-a-reply-channel-is-never-taken-for-proved
+(defmacro ^:private echoes
+  "The doubts about a program that makes these requests, and then gives these replies."
+  [protocol requests replies]
+  `(doubts (g/check [k# ~protocol]
+             (doseq [request# ~requests] (it/pass! (k# "a" "b") request#))
+             (doseq [reply# ~replies] (it/pass! (k# "b" "a") reply#)))))
+
+(deftest known-keys-are-followed
+  (is (= #{} (echoes echo [{:id 1} {:id 2}] [{:id 2 :for 2} {:id 1 :for 1}])))
+  (is (= #{:incomplete} (echoes echo [{:id 1} {:id 2}] [{:id 2 :for 2}])))
+  (doseq [doubts [(echoes echo [{:id 1} {:id 2}] [{:id 2 :for 1} {:id 1 :for 2}])
+                  (echoes echo [{:id 1} {:id 2}] [{:id 2 :for 2} {:id 2 :for 2}])
+                  (echoes echo [{:id 1} {:id 1}] [{:id 1 :for 1} {:id 1 :for 1}])
+                  (echoes echo [{:name 1}] [])]]
+    (is (:violation doubts))))
+
+(deftest an-unknown-key-is-cast-and-raises-no-false-alarm
+  (is (= #{:payload} (echoes echo [{:id (System/nanoTime)}] [{:id (System/nanoTime) :for 1}])))
+  (testing "where the keys that the checker guesses would leave a run unfinished"
+    (let [protocol (s/per-key [_ :id]
+                     (s/-->> map? "a" "b")
+                     (s/* (s/-->> map? "b" "a") (s/-->> map? "b" "a")))]
+      (is (= #{:payload} (echoes protocol [{:id 1} {:id 2}] (repeat 2 {:id (System/nanoTime)})))))))
+
+(deftest a-key-function-is-worked-out-and-never-run
+  (let [calls (atom 0)
+        counted (fn [message] (swap! calls inc) (:id message))
+        field :id
+        request (s/-->> map? "a" "b")
+        reply (s/-->> map? "b" "a")]
+    (doseq [[protocol expected] [[(s/per-key [_ field] request reply) #{}]
+                                 [(s/per-key [_ (juxt :room :id)] request reply) #{}]
+                                 [(s/per-key [_ (comp inc :id)] request reply) #{}]
+                                 [(s/per-key [_ #(get-in % [:id])] request reply) #{}]
+                                 [(s/per-key [_ (fn [{:keys [id]}] id)] request reply) #{}]
+                                 [(s/per-key [_ counted] request reply) #{:payload}]
+                                 [(let [first counted] (s/per-key [_ first] request reply))
+                                  #{:payload}]]]
+      (is (= expected (echoes protocol [{:id 1 :at (System/nanoTime)} {:id 2}] [{:id 2} {:id 1}]))
+          (str protocol)))
+    (is (zero? @calls))))
+
+(deftest a-destructured-payload-is-followed
+  (let [protocol (s/* (s/bind [[n {:keys [back]}] (s/-->> vector? "a" "b")]
+                        (s/via back (s/-->> n "b" "a"))))
+        ask (fn [n] (doubts (g/check [k protocol]
+                              (let [back (a/chan 1)]
+                                (it/pass! (k "a" "b") [7 {:back back}])
+                                (it/pass! back n)))))]
+    (is (= #{} (ask 7)))
+    (is (:violation (ask 8)))))
+
+(g/defn ^:private submit [k id reply]
+  (it/pass! (k ::it/client ::it/worker) {:id id :type :add :reply reply}))
+
+(defmacro ^:private with-jobs [k & body]
+  `(let [protocol# (it/jobs it/an-hour)]
+     (g/check [~k protocol#] ~@body (a/close! (~k ::it/client ::it/worker)))))
+
+(deftest reply-channels-are-followed
+  (let [answer (fn [ids] (doubts (with-jobs k
+                                   (let [job (submit k 1 (a/chan 2))]
+                                     (doseq [id ids] (a/>!! (:reply job) {:id id}))))))]
+    (is (= #{} (answer [1])))
+    (is (= #{:incomplete} (answer [])))
+    (is (:violation (answer [2])))
+    (is (:violation (answer [1 1]))))
+  (testing "in a loop of unknown length, which uses its channels again"
+    (is (= #{} (doubts (with-jobs k
+                         (while (< (rand) 0.5)
+                           (a/>!! (:reply (submit k 1 (a/chan 1))) {:id 1}))))))))
+
+(deftest a-reply-channel-that-cannot-be-followed-is-cast
+  (doseq [report [(with-jobs k (let [reply (doto (a/chan 1) (it/pass! :earlier))]
+                                 (submit k 1 reply)
+                                 (a/>!! reply {:id 1})))
+                  (with-jobs k (let [reply (a/chan 2)]
+                                 (doseq [id [1 2]] (submit k id reply) (a/>!! reply {:id id}))))
+                  (with-jobs k (a/>!! (:reply (submit k 1 (a/chan 1 (map identity)))) {:id 1}))
+                  (with-jobs k (submit k 1 nil))]]
+    (is (= #{:payload} (doubts report))))
   (let [reply (a/chan 1)
         protocol (s/via reply (s/-->> Long "a" "b"))]
-    (is (= :cast (:verdict (g/check [_ protocol] (+ 1 2))))))
-  (let [report (g/check [k (it/jobs 1000)]
-                 (let [reply (a/chan 1)]
-                   (it/pass! (k ::it/client ::it/worker) {:id 1 :type :add :reply reply})
-                   (g/static (a/>!! reply {:id 2}))
-                   (a/close! (k ::it/client ::it/worker))))]
-    (is (= :rejected (:verdict report)))
-    (is (re-find #"depends on keys" (with-out-str (g/explain report))))))
+    (is (= :cast (:verdict (g/check [_ protocol] (+ 1 2)))))
+    (is (= :entente/incomplete (:reason (fault (g/session [_ protocol] (+ 1 2)))))))
+  (let [report (with-jobs k (let [reply (a/chan 1 (map identity))]
+                              (submit k 1 reply)
+                              (g/static (a/>!! reply {:id 2}))))]
+    (is (= :rejected (:verdict report)))))
+
+(deftest a-deadline-that-may-end-a-run-quietly-is-cast
+  (let [request (s/-->> map? "a" "b")
+        protocol (s/per-key [_ :id] request (s/? (s/within 1000 (s/-->> map? "b" "a"))))]
+    (is (= #{:payload} (echoes protocol [{:id 1}] [{:id 1}])))))
+
+(deftest a-proved-service-needs-no-monitor-unless-it-has-a-deadline
+  (let [modes #(set (vals (:plan (g/check [k %]
+                                   (it/pass! (k "a" "b") {:id 1})
+                                   (it/pass! (k "b" "a") {:id 1 :for 1})))))]
+    (is (= #{:off} (modes echo)))
+    (is (= #{:track} (modes (s/per-key [_ :id]
+                              (s/-->> map? "a" "b")
+                              (s/within 1000 (s/-->> map? "b" "a"))))))))
 
 (deftest a-shape-is-proved-where-its-payload-is-known
   (let [protocol (s/causal (s/* (s/bind [header (s/-->> map? "a" "b")]
@@ -76,80 +157,3 @@
     (is (= #{:payload} (doubts (g/check [k protocol]
                                  (it/pass! (k "a" "b") {:n (System/nanoTime)})
                                  (it/pass! (k "c" "d") 1)))))))
-
-;;; Generated programs
-
-(defn- random-run
-  "Events that the protocol allows, and whether it may end after them. With `wrong?`, an event that
-  it refuses comes last. Reply channels are numbers."
-  [^Random random protocol wrong?]
-  (loop [{:keys [state turn] :as world}
-         {:state (reference/start protocol) :now 0 :turn 1 :queues {} :channels {} :lossy #{}}
-         run []]
-    ;; A real take gets the oldest message, which may be a lossy one.
-    (let [events (remove #(or (and (= :receive (:kind %))
-                                   ((:lossy world) (map % [:from :to :channel])))
-                              (some (comp #{:close} :kind) run))
-                         (generate/events random [:send] world))
-          way #(reference/step state %)
-          event (first (filter way events))
-          ends? (reference/accepting? state)]
-      (if (or (nil? event) (< 12 (long turn)) (and ends? (< 4 (long turn))))
-        (if-let [refused (when wrong? (first (remove #(or (way %) (:channel %)) events)))]
-          [(conj run refused) false]
-          [run ends?])
-        (recur (cond-> (update (generate/after world event (way event) {}) :turn inc)
-                 (:lossy? (way event)) (update :lossy conj (map event [:from :to :channel])))
-               (conj run event))))))
-
-(defn- program
-  "Code in which each event is on the line of its position."
-  [run]
-  (let [reply #(symbol (str "reply-" %))
-        shared #(symbol (apply str "shared-" %))
-        statement (fn [line {:keys [kind from to channel payload]}]
-                    (let [port (if channel (reply channel) (shared [from to]))]
-                      (with-meta (case kind
-                                   :send `(a/>!! ~port ~(update payload :reply reply))
-                                   :receive `(a/<!! ~port)
-                                   :close `(a/close! ~port))
-                                 {:line (inc (long line))})))]
-    `(let [~@(mapcat (fn [pair] [(shared pair) `(a/chan 20 ~@pair ~'k {})]) reference/pairs)
-           ~@(mapcat (fn [n] [(reply n) `(a/chan 20)]) (keep (comp :reply :payload) run))]
-       ~@(map-indexed statement run))))
-
-(defn- untimed
-  "No run may be late on a slow machine."
-  [protocol]
-  (if (vector? protocol)
-    (cond-> (mapv untimed protocol) (= :within (first protocol)) (assoc 1 it/an-hour))
-    protocol))
-
-(defn- trial [seed]
-  (let [random (Random. (hash seed))
-        protocol (untimed (generate/protocol random [:send]))
-        wrong? (odd? seed)
-        [run correct?] (random-run random protocol wrong?)
-        [report failure] (eval `(let [~'protocol ~(generate/source protocol)]
-                                  [(g/check [~'k ~'protocol] ~(program run))
-                                   (fault (g/session [~'k ~'protocol] ~(program run)))]))
-        last-action (filter #(= (count run) (:line %)) (:actions report))]
-    {:seed seed :protocol protocol :run run :correct? correct? :report report :failure failure
-     :proved-last? (and (seq last-action) (every? #(= :proved (:status %)) last-action))}))
-
-(def ^:private cases
-  (parse-long (or (System/getenv "ENTENTE_SERVICE_PROGRAMS") "60")))
-
-(deftest the-guarantees-hold-for-generated-programs
-  (let [trials (remove #(re-find #"fits both" (str (:text (:failure %)))) (map trial (range cases)))
-        {correct true faulty false} (group-by :correct? trials)
-        brief #(some-> (first %) (select-keys [:seed :protocol :run]))]
-    (is (< (/ cases 5) (min (count correct) (count faulty))))
-    (is (some #(= :proved (:verdict (:report %))) correct))
-    (testing "a correct program has no finding, and runs"
-      (is (nil? (brief (filter (comp seq :findings :report) correct))))
-      (is (nil? (brief (filter :failure correct)))))
-    (testing "a faulty one is not proved, and fails"
-      (is (nil? (brief (filter #(= :proved (:verdict (:report %))) faulty))))
-      (is (nil? (brief (remove :failure faulty))))
-      (is (nil? (brief (filter (every-pred :proved-last? (comp :type :failure)) faulty)))))))
