@@ -171,7 +171,8 @@ impl Model {
 
     fn link_of(&self, protocol: ProtocolId, pair: Pair) -> Option<LinkId> {
         let mut links = 0..self.pairs.len() as LinkId;
-        links.find(|&it| (self.tables().protocol_of(it), self.pair(it)) == (protocol as usize, pair))
+        links
+            .find(|&it| (self.tables().protocol_of(it), self.pair(it)) == (protocol as usize, pair))
     }
 
     pub fn action(&self, link: LinkId, kind: Kind) -> Action {
@@ -262,7 +263,12 @@ impl Model {
         payload: PayloadId,
     ) -> Interruptible<Verdict> {
         if self.is_service(link) {
-            let event = Event { link, kind, channel, payload };
+            let event = Event {
+                link,
+                kind,
+                channel,
+                payload,
+            };
             return self.service_verdict(monitor_state, event);
         }
         let payload = if kind.has_payload() { payload } else { UNKNOWN };

@@ -251,7 +251,8 @@ impl Model {
                 held.insert(channel);
             }
         }
-        self.held_by_services(global).for_each(|channel| _ = held.insert(channel));
+        self.held_by_services(global)
+            .for_each(|channel| _ = held.insert(channel));
         let is_live = |held: &StampSet, id| !tables.channel(id).pooled || held.contains(id);
         // A message in a held channel also holds the channels that it contains.
         let mut grew = true;
@@ -320,7 +321,8 @@ impl Model {
         let view = self.view(global, channel);
         let keeps_its_value = self.tables().channel(channel).buffer == Buffer::Promise;
         let is_left = view.content.front().is_some() && !keeps_its_value;
-        view.link.filter(|_| is_left && !self.is_reply_channel(channel))
+        view.link
+            .filter(|_| is_left && !self.is_reply_channel(channel))
     }
 
     pub(super) fn set_link(&mut self, global: &mut GlobalState, channel: ChannelId, link: LinkId) {

@@ -214,7 +214,10 @@ impl Footprints {
         let mut grew = (0..tables.links.len() as LinkId).any(|link| may_link(&link));
         while std::mem::take(&mut grew) {
             for branch in tables.states.iter().flat_map(|local| local.op.branches()) {
-                if let Offer::Put { channel, payload, .. } = branch.offer {
+                if let Offer::Put {
+                    channel, payload, ..
+                } = branch.offer
+                {
                     let links: Vec<_> = self.links(tables, channel).filter(may_link).collect();
                     for &carried in &tables.payload(payload).holds {
                         for &link in &links {

@@ -46,7 +46,11 @@ impl Reducer {
             let Some((link, kind)) = commit.action() else {
                 continue;
             };
-            if kind == Kind::Receive && commit.channel.is_some_and(|it| !model.tracks_takes(it, link)) {
+            if kind == Kind::Receive
+                && commit
+                    .channel
+                    .is_some_and(|it| !model.tracks_takes(it, link))
+            {
                 continue;
             }
             self.add_conflicts(model, global, link, kind)?;

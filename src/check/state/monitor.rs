@@ -163,7 +163,11 @@ impl AbstractMonitor {
                 return Ok(UNTRACKED);
             }
             let (position, key, bound) = (service.position(ROOT), None, SmallVec::new());
-            let root = OpenRun { position, key, bound };
+            let root = OpenRun {
+                position,
+                key,
+                bound,
+            };
             return Ok(self.service_id(ServiceState::sorted(vec![(ROOT, root)], Vec::new())));
         }
         let start = self.space.start_set()?;
@@ -380,7 +384,9 @@ impl AbstractMonitor {
     /// Whether a message may be left in a buffer in this state. A service says itself which
     /// messages must be taken, and a part that allows any action leaves that open.
     pub fn excuses_unread(&mut self, state: MonitorStateId) -> Lazy<bool> {
-        Ok(self.is_service() || self.protocol.is_outline() || self.expected(&[state])?.contains(&Move::Wildcard))
+        Ok(self.is_service()
+            || self.protocol.is_outline()
+            || self.expected(&[state])?.contains(&Move::Wildcard))
     }
 
     /// The moves that the protocol allows in any of these states.

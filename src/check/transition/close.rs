@@ -199,7 +199,9 @@ impl Firing<'_> {
             self.finish_close(closing, to)?;
         }
         let passes = verdict.passes.into_iter();
-        Ok(passes.map(|(state, payload)| (Some(state), payload)).collect())
+        Ok(passes
+            .map(|(state, payload)| (Some(state), payload))
+            .collect())
     }
 
     fn send_by(&self, putters: &Putters, payload: PayloadId) -> Commit {

@@ -359,7 +359,10 @@ impl Firing<'_> {
         self.effects.next.copy_from(self.global);
         self.model.silent.affects_others = false;
         if let (Some(monitor_state), Some(link)) = (monitor_state, self.commit.link) {
-            let (next, protocol) = (&mut self.effects.next, self.model.tables().protocol_of(link));
+            let (next, protocol) = (
+                &mut self.effects.next,
+                self.model.tables().protocol_of(link),
+            );
             next.monitor_states[protocol] = monitor_state;
             self.model.link_reply_channels(next, protocol);
         }

@@ -466,7 +466,10 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
                     .map(|it| it.main_site),
             ),
         ),
-        ("lost-service?", attempt.report().is_some_and(|it| it.lost_service).into()),
+        (
+            "lost-service?",
+            attempt.report().is_some_and(|it| it.lost_service).into(),
+        ),
         ("counted?", machine.premises.counts.into()),
         (
             "sites-hold?",

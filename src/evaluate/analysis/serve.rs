@@ -88,7 +88,9 @@ impl Automata<'_> {
             checker.restrict(self.budget.states, self.budget.work);
             match checker.advance()? {
                 Reply::Report(report) => return Ok(Some((report, checker))),
-                Reply::Requests(requests) => checker.answer(self.answer(requests, &job.protocols))?,
+                Reply::Requests(requests) => {
+                    checker.answer(self.answer(requests, &job.protocols))?
+                }
             }
         }
     }
@@ -116,7 +118,9 @@ impl Automata<'_> {
                 answers.matches.push(self.matching(request.clone())?);
             }
             for request in &requests.values {
-                answers.values.push((request.clone(), self.cases(request, protocols)));
+                answers
+                    .values
+                    .push((request.clone(), self.cases(request, protocols)));
             }
             Some(())
         };

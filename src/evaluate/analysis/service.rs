@@ -62,7 +62,11 @@ impl Automata<'_> {
             ValueRequest::Channel(expression, (from, to)) => {
                 let kind = ChannelKind::Linkable;
                 let id = match self.evaluate(expression, None) {
-                    (Value::Channel(channel @ Channel { id, .. }), false) if channel.kind == kind => id,
+                    (Value::Channel(channel @ Channel { id, .. }), false)
+                        if channel.kind == kind =>
+                    {
+                        id
+                    }
                     _ => return vec![NO],
                 };
                 let protocol = expression.protocol;

@@ -302,21 +302,32 @@ impl World<'_> {
                 (value, false) if value.is_exact() => Sort::Equal(value),
                 _ => Sort::Undecided,
             },
-            Sort::Map(parts) => {
-                Sort::Map(parts.iter().map(|(key, it)| (key.clone(), inner(it))).collect())
-            }
+            Sort::Map(parts) => Sort::Map(
+                parts
+                    .iter()
+                    .map(|(key, it)| (key.clone(), inner(it)))
+                    .collect(),
+            ),
             Sort::Vector(parts) => Sort::Vector(parts.iter().map(inner).collect()),
             _ => sort.clone(),
         }
     }
 
     /// Each way that a payload can match one sort, which reads these bound payloads.
-    pub fn match_sort(&self, payload: &Value, sort: (ProtocolId, SortId), bound: &[Value]) -> Cases {
+    pub fn match_sort(
+        &self,
+        payload: &Value,
+        sort: (ProtocolId, SortId),
+        bound: &[Value],
+    ) -> Cases {
         let sort = self.with_bound(&self.sort(sort.0, sort.1), bound);
         let cases = self.cases(&sort, payload);
         let distinct: indexmap::IndexSet<_, rustc_hash::FxBuildHasher> = match cases.len() {
             1 => cases.into_iter().collect(),
-            _ => variants(payload).iter().flat_map(|it| self.cases(&sort, it)).collect(),
+            _ => variants(payload)
+                .iter()
+                .flat_map(|it| self.cases(&sort, it))
+                .collect(),
         };
         distinct.into_iter().collect()
     }
@@ -329,7 +340,10 @@ impl World<'_> {
         protocol: ProtocolId,
         ids: &[SortId],
     ) -> Option<Vec<(Vec<SortId>, Value)>> {
-        let sorts: Vec<_> = ids.iter().map(|&id| (id, self.sort(protocol, id))).collect();
+        let sorts: Vec<_> = ids
+            .iter()
+            .map(|&id| (id, self.sort(protocol, id)))
+            .collect();
         let mut ways = self.ways(&sorts, payload)?;
         if ways.len() > 1 {
             let each: Option<Vec<_>> = variants(payload)

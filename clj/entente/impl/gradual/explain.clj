@@ -131,8 +131,12 @@
    :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
    :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
 
-(defn- reason-lines [{:keys [reason trace] :as action}]
-  (case (if (and (= :payload reason) (nil? trace)) :service reason)
+(defn- reason-lines [{:keys [keyed? reason trace] :as action}]
+  (case (cond (not= :payload reason) reason (nil? trace) :service keyed? :key :else reason)
+    :key (concat [(str "    Its payload (" (:payload (peek trace) "unknown")
+                       ") is not known to have a key and a sort that are expected.")]
+                 (expected-lines action false)
+                 ["    Only the monitor can check a key that is made at run time."])
     :service ["    It depends on keys, reply channels or payloads, which are checked at run time."]
     :order (concat ["    The protocol may not allow it yet, as in this run:"]
                    (trace-lines trace)

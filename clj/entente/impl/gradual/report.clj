@@ -68,6 +68,9 @@
       reason (assoc :reason reason)
       mark (assoc :mark mark))))
 
+(defn- keyed? [{:keys [job links]} link]
+  (:per-key (automaton/features (nth (:automata job) (:protocol (links link) 0)))))
+
 (defn- explored-actions [{:keys [checked sites links] :as analysed}]
   (let [always-refused (set (for [{:keys [kind certainty] :as raw} (:findings checked)
                                   :when (and (:rejected checked)
@@ -83,6 +86,7 @@
                                 (keyword doubt)
                                 :budget))]]
       (cond-> entry
+        (and (= "payload" doubt) (keyed? analysed link)) (assoc :keyed? true)
         (and doubt (always-refused site) (not= :dynamic (:mark entry))) (assoc :status :rejected)
         (and doubt (seq (:trace raw))) (assoc :trace (trace analysed (:trace raw))
                                               :expected (expected (:expected raw)))))))

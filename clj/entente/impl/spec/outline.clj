@@ -4,10 +4,11 @@
   Lint and the diagrams need a finite state machine. In their outline, an s/per-key is a few runs
   side by side, each of which may happen or not.
 
-  The checker must never take a correct program for a wrong one, so its outline allows all that the
-  monitor does. Any run of an s/per-key may take any message. An action under s/via may go unseen,
-  since the checker does not know that its channel is linked. A body that a payload decides may do
-  anything, except for the payloads that the checker knows.
+  The checker uses one where it cannot follow the service itself. It must never take a correct
+  program for a wrong one, so its outline allows all that the monitor does. Any run of an s/per-key
+  may take any message. An action under s/via may go unseen, since the checker does not know that
+  its channel is linked. A body that a payload decides may do anything, except for the payloads that
+  the checker knows.
 
   A scope asks for an outline by a number of keys, or for the checker by a map. That has, for each
   body that a payload decides, the set of the known values."

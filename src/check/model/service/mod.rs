@@ -5,7 +5,8 @@
 //! tries each answer that may be true. Time stands still.
 //!
 //! For example, a job whose id is unknown is put while another job is open. If their ids are equal
-//! the put is refused, so it is in doubt. If not, it starts a run, whose take and reply can be proved.
+//! the put is refused, so it is in doubt. If not, it starts a run, whose take and reply can be
+//! proved.
 //!
 //! Some things cannot be followed, such as a reply channel that may have been used before. The
 //! checker then *loses track* of the service, and its host falls back on the service's outline.
@@ -22,7 +23,7 @@ use crate::check::format::requests::{Case, ValueRequest};
 use crate::check::state::global::GlobalState;
 use crate::check::state::monitor::{MonitorStateId, UNTRACKED, Verdict};
 use crate::check::support::interrupt::Interruptible;
-use crate::protocol::{Action, Kind};
+use crate::protocol::Kind;
 
 /// With more ways to answer the monitor's questions in one step, the checker loses track.
 const MAX_WAYS: usize = 256;
@@ -142,7 +143,9 @@ impl Model {
     /// the buffer may drop the message, or holds equal ones of both kinds.
     fn note_put(&mut self, channel: ChannelId, payload: PayloadId, is_tracked: bool) -> bool {
         let keeps_all = self.tables().channel(channel).buffer == Buffer::Fixed;
-        self.services.tracked_channels.extend(is_tracked.then_some(channel));
+        self.services
+            .tracked_channels
+            .extend(is_tracked.then_some(channel));
         let noted = self.services.is_tracked.entry((channel, payload));
         *noted.or_insert(is_tracked) == is_tracked && (keeps_all || !is_tracked)
     }
@@ -198,9 +201,5 @@ impl Model {
             let inside = state.payloads().map(|it| &self.tables().payload(it).holds);
             state.channels().chain(inside.flatten().copied())
         })
-    }
-
-    fn action_of(&self, event: Event) -> Action {
-        self.action(event.link, event.kind)
     }
 }

@@ -13,8 +13,8 @@ use crate::check::format::report::Doubt;
 use crate::check::format::requests::{Case, Expression, ValueRequest};
 use crate::check::model::Model;
 use crate::check::state::service::{OpenRun, Queued, ServiceState, number_of};
-use crate::check::support::interrupt::Interruptible;
 use crate::check::support::interrupt::Interrupt::NeedsHost;
+use crate::check::support::interrupt::Interruptible;
 use crate::monitor::Verdicts;
 use crate::monitor::service::{
     self, Answer, Ask, Question, ROOT, Reply, RunId, SHARED, ServiceMonitor, Source,
@@ -108,7 +108,7 @@ impl<'a> Step<'a> {
         }
         self.candidates.push(self.candidate(owner));
         let step = service::Event {
-            action: self.model.action_of(event),
+            action: self.model.action(event.link, event.kind),
             verdicts: Verdicts::default(),
             owner,
             channel: match is_reply_channel {
@@ -153,7 +153,11 @@ impl<'a> Step<'a> {
         let expression = Expression {
             protocol: self.protocol,
             id: SortId(question.id),
-            reads: question.reads.iter().map(|&it| self.read(question, it)).collect(),
+            reads: question
+                .reads
+                .iter()
+                .map(|&it| self.read(question, it))
+                .collect(),
         };
         let payload = self.event.payload;
         match (question.ask, question.action) {
@@ -172,7 +176,12 @@ impl<'a> Step<'a> {
                 let case = self.pick(ValueRequest::Channel(expression, pair))?;
                 // Reduction expects only a put to link a channel, and only one in its payload.
                 let is_carried = self.event.kind.has_payload()
-                    && self.model.tables().payload(payload).holds.contains(&case.value);
+                    && self
+                        .model
+                        .tables()
+                        .payload(payload)
+                        .holds
+                        .contains(&case.value);
                 let link = self.model.link_of(self.protocol, pair);
                 let link = link.filter(|_| case.holds && is_carried);
                 self.linked.extend(link.map(|link| (case.value, link)));
@@ -261,7 +270,14 @@ impl<'a> Step<'a> {
         if taker.id.is_none() {
             let (position, key) = (self.monitor().position(id), taker.key);
             let bound = SmallVec::new();
-            runs.push((id, OpenRun { position, key, bound }));
+            runs.push((
+                id,
+                OpenRun {
+                    position,
+                    key,
+                    bound,
+                },
+            ));
         }
         runs.retain(|(id, _)| !effects.ended.contains(id));
         for (own, run) in &mut runs {
@@ -270,8 +286,11 @@ impl<'a> Step<'a> {
             let stored = effects.stored.filter(|_| *own == id);
             run.bound
                 .retain(|it| Some(it.0) != stored && monitor.reads(&position, it.0));
-            run.bound
-                .extend(stored.filter(|_| kind.has_payload()).map(|it| (it, payload)));
+            run.bound.extend(
+                stored
+                    .filter(|_| kind.has_payload())
+                    .map(|it| (it, payload)),
+            );
             run.bound.sort_unstable();
             // Time would then decide whether a key's next message starts a new run.
             let is_timed = monitor.may_expire_quietly(&position);
@@ -285,7 +304,11 @@ impl<'a> Step<'a> {
                 return Ok(Ending::Lost);
             }
             let run = Some(id);
-            queued.extend((!effects.untracked).then_some(Queued { channel, payload, run }));
+            queued.extend((!effects.untracked).then_some(Queued {
+                channel,
+                payload,
+                run,
+            }));
         }
         Ok(self.passed(runs, queued, taker.id))
     }

@@ -103,6 +103,10 @@
     (is (= #{:incomplete} (answer [])))
     (is (:violation (answer [2])))
     (is (:violation (answer [1 1]))))
+  (testing "though the program has dropped one that is still owed a reply"
+    (is (= #{:incomplete} (doubts (with-jobs k
+                                    (let [ask (fn [id] (:reply (submit k id (a/chan 1))))]
+                                      (a/>!! (last (mapv ask [1 2])) {:id 2})))))))
   (testing "in a loop of unknown length, which uses its channels again"
     (is (= #{} (doubts (with-jobs k
                          (while (< (rand) 0.5)
