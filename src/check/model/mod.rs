@@ -6,6 +6,7 @@
 mod answers;
 mod examples;
 mod service;
+mod service_step;
 mod silent;
 
 use std::collections::BTreeSet;

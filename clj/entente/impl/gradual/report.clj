@@ -170,8 +170,9 @@
                                 (empty? escapes)
                                 (empty? locked)
                                 (empty? assumptions)
-                                (not-any? (comp #{:escaped} :reason) actions)))]
-    (with-meta (cond-> {:verdict (verdict checked actions findings (and complete? (not (:unseen-via? analysed))))
+                                (not-any? (comp #{:escaped} :reason) actions)))
+        saw-all? (and complete? (not (:unseen-via? analysed)))]
+    (with-meta (cond-> {:verdict (verdict checked actions findings saw-all?)
                         :actions actions
                         :findings findings
                         :plan (plan analysed actions)

@@ -4,7 +4,7 @@
   The checker runs no code of the user's. So an expression that only calls clojure.core is also kept
   as data, which the evaluator can apply to a payload that is partly unknown.
 
-      [:name index whole?]   one of the expression's bound names, or else the payload that it is from
+      [:name index whole?]   a bound name, or unless whole? the payload that it is a part of
       [:payload]             the argument of a key function
       [:constant value]
       [:call name formula...]

@@ -1,5 +1,6 @@
 (ns entente.services.apps-test
-  "Monitors and checks two recorded services, which were written for plain core.async, with a new prefix."
+  "Monitors and checks two recorded services. They were written for plain core.async, and get only a
+  new prefix."
   (:require
    [clojure.java.io :as io]
    [clojure.string :as str]

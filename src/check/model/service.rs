@@ -11,12 +11,10 @@
 //! Some things cannot be followed, such as a reply channel that may have been used before. The
 //! checker then *loses track* of the service, and its host falls back on the service's outline.
 
-mod step;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::step::{Ending, Step};
 use super::Model;
+use super::service_step::{Ending, Step};
 use crate::check::format::program::{Buffer, ChannelId, LinkId, Offer, Op, PayloadId};
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::{Case, ValueRequest};
@@ -141,7 +139,7 @@ impl Model {
 
     /// Notes whether the take of a message is an action. It is false if that cannot be followed:
     /// the buffer may drop the message, or holds equal ones of both kinds.
-    fn note_put(&mut self, channel: ChannelId, payload: PayloadId, is_tracked: bool) -> bool {
+    pub(super) fn note_put(&mut self, channel: ChannelId, payload: PayloadId, is_tracked: bool) -> bool {
         let keeps_all = self.tables().channel(channel).buffer == Buffer::Fixed;
         self.services
             .tracked_channels

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 
 use smallvec::SmallVec;
 
-use super::Event;
+use super::Model;
+use super::service::Event;
 use crate::check::format::program::{ChannelId, LinkId, PayloadId, ProtocolId, UNKNOWN};
 use crate::check::format::report::Doubt;
 use crate::check::format::requests::{Case, Expression, ValueRequest};
-use crate::check::model::Model;
 use crate::check::state::service::{OpenRun, Queued, ServiceState, number_of};
 use crate::check::support::interrupt::Interrupt::NeedsHost;
 use crate::check::support::interrupt::Interruptible;
