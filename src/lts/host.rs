@@ -72,6 +72,18 @@ impl State {
     }
 }
 
+/// A whole machine as numbers, which a host reads much faster than JSON: how many states accept,
+/// those states, and then each transition as its source, its label's id and its target.
+pub fn numbers(graph: &Graph) -> Vec<i32> {
+    let states = 0..graph.states();
+    let accepting: Vec<_> = states.clone().filter(|&it| graph.accepting(it)).collect();
+    let leaving = |from| (graph.edges(from).iter()).flat_map(move |it| [from, it.label, it.to]);
+    let all = [accepting.len() as u32].into_iter().chain(accepting);
+    all.chain(states.flat_map(leaving))
+        .map(|it| it as i32)
+        .collect()
+}
+
 fn known(state: u32, states: usize) -> crate::Result<()> {
     if state as usize >= states {
         return Err(crate::Error::invalid(format!("There is no state {state}.")));

@@ -139,7 +139,12 @@ impl Model {
 
     /// Notes whether the take of a message is an action. It is false if that cannot be followed:
     /// the buffer may drop the message, or holds equal ones of both kinds.
-    pub(super) fn note_put(&mut self, channel: ChannelId, payload: PayloadId, is_tracked: bool) -> bool {
+    pub(super) fn note_put(
+        &mut self,
+        channel: ChannelId,
+        payload: PayloadId,
+        is_tracked: bool,
+    ) -> bool {
         let keeps_all = self.tables().channel(channel).buffer == Buffer::Fixed;
         self.services
             .tracked_channels

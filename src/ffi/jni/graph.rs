@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use jni::EnvUnowned;
-use jni::objects::{JByteArray, JClass};
+use jni::objects::{JByteArray, JClass, JIntArray};
 use jni::sys::{jboolean, jint};
 use serde::Serialize;
 
 use super::monitor::JvmMonitor;
+use super::protocol::write_ints;
 use super::{Handle, guard, guard_primitive, read_bytes, read_json, write_bytes, write_json};
 use crate::lts::{self, Bounds, Builder, Graph, Label, aldebaran, host};
 use crate::protocol::{Halt, Lazy, Protocol, Request, StateSpace};
@@ -184,6 +185,15 @@ extern "system" fn Java_entente_impl_bridge_Native_graphState<'local>(
     guard(env, |env| {
         write_json(env, &host::State::of_graph(graph.get()?, state as u32)?)
     })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_graphNumbers<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    graph: Handle<Graph>,
+) -> JIntArray<'local> {
+    guard(env, |env| write_ints(env, &host::numbers(graph.get()?)))
 }
 
 #[unsafe(no_mangle)]

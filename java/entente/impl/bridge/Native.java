@@ -170,6 +170,8 @@ public final class Native {
 
   public static native byte[] graphState(long graph, int state);
 
+  public static native int[] graphNumbers(long graph);
+
   public static native byte[] graphSummary(long graph);
 
   public static native long graphRead(byte[] text);

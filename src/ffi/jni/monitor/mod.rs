@@ -120,8 +120,11 @@ fn write_request(request: Request, numbers: &mut Vec<jint>) {
     }
 }
 
+/// How an array of a reply says that a number is missing.
+const ABSENT: jint = -1;
+
 fn or_none(number: Option<u32>) -> jint {
-    number.map_or(-1, |it| it as jint)
+    number.map_or(ABSENT, |it| it as jint)
 }
 
 fn numbers(step: Move) -> [jint; 4] {

@@ -12,7 +12,7 @@ use jni::sys::{jboolean, jint, jlong};
 
 use super::super::protocol::write_ints;
 use super::super::{Handle, guard, guard_primitive};
-use super::{numbers, or_none, write_request};
+use super::{ABSENT, numbers, or_none, write_request};
 use crate::Result;
 use crate::monitor::Verdicts;
 use crate::monitor::service::{Ask, Event, Refusal, Remembered, Reply, ServiceMonitor, Source};
@@ -31,7 +31,6 @@ const TIMED_OUT: jint = 4;
 const MOVES: jint = 5;
 /// With the kind of question added. Followed by the id, the candidate, two details and the reads.
 const ASKS: jint = 6;
-const NONE: jint = -1;
 
 pub struct JvmService {
     monitor: ServiceMonitor,
@@ -66,7 +65,7 @@ impl JvmService {
             or_none(effects.run.map(|it| it.0)),
             or_none(effects.run.map(|it| it.1)),
             or_none(effects.started_in),
-            effects.stored.map_or(NONE, source),
+            effects.stored.map_or(ABSENT, source),
             jint::from(effects.untracked),
             jint::from(effects.is_direct),
             self.monitor.root_state() as jint,
@@ -83,7 +82,7 @@ impl JvmService {
         let question = self.monitor.question();
         let [first, second] = match (question.ask, question.action) {
             (Ask::Channel, Some(action)) => [action.from.0 as jint, action.to.0 as jint],
-            _ => [or_none(question.group), NONE],
+            _ => [or_none(question.group), ABSENT],
         };
         let (tag, candidate) = (ASKS + question.ask as jint, or_none(question.candidate));
         let reply = &mut self.reply;
@@ -101,11 +100,11 @@ impl JvmService {
             Reply::Asks => this.write_question(),
             Reply::Overdue => this.reply.push(OVERDUE),
             Reply::Refused(why) => this.reply.extend(match why {
-                Refusal::Unexpected => [REFUSED, 0, NONE],
-                Refusal::Late => [REFUSED, 1, NONE],
+                Refusal::Unexpected => [REFUSED, 0, ABSENT],
+                Refusal::Late => [REFUSED, 1, ABSENT],
                 Refusal::HeldBy(run) => [REFUSED, 2, run as jint],
-                Refusal::NoChannel => [REFUSED, 3, NONE],
-                Refusal::ChannelIsOver => [REFUSED, 4, NONE],
+                Refusal::NoChannel => [REFUSED, 3, ABSENT],
+                Refusal::ChannelIsOver => [REFUSED, 4, ABSENT],
             }),
         })
     }

@@ -112,6 +112,29 @@
                          (while (< (rand) 0.5)
                            (a/>!! (:reply (submit k 1 (a/chan 1))) {:id 1}))))))))
 
+(s/defsession ::calls []
+  (s/per-key [id :id]
+    (s/bind [call (s/--> map? "a" "b")] (s/via (:reply call) (s/--> id "b" "a")))))
+
+(g/defn ^:private call-twice [calls answer]
+  (a/go-loop [] (when-some [call (a/<! calls)] (a/>! (:reply call) (answer call)) (recur)))
+  (run! a/<!! (mapv #(a/go (let [reply (a/chan)] (a/>! calls {:id % :reply reply}) (a/<! reply)))
+                    [1 2])))
+
+(deftest handshakes-and-bare-monitors-are-followed
+  (let [with (fn [answer] (doubts (g/check []
+                                    (call-twice (a/chan nil "a" "b" (a/monitor ::calls) {})
+                                                (if (= :right answer) :id (constantly 1))))))]
+    (is (= #{:leak} (with :right)))
+    (is (:violation (with :wrong)))))
+
+(deftest a-put-that-waits-at-the-close-starts-its-run
+  (let [protocol (s/causal (s/per-key [_ :id] (s/-->> map? "a" "b")) (s/close "a" "b"))]
+    (is (= #{} (doubts (g/check [k protocol]
+                         (doseq [id [1 2]] (a/put! (k "a" "b") {:id id}))
+                         (a/close! (k "a" "b"))
+                         (a/<!! (a/into [] (k "a" "b")))))))))
+
 (deftest a-reply-channel-that-cannot-be-followed-is-cast
   (doseq [report [(with-jobs k (let [reply (doto (a/chan 1) (it/pass! :earlier))]
                                  (submit k 1 reply)

@@ -13,19 +13,13 @@
 (def ^:private max-transitions 100000)
 
 (defn- of-minimal [least current]
-  (let [{:keys [states transitions]} (machine/summary least)]
+  (let [{:keys [actions states transitions]} (machine/summary least)]
     (when (> transitions max-transitions)
       (throw (ex-info (str "The least state machine has " transitions " transitions, "
                            "and a picture may have " max-transitions ". "
                            "Use smaller parameters, or draw one role's view.")
                       {:reason :entente/limit})))
-    (let [all (mapv #(machine/state least %) (range states))]
-      {:states states
-       :current current
-       :accepting (filterv (comp :accepting all) (range states))
-       :transitions (vec (for [from (range states)
-                               [action to] (:moves (all from))]
-                           [from action to]))})))
+    (assoc (machine/whole least) :actions actions :current current :states states)))
 
 (defn- least-of ^Closeable [machine options]
   (machine/minimal machine nil options))

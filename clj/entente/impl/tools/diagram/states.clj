@@ -3,7 +3,8 @@
 
       :states       how many there are; state 0 is the start
       :accepting    the states in which the protocol may stop
-      :transitions  each as [from action to]
+      :actions      the distinct actions
+      :transitions  each as [from action to] in the order of `from`, with an action's position
       :current      the state to mark, if any"
   (:require
    [clojure.string :as str]
@@ -27,16 +28,21 @@
   (cons (caption action) (map #(str "or " (caption %)) others)))
 
 (defn- arrows
-  "The arrows to draw, each as [from to lines]. All actions between two states share one arrow."
-  [{:keys [transitions]}]
-  (for [[[from to] alike] (sort-by key (group-by (juxt first peek) transitions))]
-    [from to (mapcat text/lines (alternatives (map second alike)))]))
+  "The arrows to draw, each as [from to label]. All actions between two states share one arrow, whose
+  label is what `write` makes of their lines."
+  [{:keys [actions transitions]} write]
+  (let [label (memoize #(write (mapcat text/lines (alternatives (map actions %)))))
+        arrow (fn [[[from _ to] :as alike]] [from to (label (mapv second alike))])]
+    (into []
+          (comp (partition-by first) (mapcat #(sort-by peek %)) (partition-by #(assoc % 1 nil))
+                (map arrow))
+          transitions)))
 
 (defn- stuck [{:keys [states accepting transitions]}]
   (into (sorted-set) (remove (into (set accepting) (map first) transitions)) (range states)))
 
 (defn- document [header lines footer]
-  (str header "\n" (str/join (map #(str "  " % "\n") lines)) footer))
+  (str header "\n  " (str/join "\n  " lines) "\n" footer))
 
 (defn dot [{:keys [accepting current] :as drawing}]
   (document
@@ -53,8 +59,8 @@
         [(str current " [style=filled, fillcolor=\"" current-fill "\", penwidth=2];")])
       ["start -> 0;"]
       ;; The spaces keep a label off its arrow.
-      (for [[from to lines] (arrows drawing)]
-        (str from " -> " to " [label=" (text/dot (map #(str "  " % "  ") lines)) "];")))
+      (for [[from to label] (arrows drawing (fn [lines] (text/dot (map #(str "  " % "  ") lines))))]
+        (str from " -> " to " [label=" label "];")))
     "}\n"))
 
 (defn mermaid [{:keys [states accepting current] :as drawing}]
@@ -65,8 +71,8 @@
         (for [state (range states)]
           (str "s" state ": " state (when (stuck? state) " (stuck)")))
         ["[*] --> s0"]
-        (for [[from to lines] (arrows drawing)]
-          (str "s" from " --> s" to ": " (text/mermaid lines)))
+        (for [[from to label] (arrows drawing text/mermaid)]
+          (str "s" from " --> s" to ": " label))
         (for [state accepting]
           (str "s" state " --> [*]"))
         (when current

@@ -172,6 +172,17 @@
   (with-handle [graph (handle machine)]
     (with-actions machine (native/decode (Native/graphState graph (int id))))))
 
+(defn whole
+  "A map of the :accepting states, and of all :transitions in the order of their sources. Each is
+  [from action to], where the action is its position in the summary's :actions."
+  [machine]
+  (let [numbers (with-handle [graph (handle machine)] (Native/graphNumbers graph))
+        at #(long (aget ^ints numbers (long %)))
+        end (inc (long (at 0)))]
+    {:accepting (mapv at (range 1 end))
+     :transitions (mapv (fn [^long index] [(at index) (at (+ index 1)) (at (+ index 2))])
+                        (range end (alength ^ints numbers) 3))}))
+
 (defn- new-space ^Handle [automaton bounds]
   (with-handle [protocol (automaton/handle automaton)]
     (native/own (Native/spaceNew protocol (native/encode bounds)))))
