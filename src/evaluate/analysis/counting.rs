@@ -88,8 +88,10 @@ impl<'w> Attempts<'_, 'w> {
             self.premises.following = Following::All;
             found = self.attempt(limits, budget, budget)?;
         }
-        // A short loop may have made channels that are then told apart, as by an index.
-        if found.has(Flags::SHORT_LOOP_COUNTED) && !found.is_of_use() {
+        // A short loop may have made channels that are then told apart, as by an index. But
+        // unrolling it cannot help equations that are too large already.
+        let has_run_out = (found.checked.as_ref()).is_some_and(|it| it.1.work() >= budget.work);
+        if found.has(Flags::SHORT_LOOP_COUNTED) && !found.is_of_use() && !has_run_out {
             limits.unrolled = Limits::MOST_UNROLLED;
             found = self.attempt(limits, budget, budget)?;
         }

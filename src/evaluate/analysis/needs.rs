@@ -124,7 +124,9 @@ pub fn needs(attempt: &Attempt, job: &Job) -> Result<Datum> {
     };
     let neither = without(causes)?;
     let mut singly = Vec::new();
-    if causes.iter().count() > 1 {
+    // A finding that is there without all the causes needs none of them.
+    let is_kept = |it: &Finding| neither.chooses(&identity(attempt, it)).is_some();
+    if causes.iter().count() > 1 && !findings.iter().all(is_kept) {
         for cause in causes.iter() {
             singly.push((cause, without(cause)?));
         }

@@ -166,6 +166,7 @@ impl World<'_> {
                 return Value::function(Library::Model, &format!("spec.{name}"));
             }
             (None, "entente.impl.frontend.caller", _) => Some(Library::Model),
+            (None, "clojure.core.async.lab", "multiplex") => Some(Library::Model),
             (None, "entente.util", _) => {
                 let model = format!("util.{name}");
                 let is_known = Self::has_model(Library::Model, &model);

@@ -170,7 +170,8 @@ impl Machine<'_> {
         let mut arguments = arguments.to_vec();
         if group.is_named {
             let (place, all) = (Place::Arguments(arity.id), Value::vector(arguments.clone()));
-            if is_deep || self.notes.is_varied(place, &all, self.limits.calls) {
+            let limit = self.call_limit(&state, arity);
+            if is_deep || self.notes.is_varied(place, &all, limit) {
                 self.widening(&mut state, |widening, _| {
                     arguments
                         .iter_mut()

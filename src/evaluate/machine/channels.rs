@@ -246,9 +246,8 @@ impl Machine<'_> {
         self.make_channel(state, shape, unknown_size, transducing, is_linkable);
     }
 
-    /// A transducer is applied by whoever puts, and not always when the real one is. So it must
-    /// hold no channel. One that may have state, end early or add at the end needs a fixed buffer
-    /// too.
+    /// A transducer is applied by whoever puts, and not always when the real one is. One that may
+    /// have state, hold a channel, end early or add at the end needs a fixed buffer.
     fn make_channel(
         &mut self,
         mut state: State,
@@ -267,7 +266,10 @@ impl Machine<'_> {
         let is_apart = !how.iter().any(|it| it.has(Traits::CHANNEL | Traits::LAZY));
         let is_followed =
             is_apart && transducer.is_none_or(|it| self.world.transducer_expands(it).is_some());
-        let may_start = is_apart && !is_followed && !how[0].is_plain();
+        let may_start = match is_apart {
+            true => !is_followed && !how[0].is_plain(),
+            false => self.may_transduce_with_channels(&how),
+        };
         if let Some(shape) =
             shape.filter(|it| may_start && it.kind == Buffer::Fixed && unknown_size.is_none())
         {

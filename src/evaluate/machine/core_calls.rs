@@ -3,7 +3,7 @@
 use super::calls::Arguments;
 use super::lazy::can_step;
 use super::notes::{Flags, Why};
-use super::state::{Frame, State};
+use super::state::State;
 use super::{Atoms, Machine};
 use crate::evaluate::host::Class;
 use crate::evaluate::library::{Outcome, WAITS};
@@ -108,19 +108,11 @@ impl Machine<'_> {
                     .iter()
                     .any(|arity| arity.has_rest)
             }
+            _ if function.name_in(Library::Model) == Some("multiplex") => true,
             _ => function
                 .name_in(Library::Core)
                 .is_some_and(|name| EAGER_VARIADICS.contains(&name)),
         }
-    }
-
-    /// True while a channel's transducer is being started or run.
-    pub(super) fn is_in_transducer(&self, state: &State) -> bool {
-        let unit = |frame: &Frame| self.world.code.unit(frame.arity.unit);
-        !self.run.is_hypothetical
-            && state
-                .frames()
-                .any(|frame| unit(frame).model.as_deref() == Some("start-transducer"))
     }
 
     fn has_model_for(&self, name: &str, count: usize) -> bool {

@@ -90,7 +90,7 @@ impl ItemUses {
 /// The channels in a collection at any depth, and the other things that may hold one.
 fn sort_out(value: &Value, channels: &mut Vec<Value>, others: &mut Vec<Value>) {
     match value {
-        Value::Channel(it) if matches!(it.kind, ChannelKind::Plain | ChannelKind::Linkable) => {
+        Value::Channel(it) if it.kind.is_ordinary() => {
             channels.extend((!channels.contains(value)).then(|| value.clone()));
         }
         Value::Channel(it) if matches!(it.kind, ChannelKind::Peer(_)) => {}

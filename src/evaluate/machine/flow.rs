@@ -190,7 +190,9 @@ impl Machine<'_> {
     /// The values go where the evaluator cannot see.
     pub(super) fn lose(&mut self, state: &mut State, values: &[Value], why: Why) {
         if !values.iter().all(Value::is_constant) {
-            let things = self.notes.lose(values, state.site(), why);
+            // Whoever puts on a channel runs its transducer, with all that that holds.
+            let values = [values, &self.transducers_in(values)].concat();
+            let things = self.notes.lose(&values, state.site(), why);
             state.escaping.extend(things);
         }
     }

@@ -7,15 +7,17 @@ use super::notes::{Assumption, Why};
 use super::select::Manner;
 use super::state::State;
 use super::{Following, Machine};
-use crate::check::format::program::Stage;
+use crate::check::format::program::{Buffer, Stage};
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::{
-    Aliases, BufferShape, ChannelKind, Function, Library, Shape, Tag, Traits, Value,
+    Aliases, BufferShape, ChannelKind, Function, Library, Shape, Tag, Traits, Value, join_all,
 };
 
 const MAX_LOCKS: usize = 16;
+/// The largest buffer that `to-chan!` makes.
+const TO_CHAN_BUFFER: usize = 100;
 
 fn handle(name: &str, content: Value) -> Value {
     Value::boxed(Tag::Model(name.to_owned()), content)
@@ -102,6 +104,11 @@ impl Machine<'_> {
                 };
                 let one_slot = buffer_shape(&Value::long(1)).unwrap_or_default();
                 self.new_channel(state, ChannelInfo::new(kind, one_slot));
+            }
+            ("source-chan", []) => {
+                let (kind, size) = (Buffer::Sliding, 1);
+                let info = ChannelInfo::new(ChannelKind::Source, BufferShape { kind, size });
+                self.new_channel(state, info);
             }
             ("name-port", [port @ Value::Unknown(_)]) => {
                 self.note_role(port, Role::Channel);
@@ -219,11 +226,13 @@ impl Machine<'_> {
                 return Some(handle(name.as_keyword()?, content.clone()));
             }
             ("content", [whole]) => return whole.parts().first().cloned(),
+            ("source-item", [items]) => return Some(self.source_item(items).unwrap_or_default()),
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),
             ("holds?", [lock]) => state.locks.contains(lock),
             ("for-channel?", []) => self.is_in_transducer(state),
             ("inside-try?", []) => !self.handlers(state).is_empty(),
             ("effect-free?", [thunk]) => self.is_effect_free(state, thunk),
+            ("only-starts?", [thunk]) => self.only_starts_processes(state, thunk),
             ("nil?", [value]) => value.is_nil(),
             ("unknown?", [value]) => value.is_unknown(),
             ("no-channels?", [value]) => !value.has(Traits::CHANNEL),
@@ -235,6 +244,15 @@ impl Machine<'_> {
             _ => return None,
         };
         Some(Value::Bool(answer))
+    }
+
+    /// A vector of one value that covers all the items of a `to-chan!`, if they are too many to
+    /// keep. Past its buffer's size, their number decides whether its process can end.
+    fn source_item(&self, items: &Value) -> Option<Value> {
+        let items = items.as_sequence().filter(|_| items.is_plain())?;
+        let is_long = self.limits.source_items < items.len() && items.len() <= TO_CHAN_BUFFER;
+        let item = is_long.then(|| join_all(items))?;
+        (item.split_by_nil().yes.is_none()).then(|| Value::vector(vec![item]))
     }
 
     fn keyword_arguments(&self, items: &Value) -> Outcome {

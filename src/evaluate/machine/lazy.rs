@@ -173,6 +173,15 @@ impl Machine<'_> {
 
     /// True if calling the thunk always returns, having at most made channels.
     pub(super) fn is_effect_free(&mut self, state: &State, thunk: &Value) -> bool {
+        self.always_returns(state, thunk, false)
+    }
+
+    /// The same, but it may start processes too.
+    pub(super) fn only_starts_processes(&mut self, state: &State, thunk: &Value) -> bool {
+        self.always_returns(state, thunk, true)
+    }
+
+    fn always_returns(&mut self, state: &State, thunk: &Value, may_spawn: bool) -> bool {
         let start = self.first_state(
             &self.helper("run"),
             std::slice::from_ref(thunk),
@@ -181,6 +190,7 @@ impl Machine<'_> {
         let run = Run {
             purpose: Purpose::Speculation,
             is_hypothetical: true,
+            may_spawn,
             ..Run::default()
         };
         let stops = self

@@ -14,6 +14,8 @@ pub struct Limits {
     pub pooled: usize,
     /// The distinct values at one put.
     pub payloads: usize,
+    /// The items of a `to-chan!` whose number is kept.
+    pub source_items: usize,
     /// The distinct values at one start of a process.
     pub spawns: usize,
     /// The distinct arguments of one function.
@@ -48,6 +50,7 @@ impl Limits {
         gathered: 3,
         pooled: 16,
         payloads: 16,
+        source_items: usize::MAX,
         spawns: 1024,
         calls: 64,
         depth: 6,
@@ -86,7 +89,8 @@ impl Limits {
         control: 2,
         choice_free: 64,
         pooled: 1,
-        payloads: 2,
+        payloads: 0,
+        source_items: 16,
         spawns: 64,
         calls: 4,
         depth: 2,

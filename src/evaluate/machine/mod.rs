@@ -27,6 +27,7 @@ mod state;
 mod step;
 mod summary;
 mod throws;
+mod transducers;
 mod vars;
 mod waits;
 
@@ -41,7 +42,7 @@ pub use state::{Branch, Effect, Offer, Site, State, Stop};
 use super::code::{At, Handlers, Name};
 use super::host::Class;
 use super::library::World;
-use super::value::{Aliases, ChannelKind, Value};
+use super::value::{Aliases, Value};
 use crate::check::format::program::Link;
 use state::Frame;
 
@@ -84,7 +85,7 @@ pub struct Premises {
     pub entry: Option<Surroundings>,
     /// Long loops are counted, and the checker proves by counting.
     pub counts: bool,
-    /// In such an attempt, a mult or a pub may have any number of taps.
+    /// In such an attempt, a mult or a pub may have any number of taps, and a mix of inputs.
     pub many_taps: bool,
     /// `locking` is followed, on the objects that are known.
     pub follows_locks: bool,
@@ -109,6 +110,8 @@ struct Run {
     purpose: Purpose,
     /// The run is a speculation or inside one, so what it meets may never happen.
     is_hypothetical: bool,
+    /// The speculation does not count starting a process as an effect.
+    may_spawn: bool,
     /// The handlers around the call that is being summarised.
     outer_handlers: Handlers,
     next: Option<State>,
@@ -267,8 +270,7 @@ impl<'w> Machine<'w> {
         value: Value,
     ) -> Option<IndexSet<Stop>> {
         // A signal, or the value of another process, is no message that anyone would miss.
-        let is_plain = |kind| matches!(kind, ChannelKind::Plain | ChannelKind::Linkable);
-        let is_message = matches!(port, Value::Channel(it) if is_plain(it.kind))
+        let is_message = matches!(port, Value::Channel(it) if it.kind.is_ordinary())
             && !matches!(message, Value::Bool(_))
             && !state.result.is_nil()
             && !state.top.arity.is_model;

@@ -37,7 +37,7 @@ bitflags::bitflags! {
         const UNKNOWN_LOCK = 1 << 9;
         /// The attempt was stopped, since the body looks too large for a search.
         const LARGE = 1 << 10;
-        /// A counted loop taps a mult or subscribes to a pub.
+        /// A counted loop taps a mult, subscribes to a pub or adds to a mix.
         const MANY_TAPS = 1 << 11;
         /// A loop was counted that could have been unrolled.
         const SHORT_LOOP_COUNTED = 1 << 12;

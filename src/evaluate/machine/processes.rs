@@ -40,6 +40,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn spawn(&mut self, mut state: State, function: &Value, result: Value) {
+        if self.run.may_spawn {
+            return self.give(state, result);
+        }
         let function = self.crossing(&mut state, function, self.limits.spawns);
         self.note_pool(&state);
         let (site, code) = (state.site(), &self.world.code);

@@ -207,6 +207,12 @@ impl Machine<'_> {
         if !is_bounded && branches.iter().any(|it| it.port.as_own_channel().is_none()) {
             self.assume(&state, Assumption::OutsideChannel);
         }
+        // A source no longer knows whether it has room.
+        let fills_source =
+            |it: &Branch| kind(&it.port) == Some(ChannelKind::Source) && put(it).is_some();
+        if !manner.hidden && branches.iter().any(fills_source) {
+            self.assume(&state, Assumption::OutsideChannel);
+        }
         self.note_outside_choice(&mut branches);
         // With no session no check depends on an interrupt, so only code that expects one gets one.
         let interrupt = if self.premises.is_session {
@@ -224,6 +230,9 @@ impl Machine<'_> {
             && !is_cell
         {
             self.notes.locked.insert(state.site());
+        }
+        if !is_bounded && !is_cell && !manner.hidden && self.holds_channel_lock(&state) {
+            self.assume(&state, Assumption::OutsideWait);
         }
         let mut branches: Vec<_> = branches
             .into_iter()
@@ -247,6 +256,10 @@ impl Machine<'_> {
     pub(super) fn take(&mut self, state: State, function: &Function, port: &Value, manner: Manner) {
         if port.inside("port").is_some() {
             return self.call_helper(state, "take-wrapped", &[callable(function), port.clone()]);
+        }
+        if let (Some(inputs), None) = (port.inside("multiplex"), &manner.default) {
+            let arguments = [inputs.clone(), Value::Bool(manner.blocking)];
+            return self.call_helper(state, "take-multiplexed", &arguments);
         }
         let branch = Branch {
             port: port.clone(),

@@ -93,6 +93,15 @@ impl Machine<'_> {
         }
     }
 
+    /// How many distinct lists of arguments a function keeps. One with effects has no summaries to
+    /// pay for, and its arguments may be sizes. But tail calls are a loop that nothing else widens.
+    pub(super) fn call_limit(&self, state: &State, arity: &Arity) -> usize {
+        match self.summaries.inlined.contains(&arity.id) && !state.instruction().is_tail {
+            true => self.limits.spawns,
+            false => self.limits.calls,
+        }
+    }
+
     pub(super) fn summarise(
         &mut self,
         state: &mut State,

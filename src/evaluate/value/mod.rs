@@ -77,6 +77,8 @@ pub enum ChannelKind {
     Linkable,
     /// What a go block or a thread puts its value on.
     Result,
+    /// What `to-chan!` gives, once the number of its items is forgotten.
+    Source,
     /// A one-slot channel in which a model keeps its state.
     Cell,
     /// An argument of an entry point, or a top-level channel.
@@ -161,6 +163,13 @@ impl Library {
 
     pub fn is_async(self) -> bool {
         matches!(self, Self::CoreAsync | Self::EntenteAsync)
+    }
+}
+
+impl ChannelKind {
+    /// The program made it to pass messages on.
+    pub fn is_ordinary(self) -> bool {
+        matches!(self, Self::Plain | Self::Linkable | Self::Source)
     }
 }
 

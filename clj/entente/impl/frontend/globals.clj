@@ -35,6 +35,7 @@
     ("clojure.core" "clojure.string" "entente.util") (compiled-as? home simple f)
     "entente.impl.frontend.caller" true
     "entente.impl.spec.node" (contains? #{"protocol" "session"} simple)
+    "clojure.core.async.lab" (and (= "multiplex" simple) (compiled-as? home simple f))
     "clojure.test" (and (= "do-report" simple) (compiled-as? home simple f))
     ("clojure.core.async" "entente.async" "entente.gradual" "entente.impl.frontend.expanded")
     (let [actual (.getName (class f))]

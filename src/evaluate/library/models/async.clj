@@ -105,30 +105,39 @@
 (a/onto-chan!! [& args] (apply a/onto-chan! args))
 (a/onto-chan [& args] (apply a/onto-chan! args))
 (a/to-chan! [xs]
-            (if (and (not (m/measured? xs)) (empty? xs))
-              (let [c (a/chan)] (a/close! c) c)
-              (let [c (a/chan (min 100 (count xs)))] (a/onto-chan! c xs) c)))
+  (cond (and (not (m/measured? xs)) (empty? xs)) (let [c (a/chan)] (a/close! c) c)
+        (m/source-item xs) (m/any-number-of (first (m/source-item xs)))
+        :else (let [c (a/chan (min 100 (count xs)))] (a/onto-chan! c xs) c)))
+;; A full buffer would multiply the states of its readers by its size.
+(m/any-number-of [item]
+  (let [c (m/source-chan)]
+    (a/go (loop [] (when (m/anything) (m/put-result c item) (recur)))
+          (m/close-result c))
+    c))
 (a/to-chan!! [xs] (a/to-chan! xs))
 (a/to-chan [xs] (a/to-chan! xs))
 
-;; `start` gives a channel that will hold a job's outputs, which `drain` sends on.
+;; `start` gives a job's outputs or a channel that will hold them, and `drain` sends them on.
 (m/in-order [n to from close? start drain]
             (let [results (m/chan n)
                   workers (m/chan n)]
               (a/go (m/each-taken from (fn [value] (m/put results (start workers value))))
                     (a/close! results))
-              (a/go (m/each-taken results (fn [job] (drain (m/take job))))
+              (a/go (m/each-taken results (fn [job] (drain (m/job-outputs job))))
                     (when close? (a/close! to)))))
+(m/job-outputs [job] (if (m/handle? :done job) (m/content job) (m/take job)))
 (m/on-worker [workers work]
-             (a/go (m/put workers true)
-                   (let [outputs (work)] (m/take workers) outputs)))
+  (if (m/only-starts? work)
+    (m/handle :done (work))
+    (a/go (m/put workers true)
+          (let [outputs (work)] (m/take workers) outputs))))
 (a/pipeline ([n to xf from] (a/pipeline n to xf from true))
             ([n to xf from close?] (a/pipeline n to xf from close? nil))
             ([n to xf from close? handler]
              (m/in-order n to from close?
                          (fn [workers value]
                            (if (m/no-channels? [xf handler value])
-                             (m/holding (m/chan 1) (m/outputs xf handler value))
+                             (m/handle :done (m/outputs xf handler value))
                              (m/on-worker workers (fn [] (m/outputs xf handler value)))))
                          (fn [outputs] (every? (fn [output] (m/put to output)) outputs)))))
 (a/pipeline-blocking [& args] (apply a/pipeline args))

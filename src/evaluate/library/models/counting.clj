@@ -55,6 +55,19 @@
     (a/go (m/for-each m/take-quietly (mapv forward inputs))
           (a/close! out))))
 
+;; A mix with many inputs, as a function that adds one. It ends when it finds `out` closed.
+(m/mix-many [out]
+  (let [turn (m/chan 1)
+        running (m/chan nil)
+        pass-on (fn [value] (when-not (m/put out value) (m/close-result running)))
+        forward (fn [c]
+                  (m/in-turn turn (fn [] nil))
+                  (when-some [value (when (m/look running) (m/take c))]
+                    (m/in-turn turn (fn [] (pass-on value)))
+                    (recur c)))]
+    (a/go (m/take running))
+    (m/handle :mix-many (fn [c] (a/go (forward c)) nil))))
+
 ;; A mult or a pub with many taps. Each value goes to any of them, any number of times.
 (m/crowd [source look]
   (let [taps (m/queue)

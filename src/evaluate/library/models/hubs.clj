@@ -1,4 +1,4 @@
-;; Models of mult, pub and mix, which keep their channels in a cell.
+;; Models of mult, pub, mix and multiplex, which keep their channels in a cell.
 
 ;; A cell is a one-slot channel that holds a vector of [key value] entries.
 (m/new-cell [] (m/holding (m/cell) []))
@@ -89,6 +89,9 @@
      (if (seq solos) solos (others :mute))]))
 
 (a/mix [out]
+  (if (m/many-taps?) (m/mix-many out) (m/mix out)))
+
+(m/mix [out]
   (let [inputs (m/new-cell)
         mode (m/atom :mute)
         changes (m/chan (a/sliding-buffer 1))
@@ -115,7 +118,10 @@
   (conj (m/without entries c) [c flags]))
 
 (a/admix [mix c]
-  (m/change-mix mix (fn [entries] (m/with-flags entries c nil))))
+  (m/note-tap)
+  (if (m/handle? :mix-many mix)
+    (do ((m/content mix) c) (m/anything))
+    (m/change-mix mix (fn [entries] (m/with-flags entries c nil)))))
 
 (a/unmix [mix c]
   (m/change-mix mix (fn [entries] (m/without entries c))))
@@ -134,3 +140,24 @@
     (m/reset! (second (m/content mix)) mode)
     (m/escape :unknown-channel mix))
   (m/change-mix mix identity))
+
+;; This is in clojure.core.async.lab. Only a take that waits is followed, since the real port loses
+;; a message to any other.
+(m/multiplex [& ports]
+  (if (m/session?)
+    (m/escape :outsider ports)
+    (m/handle :multiplex (m/holding (m/cell) (mapv vector ports)))))
+
+;; The real port never wakes a taker that is waiting when its last input closes.
+(m/take-multiplexed [inputs blocking?]
+  (let [choose (fn [ports] (if blocking? (a/alts!! ports) (a/alts! ports)))]
+    (loop [has-waited? false]
+      (if-some [ports (seq (mapv first (m/alter inputs identity)))]
+        (let [ready (a/alts! ports :default nil)
+              waits? (= :default (nth ready 1 nil))
+              chosen (if waits? (choose ports) ready)]
+          (if-some [value (nth chosen 0 nil)]
+            value
+            (do (m/alter inputs (fn [entries] (m/without entries (nth chosen 1 nil))))
+                (recur (or has-waited? waits?)))))
+        (when has-waited? (choose [(m/chan nil)]))))))

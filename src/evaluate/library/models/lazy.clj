@@ -85,6 +85,12 @@
 (m/chunkwise [eager xs]
   (m/lazy [(fn [] (eager xs)) (fn [] (m/next-chunk eager xs))]))
 
+;; An effect that changes nothing. What follows it is evaluated once, and not again for each
+;; message that has led to the same state.
+(m/rejoin []
+  (m/cell)
+  nil)
+
 (m/next-chunk [eager source]
   (let [xs (if (m/lazy? source) (seq source) source)
         parts (m/split-chunk (if (m/lazy? xs) (m/ready-items xs) xs))]
@@ -95,6 +101,7 @@
       (if (and (m/unknown? xs) (m/searching?))
         (when-some [xs (seq xs)]
           (let [outputs (eager xs)]
+            (m/rejoin)
             (m/prepend outputs (m/chunkwise eager (rest xs)))))
         (when (seq xs) (m/escape :lazy eager xs))))))
 
