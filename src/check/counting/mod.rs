@@ -132,6 +132,10 @@ impl Suspects {
         !self.findings.is_empty()
     }
 
+    pub fn has_overflow(&self) -> bool {
+        self.findings.contains(&(FindingKind::Overflow, None))
+    }
+
     /// Whether a finding that a search has made at small sizes may hold at the real ones.
     pub fn allow(&self, finding: &Finding) -> bool {
         let has = |kind, site| self.findings.contains(&(kind, site));

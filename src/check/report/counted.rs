@@ -18,7 +18,9 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
     report.residuals = model.monitors.iter().map(|_| None).collect();
     report.rejected = false;
     if let Some(proof) = proof {
-        report.findings.retain(|it| proof.suspects.allow(it));
+        // Where the real sizes overflow, an operation throws that would wait at small ones.
+        let is_alike = !(proof.least_sizes.is_empty() && proof.suspects.has_overflow());
+        (report.findings).retain(|it| is_alike && proof.suspects.allow(it));
         report.complete = proof.suspects.are_shown_by(&report.findings);
         report.limit = (!report.complete)
             .then(|| refusal("it leaves a fault open that small sizes do not show"));

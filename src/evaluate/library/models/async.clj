@@ -85,14 +85,21 @@
               (if (nil? value)
                 (recur (filterv (fn [other] (not= c other)) open))
                 (do (m/put out value) (recur open))))))))
+;; Gives nil if any channel is closed. A long vector of values would forget whether one was.
+(m/take-each [channels]
+  (loop [channels (seq channels) values []]
+    (if channels
+      (let [value (m/take (first channels))]
+        (recur (next channels) (when (and values (some? value)) (conj values value))))
+      values)))
 (a/map ([f inputs] (a/map f inputs nil))
        ([f inputs buffer]
         (let [out (a/chan buffer)
               inputs (vec inputs)]
           (a/go (loop []
-                  (let [values (mapv m/take
-                                     (mapv (fn [c] (m/with-result (fn [] (m/take c)))) inputs))]
-                    (if (or (empty? values) (some nil? values))
+                  (let [values (m/take-each
+                                 (mapv (fn [c] (m/with-result (fn [] (m/take c)))) inputs))]
+                    (if (empty? values)
                       (a/close! out)
                       (do (m/put out (apply f values)) (recur))))))
           out)))

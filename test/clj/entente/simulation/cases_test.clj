@@ -23,7 +23,7 @@
       (load-file (str file)))))
 
 (defn load-case
-  "A case, with its forms as functions, and with the checker's :report on the buggy one."
+  "A case, with its forms as functions, and with the checker's :report and :fixed-report."
   [library ^File file]
   (let [{:keys [buggy fixed] :as recorded}
         (with-open [in (LineNumberingPushbackReader. (io/reader file))] (read in))]
@@ -34,7 +34,8 @@
       (assoc recorded
              :buggy (eval (list 'fn [] buggy))
              :fixed (eval (list 'fn [] fixed))
-             :report (eval (list `g/check [] buggy))))))
+             :report (eval (list `g/check [] buggy))
+             :fixed-report (eval (list `g/check [] fixed))))))
 
 (def ^:private quick {:patience 0 :max-steps 30000})
 

@@ -1,9 +1,10 @@
 (ns entente.frontend.analysis.against-waits-test
-  "Tests the models of promises, futures, threads, pools, latches, locks, delays, atoms and vars
-  against the real ones. Each program is run, and the checker must allow its outcome and rule a
-  strange one out."
+  "Tests the models that only a check with no protocol uses, such as those of promises, threads,
+  locks and vars, against the real things. Each program is run, and the checker must allow its
+  outcome and rule a strange one out."
   (:require
    [clojure.core.async :as a]
+   [clojure.core.async.lab :as lab]
    [clojure.test :refer [deftest is]]
    [entente.frontend.analysis.real.cases :refer [cases]]
    [entente.gradual :as g])
@@ -92,7 +93,19 @@
     (let [c (a/chan 1) place (volatile! [])]
       (vswap! place conj c)
       (a/>!! (first @place) 1)
-      [(a/poll! c)])])
+      [(a/poll! c)])
+    (let [log (a/chan 4)
+          c (a/chan (one-of 1 2) (map (fn [x] (a/put! log x) (quot 2 x))) #(do % (a/offer! log 9)))]
+      (a/put! c (one-of 0 1))
+      (a/put! c 2)
+      (a/close! c)
+      [(a/>!! c 3) (a/<!! c) (a/<!! c) (a/poll! log) (a/poll! log) (a/poll! log)])
+    (let [c (a/chan 2) d (a/chan) both (one-of (lab/multiplex c d) (apply lab/multiplex [d c c]))]
+      (a/>!! c 1)
+      (a/put! d 2)
+      [(a/<!! both)
+       (a/<!! (a/go (a/<! both)))
+       (do (a/close! c) (a/close! d) (a/<!! both))])])
 
 (def ^:private stuck
   "Programs that always wait for ever."
@@ -108,6 +121,7 @@
     @(delay (a/<!! (a/chan)))
     (let [c (a/chan)] (with-redefs [fetch (fn [_] (a/<!! c))] (fetch-one)))
     (locking shared-lock (a/<!! (a/thread (locking shared-lock 1))))
+    (a/<!! (lab/multiplex (a/chan) (doto (a/chan) a/close!)))
     (doto (Semaphore. 1) .acquire .acquire)
     (let [lock (ReentrantLock.)] (a/<!! (a/thread (.lock lock))) (.lock lock))])
 

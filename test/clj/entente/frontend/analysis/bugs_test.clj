@@ -6,7 +6,8 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async]
    [entente.gradual :as g]
-   [entente.recorded-cases :as recorded-cases]))
+   [entente.recorded-cases :as recorded-cases]
+   [entente.simulation.cases-test :refer [load-case]]))
 
 (defn check
   "The report on `form`, in which the alias `a` is `library`."
@@ -34,3 +35,10 @@
 (deftest recorded-cases
   (when-let [folder (recorded-cases/file "bugs")]
     (run! (comp check-case read-string slurp) (sort (.listFiles folder)))))
+
+(deftest reported-cases
+  (doseq [file (some-> (recorded-cases/file "reports") .listFiles sort)
+          :let [{:keys [kind report fixed-report] other :or} (load-case 'clojure.core.async file)]]
+    (testing (str file)
+      (is (some (hash-set kind other) (map :kind (:findings report))))
+      (is (= [true []] ((juxt :complete? :findings) fixed-report))))))

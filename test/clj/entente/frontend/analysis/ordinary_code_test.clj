@@ -324,6 +324,26 @@
                                  (a/onto-chan! c [1 2])
                                  (while (a/<!! c))))))))
 
+(defn- reporting-to [errors]
+  (a/chan 1 (map #(quot 1 %)) (fn [_] (a/put! errors :failed) nil)))
+
+(deftest a-transducer-may-hold-a-channel
+  (is (et/proved? (g/check [] (let [errors (a/chan)]
+                                (a/>!! (reporting-to errors) 0)
+                                (a/<!! errors)))))
+  (is (= [[:deadlock :always]]
+         (kinds (g/check [] (let [errors (a/chan)]
+                              (a/>!! (reporting-to errors) 1)
+                              (a/<!! errors))))))
+  (testing "which escapes with the transducer's own channel"
+    (is (= [] (kinds (g/check [] (let [errors (a/chan)]
+                                   (java.util.Objects/hashCode (reporting-to errors))
+                                   (a/<!! errors)))))))
+  (testing "but a wait on it holds a lock that is not followed"
+    (let [report (g/check [] (let [log (a/chan 1)]
+                               (a/>!! (a/chan 1 (map #(a/>!! log %))) 1)))]
+      (is (= [:outside-wait] (map :kind (:assumptions report)))))))
+
 (s/defsession ::exchange-protocol [n]
   (s/cat-every [_ (range n)] (s/--> Long (::node 0) (::node 1))))
 

@@ -193,6 +193,7 @@
     :pipeline-async [5 (let [out (one-of (a/chan 4) (a/chan 4) (doto (a/chan 1) a/close!))
                              start (one-of (fn [_ c] (a/close! c))
                                            (fn [x c] (a/put! c x) (a/close! c))
+                                           (fn [x c] (a/thread (a/>!! c x) (a/close! c)))
                                            (fn [x c] (a/onto-chan! c [x x])))]
                          [(a/<!! (a/pipeline-async 1 out start (a/to-chan! (one-of [1] [1 2]))
                                                    ?flag))

@@ -1,0 +1,92 @@
+(ns entente.frontend.analysis.large-programs-test
+  "Uses of core.async's library that are too large for a plain search are still checked completely."
+  (:require
+   [clojure.core.async :as a]
+   [clojure.core.async.lab :as lab]
+   [clojure.test :refer [deftest is testing]]
+   [entente.gradual :as g]))
+
+(defn- outcome
+  "The kinds of a complete report's findings."
+  [report]
+  (if (:complete? report)
+    (set (map :kind (:findings report)))
+    :incomplete))
+
+(defn- round-trip [size message]
+  (let [c (a/chan size)]
+    (a/>!! c message)
+    (a/<!! c)))
+
+(deftest a-function-keeps-its-sizes-over-many-calls
+  (is (= #{} (outcome (g/check [] (doseq [size (range 1 11) message (range 10)]
+                                    (round-trip size message)))))))
+
+(defn- answer [x c]
+  (a/thread (a/>!! c x) (a/close! c)))
+
+(defn- answer-without-closing [x c]
+  (a/thread (a/>!! c x)))
+
+(defn- through [pipeline work]
+  (let [out (a/chan 1)]
+    (pipeline 20 out work (a/to-chan! (range 30)))
+    (a/<!! (a/into [] out))))
+
+(deftest a-pipeline-may-be-wide
+  (is (= #{} (outcome (g/check [] (through a/pipeline (map inc))))))
+  (is (= #{} (outcome (g/check [] (through a/pipeline-async answer)))))
+  (is (= #{:deadlock} (outcome (g/check [] (through a/pipeline-async answer-without-closing))))))
+
+(deftest map-sees-that-many-inputs-have-closed
+  (is (= #{} (outcome (g/check [] (a/<!! (a/map vector (mapv #(a/go %) (range 100)))))))))
+
+(defn- mix-of [inputs takes]
+  (let [out (a/chan 10)
+        mix (a/mix out)]
+    (dotimes [i inputs]
+      (let [c (a/chan)]
+        (a/admix mix c)
+        (a/put! c i)))
+    (dotimes [_ takes] (a/<!! out))))
+
+(deftest a-mix-may-have-any-number-of-inputs
+  (testing "its own process outlives the body"
+    (is (= #{:leak} (outcome (g/check [] (mix-of 2000 2000))))))
+  (is (contains? (outcome (g/check [] (mix-of 2000 2001))) :deadlock)))
+
+(defn- run-five-at-a-time [jobs results]
+  (loop [running #{} more? true]
+    (when-some [ports (seq (cond-> (vec running) (and more? (< (count running) 5)) (conj jobs)))]
+      (let [[x port] (a/alts!! ports)]
+        (cond
+          (not= port jobs) (do (a/>!! results x) (recur (disj running port) more?))
+          x (recur (conj running (a/go x)) true)
+          :else (recur running false))))))
+
+(defn- run-all [jobs finish]
+  (let [results (a/chan)
+        all (a/into [] results)]
+    (run-five-at-a-time jobs results)
+    (finish results)
+    (a/<!! all)))
+
+(deftest the-length-of-a-source-is-forgotten-if-need-be
+  (is (= #{} (outcome (g/check [] (run-all (a/to-chan! (range 100)) a/close!)))))
+  (is (= #{:deadlock} (outcome (g/check [] (run-all (a/to-chan! (range 100)) identity)))))
+  (testing "but then a put on it is not followed"
+    (is (= :incomplete (outcome (g/check [] (let [jobs (a/to-chan! (range 100))]
+                                              (a/thread (a/>!! jobs 1))
+                                              (run-all jobs a/close!))))))))
+
+(deftest a-multiplexed-taker-may-miss-the-last-close
+  (is (= #{:deadlock} (outcome (g/check [] (let [c (a/chan)]
+                                             (a/thread (a/close! c))
+                                             (a/<!! (lab/multiplex c))))))))
+
+(deftest small-sizes-say-nothing-of-a-run-that-overflows
+  (let [report (g/check [] (let [c (a/chan)]
+                             (dotimes [i 1024] (a/put! c i))
+                             (try (a/put! c :refused) (catch AssertionError _))
+                             (a/<!! c)))]
+    (is (not (contains? report :sizes)))))
