@@ -6,7 +6,7 @@
   (:import
    (clojure.lang RT)
    (entente.impl.bridge Native)
-   (entente.impl.frontend Bytecode Fingerprint)))
+   (entente.impl.frontend Bytecode Fingerprint RecordingLoader References)))
 
 (set! *warn-on-reflection* true)
 
@@ -16,14 +16,24 @@
   (let [values (proxy [java.lang.ClassValue] [] (computeValue [c] (delay (f c))))]
     #(deref (.get ^java.lang.ClassValue values %))))
 
-(defn- bytecode
-  "Gives nil if the JVM does not hand the class over."
-  ^Bytecode [^Class c]
+(defn recorded
+  "The class file of a class that a RecordingLoader has defined, or nil."
+  [^Class c]
+  (let [loader (.getClassLoader c)]
+    (when (instance? RecordingLoader loader)
+      (.get (.-classFiles ^RecordingLoader loader) (.getName c)))))
+
+(defn- from-jvm
+  "The class file, or nil if the JVM does not hand it over."
+  [^Class c]
   ;; This links the class, which some JVMs must not do while they are reading it.
   (.getDeclaredFields c)
   (let [^bytes class-file (Native/classFile c)]
     (when (pos? (alength class-file))
-      (Bytecode. class-file))))
+      class-file)))
+
+(defn- bytecode ^Bytecode [c]
+  (some-> (from-jvm c) Bytecode.))
 
 (defn named-in
   "The class that this name means in the code of `c`."
@@ -31,8 +41,8 @@
   (RT/classForName class-name false (.getClassLoader c)))
 
 (def references
-  "What the code of a class names, as Bytecode.java lists it, or nil if it cannot be read."
-  (per-class #(some-> (bytecode %) .references)))
+  "What the code of a class names, as References.java lists it, or nil if it cannot be read."
+  (per-class #(some-> (or (recorded %) (from-jvm %)) References/of)))
 
 (defn field-keys
   "For each field that a class has captured, a text that is the same each time its form is compiled.

@@ -148,7 +148,7 @@
   "A macro that fails stays as it is, for the compiler to report."
   [env ^Var macro form]
   (let [expansion (try
-                    (Compiler/checkSpecs macro form)
+                    (when-not (:compiled? env) (Compiler/checkSpecs macro form))
                     (apply macro form (:locals env) (rest form))
                     (catch Exception _ form)
                     (catch AssertionError _ form))]
@@ -227,7 +227,8 @@
   "Expands `form` throughout. In `env`, `:locals` is a macro's `&env` and
   `:sessions` holds the symbols bound to a `k`. `:direct?` says that the form is
   outside any function, catch or finally of its process. `:plain?` says that it is
-  ordinary Clojure, in which no call stands for a role. Given the symbol `:private`,
+  ordinary Clojure, in which no call stands for a role. `:compiled?` says that the
+  compiler has accepted it, so its macros' specs hold. Given the symbol `:private`,
   each call that makes a channel is numbered from the volatile `:makers` and
   wrapped, so that the session can vouch for those that do not escape."
   [env form]

@@ -80,9 +80,9 @@
 (defn- encode [^Class c method {:keys [file home]} {:keys [form line captured]}]
   (when-let [function (if method (method-function form method) form)]
     (let [field-of #(when-not (= 'deftype* (first form)) (get captured (munge (name %))))
-          locals #(filter field-of (symbols %))
-          expansion (expand/expand (expand/bind {:plain? true :line line} (locals function))
-                                   function)
+          locals #(when (seq captured) (filter field-of (symbols %)))
+          environment (expand/bind {:plain? true :compiled? true :line line} (locals function))
+          expansion (expand/expand environment function)
           {:keys [chunks classes free]} (Source/encode expansion (set (locals expansion)) #{}
                                                        file line)]
       {:source (Source. chunks classes (var-name c home))

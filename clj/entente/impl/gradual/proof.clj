@@ -26,6 +26,11 @@
 
 (set! *warn-on-reflection* true)
 
+(def ^:dynamic *on-session*
+  "If set, sessions are not checked as they are compiled. This is called in place of that, with the
+  form and, if its protocols are known, a function that gives its analysis."
+  nil)
+
 (defn- holds-function? [description]
   (and (vector? description)
        (not (contains? #{"loaded" "unfollowed"} (second description)))

@@ -121,11 +121,6 @@
 (defn- automata-form [env protocols]
   (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
 
-(def ^:dynamic *on-session*
-  "If set, sessions are not checked as they are compiled. This is called in place of that, with the
-  form and, if its protocols are known, a function that gives its analysis."
-  nil)
-
 (defn- with-known
   "Calls f with the session's automata and options. Gives nil if the protocol is not defined yet,
   since the form around this one may define it."
@@ -142,10 +137,10 @@
 
 (defn- prove-now [form env parts {:keys [chunks classes]}]
   (let [known #(when (all-known? env parts) (with-own-loader (with-known parts %)))]
-    (if *on-session*
-      (do (*on-session* form (known (fn [automata opts]
-                                      #(proof/explained (Source. chunks classes nil) automata opts
-                                                        nil))))
+    (if-let [on-session proof/*on-session*]
+      (do (on-session form (known (fn [automata opts]
+                                    #(proof/explained (Source. chunks classes nil) automata opts
+                                                      nil))))
           nil)
       (known #(proof/on-entry chunks classes %1 %2 nil 0)))))
 

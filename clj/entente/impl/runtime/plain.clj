@@ -14,6 +14,9 @@
 
 (set! *warn-on-reflection* true)
 
+(defn read-port? [x]
+  (instance? (:on-interface impl/ReadPort) x))
+
 (defn close!
   "Closes any port as core.async does, so a refused close is not thrown."
   [port]

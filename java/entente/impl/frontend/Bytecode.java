@@ -239,35 +239,4 @@ public final class Bytecode {
     }
     return most;
   }
-
-  /**
-   * What the code names. Each is a list: ["var" namespace name], ["class" name] for a closure that
-   * it makes or a function that it is linked to, or ["method" name] for a call with no arguments.
-   */
-  public Set<List<String>> references() {
-    Set<List<String>> found = new HashSet<>();
-    for (Method method : methods.values()) {
-      List<String> texts = new ArrayList<>();
-      for (Instruction instruction : method.code) {
-        int opcode = instruction.opcode;
-        boolean calls = opcode == Opcodes.INVOKEVIRTUAL || opcode == Opcodes.INVOKEINTERFACE;
-        String called = calls || opcode == Opcodes.INVOKESTATIC ? instruction.text(1) : "";
-        int count = texts.size();
-        if (opcode == Opcodes.LDC) {
-          texts.add(instruction.text(0));
-        } else if (called.equals("var") && instruction.text(0).equals("clojure/lang/RT")) {
-          found.add(
-              count < 2 ? List.of() : List.of("var", texts.get(count - 2), texts.get(count - 1)));
-        } else if (called.equals("invokeStatic")
-            || (opcode == Opcodes.NEW && isClosure(instruction.text(0)))) {
-          found.add(List.of("class", instruction.text(0).replace('/', '.')));
-        } else if (called.startsWith("invokeNoArgInstanceMember") && count > 0) {
-          found.add(List.of("method", texts.get(count - 1)));
-        } else if (calls && instruction.text(2).startsWith("()")) {
-          found.add(List.of("method", called));
-        }
-      }
-    }
-    return found;
-  }
 }

@@ -17,10 +17,23 @@ import java.util.Set;
 
 /** Answers the evaluator's questions about classes, by reflection. */
 public final class ClassFacts {
+  /** Every analysis asks about much the same classes. */
+  private static final ClassValue<Object> DESCRIPTIONS =
+      new ClassValue<>() {
+        @Override
+        protected Object computeValue(Class<?> type) {
+          return reflectOn(type);
+        }
+      };
+
   private ClassFacts() {}
 
   /** A map of :name, :final?, :interface?, :supertypes, and the :fields of a record or type. */
   public static Object describe(Class<?> type) {
+    return DESCRIPTIONS.get(type);
+  }
+
+  private static Object reflectOn(Class<?> type) {
     Set<Class<?>> supertypes = new LinkedHashSet<>();
     addSupertypes(type, supertypes);
     // An array's class counts as final, but an Object[] may be a String[].

@@ -1,9 +1,8 @@
 (ns entente.impl.tools.project.command
   "The command line of entente.check."
   (:require
-   [clojure.data.json :as json]
    [clojure.string :as str]
-   [clojure.tools.cli :as cli]
+   [entente.impl.support.lazy :as lazy]
    [entente.impl.tools.project.loading :as loading]
    [entente.impl.tools.project.run :as run]
    [entente.impl.tools.project.sarif :as sarif]
@@ -28,6 +27,15 @@
     :validate [some? "It must be a number."]]
    ["-h" "--help" "Show this"]])
 
+(def ^:private parse-opts (lazy/resolved 'clojure.tools.cli/parse-opts))
+
+(defn- parse
+  "The parser of options is compiled as it loads, so a command with none does without it."
+  [command-line]
+  (if (some #(str/starts-with? % "-") command-line)
+    (@parse-opts command-line flags)
+    {:options {:format "text"} :arguments (vec command-line)}))
+
 (defn- usage [summary]
   (str "Usage: clojure -M -m entente.check [OPTION]... [PATH]...\n"
        "   or: lein run -m entente.check [OPTION]... [PATH]...\n\n"
@@ -37,12 +45,18 @@
        "The exit status is 0 with no error, 1 with errors, and 2 if something could not be\n"
        "loaded or read."))
 
-(defn- output [result {:keys [format] :as options}]
-  (case format
-    "text" (str/join "\n" (text/lines result options))
-    "edn" (binding [*print-length* nil *print-level* nil *print-meta* false] (pr-str result))
-    "json" (json/write-str result :escape-slash false)
-    "sarif" (json/write-str (sarif/log result) :escape-slash false)))
+(def ^:private write-json (lazy/resolved 'clojure.data.json/write-str))
+
+(defn- writer
+  "A function that gives the text of a result. It is made before the project is loaded, since a
+  form that never returns may hold the lock that loading a library needs."
+  [{:keys [format] :as options}]
+  (let [json (fn [] (let [write @write-json] #(write % :escape-slash false)))]
+    (case format
+      "text" #(str/join "\n" (text/lines % options))
+      "edn" #(binding [*print-length* nil *print-level* nil *print-meta* false] (pr-str %))
+      "json" (json)
+      "sarif" (comp (json) sarif/log))))
 
 (defn- status [{:keys [findings failures]} {:keys [strict]}]
   (cond
@@ -71,7 +85,7 @@
 (defn execute
   "Runs the command, and gives its exit status. What loaded code prints goes to *err*."
   [command-line terminal?]
-  (let [{:keys [options arguments errors summary]} (cli/parse-opts command-line flags)
+  (let [{:keys [options arguments errors summary]} (parse command-line)
         complain (fn [& lines] (binding [*out* *err*] (run! (comp println text/plain) lines)) 2)
         progress (progress-on *err* terminal?)
         wanted (assoc (select-keys options [:baseline :write-baseline :budget :load-timeout])
@@ -80,9 +94,10 @@
       errors (apply complain (conj errors "--help lists the options."))
       (:help options) (do (println (usage summary)) 0)
       :else (try
-              (let [result (binding [*out* *err*] (try (run/run wanted) (finally (progress nil))))
-                    colour? (and terminal? (empty? (System/getenv "NO_COLOR")))]
-                (println (output result (assoc options :colour? colour?)))
+              (let [colour? (and terminal? (empty? (System/getenv "NO_COLOR")))
+                    output (writer (assoc options :colour? colour?))
+                    result (binding [*out* *err*] (try (run/run wanted) (finally (progress nil))))]
+                (println (output result))
                 (when (and (:write-baseline options) (seq (:failures result)))
                   (complain "The baseline was not written, since some files did not load."))
                 (status result options))

@@ -99,7 +99,7 @@
     :else `(do ~form nil)))
 
 (defn- of-form [{:keys [classes defines form] :as kept}]
-  (let [types (filter #(and (or (isa? % IRecord) (isa? % IType))
+  (let [types (filter #(and (or (.isAssignableFrom IRecord %) (.isAssignableFrom IType %))
                          (not (.startsWith (.getName ^Class %) "compile__stub")))
                 classes)]
     (cond

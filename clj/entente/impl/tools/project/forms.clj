@@ -2,10 +2,12 @@
   "Relates a project's top-level forms to each other: what each defines, which use core.async, and
   which reach one that does."
   (:require
-   [clojure.core.async.impl.protocols :as protocols]
-   [entente.impl.frontend.globals :as globals])
+   [entente.impl.frontend.class-files :as class-files]
+   [entente.impl.frontend.globals :as globals]
+   [entente.impl.runtime.plain :as plain])
   (:import
-   (clojure.lang Var)))
+   (clojure.lang Var)
+   (entente.impl.frontend References)))
 
 (set! *warn-on-reflection* true)
 
@@ -26,7 +28,7 @@
       (when (var? found) found))))
 
 (defn channel-var? [^Var found]
-  (instance? (:on-interface protocols/ReadPort) (.getRawRoot found)))
+  (plain/read-port? (.getRawRoot found)))
 
 (defn- asynchronous? [^Var found]
   (let [home (namespace (symbol found))]
@@ -39,9 +41,16 @@
   [home form]
   (boolean (some #(some-> (var-of home %) asynchronous?) (parts form))))
 
-(defn- vars-used [{:keys [form home names]}]
+(defn- compiled-names
+  "The names of the vars in a class, which include those that macros have put there."
+  [c]
+  (into []
+        (keep (fn [[kind home simple]] (when (= "var" kind) (symbol home simple))))
+        (References/of (class-files/recorded c))))
+
+(defn- vars-used [{:keys [classes form home]}]
   (when-not (= "ns" (head form))
-    (into #{} (keep #(var-of home %)) (concat @names (parts form)))))
+    (into #{} (keep #(var-of home %)) (concat (mapcat compiled-names classes) (parts form)))))
 
 (defn by-line
   "A function of a file and a line, which gives the top-level form there."

@@ -2,20 +2,19 @@
   "Loads a project's namespaces, and keeps what each top-level form compiled to. So the checker is
   sure of their source without compiling it a second time.
 
-  A kept form is a map of its :form, :file, :line, :end-line and :home namespace, the :classes that
-  it made, and a future of the :names of the vars that those refer to."
+  A kept form is a map of its :form, :file, :line, :end-line and :home namespace, and the :classes
+  that it made."
   (:require
    [clojure.java.io :as io]
    [clojure.main :as main]
    [clojure.string :as str]
    [entente.impl.frontend.recompile :as recompile]
-   [entente.impl.gradual.syntax :as syntax]
+   [entente.impl.gradual.proof :as proof]
    [entente.impl.tools.project.files :as files])
   (:import
    (clojure.lang DynamicClassLoader LispReader$ReaderException RT)
-   (entente.impl.frontend Bytecode RecordingLoader)
-   (java.io File)
-   (java.util.concurrent ForkJoinPool)))
+   (entente.impl.frontend RecordingLoader)
+   (java.io File)))
 
 (set! *warn-on-reflection* true)
 
@@ -32,26 +31,16 @@
                   (with-meta (list `recorded part) (select-keys (meta part) [:line :column]))))
       expanded)))
 
-(defn- vars-named [class-files]
-  (set (for [class-file class-files
-             [kind home simple] (.references (Bytecode. class-file))
-             :when (= "var" kind)]
-         (symbol home simple))))
-
 (defn- evaluate!
   "Evaluates one top-level form, and gives it as it is kept."
   [form origin]
   (let [made (atom [])
-        note! (fn [c class-file] (swap! made conj [c class-file]))]
+        note! #(swap! made conj %)]
     ;; A short chain of loaders, since each one throws when `go` asks if a symbol is a class.
     (binding [*new-loader* #(RecordingLoader. (.getContextClassLoader (Thread/currentThread))
                                               origin note!)]
       (eval (with-meta (list `recorded form) (select-keys (meta form) [:line :column]))))
-    ;; Loading takes one processor, so the others read the classes meanwhile.
-    (let [class-files (mapv second @made)
-          ^Callable read-names (^:once fn* [] (vars-named class-files))]
-      (assoc origin :form form :classes (mapv first @made)
-             :names (.submit (ForkJoinPool/commonPool) read-names)))))
+    (assoc origin :form form :classes @made)))
 
 (defn- read-and-evaluate! [state {:keys [file text]}]
   (let [in (files/reader text)
@@ -59,7 +48,7 @@
                         (let [{:keys [line column]} (meta form)]
                           (swap! state assoc-in [:sessions [file (or line 0) (or column 0)]]
                                  {:home *ns* :analysis analysis})))]
-    (binding [syntax/*on-session* note-session!]
+    (binding [proof/*on-session* note-session!]
       (loop []
         (let [form (read {:read-cond :allow :eof ::end} in)
               line (:line (meta form) (.getLineNumber in))]

@@ -1,0 +1,78 @@
+package entente.impl.frontend;
+
+import clojure.asm.ClassReader;
+import clojure.asm.ClassVisitor;
+import clojure.asm.MethodVisitor;
+import clojure.asm.Opcodes;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+
+/**
+ * Lists what the code of a class names. The check of a project does so for every class, so this
+ * keeps no instructions, as {@link Bytecode} does.
+ */
+public final class References extends MethodVisitor {
+  private final Set<List<String>> found;
+
+  /** The last two constants that the method has loaded. */
+  private String earlier;
+
+  private String latest;
+
+  private References(Set<List<String>> found) {
+    super(Opcodes.ASM6);
+    this.found = found;
+  }
+
+  /**
+   * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
+   * function that it is linked to, or ["method" name] for a call with no arguments.
+   */
+  public static Set<List<String>> of(byte[] classFile) {
+    Set<List<String>> found = new HashSet<>();
+    ClassVisitor methods =
+        new ClassVisitor(Opcodes.ASM6) {
+          @Override
+          public MethodVisitor visitMethod(
+              int access, String name, String type, String signature, String[] thrown) {
+            return new References(found);
+          }
+        };
+    new ClassReader(classFile).accept(methods, ClassReader.SKIP_DEBUG | ClassReader.SKIP_FRAMES);
+    return found;
+  }
+
+  @Override
+  public void visitLdcInsn(Object value) {
+    earlier = latest;
+    latest = value.toString();
+  }
+
+  @Override
+  public void visitTypeInsn(int opcode, String type) {
+    if (opcode == Opcodes.NEW && Bytecode.isClosure(type)) {
+      addClass(type);
+    }
+  }
+
+  @Override
+  public void visitMethodInsn(int opcode, String owner, String name, String type, boolean any) {
+    if (opcode == Opcodes.INVOKESPECIAL) {
+      return;
+    }
+    if (name.equals("var") && owner.equals("clojure/lang/RT")) {
+      found.add(earlier == null ? List.of() : List.of("var", earlier, latest));
+    } else if (name.equals("invokeStatic")) {
+      addClass(owner);
+    } else if (name.startsWith("invokeNoArgInstanceMember") && latest != null) {
+      found.add(List.of("method", latest));
+    } else if (opcode != Opcodes.INVOKESTATIC && type.startsWith("()")) {
+      found.add(List.of("method", name));
+    }
+  }
+
+  private void addClass(String type) {
+    found.add(List.of("class", type.replace('/', '.')));
+  }
+}
