@@ -28,8 +28,8 @@
   (cons (caption action) (map #(str "or " (caption %)) others)))
 
 (defn- arrows
-  "The arrows to draw, each as [from to label]. All actions between two states share one arrow, whose
-  label is what `write` makes of their lines."
+  "The arrows to draw, each as [from to label]. All actions between two states share one arrow,
+  whose label is what `write` makes of their lines."
   [{:keys [actions transitions]} write]
   (let [label (memoize #(write (mapcat text/lines (alternatives (map actions %)))))
         arrow (fn [[[from _ to] :as alike]] [from to (label (mapv second alike))])]
