@@ -7,6 +7,7 @@ mod counting;
 mod entry;
 mod likeness;
 mod needs;
+mod outside_waits;
 mod refine;
 mod result;
 mod serve;

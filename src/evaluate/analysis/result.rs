@@ -10,7 +10,7 @@ use crate::evaluate::code::{At, Instruction, Mark, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
 use crate::evaluate::machine::{
-    Branch, Effect, Escape, Flags, Offer, Site, Stop, Surroundings, Thing, Why,
+    Assumption, Branch, Effect, Escape, Flags, Offer, Site, Stop, Surroundings, Thing, Why,
 };
 use crate::evaluate::value::{GroupId, Traits, Value};
 use crate::{Result, json};
@@ -93,7 +93,7 @@ impl Attempt<'_> {
         held(values).into_iter().any(|thing| self.is_linked(thing))
     }
 
-    fn stops(&self) -> impl Iterator<Item = &Stop> {
+    pub(super) fn stops(&self) -> impl Iterator<Item = &Stop> {
         self.automata
             .locals
             .iter()
@@ -355,7 +355,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         .vars
         .values()
         .any(|root| !root.is_function);
-    let escapes = attempt.escapes();
+    let mut escapes = attempt.escapes();
     // A session's plan rests on its findings, and it shows them to no one.
     if job.wants_program && (!escapes.is_empty() || job.premises.entry.is_some()) {
         let gave_up_channels = escapes.iter().any(|(escape, _)| escape.why == Why::Widened);
@@ -363,6 +363,11 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
     }
     // This may read more vars, so it comes before the notes are taken.
     let unexplored = attempt.unexplored(job, &escapes);
+    if let Some(sites) = attempt.outside_waits(&escapes) {
+        let assumed = sites.into_iter().map(|it| (it, Assumption::OutsideWait));
+        attempt.automata.machine.notes.assumptions.extend(assumed);
+        escapes.clear();
+    }
     let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
     let (world, notes) = (machine.world, &machine.notes);
     let wants_model = job.wants_program && job.premises.entry.is_none();

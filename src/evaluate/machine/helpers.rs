@@ -110,6 +110,12 @@ impl Machine<'_> {
                 let info = ChannelInfo::new(ChannelKind::Source, BufferShape { kind, size });
                 self.new_channel(state, info);
             }
+            ("signal" | "permit-chan", _) => {
+                let (kind, size) = (Buffer::Promise, 1);
+                let permits = arguments.first().and_then(buffer_shape);
+                let shape = permits.unwrap_or(BufferShape { kind, size });
+                self.new_channel(state, ChannelInfo::new(ChannelKind::Wait, shape));
+            }
             ("name-port", [port @ Value::Unknown(_)]) => {
                 self.note_role(port, Role::Channel);
                 self.new_channel(

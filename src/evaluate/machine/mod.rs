@@ -36,7 +36,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub use channels::{ChannelInfo, ChannelKey};
 pub use entry::{Surroundings, Uses};
 pub use limits::{Atoms, Limits};
-pub use notes::{Escape, Flags, Notes, Thing, Why};
+pub use notes::{Assumption, Escape, Flags, Notes, Thing, Why};
 pub use state::{Branch, Effect, Offer, Site, State, Stop};
 
 use super::code::{At, Handlers, Name};

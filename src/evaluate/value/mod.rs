@@ -79,6 +79,8 @@ pub enum ChannelKind {
     Result,
     /// What `to-chan!` gives, once the number of its items is forgotten.
     Source,
+    /// What the model of a promise, a thread, a latch or a lock waits on.
+    Wait,
     /// A one-slot channel in which a model keeps its state.
     Cell,
     /// An argument of an entry point, or a top-level channel.

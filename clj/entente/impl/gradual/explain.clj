@@ -114,7 +114,7 @@
                   :remedy "link a fresh a/chan to k, with known roles"}
    :unknown-buffer {:what "has a buffer of unknown size"
                     :remedy "give it a constant size"}
-   :transducer {:what "has a transducer that is not known, or that holds a channel"
+   :transducer {:what "has a transducer that cannot be followed"
                 :remedy "transform in the process that puts"}
    :unmodelled {:what "goes to a function that has no model"
                 :remedy "write that part as a go loop"}})

@@ -3,8 +3,9 @@
 ;; A model named m/Class.member stands for that member, and m/Class.new for the constructor. Using
 ;; any other member makes the object's channels escape.
 
-;; These hold [value] in a promise-chan. A future that has thrown leaves it closed and empty.
-(m/promise [] (m/handle :promise (a/promise-chan)))
+;; These hold [value] in a signal, which is a promise-chan. A future that has thrown leaves it
+;; closed and empty.
+(m/promise [] (m/handle :promise (m/signal)))
 (m/deliver [p x] (m/put-result (m/content p) [x]) (m/anything))
 (m/realized? [p] (not (m/handle? :nothing (m/try-take (m/content p)))))
 (m/outcome [result]
@@ -26,7 +27,7 @@
 (m/promise.isDone [p] (m/realized? p))
 (m/CompletableFuture.new [] (m/promise))
 
-(m/Thread.new ([f] (m/handle :Thread [(m/task f) (a/promise-chan)]))
+(m/Thread.new ([f] (m/handle :Thread [(m/task f) (m/signal)]))
               ([f name] (if (string? name) (m/Thread.new f) (m/escape :interop f name))))
 (m/task [f] (if (fn? f) f (fn [] (m/escape :interop f))))
 (m/Thread.start [t] (m/spawn (fn [] ((first (m/content t))) nil) (second (m/content t))) nil)
@@ -75,7 +76,7 @@
 
 ;; A latch is [count zero], of which the second closes when the first gets to 0.
 (m/CountDownLatch.new [n]
-                      (let [zero (m/chan nil)]
+                      (let [zero (m/signal)]
                         (when-not (pos? n) (m/close-result zero))
                         (m/handle :CountDownLatch [(m/atom n) zero])))
 (m/CountDownLatch.countDown [latch]
@@ -87,7 +88,7 @@
 
 ;; These are a channel with one message for each permit.
 (m/permits [n]
-           (let [c (m/chan 1024)]
+           (let [c (m/permit-chan 1024)]
              (m/for-each (fn [_] (m/put-result c true)) (range n))
              c))
 (m/Semaphore.new ([n] (if (m/unknown? n) (m/escape :interop) (m/handle :Semaphore (m/permits n))))

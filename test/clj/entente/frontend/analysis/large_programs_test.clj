@@ -1,5 +1,5 @@
 (ns entente.frontend.analysis.large-programs-test
-  "Uses of core.async's library that are too large for a plain search are still checked completely."
+  "Uses of core.async that are too large for a plain search are still checked completely."
   (:require
    [clojure.core.async :as a]
    [clojure.core.async.lab :as lab]
@@ -55,9 +55,9 @@
     (is (= #{:leak} (outcome (g/check [] (mix-of 2000 2000))))))
   (is (contains? (outcome (g/check [] (mix-of 2000 2001))) :deadlock)))
 
-(defn- run-five-at-a-time [jobs results]
+(defn- run-three-at-a-time [jobs results]
   (loop [running #{} more? true]
-    (when-some [ports (seq (cond-> (vec running) (and more? (< (count running) 5)) (conj jobs)))]
+    (when-some [ports (seq (cond-> (vec running) (and more? (< (count running) 3)) (conj jobs)))]
       (let [[x port] (a/alts!! ports)]
         (cond
           (not= port jobs) (do (a/>!! results x) (recur (disj running port) more?))
@@ -67,7 +67,7 @@
 (defn- run-all [jobs finish]
   (let [results (a/chan)
         all (a/into [] results)]
-    (run-five-at-a-time jobs results)
+    (run-three-at-a-time jobs results)
     (finish results)
     (a/<!! all)))
 

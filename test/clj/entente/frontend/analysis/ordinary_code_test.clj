@@ -231,6 +231,24 @@
       (is (= [:cast {["a" "b"] :off}] ((juxt :verdict :plan) report)))
       (is (= [:proved :proved] (map :status (:actions report)))))))
 
+(deftest a-promise-that-java-completes-is-an-outside-wait
+  (let [report (g/check [] (let [answer (promise)]
+                             (java #(deliver answer 1))
+                             (deref answer)))]
+    (is (= [:outside-wait] (map :kind (:assumptions report))))
+    (is (= (+ 2 (:line (:place report))) (:line (first (:assumptions report)))))
+    (is (et/no-findings? report)))
+  (is (= [:outside-wait] (assumed (let [done (java.util.concurrent.CountDownLatch. 1)]
+                                    (java #(.countDown done))
+                                    (.await done)))))
+  (testing "also if only the callback may wait"
+    (is (= [:outside-wait] (assumed (let [never (promise)] (java #(deref never)))))))
+  (testing "but a channel that is delivered to it escapes"
+    (is (:escapes (g/check [] (let [answer (promise), c (a/chan)]
+                                (java answer)
+                                (deliver answer c)
+                                (a/<!! c)))))))
+
 (defmacro ^:private needs [& body]
   `(mapv :needs (:findings (g/check [] ~@body))))
 
