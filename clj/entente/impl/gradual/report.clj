@@ -148,6 +148,18 @@
    :sites (mapv #(assoc (place %) :op (:op %) :mark (:mark %)) sites)
    :describe (comp describe/value payloads)})
 
+(defn- without-repeats
+  "Processes that leak independently do so in every combination. A leak is kept only if it names a
+  site that no earlier one with the same needs does."
+  [findings]
+  (reduce (fn [kept {:keys [kind needs sites] :as finding}]
+            (let [alike (filter #(= [:leak needs] [(:kind %) (:needs %)]) kept)
+                  known? (set (mapcat :sites alike))]
+              (cond-> kept
+                (not (and (= :leak kind) (seq alike) (every? known? sites))) (conj finding))))
+          []
+          (distinct findings)))
+
 (defn- verdict [checked actions findings complete?]
   (cond
     (or (:rejected checked) (some #(= :rejected (:status %)) actions)) :rejected
@@ -159,9 +171,9 @@
   [{:keys [checked escapes followed growth job] :as analysed}]
   (let [actions (one-per-site-and-channel (concat (explored-actions analysed)
                                                   (unexplored-actions analysed)))
-        findings (vec (distinct (map #(finding analysed %1 %2)
-                                  (:findings checked)
-                                  (:needs analysed))))
+        findings (without-repeats (map #(finding analysed %1 %2)
+                                    (:findings checked)
+                                    (:needs analysed)))
         locked (places (:locked analysed))
         throws (places (:throws analysed))
         assumptions (places (:assumptions analysed))

@@ -265,6 +265,14 @@
                        (a/<!! c)))))
     (is (= [] (needs (let [c (a/chan)] (a/go (a/<! c)) (is (do (java) (a/>!! c 1)))))))))
 
+(deftest leaks-are-not-listed-in-every-combination
+  (let [report (g/check [] (let [[c d e] [(a/chan) (a/chan) (a/chan)]]
+                             (when (java) (a/go (a/<! c)))
+                             (when (java) (a/go (a/<! d)))
+                             (when (java) (a/go (a/<! e)))))]
+    (is (<= 1 (count (:findings report)) 3))
+    (is (= 3 (count (set (mapcat :sites (:findings report))))))))
+
 (defn- parks [c] (a/<! c))
 
 (defmacro ^:private with-late-message [port]
