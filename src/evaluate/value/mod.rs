@@ -152,6 +152,16 @@ pub enum Tag {
     Walk,
 }
 
+impl Tag {
+    /// The content is a vector whose length never changes.
+    fn has_fields(&self) -> bool {
+        matches!(
+            self,
+            Self::Cycle | Self::Instance(_) | Self::Extended | Self::Walk
+        )
+    }
+}
+
 impl Library {
     pub fn of(namespace: &str) -> Option<Self> {
         Some(match namespace {

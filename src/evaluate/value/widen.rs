@@ -76,6 +76,11 @@ impl Widening {
             }
             _ if value.parts().is_empty() => true,
             _ if depth > MAX_DEPTH => false,
+            // Those who open a box count on the shape of its content, so both go or neither.
+            Value::Boxed(_) if depth == MAX_DEPTH => false,
+            Value::Boxed(boxed) if boxed.tag.has_fields() => {
+                return value.map_parts(|fields| fields.map_parts(&mut deeper));
+            }
             Value::Collection(known) if is_too_long(value, known, limit.max(TUPLE_SIZE)) => {
                 return self.summarise(value, limit, depth);
             }

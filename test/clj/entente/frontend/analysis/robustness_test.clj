@@ -60,3 +60,13 @@
   (ends (first ((fn from [n] (lazy-seq (cons n (from (inc n))))) 0)))
   (ends (count (range)))
   (ends (dotimes [i 1000] (dotimes [j 1000] (dotimes [l 1000] (+ i j l))))))
+
+(deftype Wide [a b c d e f])
+
+(deftest a-widened-object-keeps-its-shape
+  (ends (loop [w (Wide. 0 0 0 0 0 0)]
+          (a/>!! (a/chan 1) 1)
+          (when (read) (recur (Wide. (inc (.-a w)) 0 0 0 0 (.-f w))))))
+  (ends (loop [xs (cycle [1 2 3 4 5 6 7 8])]
+          (a/>!! (a/chan 1) (first xs))
+          (when (read) (recur (rest xs))))))
