@@ -140,6 +140,7 @@
     (is (= [] (found definition reader writer)))
     (is (= [[3 :error :deadlock]] (found definition reader)))
     (is (= [[3 :error :deadlock]] (found definition writer)))
+    (is (= [[3 :warning :leak]] (found definition "(a/go (a/>! jobs 1))")))
     (is (= [[3 :error :spin]] (found definition reader writer "(defn stop [] (a/close! jobs))")))
     (testing "unless one of them is out of sight"
       (is (= [] (found definition reader "(defn on [bus] (.listen bus #(a/put! jobs %)))")))

@@ -45,7 +45,8 @@
     (for [{:keys [entry waits?] :as use} uses
           :when (and waits? (= op (:op use)))]
       {:entry entry
-       :finding {:kind :deadlock
+       ;; A top-level form has returned as it was loaded, so only a process that it started waits.
+       :finding {:kind (if (= :top-level (:kind entry)) :leak :deadlock)
                  :needs #{}
                  :top-level {:channel (str (symbol found)) :lacks kind}
                  :sites [(select-keys use [:file :line :column :op])]
