@@ -4,7 +4,7 @@ use super::attempts::Attempt;
 use super::automata::Local;
 use super::result::describe_site;
 use crate::check::format::program::{ChannelId, Stage};
-use crate::evaluate::code::Operation;
+use crate::evaluate::code::Operation::{CallersPut, CallersReply, CallersTake};
 use crate::evaluate::host::Datum;
 use crate::evaluate::machine::{Branch, ChannelKey, Effect, Offer, Site, Surroundings, Uses};
 use crate::evaluate::value::{ChannelKind, Value};
@@ -35,7 +35,7 @@ impl Attempt<'_> {
             };
             match &stop.effect {
                 Effect::Select {
-                    site: Some((_, Operation::CallersPut | Operation::CallersTake)),
+                    site: Some((_, CallersPut | CallersReply | CallersTake)),
                     ..
                 } => {}
                 Effect::Select {

@@ -117,8 +117,9 @@ pub enum Operation {
     Call,
     /// A wait for a promise, a future, a thread, a latch or a lock.
     Wait,
-    /// What the caller of an entry point does with a channel that it was given back.
+    /// What the caller of an entry point does with a channel that it was given back or sent.
     CallersPut,
+    CallersReply,
     CallersTake,
     // Reaching one of these is a finding of the same name.
     BlockingInGo,

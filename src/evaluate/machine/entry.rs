@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Machine;
 use super::notes::Why;
 use super::state::{Effect, Site, State};
-use crate::check::format::program::Peer;
+use crate::check::format::program::{Buffer, Peer};
 use crate::evaluate::code::Name;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{ChannelKind, Shape, Unknown, Value};
@@ -233,6 +233,30 @@ impl Machine<'_> {
             .map_or_else(Site::default, |it| self.channels[it.id as usize].site)
     }
 
+    /// What earlier attempts have seen the code do with a channel that it gives away.
+    fn uses_of(&mut self, channel: &Value) -> Uses {
+        let site = self.made_at(channel);
+        self.notes.given_back.insert(site);
+        let known = self
+            .premises
+            .entry
+            .as_ref()
+            .and_then(|it| it.uses.get(&site));
+        known.copied().unwrap_or_default()
+    }
+
+    /// The one channel in a message to a peer, if it has no buffer and the code only takes from it.
+    pub(super) fn reply_channel(&mut self, port: &Value, message: &Value) -> Option<Value> {
+        matches!(port.as_own_channel()?.kind, ChannelKind::Peer(_)).then_some(())?;
+        let (mut channels, mut others) = (Vec::new(), Vec::new());
+        sort_out(message, &mut channels, &mut others);
+        let [reply] = <[_; 1]>::try_from(channels).ok()?;
+        let info = &self.channels[reply.as_own_channel()?.id as usize];
+        let is_unbuffered = info.buffer.kind == Buffer::None && info.escapes.is_none();
+        (is_unbuffered && others.iter().all(Value::is_plain) && self.uses_of(&reply) == Uses::TAKES)
+            .then_some(reply)
+    }
+
     /// The helpers that `models/caller.clj` is written with.
     pub(super) fn call_entry_helper(&mut self, mut state: State, name: &str, arguments: &[Value]) {
         let value = match (name, arguments) {
@@ -249,14 +273,8 @@ impl Machine<'_> {
                 Value::Nil
             }
             ("caller.uses", [channel]) => {
-                let site = self.made_at(channel);
-                self.notes.given_back.insert(site);
-                let known = self
-                    .premises
-                    .entry
-                    .as_ref()
-                    .and_then(|it| it.uses.get(&site));
-                let has = |one| Value::Bool(known.is_some_and(|uses| uses.contains(one)));
+                let uses = self.uses_of(channel);
+                let has = |one| Value::Bool(uses.contains(one));
                 Value::vector([Uses::PUTS, Uses::TAKES, Uses::CLOSES].map(has).into())
             }
             // What the process does is charged to the place that made the channel.

@@ -57,6 +57,7 @@ impl Machine<'_> {
                 "wait" | "wait-briefly" | "wait-to-put" => Some(Operation::Wait),
                 "put-taken" => Some(Operation::LostMessage),
                 "callers-put" => Some(Operation::CallersPut),
+                "callers-reply" => Some(Operation::CallersReply),
                 "callers-take" => Some(Operation::CallersTake),
                 _ => None,
             },
@@ -69,8 +70,8 @@ impl Machine<'_> {
                 [port],
             ) => self.take(state, function, port, manner()),
             (
-                "put" | "callers-put" | "try-put" | "parked-put" | "put-result" | "put-taken"
-                | "wait-to-put" | "add",
+                "put" | "callers-put" | "callers-reply" | "try-put" | "parked-put" | "put-result"
+                | "put-taken" | "wait-to-put" | "add",
                 [port, value],
             ) => {
                 self.put(state, function, port, value, manner());

@@ -286,6 +286,10 @@ impl Machine<'_> {
                 &[callable(function), port.clone(), value.clone()],
             );
         }
+        if let Some(reply) = self.reply_channel(port, value).filter(|_| !manner.hidden) {
+            let arguments = [callable(function), port.clone(), value.forgotten(), reply];
+            return self.call_helper(state, "caller.request", &arguments);
+        }
         let transducer = self
             .transducer(port)
             .filter(|_| manner.stage.may_wait() && !value.is_nil());

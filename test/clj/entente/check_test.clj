@@ -124,6 +124,18 @@
   (is (= [] (found "(defn f [] (let [out (a/chan) ack (a/chan)]"
                    "  (a/go (a/>! out {:ack ack}) (a/<! ack)) out))"))))
 
+(deftest a-reply-that-no-one-waits-for-needs-a-buffer
+  (let [asking #(found (str "(defn ask [server stop] (let [reply (a/chan " %1 ")]")
+                       (str "  (" %2 " server {:reply reply}) " %3 "))"))
+        impatient "(a/alts!! [reply (a/timeout 100)])"]
+    (is (= [[2 :warning :leak]] (asking "" "a/>!!" impatient)))
+    (is (= [[2 :warning :leak]] (asking "" "a/put!" impatient)))
+    (is (= [[2 :warning :leak]] (asking "" "a/>!!" "(a/alts!! [reply stop])")))
+    (is (= [] (asking 1 "a/>!!" impatient)))
+    (is (= [] (asking "" "a/>!!" "(a/<!! reply)")))
+    (is (= [] (asking "" "a/>!!" "(a/<!! (a/into [] reply))")))
+    (is (= [] (asking "" "a/>!!" "reply")))))
+
 (deftest a-throw-that-the-code-expects-is-no-finding
   (let [caught #(found (str "(defn f [c] (try (a/>! c 1) (catch " % " _ :no)))"))]
     (is (= [] (caught "AssertionError")))

@@ -17,6 +17,17 @@
 (m/caller.offer [c value]
   (m/try-late [c value]))
 
+;; A peer that is sent a reply channel may answer with a put that waits. Only then does it get the
+;; channel to use as it likes, since that hides whether anything waits there.
+(m/caller.request [put peer message reply]
+  (let [sent (put peer message)]
+    (when (true? sent)
+      (m/caller.spawn reply (fn []
+                              (when (some? (m/take-quietly (m/caller.whim)))
+                                (m/callers-reply reply (m/something)))
+                              (m/put-result peer reply))))
+    sent))
+
 ;; Waiting for ever on a channel is a finding only if the code closes that on some path. Many
 ;; functions give back a channel for one value, and never close it.
 (m/caller.attend [c]

@@ -12,8 +12,11 @@
   (cond-> finding
     (#{:blocking-in-go :closed-timeout :parking-outside-go} (:kind finding)) (assoc :needs #{})))
 
-(defn- level [{:keys [kind needs]} entry]
-  (if (or (seq needs) (and (= :leak kind) (#{:main :test :top-level} (:kind entry))))
+(defn- level [{:keys [kind needs sites]} entry]
+  (if (or (seq needs)
+          (and (= :leak kind) (#{:main :test :top-level} (:kind entry)))
+          ;; The peer may answer with a put that does not wait.
+          (= [:callers-reply] (distinct (map :op sites))))
     :warning
     :error))
 

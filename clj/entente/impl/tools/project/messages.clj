@@ -10,7 +10,8 @@
 
 (def ^:private operations
   {:take "take" :put "put" :alts "alts" :wait "wait" :close "close"
-   :callers-take "reader of the channel made" :callers-put "writer of the channel made"})
+   :callers-take "reader of the channel made" :callers-put "writer of the channel made"
+   :callers-reply "reply on the channel made"})
 
 (defn- operation [site]
   (str "the " (operations (:op site) "operation") " at " (place site)))
@@ -21,6 +22,8 @@
                        " wait for ever")
     :callers-put (str who " may close the channel that it makes here while a caller's put waits,"
                       " and that put then waits for ever")
+    :callers-reply (str who " may stop waiting on the reply channel that it makes here, and the"
+                        " process that answers then waits for ever")
     (str (when (= :leak kind) "a process of ") who " waits for ever "
          (if (= :wait op) "here" (str "at this " (operations op "operation"))))))
 
@@ -48,6 +51,7 @@
   (case (:op site)
     :callers-take "Close the channel on every path, also when the input ends early."
     :callers-put "After the close, take until the channel gives nil, or let the writer close."
+    :callers-reply "Give the reply channel a buffer of 1, or make it a promise-chan."
     :put (str "See that something takes from the channel of " (operation site)
               ", or give it more room. A close does not end a put that waits.")
     (:take :alts) (str "See that something is put on the channel of " (operation site)
