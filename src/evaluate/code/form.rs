@@ -1,15 +1,36 @@
 //! Clojure forms, with their macros expanded and their symbols resolved.
 
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::{Library, Value};
 
 /// The name of a var.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
     pub namespace: String,
     pub name: String,
+    /// Nearly every call looks a var up.
+    hash: u64,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Rc<Self> {
+        Rc::new(Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            hash: FxBuildHasher.hash_one((namespace, name)),
+        })
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.hash);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -199,10 +220,7 @@ impl<'a> Sources<'a> {
             Some("member") => Meaning::Member(class(entry.at(2)), entry.at(3).text().into()),
             Some(kind) => Meaning::Var(Var {
                 is_macro: kind == "macro",
-                name: Rc::new(Name {
-                    namespace: entry.at(2).text().into(),
-                    name: entry.at(3).text().into(),
-                }),
+                name: Name::new(entry.at(2).text(), entry.at(3).text()),
                 tag: optional_text(entry.at(4)),
                 inlined: entry.at(5).some().map(literal),
             }),

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use fixedbitset::FixedBitSet;
+use smallvec::{SmallVec, smallvec};
 
 use super::form::Name;
 use crate::evaluate::host::Class;
@@ -282,18 +283,18 @@ impl Instruction {
     }
 
     /// The positions that may run next, other than by a throw.
-    pub fn successors(&self, pc: Pc) -> Vec<Pc> {
+    pub fn successors(&self, pc: Pc) -> SmallVec<[Pc; 2]> {
         match &self.op {
-            Op::Return | Op::Throw { .. } => vec![],
-            Op::Jump(head) | Op::Enter { head, .. } | Op::Recur { head, .. } => vec![*head],
-            Op::Branch { otherwise } => vec![pc + 1, *otherwise],
+            Op::Return | Op::Throw { .. } => smallvec![],
+            Op::Jump(head) | Op::Enter { head, .. } | Op::Recur { head, .. } => smallvec![*head],
+            Op::Branch { otherwise } => smallvec![pc + 1, *otherwise],
             Op::Case { clauses, otherwise } => {
                 clauses.iter().map(|c| c.1).chain([*otherwise]).collect()
             }
             Op::Catch {
                 clauses, otherwise, ..
             } => clauses.iter().map(|c| c.1).chain([*otherwise]).collect(),
-            _ => vec![pc + 1],
+            _ => smallvec![pc + 1],
         }
     }
 

@@ -21,4 +21,4 @@ mod world;
 pub use models::model_names;
 pub use pure::Outcome;
 pub use table::{WAITS, string_result};
-pub use world::{VarRoot, World};
+pub use world::{Memo, VarRoot, World};

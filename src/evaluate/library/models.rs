@@ -3,18 +3,18 @@
 
 use std::sync::LazyLock;
 
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
 use super::World;
 use crate::evaluate::code::{Form, Op, Unit, read_all};
 use crate::evaluate::value::{Library, Value};
 
-struct Model {
-    library: Library,
-    name: &'static str,
-    text: &'static str,
-}
+/// The text of each model, by its library and its name.
+type Models<'a> = IndexMap<(Library, &'a str), &'a str, FxBuildHasher>;
 
 /// A definition starts with a bracket in the first column, and runs to the next one.
-static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
+static MODELS: LazyLock<Models> = LazyLock::new(|| {
     let files = [
         include_str!("models/core.clj"),
         include_str!("models/lazy.clj"),
@@ -28,51 +28,40 @@ static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
         include_str!("models/waits.clj"),
     ];
     let definitions = files.into_iter().flat_map(|file| file.split("\n(").skip(1));
-    let mut models: Vec<_> = definitions.map(Model::read).collect();
-    models.sort_by_key(|model| (model.name, model.library as u8));
-    models
+    definitions.map(read).collect()
 });
 
-impl Model {
-    fn read(definition: &'static str) -> Self {
-        let (name, text) = definition
-            .split_once(char::is_whitespace)
-            .expect("a model has a body");
-        let (library, name) = match name.split_once('/') {
-            Some(("a", name)) => (Library::EntenteAsync, name),
-            Some((_, name)) => (Library::Model, name),
-            None => (Library::Core, name),
-        };
-        Self {
-            library,
-            name,
-            text,
-        }
-    }
+fn read(definition: &str) -> ((Library, &str), &str) {
+    let (name, text) = definition
+        .split_once(char::is_whitespace)
+        .expect("a model has a body");
+    let key = match name.split_once('/') {
+        Some(("a", name)) => (Library::EntenteAsync, name),
+        Some((_, name)) => (Library::Model, name),
+        None => (Library::Core, name),
+    };
+    (key, text)
+}
 
-    fn find(library: Library, name: &str) -> Option<usize> {
-        MODELS
-            .binary_search_by_key(&(name, library as u8), |it| (it.name, it.library as u8))
-            .ok()
-    }
+fn find(library: Library, name: &str) -> Option<usize> {
+    let models: &Models = &MODELS;
+    models.get_index_of(&(library, name))
 }
 
 pub fn model_names(library: Library) -> impl Iterator<Item = &'static str> {
-    MODELS
-        .iter()
-        .filter(move |model| model.library == library)
-        .map(|model| model.name)
+    let own = MODELS.keys().filter(move |key| key.0 == library);
+    own.map(|key| key.1)
 }
 
 impl World<'_> {
     pub fn has_model(library: Library, name: &str) -> bool {
-        Model::find(library, name).is_some()
+        find(library, name).is_some()
     }
 
     /// The closure of a model, if there is one of this name.
     pub fn model(&self, library: Library, name: &str) -> Option<Value> {
-        let group = self.models.get_or(Model::find(library, name)?, |&index| {
-            let function: Form = read_all(&format!("(fn {}", MODELS[index].text)).remove(0);
+        let group = self.models.get_or(find(library, name)?, |&index| {
+            let function: Form = read_all(&format!("(fn {}", MODELS[index])).remove(0);
             let unit = Unit {
                 model: Some(name.to_owned()),
                 ..Unit::default()

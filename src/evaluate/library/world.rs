@@ -15,7 +15,7 @@ use crate::evaluate::value::{GroupId, Value};
 use crate::protocol::SortId;
 
 /// Keeps answers. Working one out may ask for others.
-pub(super) struct Memo<K, V>(RefCell<FxHashMap<K, V>>);
+pub struct Memo<K, V>(RefCell<FxHashMap<K, V>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -54,6 +54,8 @@ pub struct World<'h> {
     pub(super) sorts: Memo<(ProtocolId, SortId), Rc<Sort>>,
     /// The arguments of an entry point and their parts, each as its whole and its key.
     pub inputs: RefCell<Vec<(Option<u32>, Value)>>,
+    /// The closure that each loaded function is, if its source is known.
+    pub closures: Memo<Handle, Option<Value>>,
     sources: Memo<Handle, GroupId>,
     vars: Memo<Rc<Name>, Option<VarRoot>>,
     answers: Memo<Datum, Rc<Datum>>,
@@ -78,6 +80,7 @@ impl<'h> World<'h> {
             calls: Memo::default(),
             sorts: Memo::default(),
             inputs: RefCell::default(),
+            closures: Memo::default(),
             sources: Memo::default(),
             vars: Memo::default(),
             answers: Memo::default(),

@@ -8,17 +8,15 @@ use super::notes::Flags;
 use super::state::State;
 use super::{Following, Machine};
 use crate::evaluate::code::{WAITING_FUNCTIONS, WAITING_METHODS};
-use crate::evaluate::host::Datum;
+use crate::evaluate::host::{Datum, Handle};
 use crate::evaluate::value::{Function, Library, Value};
 
 /// The most functions that one attempt follows for the sake of data alone.
 const MAX_OPENED: usize = 48;
 
-fn subject(value: &Value) -> Option<Datum> {
+fn subject(value: &Value) -> Option<Handle> {
     match value {
-        Value::Function(known) if value.name_in(Library::Model) == Some("loaded") => {
-            known.subject.map(Datum::Object)
-        }
+        Value::Function(known) if value.name_in(Library::Model) == Some("loaded") => known.subject,
         _ => None,
     }
 }
@@ -27,8 +25,10 @@ impl Machine<'_> {
     /// The closure that a loaded function is, if its source is known.
     pub(super) fn open(&self, function: &Value) -> Option<Value> {
         let subject = subject(function).filter(|_| self.premises.following != Following::None)?;
-        let code = self.world.ask("code", [subject]);
-        code.some().map(|code| self.world.value(code))
+        self.world.closures.get_or(subject, |&subject| {
+            let code = self.world.ask("code", [Datum::Object(subject)]);
+            code.some().map(|code| self.world.value(code))
+        })
     }
 
     /// True for a loaded function that may use a channel or wait.
@@ -41,7 +41,9 @@ impl Machine<'_> {
             let fixed = WAITING_METHODS.iter().chain(WAITING_FUNCTIONS);
             Datum::list(fixed.map(|&name| name.into()).chain(vars))
         };
-        subject(function).is_some_and(|it| self.world.ask("may-wait", [it, names()]).is_truthy())
+        let ask =
+            |&it: &Handle| (self.world.ask("may-wait", [Datum::Object(it), names()])).is_truthy();
+        subject(function).is_some_and(|it| self.waiting_code.get_or(it, ask))
     }
 
     pub(super) fn call_loaded(

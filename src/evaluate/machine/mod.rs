@@ -40,8 +40,8 @@ pub use notes::{Assumption, Escape, Flags, Notes, Thing, Why};
 pub use state::{Branch, Effect, Offer, Site, State, Stop};
 
 use super::code::{At, Handlers, Name};
-use super::host::Class;
-use super::library::World;
+use super::host::{Class, Handle};
+use super::library::{Memo, World};
 use super::value::{Aliases, Value};
 use crate::check::format::program::Link;
 use state::Frame;
@@ -146,6 +146,8 @@ pub struct Machine<'w> {
     opened: FxHashSet<Value>,
     /// Whether the functions in a value may wait.
     waiting: FxHashMap<Value, bool>,
+    /// The same for one loaded function.
+    waiting_code: Memo<Handle, bool>,
 }
 
 impl<'w> Machine<'w> {
@@ -170,6 +172,7 @@ impl<'w> Machine<'w> {
             var_values: FxHashMap::default(),
             opened: FxHashSet::default(),
             waiting: FxHashMap::default(),
+            waiting_code: Memo::default(),
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use super::Machine;
 use super::calls::Arguments;
 use super::notes::{Flags, Why};
@@ -10,7 +12,9 @@ use crate::evaluate::code::{
     Instruction, Literal, MemberKind, Op, Operand, Pc, Register, Registers,
 };
 use crate::evaluate::host::Class;
-use crate::evaluate::value::{GroupId, Library, Traits, Value};
+use crate::evaluate::value::{GroupId, Library, Shape, Traits, Value};
+
+type Operands = SmallVec<[Value; 4]>;
 
 /// The most unknowns that are tried both ways when a closure is made.
 const MAX_FLAGS: usize = 3;
@@ -33,13 +37,7 @@ fn refine(state: &mut State, operand: &Operand, value: Value) {
     }
 }
 
-fn start_turn(
-    state: &mut State,
-    variables: &[Register],
-    values: Vec<Value>,
-    head: Pc,
-    loops: bool,
-) {
+fn start_turn(state: &mut State, variables: &[Register], values: Operands, head: Pc, loops: bool) {
     variables
         .iter()
         .zip(values)
@@ -53,13 +51,12 @@ fn start_turn(
 }
 
 impl Machine<'_> {
-    fn operands(&mut self, state: &State, operands: &[Operand]) -> Vec<Value> {
-        let value = |operand: &Operand| match operand {
+    fn operand(&mut self, state: &State, operand: &Operand) -> Value {
+        match operand {
             Operand::Register(register) => state.top.get(*register).clone(),
             Operand::Constant(value) => value.clone(),
             Operand::Var(var) => self.value_of(var),
-        };
-        operands.iter().map(value).collect()
+        }
     }
 
     pub(super) fn step(&mut self, mut state: State) {
@@ -70,7 +67,10 @@ impl Machine<'_> {
                 return self.call_helper(state, "deref", &[place]);
             }
         }
-        let mut values = self.operands(&state, &here.operands);
+        let mut values = Operands::new();
+        for operand in &here.operands {
+            values.push(self.operand(&state, operand));
+        }
         if let (Op::Call, Some(Operand::Var(var))) = (&here.op, here.operands.first()) {
             if let Some(place) = self.place_of(var) {
                 values[0] = place;
@@ -116,7 +116,7 @@ impl Machine<'_> {
             Op::Return => self.return_value(state, values.swap_remove(0)),
             Op::Throw { after_finally } => self.throw_value(state, &values[0], *after_finally),
             Op::Catch { .. } => unreachable!("no path leads to a Catch"),
-            Op::Closure(group) => self.close_over(state, here, *group, values),
+            Op::Closure(group) => self.close_over(state, here, *group, values.into_vec()),
             Op::Sibling(index) => {
                 let Value::Closure(closure) = &values[0] else {
                     unreachable!("a sibling is that of a closure")
@@ -126,7 +126,7 @@ impl Machine<'_> {
                     Value::closure(closure.group, *index, closure.captured.clone()),
                 );
             }
-            Op::Collect(literal) => self.collect(state, *literal, values),
+            Op::Collect(literal) => self.collect(state, *literal, values.into_vec()),
             Op::Interop(member) => match (member.kind, &values[..]) {
                 (MemberKind::Constructor(Class::LAZY_SEQ), [thunk]) => {
                     self.call_helper(state, "lazy-seq", std::slice::from_ref(thunk))
@@ -181,7 +181,7 @@ impl Machine<'_> {
         &mut self,
         mut state: State,
         variables: &[Register],
-        mut values: Vec<Value>,
+        mut values: Operands,
         head: Pc,
         control: &Registers,
     ) {
@@ -197,8 +197,17 @@ impl Machine<'_> {
                 _ => self.limits.data,
             };
             let at_start = self.notes.lengths.get(&(state.top.arity.id, variable));
-            let most_channels = self.limits.gathered + at_start.copied().unwrap_or(0);
+            let at_start = at_start.copied().unwrap_or(0);
+            let most_channels = self.limits.gathered + at_start;
+            // As in a `mapv` over an unknown. Each of its first lengths would be a path of its own.
+            let is_gathering = is_endless
+                && state.top.arity.is_model
+                && value.is_plain()
+                && (value.shaped(Shape::is_vector)).is_some_and(|it| it.count() > at_start);
             let widened = self.widening(&mut state, |widening, state| {
+                if is_gathering {
+                    return widening.summarise(value, limit, 0);
+                }
                 let kept = if is_endless {
                     widening.limit_channels(value, most_channels)
                 } else {

@@ -48,10 +48,9 @@ impl Machine<'_> {
 
     /// `(var x)`, which is a handle round that atom or round nil.
     pub(super) fn name_var(&mut self, state: State, namespace: &Value, simple: &Value) {
-        let [namespace, name] =
-            [namespace, simple].map(|it| it.as_keyword().unwrap_or_default().to_owned());
+        let [namespace, name] = [namespace, simple].map(|it| it.as_keyword().unwrap_or_default());
         self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
-        let place = self.place_of(&Rc::new(Name { namespace, name }));
+        let place = self.place_of(&Name::new(namespace, name));
         self.give(
             state,
             Value::boxed(Tag::Model("var".into()), place.unwrap_or_default()),

@@ -137,6 +137,7 @@ impl<T> Hash for Shared<T> {
 }
 
 impl Value {
+    #[inline]
     fn summary(&self) -> Summary {
         match self {
             Self::Nil | Self::Bool(_) | Self::Int(..) | Self::Keyword(_) | Self::Constant(_) => {

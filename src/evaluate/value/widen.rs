@@ -31,7 +31,8 @@ impl Widening {
         value.forgotten()
     }
 
-    fn summarise(&mut self, value: &Value, limit: usize, depth: u8) -> Value {
+    /// Forgets the length of a collection, and keeps what its items have in common.
+    pub fn summarise(&mut self, value: &Value, limit: usize, depth: u8) -> Value {
         match value
             .shaped(|shape| !shape.is_map())
             .filter(|_| value.is_plain())
