@@ -262,6 +262,8 @@
   (let [sample (project)
         file (baseline-of sample)]
     (doseq [[text cause] {"" #"one map" "{:version 1 :findings [" #"not EDN"
+                          "{:version 1 :findings [] :proofs []}] more" #"not EDN"
+                          (apply str (repeat 100000 "[")) #"nested too deeply"
                           "{:version 2}" #"has version 2" "{:paths []}" #"no :version"
                           "{:version 1 :findings [{}] :proofs []}" #"lacks a key"}
             flag ["--baseline" "--write-baseline"]]

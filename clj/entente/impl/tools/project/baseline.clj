@@ -9,7 +9,7 @@
    [clojure.string :as str]
    [entente.impl.tools.project.files :as files])
   (:import
-   (java.io IOException)
+   (java.io IOException PushbackReader StringReader)
    (java.nio.file CopyOption Files StandardCopyOption)))
 
 (set! *warn-on-reflection* true)
@@ -40,14 +40,20 @@
       :else (when-let [[item] (or (bad known-finding? findings) (bad proof? proofs))]
               (str "this entry lacks a key: " (pr-str item))))))
 
+(defn- first-two-forms [path]
+  (with-open [in (PushbackReader. (StringReader. (slurp path :encoding "UTF-8")))]
+    (into [] (remove #{::end}) (repeatedly 2 #(edn/read {:eof ::end} in)))))
+
 (defn read-from [path]
   (let [refuse #(files/refuse "The baseline " path " cannot be used: " % ". Mend it, or delete it "
                               "and write it again.")
-        forms (try (edn/read-string (str "[" (slurp path :encoding "UTF-8") "\n]"))
+        forms (try (first-two-forms path)
                    (catch IOException e
                      (files/refuse "The baseline cannot be read: " (ex-message e) "."))
                    (catch RuntimeException e
-                     (refuse (str "it is not EDN (" (ex-message e) ")"))))]
+                     (refuse (str "it is not EDN (" (ex-message e) ")")))
+                   (catch StackOverflowError _
+                     (refuse "it is nested too deeply")))]
     (if-let [text (fault forms)]
       (refuse text)
       (first forms))))
