@@ -24,7 +24,7 @@ pub struct Attempt<'w> {
     pub checked: Option<(Report, Checker)>,
     /// This attempt or another ran out, so a larger budget might have given a different result.
     pub met_budget: bool,
-    /// What made a search run out, if this attempt is not complete.
+    /// What made a search run out, if this attempt is not complete or has not seen everything.
     pub growth: Option<Datum>,
     /// Why counting, if it was tried, did not give a complete result.
     pub uncounted: Option<String>,
@@ -97,10 +97,13 @@ impl Attempt<'_> {
             premises,
             notes,
             aliases,
+            links,
             ..
         } = &self.automata.machine;
         let mut premises = premises.clone();
         premises.aliases |= !aliases.asked.borrow().is_disjoint(&self.escaped_channels());
+        premises.result_escapes |=
+            self.has(Flags::UNUSED_RESULT) && (self.faults() > 0 || !links.is_empty());
         premises.many_taps |= self.has(Flags::MANY_TAPS);
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
@@ -245,7 +248,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     let best = best.unwrap_or(searched);
     Ok(Attempt {
         met_budget: attempts.met_budget,
-        growth: attempts.growth.filter(|_| !best.is_complete()),
+        growth: (attempts.growth).filter(|_| !best.is_complete() || best.gaps().0 > 0),
         uncounted: uncounted.filter(|_| !best.is_flawless()),
         ..best
     })

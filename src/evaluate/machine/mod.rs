@@ -83,6 +83,8 @@ pub struct Premises {
     pub quiet_outsiders: bool,
     /// Set if the body calls an entry point of a project.
     pub entry: Option<Surroundings>,
+    /// The caller may use the channels in the body's value.
+    pub result_escapes: bool,
     /// Long loops are counted, and the checker proves by counting.
     pub counts: bool,
     /// In such an attempt, a mult or a pub may have any number of taps, and a mix of inputs.

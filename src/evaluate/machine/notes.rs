@@ -43,6 +43,8 @@ bitflags::bitflags! {
         const SHORT_LOOP_COUNTED = 1 << 12;
         /// An alts chooses between a channel from outside and another port.
         const OUTSIDE_CHOICE = 1 << 13;
+        /// The body gives channels to its caller, who was taken not to use them.
+        const UNUSED_RESULT = 1 << 14;
     }
 }
 

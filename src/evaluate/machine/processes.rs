@@ -3,7 +3,7 @@
 use super::notes::{Flags, Why};
 use super::state::{Caller, Effect, Frame, State};
 use super::{Machine, Purpose};
-use crate::evaluate::value::{ChannelKind, Value};
+use crate::evaluate::value::{ChannelKind, Traits, Value};
 
 impl Machine<'_> {
     /// `go` and `thread`. A result channel that nothing reads is left out.
@@ -69,13 +69,24 @@ impl Machine<'_> {
         );
     }
 
+    /// An escape conflicts with every other step, which spoils the reduction. So the first hope is
+    /// that all goes well without the caller, as it does when the body gives a stopped component.
+    fn give_to_caller(&mut self, state: &mut State, value: Value) {
+        let is_hoped = value.has(Traits::CHANNEL) && !value.has(Traits::LAZY);
+        if is_hoped && !self.premises.result_escapes {
+            self.notes.flags |= Flags::UNUSED_RESULT;
+        } else {
+            self.lose(state, &[value], Why::Returned);
+        }
+    }
+
     /// The outermost call has given `value`.
     pub(super) fn finish(&mut self, mut state: State, value: Value) {
         if self.run.purpose == Purpose::Summary {
             self.run.summary.returned.insert(value);
         } else if state.result.is_nil() {
             if self.returns_to_outsider(&state) {
-                self.lose(&mut state, &[value], Why::Returned);
+                self.give_to_caller(&mut state, value);
             }
             self.stop(state, Effect::End);
         } else {

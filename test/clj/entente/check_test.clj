@@ -264,6 +264,7 @@
     (doseq [[text cause] {"" #"one map" "{:version 1 :findings [" #"not EDN"
                           "{:version 1 :findings [] :proofs []}] more" #"not EDN"
                           (apply str (repeat 100000 "[")) #"nested too deeply"
+                          "(+ 1 2)" #"one map"
                           "{:version 2}" #"has version 2" "{:paths []}" #"no :version"
                           "{:version 1 :findings [{}] :proofs []}" #"lacks a key"}
             flag ["--baseline" "--write-baseline"]]

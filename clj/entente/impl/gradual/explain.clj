@@ -184,9 +184,8 @@
            :else (str ": " (counted (count findings) "finding") " in " (counted states "state")
                       ".")))))
 
-(defn- budget-line [{:keys [kind slowing?] n :count :as growth}]
-  (str "  The budget ran out, so there may be more findings. "
-       (case kind
+(defn- growth-text [{:keys [kind slowing?] n :count :as growth}]
+  (str (case kind
          :processes (str "Up to " n " processes are at " (describe/place growth)
                          " at once. Check with fewer of them")
          :buffer (str "The buffer of " (if (:line growth) (describe/channel growth) "a k's channel")
@@ -208,8 +207,13 @@
       (str "  At " (describe/place place) " a process may end by throwing "
            (.getSimpleName thrown) "."))
     (when error [(str "  " error)])
+    (when (and growth (not exhausted?))
+      [(str "  A more exact check, which may have followed more, ran out of budget. "
+            (growth-text growth))])
     (when (and exhausted? (not-any? #(= :overflow (:kind %)) findings))
-      [(str (if (and sizes (not growth)) "  There may be more findings." (budget-line growth))
+      [(str (if (and sizes (not growth))
+              "  There may be more findings."
+              (str "  The budget ran out, so there may be more findings. " (growth-text growth)))
             (when uncounted (str " " uncounted)))])))
 
 (defn gap-texts

@@ -2,18 +2,23 @@
 
 ;; A cell is a one-slot channel that holds a vector of [key value] entries.
 (m/new-cell [] (m/holding (m/cell) []))
-(m/alter [cell f] (let [entries (f (m/take cell))] (m/put cell entries) entries))
+(m/alter [cell f]
+  (let [entries (f (m/take cell))]
+    ;; A cell that has escaped may give nil.
+    (m/put cell (or entries []))
+    entries))
 (m/without [entries k] (filterv (fn [entry] (not= k (first entry))) entries))
 (m/lookup [entries k] (some (fn [entry] (when (= k (first entry)) (second entry))) entries))
 (m/inside [tag handle]
           (if (m/handle? tag handle) (m/content handle) (m/escape :unknown-channel handle)))
 (m/for-each [f xs] (loop [xs (seq xs)] (when xs (f (first xs)) (recur (next xs)))))
+;; Taps that are not known are taken to be ready, so they need no process each.
 (m/all-at-once [f xs]
-               (if (next xs)
-                 (let [done (m/chan (count xs))]
-                   (m/for-each (fn [x] (a/go (f x) (m/put-result done true)) nil) xs)
-                   (m/for-each (fn [_] (m/take done)) xs))
-                 (when (seq xs) (f (first xs)))))
+  (if (and (next xs) (not (m/unknown? xs)))
+    (let [done (m/chan (count xs))]
+      (m/for-each (fn [x] (a/go (f x) (m/put-result done true)) nil) xs)
+      (m/for-each (fn [_] (m/take done)) xs))
+    (m/for-each f xs)))
 (a/mult [source] (if (m/many-taps?) (m/crowd source identity) (m/mult source)))
 (m/mult [source]
         (let [taps (m/new-cell)

@@ -52,6 +52,23 @@
       (call 'app.sys/stop hub)
       (is (nil? (a/finish! monitor))))))
 
+(deftest both-are-checked-completely-with-no-protocol
+  (when-let [folder (cases/file "apps")]
+    (doseq [file ["app/sys" "jobs/handlers" "jobs/pool" "jobs/http" "chat/hub" "chat/ws"]]
+      (load-file (str (io/file folder (str file ".clj")))))
+    (doseq [body '[(let [system (jobs.http/start-system {:workers 2 :queue-size 2 :timeout-ms 1000
+                                                         :retries 1 :request-ms 1000})]
+                     (run! deref (mapv #(jobs.http/request (:server system) %)
+                                       [{:type :add :args [1 2]} {:type :slow :ms 5}]))
+                     (jobs.http/stop-system system))
+                   (let [hub (app.sys/start (chat.hub/new-hub {:client-buffer 2}))
+                         open #(chat.ws/on-open hub (chat.ws/fake-socket) % :lobby)]
+                     (doseq [connection (mapv open [:ann :bob])]
+                       (chat.ws/on-text connection "hello")
+                       (chat.ws/on-close connection))
+                     (app.sys/stop hub))]]
+      (is (= [true []] ((juxt :complete? :findings) (eval (list `g/check [] body))))))))
+
 (defn- replacing [old new]
   #(str/replace % old new))
 

@@ -29,7 +29,8 @@
   (and (map? x) (string? (:entry x)) (nat-int? (:casts x))))
 
 (defn- fault [forms]
-  (let [[{:keys [findings proofs] :as baseline}] forms
+  (let [baseline (first forms)
+        [findings proofs] ((juxt :findings :proofs) baseline)
         bad (fn [valid? items] (first (remove (comp valid? first) (map vector items))))]
     (cond
       (not (and (map? baseline) (not (next forms)))) "it must hold one map"

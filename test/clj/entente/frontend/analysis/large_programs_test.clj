@@ -84,6 +84,17 @@
                                              (a/thread (a/close! c))
                                              (a/<!! (lab/multiplex c))))))))
 
+(defn- size-of-buffer [] 8)
+
+(deftest gaps-that-come-from-the-budget-say-so
+  (let [report (g/check [] {:budget 200}
+                 (let [c (a/chan (size-of-buffer))]
+                   (a/go-loop [] (when (a/>! c (rand-nth [:x :y :z])) (recur)))
+                   (while (not= (a/<!! c) (a/<!! c)))
+                   (a/close! c)))]
+    (is (= [nil :unknown-buffer] [(:exhausted? report) (:why (first (:escapes report)))]))
+    (is (re-find #"ran out of budget" (with-out-str (g/explain report))))))
+
 (deftest small-sizes-say-nothing-of-a-run-that-overflows
   (let [report (g/check [] (let [c (a/chan)]
                              (dotimes [i 1024] (a/put! c i))

@@ -265,6 +265,12 @@
                        (a/<!! c)))))
     (is (= [] (needs (let [c (a/chan)] (a/go (a/<! c)) (is (do (java) (a/>!! c 1)))))))))
 
+(deftest a-mult-that-the-body-gives-away-puts-no-nil
+  (is (= [] (kinds (g/check [] (let [source (a/chan), all (a/mult source)]
+                                 (a/tap all (a/chan 1))
+                                 (a/>!! source 1)
+                                 all))))))
+
 (deftest leaks-are-not-listed-in-every-combination
   (let [report (g/check [] (let [[c d e] [(a/chan) (a/chan) (a/chan)]]
                              (when (java) (a/go (a/<! c)))
