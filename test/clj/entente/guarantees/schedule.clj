@@ -34,28 +34,22 @@
     (catch clojure.lang.ExceptionInfo failure {:outcome (reason failure)})))
 
 (defn- unfinished
-  "The ending of a session that did not return. Its cleanup may wait for ever after a failure."
+  "The ending of a session that did not return. Its cleanup may wait for ever after a failure. An
+  exception that is no failure has come from a transducer, whose channel goes on."
   [{:keys [findings uncontrolled]}]
-  {:outcome (cond
-              (some (comp #{:spin :step-limit} :kind) (concat findings uncontrolled)) :endless
-              (some :exception findings) (reason (some :exception findings))
-              :else (some (comp #{:deadlock} :kind) findings))})
-
-(defn- before-waking
-  "A deadlock ends each wait as if its channel had closed. Which waits those are depends on the
-  channels that the checker knows to be private, and so on how far it got."
-  [steps]
-  (vec (reverse (drop-while (comp #{:closed-put :closed-take} :type) (reverse steps)))))
+  (let [failure (first (filter (comp :reason ex-data) (keep :exception findings)))]
+    {:outcome (cond
+                (some (comp #{:spin :step-limit} :kind) (concat findings uncontrolled)) :endless
+                failure (reason failure)
+                :else (some (comp #{:deadlock} :kind) findings))}))
 
 (defn play
   "Calls `session` under the schedule `seed`. Gives the `:steps` taken and the `:outcome`, with the
   `:value` if that is :passed and the first `:refused` commit if it is :violation."
   [session seed]
   (let [{:keys [value trace] :as result} (sim/run (assoc options :seed seed) #(ending session))
-        [steps [refused]] (split-with (complement :refused?) trace)
-        {:keys [outcome] :as ended} (or value (unfinished result))]
-    (cond-> (assoc ended :steps (vec steps))
-      (= :deadlock outcome) (update :steps before-waking)
+        [steps [refused]] (split-with (complement :refused?) trace)]
+    (cond-> (assoc (or value (unfinished result)) :steps (vec steps))
       refused (assoc :outcome :violation
                      :refused {:from (:sender refused) :to (:receiver refused)
                                :sites (or (not-empty (:at refused)) [nil])}))))

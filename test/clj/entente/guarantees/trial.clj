@@ -97,6 +97,16 @@
 (defn- same? [[x y]]
   (= x y))
 
+(defn- same-run?
+  "A session notices a deadlock, and then wakes its processes, only on the channels that the checker
+  knows to be private. So if one check ran out of budget, its run may lack those last steps."
+  [complete? [x y]]
+  (or (= x y)
+      (and (not complete?)
+           (= :deadlock (:outcome x) (:outcome y))
+           (let [[a b] (map #(remove (comp #{:closed-put :closed-take} :type) (:steps %)) [x y])]
+             (every? true? (map = a b))))))
+
 (defn- own-put
   "A var that holds plain/put, and that this thread may redefine."
   []
@@ -116,6 +126,7 @@
         {:keys [report runs finished?]} (observe session optimised)
         reference (observe session unoptimised)
         by-counting (observe session counted)
+        all-complete? (not-any? :exhausted? [report (:report reference) (:report by-counting)])
         rejected? (= :rejected (:verdict report))
         redefined (when (marked? program 'plain/put) [(after-redefinition session put)])
         static? (marked? program 'g/static)
@@ -129,9 +140,10 @@
      :outcomes (map :outcome (or runs forced))
      :tests (into [(test-of 1 #(and (foreseen? report %) (foreseen? (:report by-counting) %))
                             (remove (comp #{:rejected} :outcome) checked))
-                   (test-of 2 same? (concat (map vector runs (:runs reference))
-                                            (map vector (:runs by-counting) (:runs reference))
-                                            redefined))
+                   (test-of 2 (partial same-run? all-complete?)
+                            (concat (map vector runs (:runs reference))
+                                    (map vector (:runs by-counting) (:runs reference))
+                                    redefined))
                    (test-of 3 same? (when (and static? (not rejected?))
                                       (cons [false (= :rejected (:verdict loosened))]
                                             (filter (comp #{:passed} :outcome first)
