@@ -93,6 +93,10 @@ impl Machine<'_> {
             ("call-unknown", [function, rest @ ..]) => self.call_unknown(state, function, rest),
             ("try-late", [port]) => self.try_late(state, port),
             ("unreachable", []) => {}
+            ("outside-wait", []) => {
+                self.assume(&state, Assumption::OutsideWait);
+                self.give(state, Value::Nil);
+            }
             ("monitor-enter" | "monitor-exit", [object]) => self.use_monitor(state, name, object),
             ("var", [namespace, simple]) => self.name_var(state, namespace, simple),
             ("close-result", [port]) => self.close(state, port, true),

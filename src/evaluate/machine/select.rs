@@ -170,12 +170,11 @@ impl Machine<'_> {
             Offer::Put { value, .. } => Some(value.clone()),
             _ => None,
         };
-        if !branches
-            .iter()
-            .all(|it| kind(&it.port).is_some() || it.port.is_unknown())
+        let is_port = |it: &Branch| kind(&it.port).is_some() || it.port.is_unknown();
+        if !branches.iter().all(is_port) || (!manner.hidden && self.may_reenter(&state, &branches))
         {
             // An alts throws only if it gets as far as the bad port.
-            if branches.len() == 1 && branches[0].port.has_known_form() {
+            if matches!(&branches[..], [only] if !is_port(only) && only.port.has_known_form()) {
                 return self.throw_surely(state, Class::ILLEGAL_ARGUMENT);
             }
             let values: Vec<_> = branches

@@ -1,7 +1,7 @@
 //! What the evaluator must know of a channel's transducer besides `models/transducers.clj`.
 
 use super::Machine;
-use super::state::{Frame, State};
+use super::state::{Branch, Frame, State};
 use crate::evaluate::value::{Traits, Value};
 
 impl Machine<'_> {
@@ -22,6 +22,13 @@ impl Machine<'_> {
     /// all of its users.
     pub(super) fn holds_channel_lock(&self, state: &State) -> bool {
         self.is_in_model(state, "transduce-one")
+    }
+
+    /// True if a transducer may be using its own channel. The real lock lets it, and the model's
+    /// would not.
+    pub(super) fn may_reenter(&self, state: &State, branches: &[Branch]) -> bool {
+        let has_transducer = |it: &Branch| self.transducer(&it.port).is_some();
+        branches.iter().any(has_transducer) && self.holds_channel_lock(state)
     }
 
     /// The transducers of the channels in these values.

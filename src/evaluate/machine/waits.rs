@@ -90,6 +90,14 @@ impl Machine<'_> {
             .model(Library::Model, &format!("{owner}.{}", member.name))
     }
 
+    /// Java may call a function that it is given on the same thread, as `computeIfAbsent` does. If
+    /// that holds a channel, its escape already says so.
+    fn assume_of_callbacks(&mut self, state: &State, given: &[Value]) {
+        if !given.iter().any(|it| it.has(Traits::CHANNEL)) && self.may_wait(given) {
+            self.assume(state, Assumption::OutsideWait);
+        }
+    }
+
     pub(super) fn call_member(&mut self, mut state: State, member: &Member, arguments: &[Value]) {
         let model = self.member_model(member, arguments);
         let own = || {
@@ -110,6 +118,10 @@ impl Machine<'_> {
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);
         }
-        self.apply_outcome(state, self.world.interop(member, arguments), Why::Interop);
+        let outcome = self.world.interop(member, arguments);
+        if outcome.runs_code {
+            self.assume_of_callbacks(&state, &outcome.lost);
+        }
+        self.apply_outcome(state, outcome, Why::Interop);
     }
 }

@@ -129,7 +129,8 @@
   {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. Code is "
                          "followed if a file has it as it was loaded, or if g/defn defined it.")
    :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
-   :outside-wait "waits for a promise, future, latch or lock, which is taken to end the wait."})
+   :outside-wait (str "may wait for a promise, future, latch or lock, or in a callback. The wait is"
+                      " taken to end.")})
 
 (defn- reason-lines [{:keys [keyed? reason trace] :as action}]
   (case (cond (not= :payload reason) reason (nil? trace) :service keyed? :key :else reason)

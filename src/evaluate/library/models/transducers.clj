@@ -60,9 +60,18 @@
       (m/escape :transducer xf handler value outputs at-the-end again)
       (into outputs at-the-end))))
 
-;; An exception in a channel's own transducer fails no session.
+;; An exception in a channel's own transducer fails no session. One from its handler leaves a
+;; channel of core.async locked for good.
 (m/channel-handler [handler]
-  (or handler (when (m/session?) (fn [_] nil))))
+  (cond
+    handler (fn [e]
+              (try
+                (handler e)
+                (catch java.lang.Throwable thrown
+                  (when-not (m/assumed? thrown)
+                    (m/outside-wait))
+                  (throw thrown))))
+    (m/session?) (fn [_] nil)))
 
 (m/put-through [put c how value]
   (let [outputs (m/outputs (first how) (m/channel-handler (second how)) value)]

@@ -22,8 +22,8 @@
                        " wait for ever")
     :callers-put (str who " may close the channel that it makes here while a caller's put waits,"
                       " and that put then waits for ever")
-    :callers-reply (str who " may stop waiting on the reply channel that it makes here, and the"
-                        " process that answers then waits for ever")
+    :callers-reply (str who " may stop waiting on the reply channel that it makes here, and a"
+                        " >! or >!! that answers then waits for ever")
     (str (when (= :leak kind) "a process of ") who " waits for ever "
          (if (= :wait op) "here" (str "at this " (operations op "operation"))))))
 

@@ -218,6 +218,7 @@
   (is (= [:unfollowed-code] (assumed (pmap (fn [_] (stuck)) [1]))))
   (is (= [:outside-channel] (assumed (a/>!! jobs 1))))
   (is (= [:outside-wait] (assumed @ready)))
+  (is (= [:outside-wait] (assumed (java.util.Objects/hashCode (fn [] (stuck))))))
   (is (not (et/no-findings? (g/check [] (sourceless)))))
   (is (not (et/no-findings? (g/check [] (java (a/chan))))))
   (is (et/no-findings? (g/check [] (a/>!! jobs 1))))
@@ -371,6 +372,16 @@
     (is (= [] (kinds (g/check [] (let [errors (a/chan)]
                                    (java.util.Objects/hashCode (reporting-to errors))
                                    (a/<!! errors)))))))
+  (testing "and may use its own"
+    (is (= [] (kinds (g/check [] (let [own (promise)
+                                       c (a/chan 2 (map #(/ 1 %)) (fn [_] (a/put! @own 1) nil))]
+                                   (deliver own c)
+                                   (a/>!! c 0)
+                                   (a/<!! c)))))))
+  (testing "a handler that throws leaves the channel locked"
+    (is (= [:outside-wait] (assumed (let [c (a/chan 1 (map #(/ 1 %)) #(throw %))]
+                                      (try (a/>!! c 0) (catch Exception _))
+                                      (a/<!! (a/thread (a/close! c))))))))
   (testing "but a wait on it holds a lock that is not followed"
     (let [report (g/check [] (let [log (a/chan 1)]
                                (a/>!! (a/chan 1 (map #(a/>!! log %))) 1)))]
