@@ -113,13 +113,14 @@
     (mapv #(/ (- (double %1) (double %2)) (* 50 (long requests))) (clocks) before)))
 
 (defn- open-keys-row
-  "Each size has its own JVM, so that the small one does not pay for collecting the large one."
+  "Each size has its own JVM, so that the small one does not pay for collecting the large one. The
+  heap is touched at the start, since the small one would otherwise pay more for fresh pages."
   [work order]
   {:name (str "million-keys/" (name work) "-" (name order)) :target 3 :slow true
    :measure (fn []
               (let [[few many] (for [n [10 1000000]]
                                  (harness/in-fresh-jvm
-                                   ["-Xms2g" "-Xmx2g"]
+                                   ["-Xms2g" "-Xmx2g" "-XX:+AlwaysPreTouch"]
                                    `(prn ((requiring-resolve `nanos-with-open-keys)
                                           ~work ~order ~n))))
                     time-of #(harness/duration (%1 %2))

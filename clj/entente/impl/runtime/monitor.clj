@@ -103,13 +103,13 @@
   [monitor kind ^Stepper$Port port payload asked allowed]
   (let [role-name #(encode/role-name (automaton/tables (automaton monitor)) %)
         action [kind (role-name (.-from port)) (role-name (.-to port))]
-        ;; The core does not ask about class sorts.
+        ;; The core does not ask about sorts that the payload's class settles.
         classes (filter #(and (= action [(:type %) (:sender %) (:receiver %)])
-                           (= :class (:kind (:sort %)))
+                           (some-> (:sort %) sort/classes)
                            (not (sort/matches? (:sort %) payload)))
                         allowed)
         misses (concat (map (fn [^BaseStepper$Miss miss] [(.-sort miss) (.-bound miss)])
-                            (remove #(= :class (:kind (.-sort ^BaseStepper$Miss %))) asked))
+                            (remove #(sort/classes (.-sort ^BaseStepper$Miss %)) asked))
                        (map (comp vector :sort) classes))]
     {:expected (labelled allowed)
      :mismatch (when (seq misses) (@mismatch-text payload misses))

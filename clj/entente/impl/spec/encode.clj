@@ -72,9 +72,7 @@
         k (sort-key sort)]
     (or (.get ids k)
         (let [_ (sort/check-specs! sort place)
-              id (.add ^SortTable (.-sorts tables)
-                       sort
-                       (when (= :class (.-kind sort)) (.-value sort)))]
+              id (.add ^SortTable (.-sorts tables) sort (sort/classes sort))]
           (native/with-unshared-handle [protocol (.-handle tables)]
             (Native/protocolNameSort protocol id (native/utf8 (.-label sort))))
           (.put ids k (long id))

@@ -11,16 +11,6 @@
 
 (set! *warn-on-reflection* true)
 
-(def ^:private class-tests
-  (into {any? [Object] some? [Object]}
-        (for [n '[boolean? double? float? int? integer? keyword? map? number? string? vector?]]
-          [@(ns-resolve 'clojure.core n) (predicates/class-tests n)])))
-
-(defn classes
-  "The classes whose instances are exactly a sort's payloads, or nil if it is not such a sort."
-  [sort]
-  (sort/decide sort {:instance-of vector :satisfies class-tests}))
-
 (defn listed-payloads
   "All the payloads of a constant or a set, or nil for any other sort."
   [sort]
@@ -49,9 +39,9 @@
 (defn- outer-classes
   "Classes such that every payload of the sort is an instance of one, or nil if none are known."
   [sort]
-  (or (classes sort)
-      (sort/decide sort {:map-with (fn [_] (class-tests map?))
-                         :vector-of (fn [_] (class-tests vector?))})))
+  (or (sort/classes sort)
+      (sort/decide sort {:map-with (fn [_] (predicates/by-function map?))
+                         :vector-of (fn [_] (predicates/by-function vector?))})))
 
 (declare includes?)
 
@@ -73,7 +63,7 @@
   "True only if every payload of `narrow` is one of `wide`. A sort that reads a bound payload
   includes nothing, since a state machine forgets which payload that is."
   [wide narrow]
-  (let [wide-classes (classes wide)
+  (let [wide-classes (sort/classes wide)
         within-wide? (fn [c] (some #(isa? c %) wide-classes))]
     (cond
       (= [Object] wide-classes) true

@@ -14,6 +14,7 @@
    [entente.impl.spec.sort :as sort]
    [entente.impl.support.lazy :as lazy])
   (:import
+   (clojure.lang PersistentVector)
    (entente.impl.bridge StructuralKey StructuralKey$Wrapper)
    (java.util ArrayList)))
 
@@ -123,7 +124,9 @@
 (defn call
   "A node whose body is built when it is needed, by (f scope arg...)."
   [f args place]
-  (Node. :call nil nil nil nil f args false place))
+  ;; Each round of a loop reads the arguments, which is much faster if their class is known.
+  (Node. :call nil nil nil nil f (if (instance? PersistentVector args) args (into [] args)) false
+         place))
 
 (def unknown-history
   "The value of &hist during a survey, which follows no particular run."

@@ -19,3 +19,8 @@
    'ratio? [clojure.lang.Ratio] 'record? [clojure.lang.IRecord] 'reduced? [clojure.lang.Reduced]
    'seq? [ISeq] 'sequential? [clojure.lang.Sequential] 'set? [IPersistentSet] 'string? [String]
    'symbol? [Symbol] 'uuid? [java.util.UUID] 'vector? [IPersistentVector]})
+
+(def by-function
+  "The same under each predicate itself, with the two that accept any payload."
+  (into {any? [Object] some? [Object]}
+        (update-keys class-tests #(deref (ns-resolve 'clojure.core %)))))

@@ -13,6 +13,7 @@
   (:refer-clojure :exclude [bound?])
   (:require
    [entente.impl.spec.error :as error]
+   [entente.impl.spec.predicates :as predicates]
    [entente.impl.spec.scope :as scope]
    [entente.impl.support.lazy :as lazy])
   (:import
@@ -89,6 +90,11 @@
   [^Sort sort deciders]
   (.decide ^Kind (.-definition sort) (.-value sort) deciders))
 
+(defn classes
+  "The classes whose instances are exactly a sort's payloads, or nil if it is not such a sort."
+  [sort]
+  (decide sort {:instance-of vector :satisfies predicates/by-function}))
+
 (defn- by-test [deciders test value]
   (when-let [decider (get deciders test (:otherwise deciders))]
     (decider value)))
@@ -132,6 +138,11 @@
       ((.-make dependent) (current-value (.nth names 0) reads payloads))
       (apply (.-make dependent) (map #(current-value % reads payloads) names)))))
 
+(defn- plain-constant?
+  "Whether a value is one of the usual ones that stand only for themselves."
+  [x]
+  (or (instance? Long x) (instance? String x) (instance? clojure.lang.Keyword x)))
+
 (declare of)
 
 (def ^:private kinds
@@ -172,12 +183,13 @@
    :dependent
    (reify Kind
      (matches [_ sort payload reads payloads]
-       ;; The two tests only save making a sort at each step.
+       ;; The tests only save making a sort at each step.
        (let [made (evaluate sort reads payloads)]
-         (if (instance? clojure.lang.AFunction made)
-           (boolean (made payload))
-           (let [^Sort now (if (instance? Sort made) made (of nil made "" false nil))]
-             (.matches ^Kind (.-definition now) now payload reads payloads)))))
+         (cond
+           (plain-constant? made) (= made payload)
+           (instance? clojure.lang.AFunction made) (boolean (made payload))
+           :else (let [^Sort now (if (instance? Sort made) made (of nil made "" false nil))]
+                   (.matches ^Kind (.-definition now) now payload reads payloads)))))
      (explain [_ sort payload reads payloads]
        (let [^Sort now (of nil (evaluate sort reads payloads) (.-label ^Sort sort) false nil)]
          (if (identical? :constant (.-kind now))
@@ -237,6 +249,15 @@
 (defn- class-label [^Class type]
   (if (= "java.lang" (.getPackageName type)) (.getSimpleName type) (.getName type)))
 
+(defn- constant [value source indirect?]
+  (make :constant
+        value
+        (cond
+          (not indirect?) source
+          (or (int? value) (keyword? value)) (str value)
+          :else (error/brief value))
+        nil))
+
 (defn of
   "The sort that a value stands for.
 
@@ -246,6 +267,7 @@
   ([value] (of nil value "a predicate" true nil))
   ([scope value source indirect? home]
    (cond
+     (plain-constant? value) (constant value source indirect?)
      (class? value) (make :class value (if indirect? (class-label value) source) nil)
      (sort? value) (if indirect? value (make (:kind value) (:value value) source (:reads value)))
      (var? value) (recur scope
@@ -258,13 +280,7 @@
      (and (ifn? value) (not (or (ident? value) (coll? value)))) (make :predicate value source nil)
      :else (if-let [type (when (symbol? value) (class-named value home))]
              (make :class type (str value) nil)
-             (make :constant
-                   value
-                   (cond
-                     (not indirect?) source
-                     (or (int? value) (keyword? value)) (str value)
-                     :else (error/brief value))
-                   nil)))))
+             (constant value source indirect?)))))
 
 (defn- variables-of
   "The different variables of the names that are Bound, or nil."

@@ -11,6 +11,7 @@
    [entente.impl.spec.service :as service]
    [entente.impl.spec.sort :as sort])
   (:import
+   (clojure.lang PersistentVector)
    (entente.impl.bridge StructuralKey)
    (entente.impl.spec.node Node Protocol)
    (entente.impl.spec.sort Bound)
@@ -157,12 +158,12 @@
   (scope/begin-body! scope)
   (try
     (let [f (.-build call)
-          args (.-args call)]
+          ^PersistentVector args (.-args call)]
       (then (cond
               (.-history? call) (f scope history)
-              (zero? (count args)) (f scope)
-              (== 1 (count args)) (f scope (nth args 0))
-              (== 2 (count args)) (f scope (nth args 0) (nth args 1))
+              (zero? (.count args)) (f scope)
+              (== 1 (.count args)) (f scope (.nth args 0))
+              (== 2 (.count args)) (f scope (.nth args 0) (.nth args 1))
               :else (apply f scope args))))
     (catch InterruptedException interrupted (throw interrupted))
     (catch Exception thrown (throw (error/placed thrown (.-place call))))

@@ -12,6 +12,7 @@
    [entente.impl.spec.sort :as sort]
    [entente.impl.spec.tree :as tree])
   (:import
+   (clojure.lang PersistentVector)
    (entente.impl.bridge IntList Unfolding Unfolding$Bodies)
    (entente.impl.spec.node Node)
    (entente.impl.spec.sort Bound Sort)
@@ -40,13 +41,13 @@
   other could hold a bound payload. It could also be the rest of an endless seq, whose head the
   earlier rounds would keep alive, since nothing evicts them while a loop builds no states."
   [^Node call ^Node unfolded]
-  (let [own (.-args call)
-        earlier (.-args unfolded)]
+  (let [^PersistentVector own (.-args call)
+        ^PersistentVector earlier (.-args unfolded)]
     (loop [index 0]
-      (or (== index (count own))
-          (let [x (nth own index)]
+      (or (== index (.count own))
+          (let [x (.nth own index)]
             (and (or (number? x) (keyword? x) (string? x) (boolean? x) (nil? x)
-                     (and (< index (count earlier)) (identical? x (nth earlier index))))
+                     (and (< index (.count earlier)) (identical? x (.nth earlier index))))
                  (recur (inc index))))))))
 
 ;; `unfolded` is the call whose body is being written, and `binds` counts the binds around a node.

@@ -71,6 +71,7 @@ final class KnownConversations {
   private int points;
   private Run[] untold = {};
   private int untoldCount;
+  private int nextCrowdedOut;
 
   /** Null if the action is not known to be direct. */
   Entrance entrance(int kind, Stepper.Port port) {
@@ -126,8 +127,12 @@ final class KnownConversations {
     points++;
   }
 
-  boolean hasRoomForRun() {
-    return untoldCount < MAX_UNTOLD;
+  /**
+   * Null if there is room for one more untold run, and otherwise one that should be told. The
+   * places are taken in turn, so that long conversations do not keep new ones out.
+   */
+  Run crowdedOut() {
+    return untoldCount < MAX_UNTOLD ? null : untold[Math.floorMod(nextCrowdedOut++, untoldCount)];
   }
 
   /** Moves a run along the tree. If it is not open yet, it becomes untold. */

@@ -213,7 +213,7 @@ public final class ServiceStepper extends BaseStepper {
     if (run.isOpen()) {
       return channel == SHARED || channel == run.channel ? run.point : null;
     }
-    return entrance != null && known.hasRoomForRun() && runs.isSampled(run) ? entrance.start : null;
+    return entrance != null && runs.isSampled(run) ? entrance.start : null;
   }
 
   private static Choices<Point> choices(Point point, int channel) {
@@ -230,6 +230,10 @@ public final class ServiceStepper extends BaseStepper {
     }
     Effects effects = to.effects;
     if (effects.startedIn != NONE) {
+      Run older = known.crowdedOut();
+      if (older != null) {
+        tell(older);
+      }
       runs.open(run, effects.startedIn);
     }
     known.move(run, to, now);

@@ -1,6 +1,7 @@
 package entente.impl.bridge;
 
 import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 
@@ -8,8 +9,9 @@ import java.util.concurrent.ConcurrentHashMap;
  * Gives the sorts of one automaton their ids. A sort is a test on a payload, such as a class or a
  * predicate. Writers share one lock, and any thread may read.
  *
- * <p>Sorts that are classes get the ids below 64. So one {@code long} for each class of payload
- * tells the core in advance which of them match, and it need not ask.
+ * <p>Sorts that test only a payload's class, as {@code Long} and {@code map?} do, get the ids below
+ * 64. So one {@code long} for each class of payload tells the core in advance which of them match,
+ * and it need not ask.
  */
 public final class SortTable {
   private static final int CLASS_IDS = Long.SIZE;
@@ -28,7 +30,7 @@ public final class SortTable {
     }
   }
 
-  private final Class<?>[] classes = new Class<?>[CLASS_IDS];
+  private final Class<?>[][] classes = new Class<?>[CLASS_IDS][];
   private final Map<Class<?>, Verdicts> verdicts = new ConcurrentHashMap<>();
   private volatile long known;
   private volatile Object[] sorts = new Object[CLASS_IDS + 8];
@@ -41,11 +43,11 @@ public final class SortTable {
     return id >= 0 && id < all.length ? all[id] : null;
   }
 
-  /** Gives a sort an id. {@code type} is its class, if it is a class sort. */
-  public int add(Object sort, Class<?> type) {
+  /** Gives a sort an id. {@code accepted} is null unless the sort tests only for those classes. */
+  public int add(Object sort, List<Class<?>> accepted) {
     int id = Long.bitCount(known);
-    if (type != null && id < CLASS_IDS) {
-      classes[id] = type;
+    if (accepted != null && id < CLASS_IDS) {
+      classes[id] = accepted.toArray(new Class<?>[0]);
       known |= 1L << id;
     } else {
       id = freeCount > 0 ? free[--freeCount] : next++;
@@ -75,7 +77,9 @@ public final class SortTable {
     if (found == null || found.known != asked) {
       long matching = 0;
       for (int id = 0; id < Long.bitCount(asked); id++) {
-        matching |= classes[id].isAssignableFrom(type) ? 1L << id : 0;
+        for (Class<?> accepted : classes[id]) {
+          matching |= accepted.isAssignableFrom(type) ? 1L << id : 0;
+        }
       }
       if (verdicts.size() > MAX_PAYLOAD_CLASSES) {
         verdicts.clear();

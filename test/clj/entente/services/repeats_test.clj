@@ -46,6 +46,16 @@
     (is (seq (:faults fresh)) label)
     (is (= fresh (reports an-hour 20 play)) label)))
 
+(deftest more-conversations-may-be-open-than-the-jvm-follows-alone
+  (let [size 70000
+        play (fn [queue]
+               (let [replies (mapv #(job! queue (- %)) (range size))]
+                 (doseq [index (range 1 size)]
+                   (a/>!! (replies index) {:id (if (= 7 index) :wrong (- index))}))))
+        {:keys [open faults]} (reports an-hour 20 play)]
+    (is (= [0] (map :key open)))
+    (is (= [[:entente/violation -7]] (map (juxt :reason :key) faults)))))
+
 (deftest only-the-requests-that-wait-too-long-miss-their-deadlines
   (let [play (fn [queue]
                (let [first-reply (job! queue 1)]

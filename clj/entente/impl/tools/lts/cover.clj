@@ -31,7 +31,7 @@
   (let [sort (sort-of action)]
     (if-let [payloads (when sort
                         (or (sort/decide sort {:member-of identity})
-                            (when (= [Boolean] (inclusion/classes sort)) [true false])))]
+                            (when (= [Boolean] (sort/classes sort)) [true false])))]
       (mapv #(assoc action :message %) payloads)
       [action])))
 

@@ -4,6 +4,7 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.impl.runtime.monitor :as monitor]
    [entente.impl.spec.automaton :as automaton]
+   [entente.impl.spec.predicates :as predicates]
    [entente.spec :as s]
    [entente.spec.support :as support :refer [ab ba mismatch outcome]])
   (:import
@@ -19,10 +20,18 @@
       Long 1 (int 1) "Integer, expected Long"
       CharSequence "x" {} "a map, expected CharSequence"
       #(when (< % limit) :yes) 2 3 "3, expected #(when (< % limit) :yes)"
+      int? (int 1) 1.5 "1.5, expected int?"
       #'odd? 1 2 "2, expected clojure.core/odd?"
       #{:x false} false (range) "(0 1 2 3 4 5 6 7 ...), expected #{false :x}"
       :ok :ok {:ok 1} "{:ok 1}, expected :ok"
       (inc limit) 4 5 "5, expected 4")))
+
+(deftest a-predicate-that-tests-only-a-class-agrees-with-its-function
+  (doseq [predicate (keys predicates/by-function)
+          payload [1 (int 1) 1N 1/2 1.5 (float 1) 1M \a "a" :a 'a false [] () (range 2) #{} {} inc
+                   (random-uuid) (reduced 1) (first {1 2}) (Object.)]]
+    (is (= (predicate payload) (= :complete (outcome (s/--> predicate "a" "b") (ab payload))))
+        [predicate payload])))
 
 (deftest a-predicate-runs-only-when-its-transition-asks
   (let [calls (java.util.concurrent.atomic.AtomicInteger.)
