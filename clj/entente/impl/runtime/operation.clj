@@ -65,10 +65,10 @@
     (if (identical? result Channel/PENDING) operation result)))
 
 (defn submit-take [port style place]
-  (submit (Operation. Operation$Kind/TAKE port style place) port nil))
+  (submit (Operation/begin Operation$Kind/TAKE port style place) port nil))
 
 (defn submit-put [port message style place]
-  (let [operation (Operation. Operation$Kind/PUT port style place)]
+  (let [operation (Operation/begin Operation$Kind/PUT port style place)]
     (when (nil? message)
       (throw (IllegalArgumentException. "Can't put nil on channel")))
     (submit operation port message)))
@@ -92,7 +92,7 @@
 
 (defn submit-alts [ports options style place]
   (let [ports (vec ports)
-        operation (Operation. Operation$Kind/ALTS ports style place)
+        operation (Operation/begin Operation$Kind/ALTS ports style place)
         branches (.toArray ^java.util.List ports)]
     (assert (pos? (alength branches)) "alts needs at least one channel operation")
     (dotimes [i (alength branches)]

@@ -63,11 +63,11 @@
       ;; It reads neither a history nor a variable.
       (-> (.-code out) (.add (encode/opcode :call)) (.add (.addHole out call)) (.add 0) (.add 0)))))
 
-(declare write-node!)
+(declare ^{:arglists '([context item last? ^long depth])} write-node!)
 
 (defn- write-parts!
   "Whether all parts of a group could be written."
-  [context ^Node group last? depth]
+  [context ^Node group last? ^long depth]
   (let [^List parts (.-parts group)
         size (.size parts)
         choice? (identical? :alt (.-op group))]
@@ -76,24 +76,24 @@
           (and (write-node! context
                             (.get parts index)
                             (and last? (or choice? (== (inc index) size)))
-                            (inc (long depth)))
+                            (inc depth))
                (recur (inc index)))))))
 
-(defn- write-bind! [^Context context ^Node bind last? depth]
+(defn- write-bind! [^Context context ^Node bind last? ^long depth]
   (let [variable (.-binds context)
         ^Unfolding out (.-out context)
         inner (Context. (.-tables context) out (.-unfolded context) (inc variable))]
     (and (write-parts! context bind false depth)
-         (write-node! inner ((.-build bind) (Bound. variable nil nil)) last? (inc (long depth)))
+         (write-node! inner ((.-build bind) (Bound. variable nil nil)) last? (inc depth))
          (-> (.-code out) (.add (encode/opcode :bind)) (.add variable)))))
 
 (defn- write-node!
   "Writes a node, or gives nil or false if it cannot. `last?` says that nothing follows it."
-  [^Context context item last? depth]
+  [^Context context item last? ^long depth]
   (let [^Unfolding out (.-out context)
         ^IntList code (.-code out)
         ^Node node (when (instance? Node item) item)]
-    (when (and node (.hasRoom out) (< (long depth) max-depth))
+    (when (and node (.hasRoom out) (< depth max-depth))
       (case (.-op node)
         :sync (write-action! (.-tables context) out node 0)
         :send (write-action! (.-tables context) out node 1)

@@ -4,15 +4,14 @@ package entente.impl.bridge;
  * The {@link Decision} for each action that has been taken in one state. A payload's class settles
  * some sorts with no question, so each class has a decision of its own.
  */
-final class Choices<T> {
+class Choices<T> {
   private static final int MAX_CHOICES = 16;
 
-  private static final class Choice<T> {
+  private static final class Choice<T> extends Decision<T> {
     final int kind;
     final int from;
     final int to;
     final Class<?> type;
-    final Decision<T> decision = new Decision<>();
     final Choice<T> next;
 
     Choice(int kind, Stepper.Port port, Class<?> type, Choice<T> next) {
@@ -32,7 +31,7 @@ final class Choices<T> {
     Class<?> type = typeOf(payload);
     for (Choice<T> it = newest; it != null; it = it.next) {
       if (it.kind == kind && it.from == port.from && it.to == port.to && it.type == type) {
-        return it.decision;
+        return it;
       }
     }
     return null;
@@ -46,7 +45,7 @@ final class Choices<T> {
     }
     if (decision == null) {
       newest = new Choice<>(kind, port, typeOf(payload), newest);
-      decision = newest.decision;
+      decision = newest;
       count++;
     }
     decision.learn(answers, outcome);

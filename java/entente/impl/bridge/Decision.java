@@ -9,7 +9,7 @@ import java.util.List;
  * asks whether the payload has a sort, or gives the outcome. Answers that have not been seen lead
  * to no node.
  */
-final class Decision<T> {
+class Decision<T> {
   private static final int MAX_QUESTIONS = 16;
 
   /** The answers that lead here. */

@@ -34,8 +34,7 @@ final class KnownSteps {
     }
   }
 
-  private static final class State {
-    final Choices<Step> choices = new Choices<>();
+  private static final class State extends Choices<Step> {
     final List<Body> bodies = new ArrayList<>(0);
 
     /** The hole that any step from here must unfold first, and the bank for its body. */
@@ -53,7 +52,7 @@ final class KnownSteps {
   private int told = NOWHERE;
 
   Decision<Step> find(int kind, Stepper.Port port, Object payload) {
-    return here == NOWHERE ? null : states[here].choices.find(kind, port, payload);
+    return here == NOWHERE ? null : states[here].find(kind, port, payload);
   }
 
   void take(Step step) {
@@ -100,7 +99,7 @@ final class KnownSteps {
     if (repeat < 0) {
       lose();
     } else {
-      follow(repeat).choices.learn(kind, port, payload, answers, new Step(here, reply));
+      follow(repeat).learn(kind, port, payload, answers, new Step(here, reply));
     }
   }
 

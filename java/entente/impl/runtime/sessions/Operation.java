@@ -60,9 +60,9 @@ public final class Operation implements Party {
   private final Context context;
 
   /** Null when the only port is an Entente channel, whose own lock then serves. */
-  private final ReentrantLock lock;
+  private ReentrantLock lock;
 
-  private final long lockId;
+  private long lockId;
   private Proc process;
   private Thread thread = Thread.currentThread();
   private Runnable continuation;
@@ -94,20 +94,35 @@ public final class Operation implements Party {
   /** Its thread has been told to look at its session's failure, and has not yet begun to. */
   private volatile boolean aborted;
 
-  public Operation(Kind kind, Object target, Style style, String place) {
+  /** Begins an operation of the current thread or process. */
+  public static Operation begin(Kind kind, Object target, Style style, String place) {
+    Context context = Context.forTransfer();
+    Operation operation = new Operation(kind, target, style, place, context);
+    if (context.process != null) {
+      operation.joinProcess();
+    }
+    if (!(target instanceof Port)) {
+      operation.lock = new ReentrantLock();
+      operation.lockId = LOCK_IDS.decrementAndGet();
+    }
+    return operation;
+  }
+
+  /** This is kept small, so that it is inlined and its stores need no collector's barrier. */
+  private Operation(Kind kind, Object target, Style style, String place, Context context) {
     this.kind = kind;
     this.target = target;
     this.style = style;
     this.place = place;
-    context = Context.forTransfer();
+    this.context = context;
+  }
+
+  private void joinProcess() {
     process = context.process;
     session = context.session();
     if (session != null && session.isStopped()) {
       meetEarlierFailure();
     }
-    boolean needsLock = !(target instanceof Port);
-    lock = needsLock ? new ReentrantLock() : null;
-    lockId = needsLock ? LOCK_IDS.decrementAndGet() : 0;
   }
 
   private void meetEarlierFailure() {
