@@ -173,7 +173,18 @@
   (let [{:keys [findings]} (run (project "(defn stuck [] (a/<!! (a/chan)))"
                                          "(defn f [] (stuck))"
                                          "(deftest t (f))"))]
-    (is (= [[2 3]] (map (juxt :line (comp count :entries)) findings)))))
+    (is (= [[2 3]] (map (juxt :line (comp count :entries)) findings))))
+  (testing "and so is a warning about what a defining macro adds, but not an error"
+    (let [uses (fn [test]
+                 (->> (project (str "(defmacro defwait [name] `(deftest ~name (when " test
+                                    " (a/<!! (a/chan)))))")
+                               "(defwait one)"
+                               "(defwait two)")
+                      run
+                      :findings
+                      (map (juxt :level (comp count :entries)))))]
+      (is (= [[:warning 2]] (uses "(System/getenv \"WAIT\")")))
+      (is (= [[:error 1] [:error 1]] (uses "true"))))))
 
 (deftest findings-can-be-waived
   (are [expected code] (= expected (count (found code)))

@@ -83,12 +83,26 @@
   [(= :warning level) (count needs) (= :leak kind) (count sites) (count trace)
    (mapv (juxt :file :line :column) sites) (:name entry)])
 
+(defn- defining-macro
+  "The macro of the top-level form, if the site is that whole form. The macro has then written the
+  operation itself. A deref has no place of its own, so it may be from either."
+  [form-at {:keys [file line column op]}]
+  (let [{:keys [form home]} (form-at file line)]
+    (when (and (not= :wait op) (seq? form) (nil? column) (= line (:line (meta form))))
+      (let [found (forms/var-of home (first form))]
+        (when (and (:macro (meta found)) (not (re-find #"^clojure\." (str (symbol found)))))
+          found)))))
+
 (defn- one-per-cause
   "Two findings have one cause if they are of a kind, or are both waits, and share a site. The
-  blocking operations of one entry point are mostly in one go block that should be a thread."
-  [findings]
-  (let [causes (fn [{:keys [kind sites entry]}]
+  blocking operations of one entry point are mostly in one go block that should be a thread. A
+  warning about the code that a defining macro adds is given once for all its uses."
+  [form-at findings]
+  (let [causes (fn [{:keys [kind level needs sites entry]}]
                  (concat (for [site sites] [(get {:leak :deadlock} kind kind) (dissoc site :op)])
+                         (when-let [macro (and (= :warning level)
+                                               (defining-macro form-at (first sites)))]
+                           [[kind macro needs]])
                          (when (= :blocking-in-go kind) [[kind (:name entry)]])))]
     (:kept (reduce (fn [{:keys [kept known]} {:keys [entry] :as finding}]
                      (let [index (or (some known (causes finding)) (count kept))]
@@ -137,7 +151,7 @@
     (->> (vals (group-by (comp (juxt :file :line :column :name) :entry) placed))
          (mapcat without-consequences)
          (remove #(waived? form-at %))
-         one-per-cause
+         (one-per-cause form-at)
          (map #(described sources form-at %))
          (sort-by (juxt :file :line :column :kind))
          vec)))
