@@ -198,12 +198,11 @@ pub struct Sources<'a> {
     symbols: Vec<Rc<Symbol>>,
 }
 
-const LITERAL: i64 = 0;
-const SYMBOL: i64 = 1;
-const LIST: i64 = 2;
-const VECTOR: i64 = 3;
-const SET: i64 = 4;
-const MAP: i64 = 5;
+const LEAF: i64 = 0;
+const LIST: i64 = 1;
+const VECTOR: i64 = 2;
+const SET: i64 = 3;
+const MAP: i64 = 4;
 
 fn optional_text(datum: &Datum) -> Option<String> {
     datum.some().map(|text| text.text().to_owned())
@@ -235,9 +234,20 @@ impl<'a> Sources<'a> {
         Self { literals, symbols }
     }
 
-    /// A form is its kind, its metadata and then its content.
+    /// A literal is an even number, and a symbol an odd one. Half of that is its position.
+    fn leaf(&self, number: i64) -> Kind {
+        let index = number as usize / 2;
+        match number % 2 {
+            0 => Kind::Constant(self.literals[index].clone()),
+            _ => Kind::Symbol(Rc::clone(&self.symbols[index])),
+        }
+    }
+
+    /// A form is a leaf, or else a list of its kind, its metadata and then its content.
     pub fn form(&self, datum: &Datum) -> Form {
-        let index = || datum.at(2).int() as usize;
+        if let Datum::Int(number) = datum {
+            return Form::new(self.leaf(*number));
+        }
         let parts = || {
             datum.items()[2..]
                 .iter()
@@ -245,8 +255,7 @@ impl<'a> Sources<'a> {
                 .collect()
         };
         let kind = match datum.at(0).int() {
-            LITERAL => Kind::Constant(self.literals[index()].clone()),
-            SYMBOL => Kind::Symbol(Rc::clone(&self.symbols[index()])),
+            LEAF => self.leaf(datum.at(2).int()),
             LIST => Kind::List(parts()),
             VECTOR => Kind::Vector(parts()),
             SET => Kind::Set(parts()),
@@ -261,10 +270,10 @@ impl<'a> Sources<'a> {
         };
         let meta = Meta {
             line: number(0),
-            column: number(4),
-            tag: optional_text(meta.at(1)),
-            adapts: meta.at(2).is_truthy(),
-            extra: meta.at(3).some().map(|extra| self.form(extra)),
+            column: number(1),
+            tag: optional_text(meta.at(2)),
+            adapts: meta.at(3).is_truthy(),
+            extra: meta.at(4).some().map(|extra| self.form(extra)),
         };
         Form(Rc::new(Node { kind, meta }))
     }

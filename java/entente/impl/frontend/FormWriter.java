@@ -28,16 +28,16 @@ import java.util.Set;
 /**
  * Writes an expanded form as data for src/evaluate/code/form.rs to read.
  *
- * <p>A form becomes [kind metadata content...]. A literal or a symbol has its position in a table
- * as its content. The metadata is nil or [line tag adapts? other-metadata column].
+ * <p>A form becomes [kind metadata content...]. The metadata is nil, [line column] or [line column
+ * tag adapts? other-metadata]. Most forms are leaves, so one with no metadata is just a number:
+ * twice a literal's position in its table, or twice a symbol's position and one more.
  */
 final class FormWriter {
-  private static final int LITERAL = 0;
-  private static final int SYMBOL = 1;
-  private static final int LIST = 2;
-  private static final int VECTOR = 3;
-  private static final int SET = 4;
-  private static final int MAP = 5;
+  private static final int LEAF = 0;
+  private static final int LIST = 1;
+  private static final int VECTOR = 2;
+  private static final int SET = 3;
+  private static final int MAP = 4;
 
   // A literal that the wire cannot carry is one of [:printed edn], [:class n] and [:instance n].
   static final Keyword PRINTED = Keyword.intern("printed");
@@ -70,7 +70,9 @@ final class FormWriter {
 
   Object form(Object form) {
     if (form instanceof Symbol) {
-      return Arrays.asList(SYMBOL, metadata(form, false), symbol((Symbol) form));
+      Object metadata = metadata(form, false);
+      Integer leaf = 2 * symbol((Symbol) form) + 1;
+      return metadata == null ? leaf : Arrays.asList(LEAF, metadata, leaf);
     }
     if (form instanceof ISeq) {
       return RT.seq(form) == null ? literalForm(PersistentList.EMPTY) : list((ISeq) form);
@@ -126,19 +128,26 @@ final class FormWriter {
     if (metadata == null) {
       return null;
     }
-    Object line = metadata.valAt(LINE);
-    Object column = metadata.valAt(COLUMN);
+    Object line = ifWhole(metadata.valAt(LINE));
+    Object column = ifWhole(metadata.valAt(COLUMN));
     Object tag = metadata.valAt(TAG);
     IPersistentMap other = reachesValue ? metadata : PersistentArrayMap.EMPTY;
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
       other = other.without(Keyword.intern(COMPILER_KEYS[index]));
     }
+    if (tag == null && other.count() == 0) {
+      return Arrays.asList(line, column);
+    }
     return Arrays.asList(
-        line instanceof Integer || line instanceof Long ? line : null,
+        line,
+        column,
         tagText(tag),
         form instanceof Symbol && adapts(tag instanceof Symbol ? resolve((Symbol) tag) : tag),
-        other.count() > 0 ? form(other) : null,
-        column instanceof Integer || column instanceof Long ? column : null);
+        other.count() > 0 ? form(other) : null);
+  }
+
+  private static Object ifWhole(Object number) {
+    return number instanceof Integer || number instanceof Long ? number : null;
   }
 
   private static String tagText(Object tag) {
@@ -195,7 +204,7 @@ final class FormWriter {
   }
 
   private Object literalForm(Object value) {
-    return Arrays.asList(LITERAL, null, literal(value));
+    return 2 * literal(value);
   }
 
   private int literal(Object value) {

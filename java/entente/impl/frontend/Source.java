@@ -62,7 +62,8 @@ public final class Source {
     String text = Base64.getEncoder().encodeToString(whole);
     List<Object> chunks = new ArrayList<>();
     for (int start = 0; start < text.length(); start += CHUNK_LENGTH) {
-      chunks.add(text.substring(start, Math.min(text.length(), start + CHUNK_LENGTH)));
+      // A class's constants are interned too, so a session finds its proof without reading them.
+      chunks.add(text.substring(start, Math.min(text.length(), start + CHUNK_LENGTH)).intern());
     }
     return RT.map(
         Keyword.intern("chunks"), RT.vector(chunks.toArray()),
