@@ -139,7 +139,8 @@ impl<'w> Automata<'w> {
     fn things_held(&self, local: &Local) -> BTreeSet<Thing> {
         match local {
             Local::Stop(stop) => {
-                let mut things = &self.held_with_state(stop.values()) | &stop.escaping;
+                let mut things = self.held_with_state(stop.values());
+                things.extend(&stop.escaping);
                 if let Effect::New(ChannelInfo {
                     starts_with: Some(Filling::Copy(source)),
                     ..

@@ -46,6 +46,26 @@ fn reuse_comparisons(code: &mut [Instruction]) {
     }
 }
 
+/// Nested branches end in chains of moves and jumps. One that ends in a return returns at once.
+fn return_early(code: &mut [Instruction]) {
+    for pc in (0..code.len()).rev() {
+        let (next, result) = match code[pc].op {
+            Op::Jump(to) => (to as usize, None),
+            Op::Move if !matches!(code[pc].operands[0], Operand::Var(_)) => {
+                (pc + 1, code[pc].result)
+            }
+            _ => continue,
+        };
+        let Some(next) = code.get(next).filter(|it| matches!(it.op, Op::Return)) else {
+            continue;
+        };
+        if result.is_none() || result != next.operands[0].register() {
+            code[pc].operands = next.operands.clone();
+        }
+        (code[pc].op, code[pc].result) = (Op::Return, None);
+    }
+}
+
 fn find_live_registers(code: &mut [Instruction], size: usize) {
     let successors: Vec<_> = (0..)
         .zip(&*code)
@@ -218,9 +238,11 @@ pub fn prepare(code: &mut [Instruction], size: usize, classes: &Classes) -> Regi
     find_handlers(code, classes);
     describe_calls(code, size);
     let moves = code.iter().filter(|here| matches!(here.op, Op::Move));
-    moves
+    let merged = moves
         .filter_map(|here| Some(here.result? as usize))
-        .collect()
+        .collect();
+    return_early(code);
+    merged
 }
 
 /// The positions in `captures` of the values that these functions branch on.

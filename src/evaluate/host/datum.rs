@@ -199,6 +199,19 @@ fn read_text(bytes: &mut &[u8]) -> Option<String> {
     String::from_utf8(take(bytes, length)?.to_vec()).ok()
 }
 
+fn read_several<T>(
+    bytes: &mut &[u8],
+    read_one: impl Fn(&mut &[u8]) -> Option<T>,
+) -> Option<Vec<T>> {
+    let count = usize::try_from(read_number(bytes)?).ok()?;
+    // A damaged count must not ask for much memory.
+    let mut all = Vec::with_capacity(count.min(64));
+    for _ in 0..count {
+        all.push(read_one(bytes)?);
+    }
+    Some(all)
+}
+
 fn read(bytes: &mut &[u8], depth: usize) -> Option<Datum> {
     let read_part = |bytes: &mut &[u8]| read(bytes, depth + 1);
     let read_entry = |bytes: &mut &[u8]| match read_part(bytes)? {
@@ -213,14 +226,8 @@ fn read(bytes: &mut &[u8], depth: usize) -> Option<Datum> {
         TEXT => Datum::Text(read_text(bytes)?),
         KEYWORD => Datum::Keyword(read_text(bytes)?),
         OBJECT => Datum::Object(read_number(bytes)?.try_into().ok()?),
-        LIST => {
-            let items = (0..read_number(bytes)?).map(|_| read_part(bytes));
-            Datum::List(items.collect::<Option<_>>()?)
-        }
-        MAP => {
-            let entries = (0..read_number(bytes)?).map(|_| read_entry(bytes));
-            Datum::Map(entries.collect::<Option<_>>()?)
-        }
+        LIST => Datum::List(read_several(bytes, read_part)?),
+        MAP => Datum::Map(read_several(bytes, read_entry)?),
         _ => return None,
     })
 }

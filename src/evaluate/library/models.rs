@@ -60,15 +60,15 @@ impl World<'_> {
 
     /// The closure of a model, if there is one of this name.
     pub fn model(&self, library: Library, name: &str) -> Option<Value> {
-        let group = self.models.get_or(find(library, name)?, |&index| {
+        Some(self.models.get_or(find(library, name)?, |&index| {
             let function: Form = read_all(&format!("(fn {}", MODELS[index])).remove(0);
             let unit = Unit {
                 model: Some(name.to_owned()),
                 ..Unit::default()
             };
-            self.code.lower(&self.classes, unit, &function, &[])
-        });
-        Some(Value::closure(group, 0, vec![]))
+            let group = self.code.lower(&self.classes, unit, &function, &[]);
+            Value::closure(group, 0, vec![])
+        }))
     }
 
     /// The closure that the first function inside a model is, when it has captured these values.

@@ -49,7 +49,7 @@ pub struct World<'h> {
     pub code: Code,
     /// For each predicate such as `string?`, the classes whose instances it accepts.
     pub(super) class_tests: FxHashMap<String, Vec<Class>>,
-    pub(super) models: Memo<usize, GroupId>,
+    pub(super) models: Memo<usize, Value>,
     pub(super) calls: Memo<(String, Vec<Value>), Option<Outcome>>,
     pub(super) sorts: Memo<(ProtocolId, SortId), Rc<Sort>>,
     /// The arguments of an entry point and their parts, each as its whole and its key.

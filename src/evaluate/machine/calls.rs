@@ -207,7 +207,7 @@ impl Machine<'_> {
             callee.replace(&state.top);
         }
         if !is_tail {
-            let caller = state.top.clone().suspended();
+            let caller = state.top.suspended();
             // Recursion through a model, or by a tail call, shows only as a caller that is there
             // again.
             let equal = state
@@ -229,13 +229,9 @@ impl Machine<'_> {
             }
             self.fold_recursion(&mut state, arity);
             // The stack may overflow.
-            self.may_throw(
-                &State {
-                    callers: callers_before,
-                    ..state.clone()
-                },
-                Class::THROWABLE,
-            );
+            let mut before = state.clone();
+            before.callers = callers_before;
+            self.may_throw(&before, Class::THROWABLE);
         }
         state.top = callee;
         if is_tail || recursive.is_some() {

@@ -224,26 +224,16 @@ impl Machine<'_> {
             match callers.split() {
                 None => return Some(state),
                 Some((Caller::One(frame), below)) => {
-                    resume(
-                        self,
-                        State {
-                            top: frame.clone(),
-                            callers: below.clone(),
-                            ..state
-                        },
-                    );
+                    (state.top, state.callers) = (frame.clone(), below.clone());
+                    resume(self, state);
                     return None;
                 }
                 Some((Caller::Repeated(frames), below)) => {
                     state.choice_free.clear();
                     for frame in frames {
-                        resume(
-                            self,
-                            State {
-                                top: frame.clone(),
-                                ..state.clone()
-                            },
-                        );
+                        let mut caller = state.clone();
+                        caller.top = frame.clone();
+                        resume(self, caller);
                         if let Some(next) = self.run.next.take() {
                             self.queue(next);
                         }

@@ -236,6 +236,8 @@ impl Machine<'_> {
             ("handle", [name, content]) => {
                 return Some(handle(name.as_keyword()?, content.clone()));
             }
+            // Its model does the same, but every walk over a collection starts with it.
+            ("force-for", [_, items]) if !items.is_lazy() => return Some(items.clone()),
             ("content", [whole]) => return whole.parts().first().cloned(),
             ("source-item", [items]) => return Some(self.source_item(items).unwrap_or_default()),
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),

@@ -44,7 +44,7 @@ use super::host::{Class, Handle};
 use super::library::{Memo, World};
 use super::value::{Aliases, Value};
 use crate::check::format::program::Link;
-use state::Frame;
+use state::{Frame, Process};
 
 pub type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
 pub type IndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
@@ -220,7 +220,7 @@ impl<'w> Machine<'w> {
         let arity = group
             .arity_for(closure.index, arguments.len())
             .expect("the arguments fit");
-        State::new(Frame::new(
+        Process::starting_in(Frame::new(
             &group, arity, function, arguments, context, false,
         ))
     }
@@ -228,17 +228,14 @@ impl<'w> Machine<'w> {
     /// Starts the body.
     pub fn start(&mut self, body: &Value, arguments: &[Value]) -> Option<IndexSet<Stop>> {
         self.note_assignments(body);
-        let first = match self.followed_vars() {
+        let mut state = match self.followed_vars() {
             vars if vars.is_empty() => self.first_state(body, arguments, Site::default()),
             vars => {
                 let arguments = [Value::vector(vars), body.clone()];
                 self.first_state(&self.helper("with-vars"), &arguments, Site::default())
             }
         };
-        let state = State {
-            is_main: true,
-            ..first
-        };
+        state.is_main = true;
         self.settle(|machine| machine.proceed(state))
     }
 
@@ -251,14 +248,9 @@ impl<'w> Machine<'w> {
         site: Site,
         is_go: bool,
     ) -> Option<IndexSet<Stop>> {
-        let state = self.first_state(&self.helper("run"), std::slice::from_ref(function), site);
-        self.settle(|machine| {
-            machine.proceed(State {
-                result: result.clone(),
-                is_go,
-                ..state
-            })
-        })
+        let mut state = self.first_state(&self.helper("run"), std::slice::from_ref(function), site);
+        (state.result, state.is_go) = (result.clone(), is_go);
+        self.settle(|machine| machine.proceed(state))
     }
 
     /// Goes on after an effect that gave `value`.
@@ -279,16 +271,9 @@ impl<'w> Machine<'w> {
             && !matches!(message, Value::Bool(_))
             && !state.result.is_nil()
             && !state.top.arity.is_model;
-        let taken = is_message.then(|| (message.clone(), state.site()));
-        self.settle(|machine| {
-            machine.give(
-                State {
-                    taken,
-                    ..state.clone()
-                },
-                value,
-            )
-        })
+        let mut state = state.clone();
+        state.taken = is_message.then(|| (message.clone(), state.site()));
+        self.settle(|machine| machine.give(state, value))
     }
 
     /// Runs the instruction again, after a warning.

@@ -100,12 +100,10 @@ impl Machine<'_> {
                 }
                 _ => ("deliver-result", state.site()),
             };
-            let delivering =
+            let mut delivering =
                 self.first_state(&self.helper(model), &[state.result.clone(), value], site);
-            self.proceed(State {
-                escaping: state.escaping,
-                ..delivering
-            });
+            delivering.escaping = state.escaping;
+            self.proceed(delivering);
         }
     }
 }

@@ -13,6 +13,9 @@ use crate::evaluate::code::{Arity, At, Group, Handlers, Instruction, Mark, Opera
 use crate::evaluate::code::{Register, Registers};
 use crate::evaluate::value::{Shape, Shared, Traits, Value};
 
+/// The room that a new frame has for the values that it computes.
+const SPARE_REGISTERS: usize = 12;
+
 /// The user's call that is being run, and the mark that it is under.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -57,8 +60,11 @@ struct Waiting {
     handlers: Handlers,
 }
 
+/// Each step hands its state on through several calls, and moving a pointer is cheapest.
+pub type State = Box<Process>;
+
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct State {
+pub struct Process {
     pub top: Frame,
     pub callers: Callers,
     /// The channel on which the process puts its value, or nil.
@@ -172,7 +178,9 @@ impl Frame {
             arguments.split_at(arity.parameters.len() - usize::from(arity.has_rest));
         let rest =
             (!rest.is_empty()).then(|| Value::collection(Shape::seq(lazy_rest), rest.to_vec()));
-        let mut registers = vec![(0, closure.clone())];
+        let given = 1 + group.captures.len() + arity.parameters.len();
+        let mut registers = Vec::with_capacity(given + SPARE_REGISTERS);
+        registers.push((0, closure.clone()));
         registers.extend(
             group
                 .captures
@@ -221,6 +229,14 @@ impl Frame {
     }
 
     pub fn set(&mut self, register: Register, value: Value) {
+        // Registers are numbered in the order of the code, so a new one usually comes last.
+        if self
+            .registers
+            .last()
+            .is_none_or(|(last, _)| *last < register)
+        {
+            return self.registers.push((register, value));
+        }
         match self.find(register) {
             Ok(index) => self.registers[index].1 = value,
             Err(index) => self.registers.insert(index, (register, value)),
@@ -239,9 +255,16 @@ impl Frame {
     }
 
     /// This frame as it waits for its call to return.
-    pub fn suspended(mut self) -> Self {
-        self.keep(|call| &call.waiting);
-        self
+    pub fn suspended(&self) -> Self {
+        let is_needed = |(register, _): &&(Register, _)| {
+            self.instruction().waiting.contains(*register as usize)
+        };
+        Self {
+            arity: Rc::clone(&self.arity),
+            registers: self.registers.iter().filter(is_needed).cloned().collect(),
+            undecided: self.undecided.clone(),
+            ..*self
+        }
     }
 
     pub fn map_values(mut self, mut change: impl FnMut(&Value) -> Value) -> Self {
@@ -311,9 +334,9 @@ impl Callers {
     }
 }
 
-impl State {
-    pub fn new(top: Frame) -> Self {
-        Self {
+impl Process {
+    pub fn starting_in(top: Frame) -> State {
+        Box::new(Self {
             top,
             callers: Callers::default(),
             result: Value::Nil,
@@ -325,7 +348,7 @@ impl State {
             taken: None,
             escaping: BTreeSet::new(),
             choice_free: SmallVec::new(),
-        }
+        })
     }
 
     pub fn instruction(&self) -> &Instruction {
@@ -363,7 +386,7 @@ impl State {
 
     /// True if the process can still reach this value once the current call is over.
     pub fn holds_elsewhere(&self, value: &Value) -> bool {
-        let top = self.top.clone().suspended();
+        let top = self.top.suspended();
         let mut values = top
             .values()
             .chain(self.callers.frames().flat_map(Frame::values));

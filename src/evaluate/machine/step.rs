@@ -67,6 +67,25 @@ impl Machine<'_> {
                 return self.call_helper(state, "deref", &[place]);
             }
         }
+        // Half of all steps only go elsewhere, or copy a register.
+        match (&here.op, &here.operands[..]) {
+            (Op::Jump(to), _) => return self.go_to(state, *to),
+            (Op::Move, [Operand::Register(source)]) => {
+                let value = state.top.get(*source).clone();
+                return self.give(state, value);
+            }
+            (Op::Branch { otherwise }, [Operand::Register(tested)]) => {
+                match state.top.get(*tested) {
+                    Value::Unknown(_) => {}
+                    Value::Nil | Value::Bool(false) => return self.go_to(state, *otherwise),
+                    _ => {
+                        let next = state.top.pc + 1;
+                        return self.go_to(state, next);
+                    }
+                }
+            }
+            _ => {}
+        }
         let mut values = Operands::new();
         for operand in &here.operands {
             values.push(self.operand(&state, operand));
@@ -82,10 +101,6 @@ impl Machine<'_> {
         }
         match &here.op {
             Op::Move => self.give(state, values.swap_remove(0)),
-            Op::Jump(to) => {
-                state.top.pc = *to;
-                self.proceed(state);
-            }
             Op::Branch { otherwise } => {
                 let target =
                     |(truthy, known)| (if truthy { state.top.pc + 1 } else { *otherwise }, known);
@@ -115,6 +130,7 @@ impl Machine<'_> {
             } => self.turn_again(state, variables, values, *head, control),
             Op::Return => self.return_value(state, values.swap_remove(0)),
             Op::Throw { after_finally } => self.throw_value(state, &values[0], *after_finally),
+            Op::Jump(_) => unreachable!("a jump has been made"),
             Op::Catch { .. } => unreachable!("no path leads to a Catch"),
             Op::Closure(group) => self.close_over(state, here, *group, values.into_vec()),
             Op::Sibling(index) => {
@@ -137,12 +153,16 @@ impl Machine<'_> {
         }
     }
 
+    fn go_to(&mut self, mut state: State, pc: Pc) {
+        state.top.pc = pc;
+        self.proceed(state);
+    }
+
     /// Goes to each position, with what is then known of the tested operand.
     fn branch(&mut self, state: State, here: &Instruction, choices: Vec<(Pc, Value)>) {
         self.fork(state, choices, |machine, mut state, (pc, known)| {
             refine(&mut state, &here.operands[0], known);
-            state.top.pc = pc;
-            machine.proceed(state);
+            machine.go_to(state, pc);
         });
     }
 

@@ -15,7 +15,7 @@ mod indices;
 mod measures;
 
 use super::notes::Why;
-use super::state::{Effect, Frame, State};
+use super::state::{Effect, Frame, Process, State};
 use super::{Limits, Machine, Purpose};
 use crate::check::format::program::{ChannelId, Filling};
 use crate::evaluate::code::{Op, Register};
@@ -71,7 +71,7 @@ fn of_length(collection: &Value, length: Option<Quantity>) -> Value {
     }
 }
 
-impl State {
+impl Process {
     /// The registers of the loop that this frame is in, or of those that it is nested in.
     fn loop_variables(&self) -> impl Iterator<Item = Register> {
         let later = self.top.arity.code[self.top.pc as usize..].iter();
