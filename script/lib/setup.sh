@@ -46,7 +46,11 @@ build_crate() {
   local profile=${ENTENTE_PROFILE:-release}
   [[ $profile =~ ^(release|dev)$ ]] || die "ENTENTE_PROFILE is $profile. It must be release or dev."
   need_rust
-  cargo build --lib --profile "$profile" ${ENTENTE_TARGET:+--target "$ENTENTE_TARGET"} >&2 || exit
+  local command=(build)
+  # Cargo optimises across crates only if it makes no rlib, which just the tests need.
+  [ "$profile" = dev ] || command=(rustc --crate-type "cdylib,staticlib")
+  cargo "${command[@]}" --lib --profile "$profile" ${ENTENTE_TARGET:+--target "$ENTENTE_TARGET"} \
+    >&2 || exit
   echo "$CARGO_TARGET_DIR/${ENTENTE_TARGET:+$ENTENTE_TARGET/}${profile/dev/debug}"
 }
 
