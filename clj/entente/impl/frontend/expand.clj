@@ -51,6 +51,13 @@
   [form items]
   (with-meta (apply list items) (meta form)))
 
+(defn- inherit
+  "The map, with what the metadata of `form` has under `k`."
+  [m form k]
+  (if-some [value (get (meta form) k)]
+    (assoc m k value)
+    m))
+
 (declare expand)
 
 (defn- expand-all [env forms]
@@ -144,11 +151,25 @@
 (defn- well-formed-for? [form]
   (and (= 3 (count form)) (vector? (second form)) (even? (count (second form)))))
 
+(defn- plain-name? [x]
+  (and (simple-symbol? x) (not= '& x)))
+
+(defn- surely-conforms?
+  "True for a `let` or a `fn` that binds only names. Checking those against their specs would take
+  longer than expanding them, and most macros expand to some."
+  [macro [_ bindings]]
+  (and (vector? bindings)
+       (cond
+         (identical? #'let macro) (and (even? (count bindings))
+                                       (every? plain-name? (take-nth 2 bindings)))
+         (identical? #'fn macro) (every? plain-name? bindings))))
+
 (defn- expand-macro
   "A macro that fails stays as it is, for the compiler to report."
   [env ^Var macro form]
   (let [expansion (try
-                    (when-not (:compiled? env) (Compiler/checkSpecs macro form))
+                    (when-not (or (:compiled? env) (surely-conforms? macro form))
+                      (Compiler/checkSpecs macro form))
                     (apply macro form (:locals env) (rest form))
                     (catch Exception _ form)
                     (catch AssertionError _ form))]
@@ -156,8 +177,10 @@
       (identical? expansion form) form
       (and (seq? expansion) (instance? IObj expansion))
       ;; core.async's compiler keeps the hint on a macro call, and Clojure's drops it.
-      (expand env (vary-meta expansion merge
-                             (select-keys (meta form) [:line :column (when (:plain? env) :tag)])))
+      (expand env (with-meta expansion (cond-> (-> (meta expansion)
+                                                   (inherit form :line)
+                                                   (inherit form :column))
+                                         (:plain? env) (inherit form :tag))))
       :else (expand env expansion))))
 
 (defn- indexed-role
@@ -234,7 +257,7 @@
   [env form]
   (cond
     (instance? IRecord form) form
-    (seq? form) (if (seq form) (expand-seq (merge env (select-keys (meta form) [:line])) form) form)
+    (seq? form) (if (seq form) (expand-seq (inherit env form :line) form) form)
     (map-entry? form) (expand-all env form)
     (map? form) (expand-literal env form (map #(expand-all env %) form))
     (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))

@@ -194,27 +194,27 @@
      :rests-on-vars? (or (:rests-on-vars? analysed)
                          (and (not marked-static?) (rests-on-loaded-code? analysed)))}))
 
-(defn- prove [source automata opts captured by-class?]
+(defn- prove [^Source source automata opts captured by-class?]
   (let [job {:source source
              :captured (describe-locals source captured by-class?)
              :automata automata
              :opts opts
              :session? true}
         analysed (analyse job)
-        {:keys [verdict complete?] :as summary} (report/report analysed)
-        closed? (and complete? (not (:unknown-code? analysed)))]
+        summary (when-not (report/flawless? analysed) (report/report analysed))
+        closed? (and (:complete? summary true) (not (:unknown-code? analysed)))]
     (merge {:automata automata
             :vars (vec (:vars analysed))
             :fits? (fits analysed (not-empty (map some? captured)) by-class?)
             :config (session/prepare
-                      {:place (:place summary)
+                      {:place (.place source)
                        :closed? closed?
                        :vars (when (elides? analysed) (vec (:vars analysed)))
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
                        :awaited (awaited-places analysed)
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
-           (when (= :rejected verdict)
+           (when (= :rejected (:verdict summary))
              (rejection summary analysed)))))
 
 (defn- no-proof

@@ -166,6 +166,15 @@
     (and complete? (empty? findings) (every? #(= :proved (:status %)) actions)) :proved
     :else :cast))
 
+(defn flawless?
+  "True if the checker saw everything, and doubts no action. The report would then be complete and
+  no rejection, which this tells in a small part of the time."
+  [{:keys [checked] :as analysed}]
+  (and (:complete checked)
+       (not (:rejected checked))
+       (every? #(empty? (% analysed)) [:assumptions :escapes :locked :unexplored])
+       (not-any? :doubt (:sites checked))))
+
 (defn report
   "The report for a result of entente.impl.frontend.analysis/analyse."
   [{:keys [checked escapes followed growth job] :as analysed}]

@@ -21,7 +21,8 @@
   32)
 
 (def ^:private ^ConcurrentHashMap proofs
-  "For the id of each session form, its proofs, newest first."
+  "For the id of each session form, its proofs, newest first. An id is a vector of the :chunks and
+  :classes of the form's Source, and of whether it was proved as it was compiled."
   (ConcurrentHashMap.))
 
 (defn- remember! [id proof others]
@@ -63,9 +64,10 @@
 
 (defn- proof-for
   "The proof for this run of the session form `id`, made now if none holds."
-  [id chunks classes automata opts captured]
+  [id automata opts captured]
   (or (holding id automata opts captured)
-      (let [prove @prove]
+      (let [prove @prove
+            [chunks classes] id]
         ;; Many requests may reach a form at once, and one check serves them all.
         (locking id
           (or (holding id automata opts captured)
@@ -83,12 +85,12 @@
 (defn enter
   "The config for this run of the session form `id`. Throws if the session is enforced, and the
   checker rejects it."
-  [id chunks classes automata opts captured place]
-  (let [mode (session/draw-mode opts)
+  [id automata opts captured place]
+  (let [opts (options opts)
+        mode (session/draw-mode opts)
         config (if (identical? :off mode)
                  (unchecked-config id automata opts captured place)
-                 (let [{:keys [config rejection]} (proof-for id chunks classes automata opts
-                                                             captured)]
+                 (let [{:keys [config rejection]} (proof-for id automata opts captured)]
                    (when (and rejection (identical? :enforce mode))
                      (throw (rejection)))
                    config))]

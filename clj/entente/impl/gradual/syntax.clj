@@ -5,7 +5,6 @@
   it. It is also encoded for the evaluator, and the compiled form carries that as text. So the
   session can be checked again at run time, whenever the proof that was made here no longer holds."
   (:require
-   [entente.impl.bridge.native :as native]
    [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.expanded :as expanded]
@@ -21,8 +20,7 @@
    [entente.impl.spec.syntax :as spec-syntax])
   (:import
    (clojure.lang RT Var)
-   (entente.impl.frontend Source)
-   (java.util UUID)))
+   (entente.impl.frontend Source)))
 
 (set! *warn-on-reflection* true)
 
@@ -119,7 +117,8 @@
     (assoc (encoded form env expansion protocols) :expansion expansion)))
 
 (defn- automata-form [env protocols]
-  (mapv #(list `automaton/automaton (spec-syntax/protocol-form env %)) protocols))
+  (mapv #(list `automaton/automaton (if (keyword? %) % (spec-syntax/protocol-form env %)))
+        protocols))
 
 (defn- with-known
   "Calls f with the session's automata and options. Gives nil if the protocol is not defined yet,
@@ -188,16 +187,16 @@
         {:keys [expansion chunks classes free] :as code} (with-own-loader
                                                            (analysable form env parts private))
         proof (prove-now form env parts code)
-        source (apply str (some? proof) (concat classes chunks))
-        id (str (UUID/nameUUIDFromBytes (native/utf8 source)))]
+        id [chunks classes (some? proof)]]
     (when (rejects-now? parts proof)
       (throw ((:rejection proof))))
     (runtime/compiled! id proof)
-    `(let [automata# ~(automata-form env (:protocols parts))
-           opts# (runtime/options ~(:opts parts))
-           config# (runtime/enter ~id '~chunks '~classes automata# opts# ~(when-not proof free)
-                                  ~(place form))
-           ~private (:private config#)]
+    `(let* [config# (runtime/enter '~id
+                                   ~(automata-form env (:protocols parts))
+                                   ~(:opts parts)
+                                   ~(when-not proof free)
+                                   ~(place form))
+            ~private (get config# :private)]
        (~(case run :run `session/run :start `session/start)
          config#
          ~(once (instrumented env expansion (:symbols code)))))))

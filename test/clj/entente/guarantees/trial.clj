@@ -29,10 +29,20 @@
       (some-> *seen* (vswap! update what conj result))
       result)))
 
+(defn- always-reporting
+  "A flawless session makes no report. This makes one, which must agree."
+  [flawless?]
+  (fn [analysed]
+    (and (flawless? analysed)
+         (let [{:keys [complete? verdict]} (report/report analysed)]
+           (or (and complete? (not= :rejected verdict))
+               (throw (Error. "The session was taken to be flawless, and is not.")))))))
+
 (defn with-harness
   "Calls `f`, which may make trials on any number of threads."
   [f]
   (with-redefs [report/report (noting :reports report/report)
+                report/flawless? (always-reporting report/flawless?)
                 analysis/analyse (noting :searches analysis/analyse)]
     (f)))
 
