@@ -63,17 +63,23 @@ pub struct Simplex {
 }
 
 /// `sum + a * b`. Nearly all numbers are whole, and then no fraction has to be reduced.
+#[inline(always)]
 fn add_product(sum: Ratio, a: Ratio, b: Ratio) -> Result<Ratio, Failure> {
     let result = if sum.is_integer() && a.is_integer() && b.is_integer() {
         let product = i64::checked_mul(*a.numer(), *b.numer());
         product.and_then(|it| i64::checked_add(it, *sum.numer()).map(Ratio::from))
     } else {
-        a.checked_mul(&b).and_then(|it| it.checked_add(&sum))
+        add_product_of_fractions(sum, a, b)
     };
     // The least number is left out so that any other can be negated.
     result
         .filter(|it| *it.numer() != i64::MIN)
         .ok_or(Failure::GaveUp)
+}
+
+#[cold]
+fn add_product_of_fractions(sum: Ratio, a: Ratio, b: Ratio) -> Option<Ratio> {
+    a.checked_mul(&b)?.checked_add(&sum)
 }
 
 fn divide(a: Ratio, b: Ratio) -> Result<Ratio, Failure> {
@@ -286,20 +292,25 @@ impl Simplex {
         let old = std::mem::take(&mut self.rows[row].terms);
         let mut merged = Vec::with_capacity(old.len() + added.len());
         self.work += 4 + old.len() / 2 + 3 * added.len();
-        let mut old = old.into_iter().peekable();
+        let mut old = &old[..];
         for &(variable, factor) in added {
-            merged.extend(std::iter::from_fn(|| old.next_if(|it| it.0 < variable)));
-            let before = old.next_if(|it| it.0 == variable).map(|it| it.1);
-            let after = add_product(before.unwrap_or_default(), scale, factor)?;
+            let less = old.iter().take_while(|it| it.0 < variable).count();
+            if less > 0 {
+                merged.extend_from_slice(&old[..less]);
+            }
+            let before = old.get(less).filter(|it| it.0 == variable).map(|it| it.1);
+            old = &old[less + usize::from(before.is_some())..];
+            let after = add_product(before.unwrap_or(Ratio::ZERO), scale, factor)?;
             let uses = &mut self.columns[variable as usize].uses;
             if after.is_zero() {
-                uses.retain(|&other| other != row);
+                let position = uses.iter().rposition(|&other| other == row);
+                position.map(|at| uses.remove(at));
             } else {
                 uses.extend(before.is_none().then_some(row));
                 merged.push((variable, after));
             }
         }
-        merged.extend(old);
+        merged.extend_from_slice(old);
         self.rows[row].terms = merged;
         Ok(())
     }

@@ -159,12 +159,9 @@ impl<'w> Attempts<'_, 'w> {
             }
             let mut automata = Automata::new(machine, budget.within(self.left), if_cut_short);
             let checked = automata.explore(self.job)?;
-            let work = checked.as_ref().map_or(0, |(_, checker)| checker.work());
-            self.left.work = self.left.work.saturating_sub(work);
-            self.left.steps = self
-                .left
-                .steps
-                .saturating_sub(automata.machine.steps_taken());
+            // A unit of the prover's work takes about twice as long as one of a search.
+            let work = automata.work * (1 + usize::from(premises.counts));
+            self.left.spend(work, automata.machine.steps_taken());
             let found = Attempt {
                 automata,
                 checked,

@@ -32,6 +32,8 @@ pub struct Automata<'w> {
     pub budget: Budget,
     /// The budget from when the machine is cut short.
     pub if_cut_short: Budget,
+    /// What the checker has used of the budget, even if its search was given up.
+    pub work: usize,
     /// The local states that are described, but not yet handed over.
     described: Vec<format::Local>,
     sent: Sent,
@@ -89,6 +91,7 @@ impl<'w> Automata<'w> {
             payloads: IndexSet::from_iter([Value::something()]),
             budget,
             if_cut_short,
+            work: 0,
             described: Vec::new(),
             sent: Sent::default(),
         }

@@ -63,6 +63,7 @@ impl Automata<'_> {
         };
         let mut checker = Checker::new(job.protocols.clone(), program)?;
         loop {
+            self.work = checker.work();
             // An argument has turned out to be a channel or a count, so this attempt is of no use.
             if !self.machine.notes.roles.is_empty() {
                 return Ok(None);
@@ -87,7 +88,10 @@ impl Automata<'_> {
             }
             checker.restrict(self.budget.states, self.budget.work);
             match checker.advance()? {
-                Reply::Report(report) => return Ok(Some((report, checker))),
+                Reply::Report(report) => {
+                    self.work = checker.work();
+                    return Ok(Some((report, checker)));
+                }
                 Reply::Requests(requests) => {
                     checker.answer(self.answer(requests, &job.protocols))?
                 }

@@ -9,6 +9,10 @@ use crate::evaluate::value::{Aliases, Library, Shape, Split, Traits, Value, join
 /// A random or wrapped number this small is tried for each of its values.
 const MAX_CHOICES: i64 = 8;
 
+/// What a call in the host costs. Its result is mostly as large as its arguments.
+const STEPS_PER_HOST_CALL: i64 = 8;
+const STEPS_PER_PART_SENT: i64 = 2;
+
 /// What a call does.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
@@ -258,6 +262,9 @@ impl World<'_> {
                 let described =
                     Datum::list(arguments.iter().map(|it| describe_data(it, &mut token)));
                 let answer = self.host.ask("call", [name.into(), described]);
+                let sent = arguments.iter().map(|it| i64::from(it.weight()));
+                let steps = STEPS_PER_HOST_CALL + STEPS_PER_PART_SENT * sent.sum::<i64>();
+                self.unpaid_steps.set(self.unpaid_steps.get() + steps);
                 if answer.some()?.at(0).text() == "threw" {
                     let throws = Some(Class(answer.at(1).object()));
                     // `compare` refuses two lists, unless they are one object, which is not known.

@@ -1,6 +1,6 @@
 //! What all attempts at one analysis share: the host, its answers so far, and the lowered code.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::Hash;
 use std::rc::Rc;
 
@@ -56,6 +56,8 @@ pub struct World<'h> {
     pub inputs: RefCell<Vec<(Option<u32>, Value)>>,
     /// The closure that each loaded function is, if its source is known.
     pub closures: Memo<Handle, Option<Value>>,
+    /// What the host's work has cost since the machine last charged it to the budget.
+    pub unpaid_steps: Cell<i64>,
     sources: Memo<Handle, GroupId>,
     vars: Memo<Rc<Name>, Option<VarRoot>>,
     answers: Memo<Datum, Rc<Datum>>,
@@ -81,6 +83,7 @@ impl<'h> World<'h> {
             sorts: Memo::default(),
             inputs: RefCell::default(),
             closures: Memo::default(),
+            unpaid_steps: Cell::default(),
             sources: Memo::default(),
             vars: Memo::default(),
             answers: Memo::default(),

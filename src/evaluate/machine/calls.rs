@@ -3,8 +3,9 @@
 
 use std::rc::Rc;
 
+use super::callers::Caller;
 use super::notes::{Assumption, Flags, Place, Why};
-use super::state::{Caller, Effect, Frame, Site, State};
+use super::state::{Effect, Frame, Site, State};
 use super::summary::Verdict;
 use super::{Machine, Purpose};
 use crate::evaluate::code::Arity;
@@ -250,7 +251,9 @@ impl Machine<'_> {
             .filter(|(it, _)| it.frames().iter().any(|frame| frame.arity.id == arity));
         let outer = levels.last().map_or(&callers, |(_, below)| below);
         let place = (arity, outer.clone(), state.result.clone());
-        let mut folded = self.notes.folded.remove(&place).unwrap_or_default();
+        let known = self.notes.folded.remove(&place).unwrap_or_default();
+        let before = known.split().map_or(&[][..], |(it, _)| it.frames());
+        let mut added = Vec::new();
         let inner: Vec<_> = callers
             .iter()
             .take(callers.depth() - outer.depth())
@@ -260,14 +263,18 @@ impl Machine<'_> {
                 let frame = frame
                     .clone()
                     .map_values(|value| widening.clip(&value.frozen(), 0));
-                if !folded.contains(&frame) {
-                    folded.push(frame);
+                if !before.contains(&frame) && !added.contains(&frame) {
+                    added.push(frame);
                 }
             }
         });
-        self.fuel -= folded.len() as i64;
-        state.callers = outer.clone().push(Caller::Repeated(folded.clone()));
-        self.notes.folded.insert(place, folded);
+        self.fuel -= (before.len() + added.len()) as i64;
+        // States that share one stack are compared without walking its frames.
+        state.callers = match added.is_empty() && !before.is_empty() {
+            true => known,
+            false => (outer.clone()).push(Caller::Repeated([before, &added].concat())),
+        };
+        self.notes.folded.insert(place, state.callers.clone());
     }
 
     fn call_known(

@@ -2,14 +2,18 @@
 
 use rustc_hash::FxHashMap;
 
+use super::callers::Caller;
 use super::notes::{Assumption, Flags, Why};
-use super::state::{Caller, Effect, State, Stop};
+use super::state::{Effect, State, Stop};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Operation, Register};
 use crate::evaluate::host::Class;
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::widen::Widening;
 use crate::evaluate::value::{Value, join};
+
+/// What it costs to copy a state for one of the frames that it may return to.
+const STEPS_PER_RESUMED_FRAME: i64 = 2;
 
 /// The paths that have reached one choice.
 #[derive(Default)]
@@ -30,8 +34,11 @@ impl Machine<'_> {
     /// Goes on later, unless the run has been in this state.
     pub(super) fn queue(&mut self, mut state: State) {
         state.top.keep(|here| &here.live);
-        self.fuel -= state.top.registers.len() as i64 / 4;
-        if self.run.seen.insert(state.clone()) {
+        let size = state.top.registers.len() + state.top.undecided.len() + state.choice_free.len();
+        self.fuel -= size as i64 / 4;
+        let before = self.run.seen.len();
+        self.run.seen.get_or_insert_with(&state, Clone::clone);
+        if self.run.seen.len() > before {
             self.run.todo.push(state);
         }
     }
@@ -230,6 +237,7 @@ impl Machine<'_> {
                 }
                 Some((Caller::Repeated(frames), below)) => {
                     state.choice_free.clear();
+                    self.fuel -= STEPS_PER_RESUMED_FRAME * frames.len() as i64;
                     for frame in frames {
                         let mut caller = state.clone();
                         caller.top = frame.clone();

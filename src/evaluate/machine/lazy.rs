@@ -1,8 +1,9 @@
 //! Lazy seqs. One with no effects is computed at once. One with effects stays a recipe, which
 //! `models/lazy.clj` follows where the seq is walked.
 
+use super::callers::Caller;
 use super::notes::Why;
-use super::state::{Caller, Effect, Frame, State};
+use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
 use crate::evaluate::value::{Collection, Library, Shape, Tag, Traits, Value};

@@ -7,6 +7,7 @@
 //! Each rule takes a state by value, and hands its successors back with `proceed`, `queue` or
 //! `stop`. A rule that hands back nothing ends that path.
 
+mod callers;
 mod calls;
 mod channels;
 mod core_calls;
@@ -118,7 +119,7 @@ struct Run {
     outer_handlers: Handlers,
     next: Option<State>,
     todo: Vec<State>,
-    seen: FxHashSet<State>,
+    seen: hashbrown::HashSet<State, FxBuildHasher>,
     crowds: FxHashMap<(At, Option<At>), flow::Crowd>,
     stops: IndexSet<Stop>,
     summary: summary::Summary,
@@ -195,7 +196,7 @@ impl<'w> Machine<'w> {
             let Some(state) = self.run.next.take().or_else(|| self.run.todo.pop()) else {
                 break;
             };
-            self.fuel -= 1;
+            self.fuel -= 1 + self.world.unpaid_steps.take();
             if self.fuel < self.next_pause {
                 self.next_pause = self.fuel - STEPS_BETWEEN_PAUSES;
                 self.world.host.ask("pause", []);

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::callers::Callers;
 use super::entry::{ItemUses, Role};
-use super::state::{Callers, Frame, Site};
+use super::state::Site;
 use super::{IndexMap, IndexSet};
 use crate::check::format::program::{ChannelId, ProtocolId};
 use crate::evaluate::code::{At, Mark, Name, Operation, Register};
@@ -132,7 +133,7 @@ pub struct Notes {
     /// The longest collection with which each loop variable started, by its arity and register.
     pub(super) lengths: FxHashMap<(u32, Register), usize>,
     /// Every frame that was ever folded, by the arity, the callers below it and the result channel.
-    pub(super) folded: FxHashMap<(u32, Callers, Value), Vec<Frame>>,
+    pub(super) folded: FxHashMap<(u32, Callers, Value), Callers>,
     /// The greatest known number of turns of a counted loop that starts processes.
     pub largest_pool: i64,
     /// How often a start of a process has been evaluated at each place.

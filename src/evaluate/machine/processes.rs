@@ -1,7 +1,8 @@
 //! Starts and ends processes.
 
+use super::callers::Caller;
 use super::notes::{Flags, Why};
-use super::state::{Caller, Effect, Frame, State};
+use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::evaluate::value::{ChannelKind, Traits, Value};
 

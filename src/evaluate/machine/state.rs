@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
+use super::callers::{Caller, Callers};
 use super::channels::ChannelInfo;
 use super::notes::Thing;
 use crate::check::format::program::{LinkId, Stage};
-use crate::evaluate::code::{Arity, At, Group, Handlers, Instruction, Mark, Operation, Pc};
+use crate::evaluate::code::{Arity, At, Group, Instruction, Mark, Operation, Pc};
 use crate::evaluate::code::{Register, Registers};
-use crate::evaluate::value::{Shape, Shared, Traits, Value};
+use crate::evaluate::value::{Shape, Value};
 
 /// The room that a new frame has for the values that it computes.
 const SPARE_REGISTERS: usize = 12;
@@ -39,25 +40,6 @@ pub struct Frame {
     /// In an attempt that counts, a bit for each arity whose frame it has replaced by tail calls.
     /// All are set once one may have come round again.
     pub tail_callers: u64,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Caller {
-    One(Frame),
-    /// These frames in any order and number, which is how a deep recursion is kept finite.
-    Repeated(Vec<Frame>),
-}
-
-/// A stack of callers. States share its lower part.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Callers(Option<Shared<Waiting>>);
-
-#[derive(PartialEq, Eq, Hash)]
-struct Waiting {
-    caller: Caller,
-    below: Callers,
-    depth: usize,
-    handlers: Handlers,
 }
 
 /// Each step hands its state on through several calls, and moving a pointer is cheapest.
@@ -272,65 +254,6 @@ impl Frame {
             .iter_mut()
             .for_each(|(_, value)| *value = change(value));
         self
-    }
-}
-
-impl Caller {
-    pub fn frames(&self) -> &[Frame] {
-        match self {
-            Self::One(frame) => std::slice::from_ref(frame),
-            Self::Repeated(frames) => frames,
-        }
-    }
-
-    pub fn is_repeated(&self) -> bool {
-        matches!(self, Self::Repeated(_))
-    }
-}
-
-impl Callers {
-    pub fn depth(&self) -> usize {
-        self.0.as_ref().map_or(0, |top| top.depth)
-    }
-
-    pub fn handlers(&self) -> Handlers {
-        self.0
-            .as_ref()
-            .map_or(Handlers::empty(), |top| top.handlers)
-    }
-
-    pub fn push(self, caller: Caller) -> Self {
-        let own = caller
-            .frames()
-            .iter()
-            .map(|frame| frame.instruction().handlers);
-        let (depth, handlers) = (self.depth() + 1, own.fold(self.handlers(), Handlers::union));
-        Self(Some(Shared::leaf(
-            Waiting {
-                caller,
-                below: self,
-                depth,
-                handlers,
-            },
-            Traits::empty(),
-        )))
-    }
-
-    pub fn split(&self) -> Option<(&Caller, &Self)> {
-        self.0.as_ref().map(|top| (&top.caller, &top.below))
-    }
-
-    /// From the innermost outwards, each with those below it.
-    pub fn levels(&self) -> impl Iterator<Item = (&Caller, &Self)> {
-        std::iter::successors(self.split(), |(_, below)| below.split())
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Caller> {
-        self.levels().map(|(caller, _)| caller)
-    }
-
-    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
-        self.iter().flat_map(Caller::frames)
     }
 }
 

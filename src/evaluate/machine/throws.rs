@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
+use super::callers::Callers;
 use super::notes::{Flags, Why};
-use super::state::{Callers, Effect, Frame, State};
+use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Op};
 use crate::evaluate::host::Class;
