@@ -44,3 +44,26 @@
                             right (leaves (dec depth))]
                         (+ (a/<! left) (a/<! right))))))]
       (a/<!! (leaves n)))))
+
+(defmulti ^:private render (fn [schema _] (:type schema)))
+
+(defmethod render :default [_ data] data)
+
+(defmethod render :list [schema data]
+  (mapv #(render (:item schema) %) data))
+
+(defmethod render :record [schema data]
+  (reduce-kv (fn [fields k v]
+               (if-let [field (get (:fields schema) k)]
+                 (assoc fields (:name field k) (render field v))
+                 fields))
+             {}
+             data))
+
+(defmethod render :table [schema data]
+  (reduce-kv #(assoc %1 (render (:key schema) %2) (render (:value schema) %3)) {} data))
+
+(defn methods-in-turn
+  "Recurs on unknown data through a multimethod, so its stacks of callers are many and deep."
+  [_]
+  (g/check [] (render (read) (read))))

@@ -182,7 +182,9 @@ impl Machine<'_> {
             if !lazy_rest {
                 match self.summarise(&mut state, function, arity, &arguments) {
                     Verdict::Known(summary) => return self.apply_summary(state, &summary),
-                    Verdict::TooCostly if !self.may_wait(&[function.clone(), all]) => {
+                    Verdict::TooCostly
+                        if !self.is_worth_inlining(arity, &[function.clone(), all]) =>
+                    {
                         self.notes.flags |= Flags::WIDENED | Flags::CUT_SHORT;
                         return self.call_unknown(state, function, &arguments);
                     }

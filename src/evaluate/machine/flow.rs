@@ -14,6 +14,8 @@ use crate::evaluate::value::{Value, join};
 
 /// What it costs to copy a state for one of the frames that it may return to.
 const STEPS_PER_RESUMED_FRAME: i64 = 2;
+/// The parts of values that can be joined or widened in the time of one step.
+const PARTS_PER_STEP: u32 = 2;
 
 /// The paths that have reached one choice.
 #[derive(Default)]
@@ -74,9 +76,11 @@ impl Machine<'_> {
                     .joined
                     .entry(*register)
                     .or_insert_with(|| value.clone());
-                *all = join(all, value);
                 if all != value {
-                    self.fuel -= i64::from(value.weight() / 8);
+                    self.fuel -= i64::from((all.weight() + value.weight()) / PARTS_PER_STEP);
+                    *all = join(all, value);
+                }
+                if all != value {
                     self.notes.flags |= Flags::WIDENED | Flags::CUT_SHORT;
                     *value = all.clone();
                 }
@@ -212,6 +216,7 @@ impl Machine<'_> {
     ) -> T {
         let mut widening = Widening::default();
         let result = widen(&mut widening, state);
+        self.fuel -= i64::from(widening.parts_seen / PARTS_PER_STEP);
         if !widening.forgotten.is_empty() {
             self.notes.flags |= Flags::WIDENED;
             self.lose(state, &widening.forgotten, Why::Widened);

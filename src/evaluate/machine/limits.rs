@@ -28,6 +28,8 @@ pub struct Limits {
     pub paths: usize,
     /// The steps that a call on data may take before it counts as unknown code.
     pub summary_steps: i64,
+    /// A recursion on data that takes more steps, and may wait, is followed as part of its caller.
+    pub inlines_recursion: bool,
     pub atoms: Atoms,
     /// In an attempt that counts, the turns that a loop may have and still be unrolled.
     pub unrolled: i64,
@@ -57,6 +59,7 @@ impl Limits {
         repeats: 1,
         paths: 128,
         summary_steps: 100_000,
+        inlines_recursion: true,
         atoms: Atoms::None,
         unrolled: 4,
     };
@@ -96,6 +99,7 @@ impl Limits {
         depth: 2,
         paths: 2,
         summary_steps: 1_000,
+        inlines_recursion: false,
         ..Self::USUAL
     };
 }

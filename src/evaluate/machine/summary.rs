@@ -60,6 +60,8 @@ pub struct Summaries {
     pending: Vec<Pending>,
     /// The arities that were seen to have effects.
     inlined: FxHashSet<u32>,
+    /// The arities that were being summarised when a recursion on data was met.
+    recursive: FxHashSet<u32>,
 }
 
 impl Summary {
@@ -102,6 +104,13 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether a call that is too costly to summarise is followed as part of its caller, so that
+    /// its waits are seen. Any multimethod may wait, and inlining a recursive one seldom ends.
+    pub(super) fn is_worth_inlining(&mut self, arity: &Arity, values: &[Value]) -> bool {
+        (self.limits.inlines_recursion || !self.summaries.recursive.contains(&arity.id))
+            && self.may_wait(values)
+    }
+
     pub(super) fn summarise(
         &mut self,
         state: &mut State,
@@ -122,6 +131,12 @@ impl Machine<'_> {
             .iter()
             .filter(|it| it.arity == arity.id)
             .count();
+        if depth > 0 {
+            let Summaries {
+                pending, recursive, ..
+            } = &mut self.summaries;
+            recursive.extend(pending.iter().map(|it| it.arity));
+        }
         let limit = self.depth_limit(function, arguments);
         let arguments = self.widening(state, |widening, _| {
             let widened = |it: &Value| {

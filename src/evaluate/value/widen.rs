@@ -17,6 +17,8 @@ const MAX_CHANNEL_ITEMS: usize = 256;
 #[derive(Default)]
 pub struct Widening {
     pub forgotten: Vec<Value>,
+    /// How many parts of values it has looked at.
+    pub parts_seen: u32,
 }
 
 fn is_too_long(value: &Value, collection: &Collection, limit: usize) -> bool {
@@ -39,6 +41,7 @@ impl Widening {
         {
             Some(collection) => {
                 self.forgotten.push(value.clone());
+                self.parts_seen += value.weight();
                 let item = self.clip_at(&join_all(&collection.parts), limit, depth + 1);
                 Value::many(collection.shape.family(), item)
             }
@@ -52,6 +55,7 @@ impl Widening {
     }
 
     fn clip_at(&mut self, value: &Value, limit: usize, depth: u8) -> Value {
+        self.parts_seen += 1;
         let mut deeper = |part: &Value| self.clip_at(part, limit, depth + 1);
         let fits = match value {
             Value::Int(number, _) => number.unsigned_abs() <= limit as u64,

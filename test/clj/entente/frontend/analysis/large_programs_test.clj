@@ -101,3 +101,24 @@
                              (try (a/put! c :refused) (catch AssertionError _))
                              (a/<!! c)))]
     (is (not (contains? report :sizes)))))
+
+(defmulti ^:private encode :type)
+
+(defmethod encode :default [node] (:value node))
+
+(defmethod encode :list [node] (mapv encode (:items node)))
+
+(defmethod encode :record [node]
+  (reduce-kv #(assoc %1 (encode %2) (encode %3)) {} (:fields node)))
+
+(defmethod encode :table [node]
+  (reduce (fn [rows row] (conj rows (reduce-kv #(assoc %1 %2 (encode %3)) {} row)))
+          []
+          (:rows node)))
+
+(deftest a-recursion-through-a-multimethod-does-not-hide-the-rest-of-the-body
+  (let [report (g/check [] (let [c (a/chan)]
+                             (encode (read))
+                             (a/<!! c)))]
+    (is (nil? (:exhausted? report)))
+    (is (= [:deadlock] (map :kind (:findings report))))))
