@@ -442,6 +442,10 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "actors",
             Datum::list(actors.map(|origin| origin.map(|at| describe_origin(world, at)))),
         ),
+        (
+            "adds-methods?",
+            attempt.automata.machine.premises.adds_methods.into(),
+        ),
         ("may-leave-actor?", attempt.may_leave_actor().into()),
         (
             "vars",

@@ -143,7 +143,9 @@ impl Emitter<'_> {
         let Some((name, arguments)) = call.split_first() else {
             return self.opaque(env, form);
         };
+        // A syntax quote gives the member a namespace, which the compiler ignores.
         let name = name.text().unwrap_or_default();
+        let name = name.rsplit_once('/').map_or(name, |(_, bare)| bare);
         match env.class(&target) {
             Some(owner) => self.interop(env, form, MemberKind::Static(owner), name, arguments),
             None => self.interop(

@@ -26,6 +26,11 @@ impl Machine<'_> {
         multimethod: &Function,
         arguments: &[Value],
     ) {
+        if self.premises.adds_methods {
+            let unknown =
+                Value::function_of(multimethod.library, &multimethod.name, multimethod.subject);
+            return self.call_unknown(state, &unknown, arguments);
+        }
         let value_of = self
             .world
             .value(&self.world.ask("dispatch-function", [subject(multimethod)]));

@@ -131,6 +131,13 @@
                  (native/utf8 (get (:residuals analysed) index)))
      :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))
 
+(defn- same-methods?
+  "True if the multimethods that the analysis called still dispatch as they did."
+  [multimethods]
+  (every? (fn [[multimethod state]]
+            (every? true? (map identical? state (requests/dispatch-state multimethod))))
+          multimethods))
+
 (defn- fits
   "Gives a function of options and locals. It tells whether the analysis serves them too, with
   the methods that multimethods now have."
@@ -140,9 +147,7 @@
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
     (fn [other locals]
       (and (or (nil? other) (map? other))
-           (every? (fn [[multimethod state]]
-                     (every? true? (map identical? state (requests/dispatch-state multimethod))))
-                   multimethods)
+           (same-methods? multimethods)
            (= budget (:budget other))
            (= elide (:elide other))
            (= counts? (:count other))
@@ -200,7 +205,7 @@
              :automata automata
              :opts opts
              :session? true}
-        analysed (analyse job)
+        {:keys [multimethods] :as analysed} (analyse job)
         summary (when-not (report/flawless? analysed) (report/report analysed))
         closed? (and (:complete? summary true) (not (:unknown-code? analysed)))]
     (merge {:automata automata
@@ -210,6 +215,8 @@
                       {:place (.place source)
                        :closed? closed?
                        :vars (when (elides? analysed) (vec (:vars analysed)))
+                       :same-methods? (when (and multimethods (elides? analysed))
+                                        #(same-methods? multimethods))
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
                        :awaited (awaited-places analysed)

@@ -230,6 +230,11 @@
        "have gone unseen. Give the session {:elide false}, or keep the value in an atom."
        (at place)))
 
+(defn changed-methods-text [place]
+  (str "A multimethod changed while a session ran whose proof had followed it, so a fault in that "
+       "run may have gone unseen. Give the session {:elide false}, or add the methods before it."
+       (at place)))
+
 (defn handler-text
   "What is logged when the :on-violation function throws."
   [fault thrown]

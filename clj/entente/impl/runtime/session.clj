@@ -7,6 +7,7 @@
     :closed?    true if no outsider can touch a channel that is made in the session
     :private-after-faults  a delay: whether channels stay as private when no commit is refused
     :vars       the vars, with their values, on which leaving out checks rests
+    :same-methods?  if it rests on multimethods too, a test of whether they are unchanged
     :awaited    the places at which processes start that may act on an unmonitored protocol
     :protocols  for each k, its :automaton, and what a proof has established:
       :plan      {[from to] :check, :track or :off}, absent pairs being :off; nil checks all

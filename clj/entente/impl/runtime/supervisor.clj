@@ -83,15 +83,19 @@
     #(when-not (.getAndSet done true)
        (run! stats/count-finish! counters))))
 
-(defn- warn-of-changed-vars!
-  "A proof is tested against its vars only on entry, so checks may have been left out wrongly."
+(defn- warn-of-changes!
+  "What a proof has read is tested only on entry, so checks may have been left out wrongly."
   [^Scope scope]
   (when-not (identical? Mode/OFF (.mode scope))
     (reduce (fn [_ [^Var read root]]
               (when-not (StandIns/areSame root (.getRawRoot read))
                 (log/warn! [:changed read] (failure/changed-var-text read (session-place scope)))))
             nil
-            (:vars (.config scope)))))
+            (:vars (.config scope)))
+    (when-let [same-methods? (:same-methods? (.config scope))]
+      (when-not (same-methods?)
+        (log/warn! [:changed (session-place scope)]
+                   (failure/changed-methods-text (session-place scope)))))))
 
 ;; `alarm` holds the Future of the :timeout.
 (deftype Supervisor [^Scope scope guards counters count-finish on-violation alarm]
@@ -113,7 +117,7 @@
   (staysPrivateAfterFaults [_] (boolean (force (:private-after-faults (.config scope) true))))
   (finished [_]
     (count-finish)
-    (warn-of-changed-vars! scope)
+    (warn-of-changes! scope)
     (when-let [^Future pending @alarm]
       (.cancel pending false)))
   (release [_] (run! #(.retire ^MonitorGuard %) guards)))

@@ -142,6 +142,21 @@
         (is (re-find #"limit changed while a session ran"
                      (first (support/logged (fn [_] (sending g/session (do (change) limit)))))))))))
 
+(defmulti ^:private price identity)
+
+(defmethod price :default [_] 1)
+
+(deftest a-method-that-is-added-during-the-session
+  (is (empty? (support/logged
+                (fn [_] (caught (do (defmethod price :new [_] "unknown") (price :new)))))))
+  (remove-method price :new)
+  (testing "code that is not followed draws a warning"
+    (let [add (opaque/function #(defmethod price :late [_] 2))]
+      (is (re-find #"A multimethod changed while a session ran"
+                   (first (support/logged
+                            (fn [_] (sending g/session (do (add) (price :late)))))))))
+    (remove-method price :late)))
+
 (g/defn size [node]
   (reduce + 1 (map size (:children node))))
 

@@ -232,6 +232,14 @@
       (is (= [:cast {["a" "b"] :off}] ((juxt :verdict :plan) report)))
       (is (= [:proved :proved] (map :status (:actions report)))))))
 
+(defmacro ^:private pass-gate [latch]
+  `(. ~latch await))
+
+(deftest a-member-that-a-syntax-quote-has-qualified-is-known
+  (let [report (g/check [] (let [gate (java.util.concurrent.CountDownLatch. 1)]
+                             (pass-gate gate)))]
+    (is (= [:deadlock] (map :kind (:findings report))))))
+
 (deftest a-promise-that-java-completes-is-an-outside-wait
   (let [report (g/check [] (let [answer (promise)]
                              (java #(deliver answer 1))
