@@ -107,7 +107,7 @@ impl Attempt<'_> {
         premises.many_taps |= self.has(Flags::MANY_TAPS);
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
-        premises.adds_methods |= self.has(Flags::ADDS_METHODS);
+        premises.changes_dispatch |= self.has(Flags::CHANGES_DISPATCH);
         if let Some(surroundings) = &mut premises.entry {
             self.correct(surroundings);
         }

@@ -443,8 +443,8 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             Datum::list(actors.map(|origin| origin.map(|at| describe_origin(world, at)))),
         ),
         (
-            "adds-methods?",
-            attempt.automata.machine.premises.adds_methods.into(),
+            "changes-dispatch?",
+            attempt.automata.machine.premises.changes_dispatch.into(),
         ),
         ("may-leave-actor?", attempt.may_leave_actor().into()),
         (

@@ -27,6 +27,32 @@ const EAGER_VARIADICS: &[&str] = &[
     "list", "vector", "hash-map", "hash-set", "merge",
 ];
 
+/// These keep nothing of an argument, but may call its methods.
+const INSPECTING: &[&str] = &[
+    "=",
+    "not=",
+    "compare",
+    "distinct?",
+    "hash",
+    "count",
+    "empty?",
+    "contains?",
+    "name",
+    "namespace",
+    "meta",
+    "type",
+    "str",
+    "format",
+    "pr-str",
+    "prn-str",
+    "print-str",
+    "println-str",
+    "print",
+    "println",
+    "prn",
+    "printf",
+];
+
 impl Machine<'_> {
     pub(super) fn call_core(
         &mut self,
@@ -199,6 +225,11 @@ impl Machine<'_> {
     pub(super) fn outcome_of(&self, name: &str, arguments: &[Value]) -> Outcome {
         let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
         outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);
+        if !outcome.ran && INSPECTING.contains(&name) {
+            let before = outcome.lost.len();
+            (arguments.iter()).for_each(|it| Self::add_inspected(it, &mut outcome.lost));
+            outcome.runs_code |= outcome.lost.len() > before;
+        }
         outcome
     }
 

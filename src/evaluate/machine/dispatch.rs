@@ -9,7 +9,41 @@ use super::state::State;
 use super::{Following, Machine};
 use crate::evaluate::code::Operand;
 use crate::evaluate::host::{Class, Datum};
-use crate::evaluate::value::{Function, Library, Shape, Tag, Value};
+use crate::evaluate::value::{Function, Library, Shape, Tag, Traits, Value};
+
+/// The functions of clojure.core, and the methods of a multimethod, that change where calls lead.
+const CHANGERS: &[&str] = &[
+    "extend",
+    "derive",
+    "underive",
+    "prefer-method",
+    "remove-method",
+    "remove-all-methods",
+    "addMethod",
+    "preferMethod",
+    "removeMethod",
+];
+
+/// The methods that clojure.core calls to print, compare or measure an object.
+const INSPECTORS: &[&str] = &[
+    "toString",
+    "equals",
+    "equiv",
+    "hashCode",
+    "hasheq",
+    "compareTo",
+    "count",
+    "size",
+    "length",
+    "seq",
+    "iterator",
+    "contains",
+    "containsKey",
+    "getName",
+    "getNamespace",
+    "meta",
+    "deref",
+];
 
 fn subject(function: &Function) -> Datum {
     Datum::Object(
@@ -20,13 +54,40 @@ fn subject(function: &Function) -> Datum {
 }
 
 impl Machine<'_> {
+    /// `name` is that of a member, or of a function of clojure.core.
+    pub(super) fn note_change_of_dispatch(&mut self, name: &str) {
+        if CHANGERS.contains(&name) {
+            self.notes.flags |= Flags::CHANGES_DISPATCH;
+        }
+    }
+
+    /// Adds the objects in a value whose own code may run when it is printed, compared or measured.
+    pub(super) fn add_inspected(value: &Value, objects: &mut Vec<Value>) {
+        let has = |name: &&str| Self::reified_method(value, name).is_some();
+        match value {
+            _ if !value.has(Traits::TRACKED) => {}
+            Value::Boxed(boxed) if boxed.tag == Tag::Instance(Class::EXCEPTION_INFO) => {
+                Self::add_inspected(&boxed.content, objects)
+            }
+            Value::Boxed(boxed)
+                if matches!(boxed.tag, Tag::Instance(_)) || INSPECTORS.iter().any(has) =>
+            {
+                objects.push(value.clone())
+            }
+            Value::Collection(collection) => {
+                (collection.parts.iter()).for_each(|part| Self::add_inspected(part, objects))
+            }
+            _ => {}
+        }
+    }
+
     pub(super) fn call_multimethod(
         &mut self,
         state: State,
         multimethod: &Function,
         arguments: &[Value],
     ) {
-        if self.premises.adds_methods {
+        if self.premises.changes_dispatch {
             let unknown =
                 Value::function_of(multimethod.library, &multimethod.name, multimethod.subject);
             return self.call_unknown(state, &unknown, arguments);
@@ -142,10 +203,12 @@ impl Machine<'_> {
             answer.at(1).some(),
         ) {
             (Some(own), _) => own,
-            (None, Some(implementation)) => self.world.value(implementation),
+            (None, Some(implementation)) if !self.premises.changes_dispatch => {
+                self.world.value(implementation)
+            }
             // An object that came from outside is like a function that did.
             (None, None) if is_from_outside => Value::something(),
-            (None, None) => Value::function(Library::Model, "unfollowed"),
+            (None, _) => Value::function(Library::Model, "unfollowed"),
         };
         self.invoke(state, &function, arguments, Arguments::Computed);
     }

@@ -76,8 +76,8 @@ pub struct Premises {
     pub timeouts_carry: bool,
     /// A buffer object may serve two channels.
     pub shared_buffers: bool,
-    /// A multimethod may get methods that it does not have yet.
-    pub adds_methods: bool,
+    /// A multimethod or a protocol may come to dispatch otherwise than it does now.
+    pub changes_dispatch: bool,
     /// No call throws unless it surely does. This proves nothing, but shows what a finding needs.
     pub no_assumed_throws: bool,
     /// A timeout fires only when nothing else can happen. The same holds for this.

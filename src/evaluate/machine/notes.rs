@@ -46,8 +46,8 @@ bitflags::bitflags! {
         const OUTSIDE_CHOICE = 1 << 13;
         /// The body gives channels to its caller, who was taken not to use them.
         const UNUSED_RESULT = 1 << 14;
-        /// The body runs a `defmethod`.
-        const ADDS_METHODS = 1 << 15;
+        /// The body changes a multimethod, a hierarchy or a protocol, as `defmethod` does.
+        const CHANGES_DISPATCH = 1 << 15;
     }
 }
 

@@ -17,6 +17,9 @@ impl Machine<'_> {
         if let Some(value) = self.var_values.get(var) {
             return value.clone();
         }
+        if var.namespace == "clojure.core" {
+            self.note_change_of_dispatch(&var.name);
+        }
         let mut value = Value::anything();
         if let Some(root) = self
             .world

@@ -114,9 +114,7 @@ impl Machine<'_> {
         if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
-        if member.name == "addMethod" {
-            self.notes.flags |= Flags::ADDS_METHODS;
-        }
+        self.note_change_of_dispatch(&member.name);
         state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);

@@ -101,6 +101,9 @@ impl Classes<'_> {
         let collections = [Class::JAVA_COLLECTION, Class::JAVA_MAP, Class::COLLECTION];
         if self.extends(class, Class::NUMBER) {
             Class::NUMBER
+        } else if self.extends(class, Class::TYPE) {
+            // A deftype may define `equals` as it likes.
+            Class::OBJECT
         } else if collections.iter().any(|&base| self.extends(class, base)) {
             Class::ITERABLE
         } else {

@@ -69,9 +69,9 @@
                                 :reduce? (not (false? (:reduce opts)))
                                 :elide? (not (or permissive? (false? (:elide opts)))))
                          #(requests/answer (assoc job :followed followed) assumed %))]
-    ;; In a body that adds methods, the attempt that stands has followed no multimethod.
-    (cond-> (merge (dissoc result :adds-methods?) @assumed)
-      (:adds-methods? result) (dissoc :multimethods))))
+    ;; If the body changes dispatch, the attempt that stands has followed no multimethod.
+    (cond-> (merge (dissoc result :changes-dispatch?) @assumed)
+      (:changes-dispatch? result) (dissoc :multimethods))))
 
 (defn- with-outlines
   "The analysis of a job in which each service is only its outline."

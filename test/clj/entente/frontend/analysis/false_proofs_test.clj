@@ -157,6 +157,51 @@
                             (fn [_] (sending g/session (do (add) (price :late)))))))))
     (remove-method price :late)))
 
+(defmulti ^:private fee identity)
+
+(defmethod fee :default [_] "unknown")
+
+(defmethod fee ::waived [_] 0)
+
+(defmethod price ::quoted [_] "on request")
+
+(defprotocol Weighed
+  (weight [this]))
+
+(extend-protocol Weighed
+  Object
+  (weight [_] 1))
+
+(deftest other-changes-of-dispatch-during-the-session
+  (support/logged
+    (fn [_]
+      (caught (do (remove-method fee ::waived) (fee ::waived)))
+      (caught (do (derive ::bulky ::quoted) (price ::bulky)))
+      (caught (do (extend-type Tally Weighed (weight [_] "light")) (weight (->Tally 1))))))
+  (defmethod fee ::waived [_] 0))
+
+(deftype Gauge [level]
+  clojure.lang.Counted
+  (count [_] (reset! level "read") 0))
+
+(deftype Header [text]
+  Object
+  (equals [_ other] (.equalsIgnoreCase ^String text (str other))))
+
+(deftest a-type-may-equal-a-value-of-another-class
+  (caught (if (= (->Header "Accept") "accept") "same" 1)))
+
+(deftest an-object-that-runs-its-own-code-when-it-is-inspected
+  (caught (let [level (atom 1)]
+            (str [(reify Object (toString [_] (reset! level "shown")))])
+            @level))
+  (caught (let [level (atom 1)]
+            (= (reify Object (equals [_ _] (reset! level "compared") true)) "text")
+            @level))
+  (caught (let [level (atom 1)]
+            (count (->Gauge level))
+            @level)))
+
 (g/defn size [node]
   (reduce + 1 (map size (:children node))))
 
