@@ -267,7 +267,10 @@ impl Emitter<'_> {
                 let operands = vec![helper(name), self.value(env, &form.part(1))];
                 self.compute_at(env, form, Op::Call, operands)
             }
-            "reify*" => self.reify(env, form),
+            "reify*" => {
+                let object = self.reify(env, form);
+                self.with_metadata(env, form, object)
+            }
             "case*" | "deftype*" | "clojure.core/import*" | "catch" | "finally" | "&" => {
                 self.opaque(env, form)
             }

@@ -40,6 +40,7 @@ const INSPECTING: &[&str] = &[
     "name",
     "namespace",
     "meta",
+    "ex-data",
     "type",
     "str",
     "format",

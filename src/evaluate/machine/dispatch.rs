@@ -12,7 +12,7 @@ use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Traits, Value};
 
 /// The functions of clojure.core, and the methods of a multimethod, that change where calls lead.
-const CHANGERS: &[&str] = &[
+pub(super) const CHANGERS: &[&str] = &[
     "extend",
     "derive",
     "underive",
@@ -42,6 +42,7 @@ const INSPECTORS: &[&str] = &[
     "getName",
     "getNamespace",
     "meta",
+    "getData",
     "deref",
 ];
 

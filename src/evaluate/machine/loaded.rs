@@ -4,6 +4,7 @@
 //! function is called, and only if it matters.
 
 use super::calls::Arguments;
+use super::dispatch::CHANGERS;
 use super::notes::Flags;
 use super::state::State;
 use super::{Following, Machine};
@@ -13,6 +14,9 @@ use crate::evaluate::value::{Function, Library, Value};
 
 /// The most functions that one attempt follows for the sake of data alone.
 const MAX_OPENED: usize = 48;
+
+/// The function of clojure.core, and the method that `def` compiles to, which set a var.
+const SETTERS: &[&str] = &["alter-var-root", "bindRoot"];
 
 fn subject(value: &Value) -> Option<Handle> {
     match value {
@@ -42,8 +46,16 @@ impl Machine<'_> {
             Datum::list(fixed.map(|&name| name.into()).chain(vars))
         };
         let ask =
-            |&it: &Handle| (self.world.ask("may-wait", [Datum::Object(it), names()])).is_truthy();
+            |&it: &Handle| (self.world.ask("may-reach", [Datum::Object(it), names()])).is_truthy();
         subject(function).is_some_and(|it| self.waiting_code.get_or(it, ask))
+    }
+
+    /// True for a loaded function that may set a var or change dispatch, on which a proof may rest.
+    fn is_changing_code(&self, function: &Value) -> bool {
+        let names = || Datum::list(SETTERS.iter().chain(CHANGERS).copied());
+        let ask =
+            |&it: &Handle| (self.world.ask("may-reach", [Datum::Object(it), names()])).is_truthy();
+        subject(function).is_some_and(|it| self.changing_code.get_or(it, ask))
     }
 
     pub(super) fn call_loaded(
@@ -54,7 +66,10 @@ impl Machine<'_> {
         source: Arguments,
     ) {
         let function = Value::function_of(known.library, &known.name, known.subject);
-        if arguments.iter().all(Value::is_plain) && !self.is_waiting_code(&function) {
+        if arguments.iter().all(Value::is_plain)
+            && !self.is_waiting_code(&function)
+            && !self.is_changing_code(&function)
+        {
             let has_room = self.opened.len() < MAX_OPENED || self.opened.contains(&function);
             if self.premises.following != Following::All || !has_room {
                 self.notes.flags |= Flags::SKIPPED_CODE;

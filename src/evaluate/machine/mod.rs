@@ -153,6 +153,8 @@ pub struct Machine<'w> {
     waiting: FxHashMap<Value, bool>,
     /// The same for one loaded function.
     waiting_code: Memo<Handle, bool>,
+    /// Whether a loaded function may set a var or change dispatch.
+    changing_code: Memo<Handle, bool>,
 }
 
 impl<'w> Machine<'w> {
@@ -178,6 +180,7 @@ impl<'w> Machine<'w> {
             opened: FxHashSet::default(),
             waiting: FxHashMap::default(),
             waiting_code: Memo::default(),
+            changing_code: Memo::default(),
         }
     }
 

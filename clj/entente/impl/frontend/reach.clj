@@ -1,6 +1,7 @@
 (ns entente.impl.frontend.reach
-  "Tells whether calling a loaded function may use a channel or wait, from the names in its class
-  and in the classes that it can reach through vars. This is much cheaper than finding its source."
+  "Tells whether calling a loaded function may use a channel, wait or set a var, from the names in
+  its class and in the classes that it can reach through vars. This is much cheaper than finding its
+  source."
   (:require
    [clojure.string :as str]
    [entente.impl.frontend.class-files :as class-files]
@@ -20,38 +21,40 @@
     @found))
 
 (defn- through
-  "The functions and classes that one reference in a class leads to, or [:waits]."
-  [c waits? [kind a b]]
+  "The functions and classes that one reference in a class leads to, or [:found]."
+  [c sought? [kind a b]]
   (case kind
-    "method" (when (waits? a) [:waits])
+    "method" (when (sought? a) [:found])
     "class" [(class-files/named-in c a)]
     "var" (cond
-            (or (globals/asynchronous? a) (and (= "clojure.core" a) (waits? b))) [:waits]
-            (waits? (str a "/" b)) [:waits]
+            (or (globals/asynchronous? a) (and (= "clojure.core" a) (sought? b))) [:found]
+            (sought? (str a "/" b)) [:found]
             (globals/trusted? a) nil
             :else (some-> (globals/var-named a b) .getRawRoot functions-in))
     nil))
 
-(defn- leads-to [waits? x]
+(defn- leads-to [sought? x]
   (if (class? x)
     (let [class-name (.getName ^Class x)
           [home simple] (str/split class-name #"\$")]
       (cond
-        (globals/leaf? class-name) (through x waits? ["var" home (str simple)])
-        (class-files/references x) (mapcat #(through x waits? %) (class-files/references x))
-        :else [:waits]))
+        (globals/leaf? class-name)
+        (through x sought? ["var" home (Compiler/demunge (str simple))])
+
+        (class-files/references x) (mapcat #(through x sought? %) (class-files/references x))
+        :else [:found]))
     (if (globals/dispatch-kind x)
-      [:waits]
+      [:found]
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
-(defn may-wait?
-  "`waiting` has the names of the Java methods and of the functions in clojure.core that wait, and
-  the qualified names of any other vars that may."
-  [f waiting]
-  (let [waits? (set waiting)]
+(defn may-reach?
+  "True if f may use a channel, or call something in `names`. That has the names of Java methods and
+  of functions in clojure.core, and the qualified names of other vars."
+  [f names]
+  (let [sought? (set names)]
     (loop [seen #{} [x & more :as todo] [f]]
       (cond
         (empty? todo) false
-        (or (= :waits x) (< (long max-reach) (count seen))) true
+        (or (= :found x) (< (long max-reach) (count seen))) true
         (seen x) (recur seen more)
-        :else (recur (conj seen x) (into more (leads-to waits? x)))))))
+        :else (recur (conj seen x) (into more (leads-to sought? x)))))))

@@ -65,7 +65,7 @@
                                        [:otherwise]))})))
 
 ;; A body that calls no plain function needs none of these.
-(def ^:private may-wait? (lazy/resolved 'entente.impl.frontend.reach/may-wait?))
+(def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
@@ -97,7 +97,7 @@
   [{:keys [automata followed opts] :as job} assumed [kind a b c d]]
   (case kind
     :var (globals/describe-var a b)
-    :may-wait (@may-wait? a b)
+    :may-reach (@may-reach? a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)
     :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))

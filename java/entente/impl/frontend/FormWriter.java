@@ -46,6 +46,7 @@ final class FormWriter {
 
   private static final Symbol QUOTE = Symbol.intern("quote");
   private static final Symbol FN = Symbol.intern("fn*");
+  private static final Symbol REIFY = Symbol.intern("reify*");
   private static final Symbol CASE = Symbol.intern("clojure.core/case");
   private static final Keyword LINE = Keyword.intern("line");
   private static final Keyword COLUMN = Keyword.intern("column");
@@ -103,7 +104,8 @@ final class FormWriter {
     if (QUOTE.equals(form.first())) {
       return literalForm(RT.second(form));
     }
-    List<Object> written = start(LIST, metadata(form, FN.equals(form.first())));
+    boolean keepsMetadata = FN.equals(form.first()) || REIFY.equals(form.first());
+    List<Object> written = start(LIST, metadata(form, keepsMetadata));
     int index = 0;
     for (ISeq parts = RT.seq(form); parts != null; parts = parts.next(), index++) {
       boolean isTest =

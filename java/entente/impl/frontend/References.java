@@ -13,6 +13,8 @@ import java.util.Set;
  * keeps no instructions, as {@link Bytecode} does.
  */
 public final class References extends MethodVisitor {
+  private static final Set<String> DEFINITIONS = Set.of("clojure/lang/Var", "clojure/lang/MultiFn");
+
   private final Set<List<String>> found;
 
   /** The last two constants that the method has loaded. */
@@ -27,7 +29,8 @@ public final class References extends MethodVisitor {
 
   /**
    * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
-   * function that it is linked to, or ["method" name] for a call with no arguments.
+   * function that it is linked to, or ["method" name] for a call with no arguments or on a var or
+   * a multimethod.
    */
   public static Set<List<String>> of(byte[] classFile) {
     Set<List<String>> found = new HashSet<>();
@@ -67,7 +70,8 @@ public final class References extends MethodVisitor {
       addClass(owner);
     } else if (name.startsWith("invokeNoArgInstanceMember") && latest != null) {
       found.add(List.of("method", latest));
-    } else if (opcode != Opcodes.INVOKESTATIC && type.startsWith("()")) {
+    } else if (opcode != Opcodes.INVOKESTATIC
+        && (type.startsWith("()") || DEFINITIONS.contains(owner))) {
       found.add(List.of("method", name));
     }
   }

@@ -133,9 +133,23 @@
 (g/defn reload! []
   (alter-var-root #'limit (constantly "many")))
 
+(defn- reload-plainly! []
+  (alter-var-root #'limit (constantly "many")))
+
+(defn- start-up! []
+  (reload-plainly!))
+
+(defn- redefine! []
+  #_{:clj-kondo/ignore [:inline-def]}
+  (def limit "many"))
+
 (deftest a-var-that-changes-during-the-session
   (with-redefs [limit 1]
     (caught (do (reload!) limit)))
+  (with-redefs [limit 1]
+    (caught (do (start-up!) limit)))
+  (with-redefs [limit 1]
+    (caught (do (redefine!) limit)))
   (testing "code that is not followed draws a warning"
     (with-redefs [limit 1]
       (let [change (fn [] (alter-var-root #'limit inc))]
@@ -190,6 +204,15 @@
 
 (deftest a-type-may-equal-a-value-of-another-class
   (caught (if (= (->Header "Accept") "accept") "same" 1)))
+
+(deftest a-place-that-a-reify-hands-out
+  (caught (let [level (atom 1)]
+            (reset! (:level (meta ^{:level level} (reify Object))) "set")
+            @level))
+  (caught (let [level (atom 1)
+                failure (reify clojure.lang.IExceptionInfo (getData [_] {:level level}))]
+            (reset! (:level (ex-data failure)) "set")
+            @level)))
 
 (deftest an-object-that-runs-its-own-code-when-it-is-inspected
   (caught (let [level (atom 1)]
