@@ -79,6 +79,7 @@ well_known! {
     QUEUE "clojure.lang.PersistentQueue"
     CALLABLE "clojure.lang.IFn"
     FUNCTION "clojure.lang.AFunction"
+    MULTIMETHOD "clojure.lang.MultiFn"
     ATOM "clojure.lang.Atom"
     VOLATILE "clojure.lang.Volatile"
     REF "clojure.lang.IRef"

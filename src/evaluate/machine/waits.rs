@@ -43,6 +43,9 @@ impl Machine<'_> {
     /// Enters or leaves `locking`. Few bodies wait inside one, so only a further attempt follows
     /// it.
     pub(super) fn use_monitor(&mut self, state: State, name: &str, object: &Value) {
+        if name == "monitor-enter" && object.split_by_nil().yes.is_some() {
+            self.may_throw(&state, Class::NULL_POINTER);
+        }
         if name == "monitor-enter" && self.handlers(&state).contains(Handlers::LOCK) {
             self.notes.locked.insert(state.site());
         }

@@ -1,6 +1,6 @@
 //! Questions about the class and the truth of a value.
 
-use super::{ChannelKind, Shape, Tag, Types, Unknown, Value, join, join_all};
+use super::{ChannelKind, Library, Shape, Tag, Types, Unknown, Value, join, join_all};
 use crate::evaluate::host::{Class, Classes};
 
 /// The ways that a test can come out, each with what is then known of the tested value.
@@ -76,6 +76,9 @@ impl Value {
             Self::Channel(channel) if channel.kind == ChannelKind::Outside => Class::OBJECT,
             Self::Channel(_) => Class::READ_PORT,
             Self::Session(_) => Class::CALLABLE,
+            Self::Function(_) if self.name_in(Library::Model) == Some("multimethod") => {
+                Class::MULTIMETHOD
+            }
             Self::Closure(_) | Self::Function(_) => Class::FUNCTION,
             Self::Lazy(_) => Class::SEQ,
             Self::Boxed(boxed) => match &boxed.tag {

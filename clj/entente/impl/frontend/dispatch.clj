@@ -33,10 +33,19 @@
   (when-let [{:keys [source]} (loaded-code/code-of c (munge method))]
     [:code source]))
 
-(defn- extension
-  "What `extend` has given the class, found in the order that Clojure looks."
-  [{:keys [impls]} c]
-  (some #(get impls %) (if c (concat (butlast (#'clojure.core/super-chain c)) [Object]) [nil])))
+(defn- extended-type
+  "The type whose extension Clojure uses for the class: a superclass, then an interface, then Object.
+  It is ::ambiguous for unrelated interfaces, since the choice among them differs between JVMs."
+  [impls c]
+  (let [extended (partial filter #(get impls %))
+        superclasses (take-while #(and % (not= Object %)) (iterate #(.getSuperclass ^Class %) c))
+        interfaces (extended (filter #(.isInterface ^Class %) (supers c)))]
+    (or (first (extended superclasses))
+        (first (filter (fn [narrowest] (every? #(isa? narrowest %) interfaces)) interfaces))
+        (if (seq interfaces) ::ambiguous Object))))
+
+(defn- extension [{:keys [impls]} c]
+  (get impls (some->> c (extended-type impls))))
 
 (defn implementation
   "The name of a protocol's method, and the description of its implementation for the class, if that

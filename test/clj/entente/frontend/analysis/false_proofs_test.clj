@@ -72,6 +72,8 @@
               (try (if (= xs [1 2]) 1 2) (catch Exception _ "bad")))))
   (testing "a sorted map refuses the keys of a map that it is compared with"
     (caught (let [m (unknown (sorted-map :a 1))] (try (= {1 1} m 1) 1 (catch Exception _ "bad")))))
+  (testing "nil cannot be locked"
+    (caught (let [lock (unknown nil)] (try (locking lock 1) (catch Exception _ "bad")))))
   (testing "boxed numbers overflow where primitives do not"
     (caught (try (apply - [-1 -9223372036854775808]) (catch Exception _ "bad"))))
   (testing "an interrupt passes a finally on its way to a catch"
@@ -193,6 +195,47 @@
       (caught (do (derive ::bulky ::quoted) (price ::bulky)))
       (caught (do (extend-type Tally Weighed (weight [_] "light")) (weight (->Tally 1))))))
   (defmethod fee ::waived [_] 0))
+
+(deftest a-multimethod-is-no-fn
+  (caught (if (fn? price) 1 "not a fn")))
+
+(defprotocol Rendered
+  (render [this]))
+
+(extend-protocol Rendered
+  Object
+  (render [_] 1)
+  clojure.lang.IPersistentCollection
+  (render [_] "collection")
+  clojure.lang.APersistentSet
+  (render [_] 3)
+  java.io.Serializable
+  (render [_] 5))
+
+(defprotocol Shown
+  (show [this]))
+
+(extend-protocol Shown
+  Object
+  (show [_] 1)
+  clojure.lang.IPersistentCollection
+  (show [_] "collection")
+  clojure.lang.IPersistentVector
+  (show [_] 2))
+
+(deftest a-protocol-that-is-extended-to-interfaces
+  (testing "an interface comes before Object"
+    (caught (if (unknown true) (show {:id 1}) 1))
+    (caught (if (unknown true) (show (->Tally 1)) 1))
+    (is (et/proved? (sending g/check (show "text")))))
+  (testing "the narrowest interface is used"
+    (is (et/proved? (sending g/check (show [1]))))
+    (is (= 2 (sending g/session (show [1])))))
+  (testing "a superclass comes before any interface"
+    (is (et/proved? (sending g/check (render #{1}))))
+    (is (= 3 (sending g/session (render #{1})))))
+  (testing "Clojure may choose either of two unrelated interfaces"
+    (is (not (et/proved? (sending g/check (render {:id 1})))))))
 
 (deftype Gauge [level]
   clojure.lang.Counted
