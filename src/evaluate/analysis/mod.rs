@@ -12,6 +12,7 @@ mod refine;
 mod result;
 mod serve;
 mod service;
+mod unexplored;
 
 use std::sync::Arc;
 

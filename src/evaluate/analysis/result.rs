@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::attempts::Attempt;
 use super::automata::{Local, held};
 use super::{Job, needs};
-use crate::check::format::report::{Cause, Doubt, Report};
-use crate::evaluate::code::{At, Instruction, Mark, Operation};
+use crate::check::format::report::Cause;
+use crate::evaluate::code::{At, Instruction, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
 use crate::evaluate::machine::{
@@ -14,8 +14,6 @@ use crate::evaluate::machine::{
 };
 use crate::evaluate::value::{GroupId, Traits, Value};
 use crate::{Result, json};
-
-type Sites = Vec<(Site, Operation)>;
 
 fn as_json(document: &impl serde::Serialize) -> Result<Datum> {
     Ok(json::text(&json::write(document)?)?.into())
@@ -62,7 +60,8 @@ fn describe_unexplored(world: &World, (site, operation): (Site, Operation)) -> O
     let written = world.code.arity(at.arity).code[at.pc as usize]
         .written
         .clone();
-    let link = written.and_then(|written| {
+    let names_channel = |_: &_| operation != Operation::Call;
+    let link = written.filter(names_channel).and_then(|written| {
         let [from, to] = written.roles?.map(|role| world.role_name(&role));
         Some(Datum::map([
             ("from", Datum::Text(from?)),
@@ -135,103 +134,6 @@ impl Attempt<'_> {
             .iter()
             .filter_map(confirm)
             .collect()
-    }
-
-    /// The code that outsiders may run, with the mark that it was under.
-    fn lost_code(&self) -> Vec<(GroupId, Option<Mark>)> {
-        let mut lost = self.automata.machine.notes.lost_code.clone();
-        if !self.escaped_channels().is_empty() {
-            for payload in &self.automata.payloads {
-                payload.visit(Traits::TRACKED, &mut |part| {
-                    if let Value::Closure(closure) = part {
-                        lost.insert((closure.group, None));
-                    }
-                });
-            }
-        }
-        lost.into_iter().collect()
-    }
-
-    /// The channel operations that are written in a group and in the functions that it names.
-    fn written_sites(&mut self, group: GroupId, mark: Option<Mark>) -> Sites {
-        let (code, mut sites) = (&self.automata.machine.world.code, Vec::new());
-        self.automata
-            .machine
-            .find_reachable(&[Value::closure(group, 0, vec![])], |_, function| {
-                let Value::Closure(closure) = function else {
-                    return false;
-                };
-                let reached = closure.group;
-                if !code.group(reached).is_model {
-                    code.each_instruction(reached, &mut |at, here| {
-                        let site = Site {
-                            origin: Some(at),
-                            mark: here.mark().or(mark),
-                        };
-                        sites.extend(here.operation().map(|operation| (site, operation)));
-                    });
-                }
-                false
-            });
-        sites
-    }
-
-    fn sites_past_budget(&mut self, body: GroupId) -> Sites {
-        let reported = self.report().into_iter().flat_map(|report| &report.sites);
-        let explored: BTreeSet<_> = reported
-            .filter_map(|it| self.automata.sites[it.site? as usize].0.origin)
-            .collect();
-        let mut sites = self.written_sites(body, None);
-        sites.retain(|(site, _)| site.origin.is_some_and(|at| !explored.contains(&at)));
-        self.automata
-            .machine
-            .world
-            .code
-            .each_instruction(body, &mut |at, here| {
-                if here.mark() == Some(Mark::Static) && here.is_tail {
-                    sites.push((
-                        Site {
-                            origin: Some(at),
-                            mark: here.mark(),
-                        },
-                        Operation::Call,
-                    ));
-                }
-            });
-        sites
-    }
-
-    /// The sites that may reach a linked channel, unseen by the checker.
-    fn unexplored(&mut self, job: &Job, escapes: &[(Escape, bool)]) -> Sites {
-        let linked = || {
-            escapes
-                .iter()
-                .filter(|(_, is_linked)| *is_linked)
-                .map(|(escape, _)| escape.site)
-        };
-        let doubts_escape = |report: &Report| {
-            report
-                .sites
-                .iter()
-                .any(|site| site.doubt == Some(Doubt::Escaped))
-        };
-        if job.protocols.is_empty() {
-            Vec::new()
-        } else if !self.is_complete() {
-            self.sites_past_budget(job.body)
-        } else if linked().next().is_some() || self.report().is_some_and(doubts_escape) {
-            let mut sites = Vec::from_iter(self.automata.machine.notes.loose_sites.iter().copied());
-            for (group, mark) in self.lost_code() {
-                sites.extend(self.written_sites(group, mark));
-            }
-            let demanded = linked().filter(|site| site.mark == Some(Mark::Static));
-            sites
-                .into_iter()
-                .chain(demanded.map(|site| (site, Operation::Call)))
-                .collect()
-        } else {
-            Vec::new()
-        }
     }
 
     /// The numbers of the body's calls whose channels no outsider can touch.

@@ -260,16 +260,6 @@ impl Instruction {
             })
     }
 
-    pub fn operation(&self) -> Option<Operation> {
-        Some(match self.async_callee()? {
-            ">!" | ">!!" | "put!" | "offer!" => Operation::Put,
-            "<!" | "<!!" | "take!" | "poll!" => Operation::Take,
-            "alts!" | "alts!!" => Operation::Alts,
-            "close!" => Operation::Close,
-            _ => return None,
-        })
-    }
-
     pub fn mark(&self) -> Option<Mark> {
         self.written.as_ref()?.mark
     }

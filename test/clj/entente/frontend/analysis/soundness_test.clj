@@ -320,6 +320,31 @@
                                (a/go (a/<! (a/timeout 1)) (a/>! (k ::p ::q) 1))
                                (g/static (a/<!! (k ::p ::q))))))))
 
+(g/defn send-one [c]
+  (a/>!! c 1))
+
+(deftest static-code-that-is-not-run-by-the-checker-is-rejected
+  (letfn [(statuses [report] (set (map (juxt :op :status) (:actions report))))]
+    (testing "in a future"
+      (is (contains? (statuses (g/check [k ::one]
+                                 (let [c (k ::p ::q)] (future (g/static (send-one c))) (a/<!! c))))
+                     [:call :rejected]))
+      (is (contains? (statuses (g/check [k ::one]
+                                 (let [c (k ::p ::q)]
+                                   (future (g/static (apply a/>!! [c 1])))
+                                   (a/<!! c))))
+                     [:put :rejected])))
+    (testing "past the budget"
+      (is (contains? (statuses (g/check [k ::one] {:budget 1}
+                                 (a/go (a/<! (k ::p ::q)))
+                                 (dotimes [_ 5] (a/<!! (a/timeout 1)))
+                                 (g/static (send-one (k ::p ::q)))
+                                 :done))
+                     [:call :rejected])))
+    (testing "with no mark, a pipe there is cast"
+      (is (= #{[:call :cast]}
+             (statuses (g/check [k ::one] (force (delay (a/pipe (a/to-chan! [1]) (k ::p ::q)))))))))))
+
 (deftest findings
   (is (= #{[:orphan :always]}
          (kinds (g/check [k (s/* (s/any [::p ::q]))] {:buffer (fn [_ _] 1)}
