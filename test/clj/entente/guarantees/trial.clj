@@ -108,12 +108,13 @@
   (= x y))
 
 (defn- same-run?
-  "A session notices a deadlock, and then wakes its processes, only on the channels that the checker
-  knows to be private. So if one check ran out of budget, its run may lack those last steps."
-  [complete? [x y]]
+  "A session that has failed wakes its processes only on the channels that the checker knows to be
+  private. So if one check ran out of budget, its run may lack those last steps."
+  [finished? [x y]]
   (or (= x y)
-      (and (not complete?)
-           (= :deadlock (:outcome x) (:outcome y))
+      (and (not finished?)
+           (#{:deadlock :process-failed :violation} (:outcome x))
+           (= (:outcome x) (:outcome y))
            (let [[a b] (map #(remove (comp #{:closed-put :closed-take} :type) (:steps %)) [x y])]
              (every? true? (map = a b))))))
 
@@ -136,7 +137,7 @@
         {:keys [report runs finished?]} (observe session optimised)
         reference (observe session unoptimised)
         by-counting (observe session counted)
-        all-complete? (not-any? :exhausted? [report (:report reference) (:report by-counting)])
+        all-finished? (and finished? (:finished? reference) (:finished? by-counting))
         rejected? (= :rejected (:verdict report))
         redefined (when (marked? program 'plain/put) [(after-redefinition session put)])
         static? (marked? program 'g/static)
@@ -150,7 +151,7 @@
      :outcomes (map :outcome (or runs forced))
      :tests (into [(test-of 1 #(and (foreseen? report %) (foreseen? (:report by-counting) %))
                             (remove (comp #{:rejected} :outcome) checked))
-                   (test-of 2 (partial same-run? all-complete?)
+                   (test-of 2 (partial same-run? all-finished?)
                             (concat (map vector runs (:runs reference))
                                     (map vector (:runs by-counting) (:runs reference))
                                     redefined))
