@@ -363,7 +363,8 @@ impl Emitter<'_> {
         self.body(&env, form.parts_from(2))
     }
 
-    /// An object whose methods are closures. Each takes the object first, as in the source.
+    /// An object whose methods are closures. Each takes the object first, as in the source. Its
+    /// interfaces are kept like a method, under a name that none can have.
     pub(super) fn reify(&mut self, env: &Env, form: &Form) -> Operand {
         let methods: Vec<_> = form
             .parts_from(2)
@@ -373,7 +374,11 @@ impl Emitter<'_> {
         let simple = |method: &Form| Some(method.head()?.rsplit('/').next()?.replace('-', "_"));
         let names: std::collections::BTreeSet<_> =
             methods.iter().filter_map(|it| simple(it)).collect();
-        let mut operands = vec![helper("reify")];
+        let mut operands = vec![
+            helper("reify"),
+            Operand::Constant(Value::keyword("interfaces@")),
+            self.value(env, &form.part(1)),
+        ];
         for name in names {
             let own = methods
                 .iter()

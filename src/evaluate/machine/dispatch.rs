@@ -8,7 +8,7 @@ use super::notes::{Assumption, Flags};
 use super::state::State;
 use super::{Following, Machine};
 use crate::evaluate::code::Operand;
-use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::host::{Class, Classes, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Traits, Value};
 
 /// The functions of clojure.core, and the methods of a multimethod, that change where calls lead.
@@ -140,7 +140,7 @@ impl Machine<'_> {
     }
 
     /// The function for `(.name target argument...)`, if the target's own Clojure code has it.
-    pub(super) fn own_method(&self, name: &str, arguments: &[Value]) -> Option<Value> {
+    fn own_method(&self, name: &str, arguments: &[Value]) -> Option<Value> {
         let target = arguments.first()?;
         if let Some(method) = Self::reified_method(target, name) {
             return Some(method);
@@ -157,10 +157,54 @@ impl Machine<'_> {
         method.some().map(|method| self.world.value(method))
     }
 
+    /// The primitive type, if any, of the result and of each parameter of the target's own method.
+    /// It is `None` if the method is overloaded, since the compiler chooses by what it has inferred.
+    fn signature(&self, target: &Value, name: &str, count: usize) -> Option<Datum> {
+        let own_class = || Some(Value::vector(vec![Value::class(self.exact_class(target)?)]));
+        let classes = Self::reified_method(target, "interfaces@")
+            .or_else(own_class)
+            .filter(Value::is_constant)?;
+        let question = [
+            self.world.describe(&classes),
+            name.into(),
+            (count as u32).into(),
+        ];
+        self.world.ask("signature", question).some().cloned()
+    }
+
+    /// A hint or a declared type may make the JVM refuse the call of an object's own member. That
+    /// is so rare that a proof allows for it, but a finding does not.
+    pub(super) fn may_refuse_member(&mut self, state: &State) {
+        if self.premises.is_session {
+            self.may_throw(state, Class::THROWABLE);
+        }
+    }
+
+    /// The function and the arguments that do the work of `(.name target argument...)`, if the
+    /// target's own Clojure code has that method. A primitive type converts what passes through it.
+    pub(super) fn own_call(&self, name: &str, arguments: &[Value]) -> Option<(Value, Vec<Value>)> {
+        let method = self.own_method(name, arguments)?;
+        let (target, given) = arguments.split_first()?;
+        let signature = self.signature(target, name, given.len())?;
+        let (result, parameters) = signature.items().split_first()?;
+        let primitive = |declared: &Datum| declared.some().map(|it| Classes::primitive(it.text()));
+        let converted = (parameters.iter().zip(given))
+            .map(|(declared, argument)| primitive(declared).unwrap_or_else(|| argument.clone()));
+        let arguments = [target.clone()].into_iter().chain(converted);
+        Some(match primitive(result) {
+            None => (method, arguments.collect()),
+            Some(value) => (
+                self.world.model(Library::Model, "giving")?,
+                [value, method].into_iter().chain(arguments).collect(),
+            ),
+        })
+    }
+
     /// Calls something that is not known to be a function, but may implement `IFn`.
     pub(super) fn call_object(&mut self, state: State, object: &Value, arguments: &[Value]) {
         let with_object = [std::slice::from_ref(object), arguments].concat();
         if let Some(method) = self.own_method("invoke", &with_object) {
+            self.may_refuse_member(&state);
             return self.invoke(state, &method, &with_object, Arguments::Computed);
         }
         let classes = &self.world.classes;

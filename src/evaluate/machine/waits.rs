@@ -102,13 +102,14 @@ impl Machine<'_> {
     }
 
     pub(super) fn call_member(&mut self, mut state: State, member: &Member, arguments: &[Value]) {
-        let model = self.member_model(member, arguments);
-        let own = || {
-            self.own_method(&member.name, arguments)
-                .filter(|_| member.kind == MemberKind::Instance)
-        };
-        if let Some(function) = model.or_else(own) {
-            return self.invoke(state, &function, arguments, Arguments::Computed);
+        if let Some(model) = self.member_model(member, arguments) {
+            return self.invoke(state, &model, arguments, Arguments::Computed);
+        }
+        if member.kind == MemberKind::Instance {
+            self.may_refuse_member(&state);
+            if let Some((function, arguments)) = self.own_call(&member.name, arguments) {
+                return self.invoke(state, &function, &arguments, Arguments::Computed);
+            }
         }
         let gets_future = matches!(arguments, [target] if member.name == "get"
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));

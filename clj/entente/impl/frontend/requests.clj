@@ -70,6 +70,7 @@
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
 (def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
+(def ^:private signature (lazy/resolved 'entente.impl.frontend.dispatch/signature))
 (def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
 
 (defn dispatch-state
@@ -103,6 +104,7 @@
     :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))
                  (@methods-for a b))
     :own-method (@own-method a b)
+    :signature (@signature a b c)
     :implementation (@implementation a b)
     :monitor (monitor-index job assumed [a b c d])
     :source (.describe ^Source a)

@@ -125,3 +125,6 @@
                                         (nil? hub) (m/role-of hub-role)
                                         :else (m/role-of hub-role hub)))
                                 monitor)))
+
+;; A method with a primitive result gives some value of that type, whatever its code gave.
+(m/giving [result method & arguments] (apply method arguments) result)

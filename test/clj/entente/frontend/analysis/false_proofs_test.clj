@@ -10,7 +10,9 @@
    [entente.opaque :as opaque]
    [entente.runtime.support :as support :refer [reason thrown]]
    [entente.spec :as s]
-   [entente.test :as et]))
+   [entente.test :as et])
+  (:import
+   (java.util.function DoubleFunction DoubleSupplier)))
 
 (s/defsession ::number []
   (s/--> Long "a" "b"))
@@ -27,6 +29,11 @@
   `(is (= :entente/violation (reason (thrown (sending g/session ~payload))))))
 
 (def ^:private unknown (opaque/function identity))
+
+(defmacro ^:private caught-at-times
+  "For a payload that is surely wrong, whose session would be rejected if it were always sent."
+  [payload]
+  `(caught (if (unknown true) ~payload 1)))
 
 (defrecord Price [^double amount])
 
@@ -225,8 +232,8 @@
 
 (deftest a-protocol-that-is-extended-to-interfaces
   (testing "an interface comes before Object"
-    (caught (if (unknown true) (show {:id 1}) 1))
-    (caught (if (unknown true) (show (->Tally 1)) 1))
+    (caught-at-times (show {:id 1}))
+    (caught-at-times (show (->Tally 1)))
     (is (et/proved? (sending g/check (show "text")))))
   (testing "the narrowest interface is used"
     (is (et/proved? (sending g/check (show [1]))))
@@ -247,6 +254,36 @@
 
 (deftest a-type-may-equal-a-value-of-another-class
   (caught (if (= (->Header "Accept") "accept") "same" 1)))
+
+(definterface Meter
+  (^double scaled [^double n])
+  (^Object read [^int n])
+  (^Object read [^String text]))
+
+(deftype Dial []
+  Meter
+  (scaled [_ n] n)
+  (^Object read [_ ^int _n] 1)
+  (^Object read [_ ^String _text] "text"))
+
+(deftype Label [text])
+
+(deftest a-java-method-has-its-declared-types
+  (testing "a primitive type converts the result or an argument"
+    (caught-at-times (.scaled (Dial.) 1))
+    (caught-at-times (.getAsDouble (reify DoubleSupplier (getAsDouble [_] (identity 1)))))
+    (caught-at-times (or (.run (reify Runnable (run [_] 1))) "void"))
+    (caught-at-times (.apply (reify DoubleFunction (apply [_ n] n)) 1)))
+  (testing "the compiler chooses among overloads"
+    (caught (.read (Dial.) "a")))
+  (testing "a wrong hint throws"
+    (caught (let [box (identity (->Header 1))]
+              (try (.-text ^Label box) (catch ClassCastException _ "bad")))))
+  (testing "other methods are still followed"
+    (is (et/proved? (sending g/check (.call (reify Callable (call [_] 1))))))
+    (is (et/proved? (sending g/check (let [c (a/chan 1)]
+                                       (.run (reify Runnable (run [_] (a/>!! c 1))))
+                                       (a/<!! c)))))))
 
 (deftest a-place-that-a-reify-hands-out
   (caught (let [level (atom 1)]
