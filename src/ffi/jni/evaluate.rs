@@ -7,6 +7,7 @@ use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass, JObject};
+use jni::sys::jboolean;
 
 use super::check::Protocols;
 use super::handle::Handle;
@@ -111,5 +112,16 @@ extern "system" fn Java_entente_impl_bridge_Native_classFile<'local>(
     guard(env, |env| {
         let bytes = class_file(env, &class).unwrap_or_default();
         write_bytes(env, &bytes)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "system" fn Java_entente_impl_bridge_Native_isInitialised<'local>(
+    env: EnvUnowned<'local>,
+    _: JClass<'local>,
+    class: JObject<'local>,
+) -> jboolean {
+    guard(env, |env| {
+        Ok(Jvmti::get(env).is_some_and(|jvmti| jvmti.is_initialised(&class)))
     })
 }

@@ -4,9 +4,10 @@
   (:require
    [clojure.string :as str])
   (:import
-   (clojure.lang RT)
+   (clojure.lang RT Var)
    (entente.impl.bridge Native)
-   (entente.impl.frontend Bytecode Fingerprint RecordingLoader References)))
+   (entente.impl.frontend Bytecode Fingerprint RecordingLoader References)
+   (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
 
@@ -43,6 +44,25 @@
 (def references
   "What the code of a class names, as References.java lists it, or nil if it cannot be read."
   (per-class #(some-> (or (recorded %) (from-jvm %)) References/of)))
+
+(def ^:private constant-vars
+  (per-class (fn [^Class c]
+               (filterv some?
+                        (for [^Field field (.getDeclaredFields c)
+                              :when (and (= Var (.getType field))
+                                         (Modifier/isStatic (.getModifiers field)))]
+                          (.get (doto field (.setAccessible true)) nil))))))
+
+(defn held-vars
+  "The vars in the constants of a class and of its closures. A class that is not yet initialised
+  holds none, and will find them by name."
+  [^Class c]
+  (when (Native/isInitialised c)
+    (concat (constant-vars c)
+            (for [[kind class-name] (references c)
+                  :when (and (= "class" kind) (str/starts-with? class-name (str (.getName c) "$")))
+                  held (held-vars (named-in c class-name))]
+              held))))
 
 (defn field-keys
   "For each field that a class has captured, a text that is the same each time its form is compiled.

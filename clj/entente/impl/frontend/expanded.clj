@@ -7,8 +7,9 @@
    [entente.impl.runtime.session :as session]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang Var)
+   (clojure.lang Namespace Var)
    (entente.impl.frontend Source)
+   (java.lang.ref WeakReference)
    (java.util Collections Map WeakHashMap)))
 
 (set! *warn-on-reflection* true)
@@ -26,16 +27,29 @@
   [private maker channel]
   (if (contains? private maker) (session/vouch! channel) channel))
 
+(defn replaced?
+  "True if the var's name no longer leads to it, as after `ns-unmap` or `remove-ns`. Code that holds
+  such a var cannot be followed, since the checker finds vars by name."
+  [^Var held]
+  (let [home (Namespace/find (.-name (.-ns held)))]
+    (not (and home (identical? held (.getMapping home (.-sym held)))))))
+
 (defonce ^:private ^Map sources
   (Collections/synchronizedMap (WeakHashMap.)))
 
 (defn followable!
-  "Keeps the code of the function that `g/defn` has just put in the var `defined`."
-  [^Var defined chunks classes]
-  (.put sources (.getRawRoot defined) (delay (Source. chunks classes nil)))
+  "Keeps the code of the function that `g/defn` has just put in the var `defined`, and the
+  `vars` that it names."
+  [^Var defined chunks classes vars]
+  ;; A var is kept weakly, since its value may be the function that is the key.
+  (.put sources
+        (.getRawRoot defined)
+        [(delay (Source. chunks classes nil)) (mapv #(WeakReference. %) vars)])
   defined)
 
 (defn source-of
   "The Source of a function that `g/defn` made, or nil."
   [f]
-  (force (.get sources f)))
+  (when-let [[source vars] (.get sources f)]
+    (when (every? #(some-> (.get ^WeakReference %) replaced? not) vars)
+      @source)))

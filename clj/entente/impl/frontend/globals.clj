@@ -71,6 +71,12 @@
 (defn trusted? [text]
   (.matches (re-matcher trusted-name text)))
 
+(defn users-vars
+  "Those of the vars that are in no trusted namespace."
+  [vars]
+  (into [] (comp (remove #(trusted? (name (key %)))) (mapcat val))
+        (group-by #(ns-name (.-ns ^Var %)) vars)))
+
 (defn leaf?
   "True for the name of a trusted class that holds no function of the user's, as a partial would."
   [class-name]

@@ -8,6 +8,7 @@
    [clojure.string :as str]
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.expand :as expand]
+   [entente.impl.frontend.expanded :as expanded]
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.recompile :as recompile]
    [entente.impl.frontend.source-files :as source-files])
@@ -111,10 +112,7 @@
   "An atom of the code that has been found for each method of a class."
   (class-files/per-class (fn [_] (atom {}))))
 
-(defn code-of
-  "The :source of a function's class, or of the method of this name in a record, type or reify.
-  Its :fields have the Field of each local that it captures. Gives nil if no file has that code."
-  [c method]
+(defn- found-code [c method]
   (or (get @(found c) method)
       ;; A file that no longer compiles is like any other that has changed.
       (when-let [code (try (find-code c method)
@@ -123,3 +121,11 @@
                            (catch LinkageError _ nil))]
         (swap! (found c) assoc method code)
         code)))
+
+(defn code-of
+  "The :source of a function's class, or of the method of this name in a record, type or reify.
+  Its :fields have the Field of each local that it captures. Gives nil if no file has that code."
+  [c method]
+  (when-let [code (found-code c method)]
+    (when (not-any? expanded/replaced? (class-files/held-vars c))
+      code)))

@@ -13,6 +13,7 @@
   (:require
    [entente.impl.bridge.native :as native]
    [entente.impl.frontend.analysis :as analysis]
+   [entente.impl.frontend.expanded :as expanded]
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.requests :as requests]
    [entente.impl.gradual.report :as report]
@@ -140,14 +141,16 @@
 
 (defn- fits
   "Gives a function of options and locals. It tells whether the analysis serves them too, with
-  the methods that multimethods now have."
-  [{:keys [job buffers multimethods]} given by-class?]
+  the methods that multimethods now have and the vars that names now lead to."
+  [{:keys [job buffers multimethods vars]} given by-class?]
   (let [{:keys [source automata opts captured]} job
         {:keys [budget elide] counts? :count} opts
-        buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))]
+        buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))
+        users-vars (globals/users-vars (keys vars))]
     (fn [other locals]
       (and (or (nil? other) (map? other))
            (same-methods? multimethods)
+           (not-any? expanded/replaced? users-vars)
            (= budget (:budget other))
            (= elide (:elide other))
            (= counts? (:count other))

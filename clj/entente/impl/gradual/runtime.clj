@@ -4,7 +4,7 @@
   On entry, a session looks for a proof that still holds. Only if it finds none is the analysis
   loaded and run. entente.impl.gradual.proof describes a proof."
   (:require
-   [entente.impl.frontend.expanded]
+   [entente.impl.frontend.expanded :as expanded]
    [entente.impl.runtime.session :as session]
    [entente.impl.support.lazy :as lazy])
   (:import
@@ -76,20 +76,25 @@
                            (prove chunks classes automata opts captured (count known))
                            known)))))))
 
+(defn- unproved-config [automata place]
+  {:place place :protocols (mapv (fn [automaton] {:automaton automaton}) automata)})
+
 (defn- unchecked-config
   "With monitoring off nothing is checked. A proof that is at hand still tells of deadlocks."
   [id automata opts captured place]
   (or (:config (holding id automata opts captured))
-      {:place place :protocols (mapv (fn [automaton] {:automaton automaton}) automata)}))
+      (unproved-config automata place)))
 
 (defn enter
   "The config for this run of the session form `id`. Throws if the session is enforced, and the
-  checker rejects it."
-  [id automata opts captured place]
+  checker rejects it. `vars` are the user's vars that the body names."
+  [id automata opts captured vars place]
   (let [opts (options opts)
         mode (session/draw-mode opts)
-        config (if (identical? :off mode)
-                 (unchecked-config id automata opts captured place)
+        config (cond
+                 (some expanded/replaced? vars) (unproved-config automata place)
+                 (identical? :off mode) (unchecked-config id automata opts captured place)
+                 :else
                  (let [{:keys [config rejection]} (proof-for id automata opts captured)]
                    (when (and rejection (identical? :enforce mode))
                      (throw (rejection)))

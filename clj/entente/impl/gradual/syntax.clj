@@ -8,6 +8,7 @@
    [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.expanded :as expanded]
+   [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.go-block :as go-block]
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.frontend.waits :as waits]
@@ -174,6 +175,12 @@
       (.contains symbols 'try) instrument/process-code
       (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks)))
 
+(defn- named-vars
+  "A form that gives the user's vars which the symbols name, as the compiled code holds them."
+  [symbols]
+  (let [names (with-own-loader (group-by #(expand/global nil %) symbols))]
+    (mapv #(list 'var (first (names %))) (globals/users-vars (keep key names)))))
+
 (defn- once
   "The function, made to let go of the locals that it closes over as it uses them."
   [[_ & tail :as function]]
@@ -195,6 +202,7 @@
                                    ~(automata-form env (:protocols parts))
                                    ~(:opts parts)
                                    ~(when-not proof free)
+                                   ~(named-vars (:symbols code))
                                    ~(place form))
             ~private (get config# :private)]
        (~(case run :run `session/run :start `session/start)
@@ -222,4 +230,5 @@
         {:keys [chunks classes] :as code} (with-own-loader (encoded form env expansion nil))
         function (instrumented env expansion (:symbols code))]
     `(do ~(with-meta (list 'def fn-name function) (meta form))
-         (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes))))
+         (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes
+                               ~(named-vars (:symbols code))))))

@@ -150,6 +150,9 @@ public final class Native {
   /** The class file of a loaded class. It is empty if the JVM does not give it. */
   public static native byte[] classFile(Class<?> type);
 
+  /** Whether the static initialiser of a class has run. Reading one of its fields would run it. */
+  public static native boolean isInitialised(Class<?> type);
+
   // Graphs and lint
 
   public static native long builderNew(long protocol, byte[] bounds);

@@ -147,6 +147,14 @@ impl Jvmti {
         }
     }
 
+    pub fn is_initialised(&self, class: &JObject<'_>) -> bool {
+        const INITIALISED: jint = 4;
+        let mut status = 0;
+        // SAFETY: this is GetClassStatus.
+        unsafe { call!(self, 49, class.as_raw() => jobject, &mut status => &mut jint) };
+        status & INITIALISED != 0
+    }
+
     pub fn source_file(&self, class: &JObject<'_>) -> Option<Allocation<'_, u8>> {
         let mut text = null_mut();
         // SAFETY: this is GetSourceFileName.

@@ -140,6 +140,42 @@
       (load-buffer! sample change)
       (is (#{:entente/rejected :entente/violation} (reason (thrown (run)))) change))))
 
+(defn- evaluate [{:keys [home]} form]
+  (binding [*ns* (the-ns home)] (eval form)))
+
+(defn- replace-v! [sample value]
+  (ns-unmap (:home sample) 'v)
+  (intern (:home sample) 'v value))
+
+(deftest code-keeps-a-var-that-has-been-unmapped
+  (doseq [definition ["(defn f [c] (a/>!! c v))"
+                      "(defn f [c] (run! (fn [_] (a/>!! c v)) [0]))"
+                      "(entente.gradual/defn f [c] (a/>!! c v))"]
+          :let [code (str "(def v :bad) " definition)
+                sample (doto (new-file) (save! code) (load-buffer! code))]]
+    (evaluate sample '(f (a/chan 1)))
+    (replace-v! sample 1)
+    (is (= {["p" "q"] :check} (plan sample)) definition)
+    (is (= :entente/violation (reason (thrown ((sending sample))))) definition)))
+
+(deftest a-session-has-the-var-that-its-body-found-first
+  (let [session `(fn [] (g/session [k# ::one]
+                          (a/thread (a/>!! (k# "p" "q") ~'v))
+                          (a/<!! (k# "p" "q"))))]
+    (testing "the old one, once it has run"
+      (let [sample (doto (new-file) (load-buffer! "(def v 1)"))
+            old (ns-resolve (:home sample) 'v)
+            run (evaluate sample session)]
+        (is (= 1 (run)))
+        (replace-v! sample 2)
+        (alter-var-root old (constantly :bad))
+        (is (= :entente/violation (reason (thrown (run)))))))
+    (testing "the new one, if it has not"
+      (let [sample (doto (new-file) (load-buffer! "(def v 1)"))
+            make (evaluate sample `(fn [] ~session))]
+        (replace-v! sample :bad)
+        (is (= :entente/rejected (reason (thrown ((make))))))))))
+
 (defn ^:dynamic *payload* [] 1)
 
 (deftest a-proof-ends-while-a-dynamic-function-is-bound
