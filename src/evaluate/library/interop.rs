@@ -91,7 +91,17 @@ impl World<'_> {
             .fields
             .iter()
             .position(|(field, _)| field.replace('_', "-") == wanted)?;
-        Some(fields[index].clone())
+        // `(.size record)` calls the method of that name, and only `(.-size record)` is the field.
+        let is_method = !name.starts_with('-')
+            && (self.signature(&Value::vector(vec![Value::class(class)]), name, 0)).is_some();
+        (!is_method).then(|| fields[index].clone())
+    }
+
+    /// The primitive type, if any, of the result and of each parameter of a method of some classes.
+    /// It is `None` if the method is overloaded, since the compiler's choice is not known.
+    pub fn signature(&self, classes: &Value, name: &str, count: usize) -> Option<Datum> {
+        let question = [self.describe(classes), name.into(), (count as u32).into()];
+        self.ask("signature", question).some().cloned()
     }
 
     fn is_quiet(&self, class: Class) -> bool {

@@ -157,19 +157,12 @@ impl Machine<'_> {
         method.some().map(|method| self.world.value(method))
     }
 
-    /// The primitive type, if any, of the result and of each parameter of the target's own method.
-    /// It is `None` if the method is overloaded, since the compiler chooses by what it has inferred.
-    fn signature(&self, target: &Value, name: &str, count: usize) -> Option<Datum> {
+    /// A vector of the classes that declare the target's own methods.
+    fn declaring_classes(&self, target: &Value) -> Option<Value> {
         let own_class = || Some(Value::vector(vec![Value::class(self.exact_class(target)?)]));
-        let classes = Self::reified_method(target, "interfaces@")
+        Self::reified_method(target, "interfaces@")
             .or_else(own_class)
-            .filter(Value::is_constant)?;
-        let question = [
-            self.world.describe(&classes),
-            name.into(),
-            (count as u32).into(),
-        ];
-        self.world.ask("signature", question).some().cloned()
+            .filter(Value::is_constant)
     }
 
     /// A hint or a declared type may make the JVM refuse the call of an object's own member. That
@@ -185,7 +178,8 @@ impl Machine<'_> {
     pub(super) fn own_call(&self, name: &str, arguments: &[Value]) -> Option<(Value, Vec<Value>)> {
         let method = self.own_method(name, arguments)?;
         let (target, given) = arguments.split_first()?;
-        let signature = self.signature(target, name, given.len())?;
+        let classes = self.declaring_classes(target)?;
+        let signature = self.world.signature(&classes, name, given.len())?;
         let (result, parameters) = signature.items().split_first()?;
         let primitive = |declared: &Datum| declared.some().map(|it| Classes::primitive(it.text()));
         let converted = (parameters.iter().zip(given))
@@ -243,10 +237,12 @@ impl Machine<'_> {
         let is_from_outside = target.is_unknown()
             && self.exact_class(target).is_none()
             && !self.notes.flags.contains(Flags::SKIPPED_CODE);
-        let function = match (
-            Self::reified_method(target, answer.at(0).text()),
-            answer.at(1).some(),
-        ) {
+        // A method of the same name may be that of another interface.
+        let interface = Value::class(Class(answer.at(1).object()));
+        let own = Self::reified_method(target, "interfaces@")
+            .filter(|interfaces| interfaces.parts().contains(&interface))
+            .and_then(|_| Self::reified_method(target, answer.at(0).text()));
+        let function = match (own, answer.at(2).some()) {
             (Some(own), _) => own,
             (None, Some(implementation)) if !self.premises.changes_dispatch => {
                 self.world.value(implementation)
@@ -255,6 +251,13 @@ impl Machine<'_> {
             (None, None) if is_from_outside => Value::something(),
             (None, _) => Value::function(Library::Model, "unfollowed"),
         };
+        // A method that lacks the arity throws another error than a function would.
+        if let Value::Closure(closure) = &function {
+            let group = self.world.code.group(closure.group);
+            if group.arity_for(closure.index, arguments.len()).is_none() {
+                self.may_refuse_member(&state);
+            }
+        }
         self.invoke(state, &function, arguments, Arguments::Computed);
     }
 }

@@ -105,6 +105,13 @@ impl Machine<'_> {
         if let Some(model) = self.member_model(member, arguments) {
             return self.invoke(state, &model, arguments, Arguments::Computed);
         }
+        let classes = &self.world.classes;
+        let is_message = |it| classes.is_surely(it, &[Class::STRING, Class::THROWABLE]);
+        if matches!(member.kind, MemberKind::Constructor(class)
+            if classes.extends(class, Class::THROWABLE) && !arguments.iter().all(is_message))
+        {
+            self.may_refuse_member(&state);
+        }
         if member.kind == MemberKind::Instance {
             self.may_refuse_member(&state);
             if let Some((function, arguments)) = self.own_call(&member.name, arguments) {

@@ -48,7 +48,7 @@
       (mapv (fn [^Class c] (when (some-> c .isPrimitive) (.getName c))) (first declared)))))
 
 (defn- extended-type
-  "The type whose extension Clojure uses for the class: a superclass, then an interface, then Object.
+  "The type whose extension Clojure uses for a class: a superclass, an interface, or else Object.
   It is ::ambiguous for unrelated interfaces, since the choice among them differs between JVMs."
   [impls c]
   (let [extended (partial filter #(get impls %))
@@ -62,13 +62,14 @@
   (get impls (some->> c (extended-type impls))))
 
 (defn implementation
-  "The name of a protocol's method, and the description of its implementation for the class, if that
-  is known. The class may be :nil or :false."
+  "The name of a protocol's method, the protocol's interface, and the description of the method's
+  implementation for the class, if that is known. The class may be :nil or :false."
   [^AFunction method c]
   (let [cache (.-__methodImplCache method)
         protocol (.-protocol cache)
         simple (name (.-methodk cache))]
     [simple
+     (:on-interface protocol)
      (when c
        (let [real-class (get {:nil nil :false Boolean} c c)]
          ;; An object's own method comes before its metadata, and that comes before `extend`.

@@ -285,6 +285,30 @@
                                        (.run (reify Runnable (run [_] (a/>!! c 1))))
                                        (a/<!! c)))))))
 
+(defprotocol Stoppable
+  (close [this] [this force?]))
+
+(extend-protocol Stoppable
+  Object
+  (close ([_] "stopped") ([_ _] "stopped")))
+
+(defrecord Batch [size])
+
+(deftest members-that-only-share-a-name
+  (testing "a protocol's method is not that of another interface"
+    (caught (close (reify java.io.Closeable (close [_] 1))))
+    (is (et/proved? (sending g/check (close (reify Stoppable (close [_] 1)))))))
+  (testing "a record's method comes before its field"
+    (caught (if (= 5 (.size (->Batch 5))) 1 "the number of keys"))
+    (is (et/proved? (sending g/check (.-size (->Batch 5)))))
+    (is (et/proved? (sending g/check (.text (Label. 5)))))))
+
+(deftest objects-that-throw-as-they-are-made-or-called
+  (caught (try (close (reify Stoppable (close [_] 1)) true)
+               (catch AbstractMethodError _ "missing")
+               (catch Exception _ 1)))
+  (caught (try (java.io.UncheckedIOException. "no cause" nil) 1 (catch Exception _ "bad"))))
+
 (deftest a-place-that-a-reify-hands-out
   (caught (let [level (atom 1)]
             (reset! (:level (meta ^{:level level} (reify Object))) "set")

@@ -343,7 +343,8 @@
                      [:call :rejected])))
     (testing "with no mark, a pipe there is cast"
       (is (= #{[:call :cast]}
-             (statuses (g/check [k ::one] (force (delay (a/pipe (a/to-chan! [1]) (k ::p ::q)))))))))))
+             (statuses (g/check [k ::one]
+                         (force (delay (a/pipe (a/to-chan! [1]) (k ::p ::q)))))))))))
 
 (deftest findings
   (is (= #{[:orphan :always]}
