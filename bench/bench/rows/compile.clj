@@ -19,7 +19,7 @@
 (defn- added-early
   "The worst of sessions 2 to 6, each of which is a median over the JVMs."
   []
-  (let [jvms (repeatedly 7 #(timed 'bench.compile.timing/fifty-lines 6))
+  (let [jvms (repeatedly 21 #(timed 'bench.compile.timing/fifty-lines 6))
         sessions (rest (apply map vector jvms))]
     {:value (apply max (map added sessions))
      :unit "×"
