@@ -109,7 +109,7 @@
 
 (defn- same-run?
   "A session that has failed wakes its processes only on the channels that the checker knows to be
-  private. So if one check ran out of budget, its run may lack those last steps."
+  private. So if one check stopped short, its run may lack those last steps."
   [finished? [x y]]
   (or (= x y)
       (and (not finished?)
@@ -134,10 +134,11 @@
   (let [put (own-put)
         session (program/compiled
                   (update program :body #(walk/postwalk-replace {'plain/put (symbol put)} %)))
-        {:keys [report runs finished?]} (observe session optimised)
+        {:keys [report runs finished?] :as by-search} (observe session optimised)
         reference (observe session unoptimised)
         by-counting (observe session counted)
-        all-finished? (and finished? (:finished? reference) (:finished? by-counting))
+        all-finished? (every? #(and (:finished? %) (not (:exhausted? (:report %))))
+                              [by-search reference by-counting])
         rejected? (= :rejected (:verdict report))
         redefined (when (marked? program 'plain/put) [(after-redefinition session put)])
         static? (marked? program 'g/static)
