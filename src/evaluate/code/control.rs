@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::desugar::always_recurs;
 use super::emit::{Emitter, Env, Loop, Scope, helper};
 use super::form::Form;
-use super::instruction::{Op, Operand, Pc, Register};
+use super::instruction::{INTERFACES, Op, Operand, Pc, Register};
 use super::lower::NIL;
 use super::prepare::{self, prepare};
 use super::reader::{call, template};
@@ -363,8 +363,7 @@ impl Emitter<'_> {
         self.body(&env, form.parts_from(2))
     }
 
-    /// An object whose methods are closures. Each takes the object first, as in the source. Its
-    /// interfaces are kept like a method, under a name that none can have.
+    /// An object whose methods are closures. Each takes the object first, as in the source.
     pub(super) fn reify(&mut self, env: &Env, form: &Form) -> Operand {
         let methods: Vec<_> = form
             .parts_from(2)
@@ -376,7 +375,7 @@ impl Emitter<'_> {
             methods.iter().filter_map(|it| simple(it)).collect();
         let mut operands = vec![
             helper("reify"),
-            Operand::Constant(Value::keyword("interfaces@")),
+            Operand::Constant(Value::keyword(INTERFACES)),
             self.value(env, &form.part(1)),
         ];
         for name in names {

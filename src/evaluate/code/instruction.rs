@@ -148,6 +148,9 @@ pub const WAITING_METHODS: &[&str] = &[
 /// The functions of clojure.core that do.
 pub const WAITING_FUNCTIONS: &[&str] = &["await", "deref"];
 
+/// A `reify` keeps its interfaces like a method, under this name, which no method can have.
+pub const INTERFACES: &str = "interfaces@";
+
 /// What is known of a call that stands in the source.
 #[derive(Clone, Debug, Default)]
 pub struct Written {

@@ -25,8 +25,8 @@ use std::rc::Rc;
 
 pub use form::{Form, Name, Sources};
 pub use instruction::{
-    At, Handlers, Instruction, Literal, Mark, Member, MemberKind, Op, Operand, Operation, Pc,
-    Register, Registers, WAITING_FUNCTIONS, WAITING_METHODS,
+    At, Handlers, INTERFACES, Instruction, Literal, Mark, Member, MemberKind, Op, Operand,
+    Operation, Pc, Register, Registers, WAITING_FUNCTIONS, WAITING_METHODS,
 };
 pub use reader::read_all;
 

@@ -7,7 +7,7 @@ use super::calls::Arguments;
 use super::notes::{Assumption, Flags};
 use super::state::State;
 use super::{Following, Machine};
-use crate::evaluate::code::Operand;
+use crate::evaluate::code::{INTERFACES, Operand};
 use crate::evaluate::host::{Class, Classes, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Traits, Value};
 
@@ -160,7 +160,7 @@ impl Machine<'_> {
     /// A vector of the classes that declare the target's own methods.
     fn declaring_classes(&self, target: &Value) -> Option<Value> {
         let own_class = || Some(Value::vector(vec![Value::class(self.exact_class(target)?)]));
-        Self::reified_method(target, "interfaces@")
+        Self::reified_method(target, INTERFACES)
             .or_else(own_class)
             .filter(Value::is_constant)
     }
@@ -239,7 +239,7 @@ impl Machine<'_> {
             && !self.notes.flags.contains(Flags::SKIPPED_CODE);
         // A method of the same name may be that of another interface.
         let interface = Value::class(Class(answer.at(1).object()));
-        let own = Self::reified_method(target, "interfaces@")
+        let own = Self::reified_method(target, INTERFACES)
             .filter(|interfaces| interfaces.parts().contains(&interface))
             .and_then(|_| Self::reified_method(target, answer.at(0).text()));
         let function = match (own, answer.at(2).some()) {

@@ -2,7 +2,8 @@
   "Reads the code of a class that is loaded, as the JVM has it. So it needs no source, and cannot be
   out of date."
   (:require
-   [clojure.string :as str])
+   [clojure.string :as str]
+   [entente.impl.frontend.globals :as globals])
   (:import
    (clojure.lang RT Var)
    (entente.impl.bridge Native)
@@ -51,7 +52,7 @@
                         (for [^Field field (.getDeclaredFields c)
                               :when (and (= Var (.getType field))
                                          (Modifier/isStatic (.getModifiers field)))]
-                          (.get (doto field (.setAccessible true)) nil))))))
+                          (globals/field-value nil field))))))
 
 (defn held-vars
   "The vars in the constants of a class and of its closures. A class that is not yet initialised

@@ -6,8 +6,7 @@
    [entente.impl.frontend.loaded-code :as loaded-code])
   (:import
    (clojure.lang AFunction IMeta MultiFn)
-   (entente.impl.frontend PureCall)
-   (java.lang.reflect Method)))
+   (entente.impl.frontend PureCall)))
 
 (set! *warn-on-reflection* true)
 
@@ -33,19 +32,6 @@
 (defn own-method [c method]
   (when-let [{:keys [source]} (loaded-code/code-of c (munge method))]
     [:code source]))
-
-(defn signature
-  "The name of the primitive type, or else nil, of the result and of each parameter of a method that
-  the described classes declare. Gives nil unless just one has this name and `n` parameters."
-  [classes method n]
-  (let [declared (distinct (for [^Class c (conj (PureCall/real classes) Object)
-                                 ^Method m (.getMethods c)
-                                 :when (and (= (munge method) (.getName m))
-                                            (= n (.getParameterCount m)))]
-                             (cons (when (.isPrimitive (.getReturnType m)) (.getReturnType m))
-                                   (.getParameterTypes m))))]
-    (when (= 1 (count declared))
-      (mapv (fn [^Class c] (when (some-> c .isPrimitive) (.getName c))) (first declared)))))
 
 (defn- extended-type
   "The type whose extension Clojure uses for a class: a superclass, an interface, or else Object.

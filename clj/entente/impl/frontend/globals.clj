@@ -126,9 +126,10 @@
   "The description of `f`, if more than its class is known."
   [f nesting]
   (let [class-name (.getName (class f))
+        source (expanded/source-of f)
         describe-part #(describe-within % (inc (long nesting)))]
     (cond
-      (expanded/source-of f) [:code (expanded/source-of f)]
+      source [:code source]
       (role/role-fn? f) [:helper "role" (Wire$Opaque. f)]
       (::node/session (meta f)) [:helper "protocol-of" (Wire$Opaque. (::node/session (meta f)))]
       (dispatch-kind f) [:helper (dispatch-kind f) (Wire$Opaque. f)]

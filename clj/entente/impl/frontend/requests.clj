@@ -70,7 +70,6 @@
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
 (def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
-(def ^:private signature (lazy/resolved 'entente.impl.frontend.dispatch/signature))
 (def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
 
 (defn dispatch-state
@@ -104,12 +103,12 @@
     :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))
                  (@methods-for a b))
     :own-method (@own-method a b)
-    :signature (@signature a b c)
     :implementation (@implementation a b)
     :monitor (monitor-index job assumed [a b c d])
     :source (.describe ^Source a)
     :class (ClassFacts/describe a)
     :member (ClassFacts/memberTypes a b c d)
+    :signature (ClassFacts/signature (PureCall/real a) b c)
     :call (some-> (pure-function a) (PureCall/run b))
     :role-name (unless-invalid role/role-name a b)
     :indexed-role (some-> (unless-invalid role/role-name a b) globals/describe)

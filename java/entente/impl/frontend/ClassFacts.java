@@ -78,10 +78,8 @@ public final class ClassFacts {
    */
   public static Object memberTypes(Class<?> owner, String name, Boolean isStatic, Long count) {
     List<Object> types = new ArrayList<>();
-    for (Method method : count == null ? new Method[0] : owner.getMethods()) {
-      if (method.getName().equals(name)
-          && method.getParameterCount() == count
-          && Modifier.isStatic(method.getModifiers()) == isStatic) {
+    for (Method method : count == null ? List.<Method>of() : methods(owner, name, count)) {
+      if (Modifier.isStatic(method.getModifiers()) == isStatic) {
         types.add(describeType(method.getReturnType()));
       }
     }
@@ -90,6 +88,38 @@ public final class ClassFacts {
       types.add(describeType(field.getType()));
     }
     return types;
+  }
+
+  /**
+   * The name of the primitive type, or else null, of the result and of each parameter of a method
+   * that the classes or Object declare. Gives null unless just one has this name and count.
+   */
+  public static Object signature(List<Class<?>> classes, String name, Long count) {
+    List<Class<?>> owners = new ArrayList<>(classes);
+    owners.add(Object.class);
+    Set<List<Class<?>>> declared = new LinkedHashSet<>();
+    for (Class<?> owner : owners) {
+      for (Method method : methods(owner, Compiler.munge(name), count)) {
+        List<Class<?>> types = new ArrayList<>(List.of(method.getParameterTypes()));
+        // A method that only narrows the class of its result is no overload.
+        types.add(0, method.getReturnType().isPrimitive() ? method.getReturnType() : Object.class);
+        declared.add(types);
+      }
+    }
+    if (declared.size() != 1) {
+      return null;
+    }
+    List<String> names = new ArrayList<>();
+    for (Class<?> type : declared.iterator().next()) {
+      names.add(type.isPrimitive() ? type.getName() : null);
+    }
+    return names;
+  }
+
+  private static List<Method> methods(Class<?> owner, String name, long count) {
+    List<Method> found = new ArrayList<>(Arrays.asList(owner.getMethods()));
+    found.removeIf(method -> !method.getName().equals(name) || method.getParameterCount() != count);
+    return found;
   }
 
   private static Object describeType(Class<?> type) {
