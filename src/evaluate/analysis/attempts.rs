@@ -171,17 +171,34 @@ impl<'w> Attempts<'_, 'w> {
                 uncounted: None,
             };
             let corrected = found.corrected_premises();
-            self.met_budget |= !found.is_complete()
-                && corrected.entry == premises.entry
-                && !premises.counts
-                && !found.has(Flags::LARGE);
-            self.growth = self.growth.take().or_else(|| found.describe_growth());
+            if !found.has(Flags::HASTY) {
+                self.met_budget |= !found.is_complete()
+                    && corrected.entry == premises.entry
+                    && !premises.counts
+                    && !found.has(Flags::LARGE);
+                self.growth = self.growth.take().or_else(|| found.describe_growth());
+            }
             self.premises.entry.clone_from(&corrected.entry);
             if corrected == premises {
                 return Ok(found);
             }
             premises = corrected;
         }
+    }
+
+    /// The first attempt. A hasty one stands only if it leaves nothing at all to report.
+    fn first(&mut self, budget: Budget, if_cut_short: Budget) -> Result<Attempt<'w>> {
+        if self.may_yield && self.premises.entry.is_none() {
+            let left = self.left;
+            let hasty = self.attempt(Limits::HASTY, budget, if_cut_short)?;
+            let notes = &hasty.automata.machine.notes;
+            let is_silent = notes.assumptions.is_empty() && notes.throws.is_empty();
+            if !hasty.has(Flags::HASTY) || (is_silent && hasty.is_flawless()) {
+                return Ok(hasty);
+            }
+            self.left = left;
+        }
+        self.attempt(Limits::QUICK, budget, if_cut_short)
     }
 }
 
@@ -219,7 +236,7 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
         growth: None,
         may_yield: job.count != Some(false),
     };
-    let mut first = attempts.attempt(Limits::QUICK, whole, quarter)?;
+    let mut first = attempts.first(whole, quarter)?;
     attempts.may_yield = false;
     let counted = match job.count.unwrap_or_else(|| first.may_gain_by_counting()) {
         true => Some(attempts.count(quarter)?),

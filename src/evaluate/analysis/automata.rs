@@ -50,13 +50,13 @@ struct Sent {
     sizes: usize,
 }
 
-/// The channels and the protocols that these values hold.
-pub fn held<'v>(values: impl IntoIterator<Item = &'v Value>) -> BTreeSet<Thing> {
-    let mut things = BTreeSet::new();
+/// The channels and the protocols that these values hold, each as often as it is held.
+pub fn held<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Thing> {
+    let mut things = Vec::new();
     for value in values {
         value.visit(Traits::CHANNEL, &mut |part| match part {
-            Value::Channel(channel) => _ = things.insert(Thing::Channel(channel.id)),
-            Value::Session(protocol) => _ = things.insert(Thing::Protocol(*protocol)),
+            Value::Channel(channel) => things.push(Thing::Channel(channel.id)),
+            Value::Session(protocol) => things.push(Thing::Protocol(*protocol)),
             _ => {}
         });
         value.visit(Traits::COUNTER, &mut |part| {
@@ -70,10 +70,13 @@ pub fn held<'v>(values: impl IntoIterator<Item = &'v Value>) -> BTreeSet<Thing> 
     things
 }
 
-fn channels_and_protocols(things: &BTreeSet<Thing>) -> (Vec<u32>, Vec<u32>) {
-    let (mut channels, mut protocols) = (Vec::new(), Vec::new());
+/// Each of the two lists is in order, and has no id twice.
+fn channels_and_protocols(mut things: Vec<Thing>) -> (Vec<u32>, Vec<u32>) {
+    things.sort_unstable();
+    things.dedup();
+    let (mut channels, mut protocols) = (Vec::with_capacity(things.len()), Vec::new());
     for thing in things {
-        match *thing {
+        match thing {
             Thing::Channel(id) => channels.push(id),
             Thing::Protocol(id) => protocols.push(id),
         }
@@ -128,8 +131,10 @@ impl<'w> Automata<'w> {
     }
 
     /// What the values hold, and the cells in which the transducers of their channels keep state.
-    fn held_with_state<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> BTreeSet<Thing> {
+    fn held_with_state<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> Vec<Thing> {
         let mut things = held(values);
+        things.sort_unstable();
+        things.dedup();
         let transducer = |thing: &Thing| match *thing {
             Thing::Channel(id) => Some(&self.machine.channels.get_index(id as usize)?.1.transducer),
             Thing::Protocol(_) => None,
@@ -139,7 +144,7 @@ impl<'w> Automata<'w> {
         things
     }
 
-    fn things_held(&self, local: &Local) -> BTreeSet<Thing> {
+    fn things_held(&self, local: &Local) -> Vec<Thing> {
         match local {
             Local::Stop(stop) => {
                 let mut things = self.held_with_state(stop.values());
@@ -149,7 +154,7 @@ impl<'w> Automata<'w> {
                     ..
                 }) = stop.effect
                 {
-                    things.insert(Thing::Channel(source));
+                    things.push(Thing::Channel(source));
                 }
                 things
             }
@@ -193,7 +198,8 @@ impl<'w> Automata<'w> {
 
     fn describe_stop(&mut self, stop: &Stop) -> Option<Op> {
         if !stop.escaping.is_empty() {
-            let (channels, protocols) = channels_and_protocols(&stop.escaping);
+            let (channels, protocols) =
+                channels_and_protocols(stop.escaping.iter().copied().collect());
             let to = self.local_id(Local::Stop(Stop {
                 escaping: BTreeSet::new(),
                 ..stop.clone()
@@ -289,7 +295,7 @@ impl<'w> Automata<'w> {
                 },
                 Local::Choice(ids) => Op::Choice { to: ids.clone() },
             };
-            let (holds, _) = channels_and_protocols(&self.things_held(&local));
+            let (holds, _) = channels_and_protocols(self.things_held(&local));
             self.machine.fuel -= holds.len() as i64;
             added.push(format::Local { holds, op });
         }
@@ -315,7 +321,7 @@ impl<'w> Automata<'w> {
                 },
             });
         let payloads = self.payloads[sent.payloads..].iter().map(|value| {
-            let (holds, protocols) = channels_and_protocols(&self.held_with_state([value]));
+            let (holds, protocols) = channels_and_protocols(self.held_with_state([value]));
             format::Payload {
                 holds,
                 protocols,

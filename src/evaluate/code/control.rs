@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::desugar::always_recurs;
+use super::desugar::{always_recurs, may_recur};
 use super::emit::{Emitter, Env, Loop, Scope, helper};
 use super::form::Form;
 use super::instruction::{INTERFACES, Op, Operand, Pc, Register};
@@ -110,18 +110,24 @@ impl Emitter<'_> {
                 variables: variables.clone(),
                 head,
                 loops: false,
+                tallies: Vec::new(),
             },
             initial,
         );
         self.place(head);
-        let mut env = env.clone();
-        for (name, &variable) in names.iter().zip(&variables) {
-            let value = self.hinted(&env, &name.meta().tag, Operand::Register(variable));
-            self.bind(&mut env, name.text().unwrap_or_default(), value);
-        }
+        let mut env = self.with_variables(env, names, &variables);
         env.tail = Some(Rc::new(Loop { head, variables }));
         (env.exit, env.written.is_test) = (None, false);
         self.body(&env, body)
+    }
+
+    fn with_variables(&mut self, env: &Env, names: &[&Form], variables: &[Register]) -> Env {
+        let mut env = env.clone();
+        for (name, &variable) in names.iter().zip(variables) {
+            let value = self.hinted(&env, &name.meta().tag, Operand::Register(variable));
+            self.bind(&mut env, name.text().unwrap_or_default(), value);
+        }
+        env
     }
 
     pub(super) fn looping(&mut self, env: &Env, form: &Form) -> Option<Operand> {
@@ -272,10 +278,15 @@ impl Emitter<'_> {
             .filter(|it| it.text() != Some("&"))
             .collect();
         let parameters: Vec<_> = names.iter().map(|_| self.register()).collect();
-        let initial = parameters.iter().copied().map(Operand::Register).collect();
-        if let Some(value) =
-            self.loop_body(&env, &names, initial, parts.get(1..).unwrap_or_default())
-        {
+        let body = parts.get(1..).unwrap_or_default();
+        let value = if body.last().is_some_and(may_recur) {
+            let initial = parameters.iter().copied().map(Operand::Register).collect();
+            self.loop_body(&env, &names, initial, body)
+        } else {
+            let env = self.with_variables(&env, &names, &parameters);
+            self.body(&env, body)
+        };
+        if let Some(value) = value {
             let value = self.hinted(&env, &signature.meta().tag, value);
             self.emit(&env, Op::Return, vec![value]);
         }

@@ -19,6 +19,15 @@ pub fn parks(form: &Form) -> bool {
     }
 }
 
+/// True if the form has a `recur` to the function or loop around it.
+pub fn may_recur(form: &Form) -> bool {
+    match form.head() {
+        Some("recur") => true,
+        Some("fn*" | "loop*" | "reify*") => false,
+        _ => form.parts().iter().any(may_recur),
+    }
+}
+
 pub fn always_recurs(form: &Form) -> bool {
     match (form.head(), form.parts()) {
         (Some("recur"), _) => true,

@@ -43,11 +43,13 @@ pub enum Op {
         clauses: Vec<(Value, Pc)>,
         otherwise: Pc,
     },
-    /// Sets the variables of a loop or a function, whose body starts at `head`.
+    /// Sets the variables of a loop or a function, whose body starts at `head`. Its `tallies` are
+    /// the variables that change from turn to turn, if only channels decide when it ends.
     Enter {
         variables: Vec<Register>,
         head: Pc,
         loops: bool,
+        tallies: Vec<Register>,
     },
     /// `control` has the registers that the loop's end depends on.
     Recur {
@@ -293,7 +295,8 @@ impl Instruction {
 
     /// Replaces each label with its position.
     pub(super) fn locate(&mut self, positions: &[Pc]) {
-        let mut labels: Vec<_> = self.handler.iter_mut().chain(&mut self.exit).collect();
+        let mut labels = SmallVec::<[_; 4]>::new();
+        labels.extend(self.handler.iter_mut().chain(&mut self.exit));
         match &mut self.op {
             Op::Jump(head) | Op::Enter { head, .. } | Op::Recur { head, .. } => labels.push(head),
             Op::Branch { otherwise } => labels.push(otherwise),

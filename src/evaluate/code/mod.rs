@@ -5,10 +5,9 @@
 //! example, `(fn [c] (a/>!! c (inc 1)))` becomes:
 //!
 //! ```text
-//! 0  enter   r2 <- r1
-//! 1  call    r3 <- inc 1
-//! 2  call    r4 <- a/>!! r2 r3
-//! 3  return  r4
+//! 0  call    r2 <- inc 1
+//! 1  call    r3 <- a/>!! r1 r2
+//! 2  return  r3
 //! ```
 
 mod control;

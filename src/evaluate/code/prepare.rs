@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Arity;
 use super::instruction::{Handlers, Instruction, Op, Operand, Pc, Register, Registers};
@@ -71,10 +72,13 @@ fn find_live_registers(code: &mut [Instruction], size: usize) {
         .zip(&*code)
         .map(|(pc, here)| here.successors(pc))
         .collect();
+    // Only a `Recur` leads backwards, so code without one needs a single pass.
+    let loops = code.iter().any(|here| matches!(here.op, Op::Recur { .. }));
+    let mut live = Registers::with_capacity(size);
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for pc in (0..code.len()).rev() {
-            let mut live = Registers::with_capacity(size);
+            live.clear();
             for next in successors[pc]
                 .iter()
                 .filter_map(|&next| code.get(next as usize))
@@ -87,10 +91,13 @@ fn find_live_registers(code: &mut [Instruction], size: usize) {
             if let Some(handler) = code[pc].handler {
                 live.union_with(&code[handler as usize].live);
             }
-            code[pc].waiting = live.clone();
-            live.extend(code[pc].read_registers().map(|register| register as usize));
-            changed |= live != code[pc].live;
-            code[pc].live = live;
+            let here = &mut code[pc];
+            here.waiting.clone_from(&live);
+            live.extend(here.read_registers().map(|register| register as usize));
+            if live != here.live {
+                changed = loops;
+                here.live.clone_from(&live);
+            }
         }
     }
 }
@@ -110,11 +117,11 @@ fn is_returned(code: &[Instruction], mut pc: usize, mut register: Option<Registe
 }
 
 /// For each register, those that its value is made from.
-struct Inputs(Vec<Vec<Register>>);
+struct Inputs(Vec<SmallVec<[Register; 4]>>);
 
 impl Inputs {
     fn of(code: &[Instruction], size: usize) -> Self {
-        let mut inputs = vec![Vec::new(); size];
+        let mut inputs = vec![SmallVec::new(); size];
         for here in code {
             if let Op::Enter { variables, .. } | Op::Recur { variables, .. } = &here.op {
                 for (&variable, operand) in variables.iter().zip(&here.operands) {
@@ -146,7 +153,6 @@ impl Inputs {
 }
 
 fn find_loop_controls(code: &mut [Instruction], size: usize) {
-    let inputs = Inputs::of(code, size);
     let mut exit_tests = FxHashMap::<Pc, Vec<Register>>::default();
     let mut looping = Vec::new();
     for here in &*code {
@@ -161,9 +167,15 @@ fn find_loop_controls(code: &mut [Instruction], size: usize) {
             _ => {}
         }
     }
-    for here in code {
-        // The body of a function counts as a loop, but most never recur.
+    for here in &mut *code {
+        // A `loop` form need not recur.
         here.exit = here.exit.filter(|head| looping.contains(head));
+    }
+    if looping.is_empty() {
+        return;
+    }
+    let inputs = Inputs::of(code, size);
+    for here in code {
         if here.exit.is_some() {
             here.tested = inputs.feeding(here.read_registers());
         }
@@ -173,6 +185,36 @@ fn find_loop_controls(code: &mut [Instruction], size: usize) {
                 *control = inputs.feeding(exit_tests.get(head).into_iter().flatten().copied());
             }
             _ => {}
+        }
+    }
+}
+
+/// Fills in the `tallies` of each loop that uses a channel, and whose end no variable decides.
+fn find_tallies(code: &mut [Instruction]) {
+    let mut loops = FxHashMap::<Pc, (Pc, Vec<Register>)>::default();
+    for (pc, here) in (0..).zip(&*code) {
+        if let Op::Recur {
+            variables,
+            head,
+            control,
+        } = &here.op
+        {
+            if !variables.iter().any(|&it| control.contains(it as usize)) {
+                let (last, changing) = loops.entry(*head).or_default();
+                let pairs = variables.iter().zip(&here.operands);
+                let changes =
+                    |(own, new): &(&_, &Operand)| new.register().is_some_and(|it| it != **own);
+                changing.extend(pairs.filter(changes).map(|(own, _)| own));
+                *last = pc;
+            }
+        }
+    }
+    for (head, (last, changing)) in loops {
+        let (before, turn) = code[..last as usize].split_at_mut(head as usize);
+        if let Some(Op::Enter { tallies, .. }) = before.last_mut().map(|it| &mut it.op) {
+            if turn.iter().any(|here| here.async_callee().is_some()) {
+                *tallies = changing;
+            }
         }
     }
 }
@@ -235,6 +277,7 @@ pub fn prepare(code: &mut [Instruction], size: usize, classes: &Classes) -> Regi
     reuse_comparisons(code);
     find_live_registers(code, size);
     find_loop_controls(code, size);
+    find_tallies(code);
     find_handlers(code, classes);
     describe_calls(code, size);
     let moves = code.iter().filter(|here| matches!(here.op, Op::Move));

@@ -41,7 +41,7 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
     match (name, rest) {
         ("get", [key] | [key, _]) if key.is_keyword() && !added.is_empty() => {
             match added.chunks(2).find(|entry| entry[0] == *key) {
-                Some(entry) => Some(Outcome::sure(vec![entry[1].clone()])),
+                Some(entry) => Some(Outcome::sure([entry[1].clone()])),
                 None => on_base(base, rest),
             }
         }

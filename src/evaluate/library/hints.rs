@@ -25,7 +25,7 @@ impl World<'_> {
         };
         Outcome {
             may_throw: !self.classes.is_surely(value, accepted),
-            ..Outcome::sure(vec![result])
+            ..Outcome::sure([result])
         }
     }
 }

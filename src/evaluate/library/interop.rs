@@ -35,20 +35,20 @@ impl World<'_> {
                 self.record(class, arguments)
             }
             MemberKind::Constructor(class) if classes.extends(class, Class::THROWABLE) => {
-                Outcome::sure(vec![Value::some(&[class])]).losing(arguments)
+                Outcome::sure([Value::some(&[class])]).losing(arguments)
             }
             MemberKind::Constructor(class) if self.is_plain_type(class, arguments) => {
-                Outcome::sure(vec![Value::boxed(
+                Outcome::sure([Value::boxed(
                     Tag::Instance(class),
                     Value::vector(arguments.to_vec()),
                 )])
             }
             MemberKind::Constructor(class) => call(class, classes.instance(class).into()),
             MemberKind::StaticField(Class::QUEUE) if name == "EMPTY" => {
-                Outcome::sure(vec![Value::collection(Shape::Queue, vec![])])
+                Outcome::sure([Value::collection(Shape::Queue, vec![])])
             }
             MemberKind::StaticField(owner) => {
-                Outcome::sure(vec![self.declared(owner, name, true, None)])
+                Outcome::sure([self.declared(owner, name, true, None)])
             }
             MemberKind::Static(owner) => {
                 let mut outcome = call(
@@ -136,7 +136,7 @@ impl World<'_> {
     fn instance_member(&self, name: &str, arguments: &[Value]) -> Outcome {
         let (target, rest) = (&arguments[0], &arguments[1..]);
         if let Some(field) = self.field(target, name).filter(|_| rest.is_empty()) {
-            return Outcome::sure(vec![field]);
+            return Outcome::sure([field]);
         }
         let sole = match target.types().as_slice() {
             [class] if !class.is_falsy() => Some(*class),
@@ -181,7 +181,7 @@ impl World<'_> {
         if info.has_primitive_field() || info.fields.len() != arguments.len() {
             return self.inexact_record(class, &parts, arguments);
         }
-        Outcome::sure(vec![Value::collection(
+        Outcome::sure([Value::collection(
             Shape::Record {
                 class,
                 hashed: false,

@@ -1,5 +1,7 @@
 //! Calls a pure function of clojure.core on abstract values.
 
+use smallvec::SmallVec;
+
 use super::descriptions::{Tokens, describe_data};
 use super::table::{self, Gives, Need, PURE, Pure};
 use super::{World, exact, extended, vague};
@@ -17,7 +19,7 @@ const STEPS_PER_PART_SENT: i64 = 2;
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// One for each way in which it can return.
-    pub values: Vec<Value>,
+    pub values: SmallVec<[Value; 1]>,
     pub may_throw: bool,
     /// It surely throws an instance of this class.
     pub throws: Option<Class>,
@@ -32,9 +34,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn sure(values: Vec<Value>) -> Self {
+    pub fn sure(values: impl IntoIterator<Item = Value>) -> Self {
         Self {
-            values,
+            values: values.into_iter().collect(),
             ..Self::default()
         }
     }
@@ -43,7 +45,7 @@ impl Outcome {
     pub fn risky(value: Value) -> Self {
         Self {
             may_throw: true,
-            ..Self::sure(vec![value])
+            ..Self::sure([value])
         }
     }
 
@@ -58,7 +60,7 @@ impl Outcome {
         let answer = split.answer().map_or_else(Value::some_boolean, Value::Bool);
         Self {
             test: Some((subject, split)),
-            ..Self::sure(vec![answer])
+            ..Self::sure([answer])
         }
     }
 }
@@ -227,7 +229,7 @@ impl World<'_> {
         let run = |arguments: &[Value]| match exact::call(name, arguments) {
             Some(value) => Some(Outcome {
                 ran: true,
-                ..Outcome::sure(vec![value])
+                ..Outcome::sure([value])
             }),
             None => self.run_in_host(name, arguments),
         };
@@ -240,7 +242,7 @@ impl World<'_> {
         }
         let mut values = Vec::new();
         for list in in_each_order(pure, arguments)? {
-            values.append(&mut run(&list).filter(|outcome| outcome.ran)?.values);
+            values.extend(run(&list).filter(|outcome| outcome.ran)?.values);
         }
         Some(Outcome {
             ran: true,
@@ -278,7 +280,7 @@ impl World<'_> {
                 let value = self.value_among(answer.at(1), &tokens);
                 has_exact_keys(&value).then(|| Outcome {
                     ran: true,
-                    ..Outcome::sure(vec![value])
+                    ..Outcome::sure([value])
                 })
             })
     }
@@ -293,7 +295,7 @@ impl World<'_> {
             .as_int()
             .filter(|bound| (1..=MAX_CHOICES).contains(bound))?;
         Some(Outcome::sure(
-            (0..bound).map(|number| Value::Int(number, class)).collect(),
+            (0..bound).map(|number| Value::Int(number, class)),
         ))
     }
 
@@ -340,7 +342,7 @@ impl World<'_> {
         };
         Outcome {
             may_throw: !self.cannot_throw(name, arguments),
-            ..Outcome::sure(vec![value]).losing(if pure.keeps_arguments { arguments } else { &[] })
+            ..Outcome::sure([value]).losing(if pure.keeps_arguments { arguments } else { &[] })
         }
     }
 

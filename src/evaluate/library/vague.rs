@@ -34,7 +34,7 @@ pub fn permutations(items: &[Value]) -> Option<Vec<Vec<Value>>> {
 /// The outcome of a call, or `None` if no more than its class is known.
 pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcome> {
     if let Some(value) = on_cycle(name, arguments) {
-        return Some(Outcome::sure(vec![value]));
+        return Some(Outcome::sure([value]));
     }
     if let Some(class) = refusal(classes, name, arguments) {
         return Some(Outcome {
@@ -69,7 +69,7 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
                     .all(|it| classes.is_surely(it, &[Class::THROWABLE])) =>
         {
             let content = Value::vector(arguments.to_vec());
-            Some(Outcome::sure(vec![Value::boxed(
+            Some(Outcome::sure([Value::boxed(
                 Tag::Instance(Class::EXCEPTION_INFO),
                 content,
             )]))
@@ -80,14 +80,12 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             let index = ["ex-message", "ex-data", "ex-cause"]
                 .iter()
                 .position(|it| *it == name)?;
-            Some(Outcome::sure(vec![
-                thrown
-                    .content
-                    .parts()
-                    .get(index)
-                    .cloned()
-                    .unwrap_or_default(),
-            ]))
+            Some(Outcome::sure([thrown
+                .content
+                .parts()
+                .get(index)
+                .cloned()
+                .unwrap_or_default()]))
         }
         ("rand-nth", [sequence]) => {
             let items = sequence
@@ -97,9 +95,7 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
         }
         ("shuffle", [sequence]) => {
             let orders = permutations(&sequence.shaped(Shape::is_sequential)?.parts)?;
-            Some(Outcome::sure(
-                orders.into_iter().map(Value::vector).collect(),
-            ))
+            Some(Outcome::sure(orders.into_iter().map(Value::vector)))
         }
         ("peek", [sequence]) => {
             let first = sequence.shaped(Shape::is_seq)?.parts.first();
@@ -127,7 +123,7 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             Some(Outcome::risky(x.clone()).losing(&arguments[1..]))
         }
         ("seq", [seq @ Value::Unknown(unknown)]) if unknown.filled => {
-            Some(Outcome::sure(vec![seq.clone()]))
+            Some(Outcome::sure([seq.clone()]))
         }
         _ => None,
     }
@@ -230,7 +226,7 @@ fn lookup(
     match collection {
         Value::Nil => Some(Outcome::sure(default)),
         Value::Unknown(unknown) => Some(match unknown.entry(key).filter(|_| key.is_constant()) {
-            Some(value) if !unknown.types.may_be_falsy() => Outcome::sure(vec![value.clone()]),
+            Some(value) if !unknown.types.may_be_falsy() => Outcome::sure([value.clone()]),
             Some(value) => Outcome::sure([vec![value.clone()], default].concat()),
             None => Outcome::risky(Value::anything()).losing(&default),
         }),

@@ -293,7 +293,7 @@ impl Machine<'_> {
                 self.take_risks(&mut state, &outcome, Why::LostInData);
                 self.fork(
                     state,
-                    split.cases().collect(),
+                    split.cases(),
                     |machine, mut state, (answer, known)| {
                         state.top.set(register, known);
                         machine.give(state, Value::Bool(answer));

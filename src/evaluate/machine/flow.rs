@@ -17,6 +17,10 @@ const STEPS_PER_RESUMED_FRAME: i64 = 2;
 /// The parts of values that can be joined or widened in the time of one step.
 const PARTS_PER_STEP: u32 = 2;
 
+/// Most runs are one short path, which never comes back to a state. So until a run has had a
+/// choice, it keeps no copy of this many states.
+const UNREMEMBERED_TURNS: usize = 16;
+
 /// The paths that have reached one choice.
 #[derive(Default)]
 pub struct Crowd {
@@ -38,6 +42,10 @@ impl Machine<'_> {
         state.top.keep(|here| &here.live);
         let size = state.top.registers.len() + state.top.undecided.len() + state.choice_free.len();
         self.fuel -= size as i64 / 4;
+        self.run.queued += 1;
+        if self.run.queued <= UNREMEMBERED_TURNS && self.run.crowds.is_empty() {
+            return self.run.todo.push(state);
+        }
         let before = self.run.seen.len();
         self.run.seen.get_or_insert_with(&state, Clone::clone);
         if self.run.seen.len() > before {
@@ -92,16 +100,18 @@ impl Machine<'_> {
     pub(super) fn fork<T>(
         &mut self,
         mut state: State,
-        mut choices: Vec<T>,
+        choices: impl IntoIterator<Item = T>,
         then: impl Fn(&mut Self, State, T),
     ) {
-        if choices.len() <= 1 {
-            return choices.pop().map_or((), |choice| then(self, state, choice));
-        }
+        let mut choices = choices.into_iter();
+        let Some(first) = choices.next() else { return };
+        let Some(second) = choices.next() else {
+            return then(self, state, first);
+        };
         state.choice_free.clear();
         state.unsettle();
         self.join_paths(&mut state);
-        for choice in choices {
+        for choice in [first, second].into_iter().chain(choices) {
             then(self, state.clone(), choice);
             if let Some(next) = self.run.next.take() {
                 self.queue(next);
@@ -165,11 +175,7 @@ impl Machine<'_> {
     pub(super) fn give(&mut self, mut state: State, value: Value) {
         let here = state.instruction();
         if here.is_shared && value.is_some_boolean() {
-            return self.fork(
-                state,
-                vec![Value::Bool(true), Value::Bool(false)],
-                Self::give,
-            );
+            return self.fork(state, [true, false].map(Value::Bool), Self::give);
         }
         let result = here.result.expect("the instruction gives a value");
         let value = if self.premises.counts {
@@ -236,7 +242,8 @@ impl Machine<'_> {
             match callers.split() {
                 None => return Some(state),
                 Some((Caller::One(frame), below)) => {
-                    (state.top, state.callers) = (frame.clone(), below.clone());
+                    state.top.return_to(frame);
+                    state.callers = below.clone();
                     resume(self, state);
                     return None;
                 }

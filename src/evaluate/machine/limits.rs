@@ -8,6 +8,8 @@ pub struct Limits {
     pub choice_free: usize,
     /// The same for any other variable.
     pub data: usize,
+    /// A loop's data is widened from its first turn on. See `haste`.
+    pub is_hasty: bool,
     /// The channels that a loop of unknown length may collect.
     pub gathered: usize,
     /// The channels from one place that may be in use during such a loop.
@@ -49,6 +51,7 @@ impl Limits {
         control: 1024,
         choice_free: 1024,
         data: 0,
+        is_hasty: false,
         gathered: 3,
         pooled: 16,
         payloads: 16,
@@ -74,6 +77,12 @@ impl Limits {
         paths: 8,
         summary_steps: 5_000,
         ..Self::USUAL
+    };
+
+    /// Enough for most bodies that have no fault.
+    pub const HASTY: Self = Self {
+        is_hasty: true,
+        ..Self::QUICK
     };
 
     pub const SHARP: Self = Self {

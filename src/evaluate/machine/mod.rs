@@ -15,6 +15,7 @@ mod counting;
 mod dispatch;
 mod entry;
 mod flow;
+mod haste;
 mod helpers;
 mod lazy;
 mod limits;
@@ -122,6 +123,8 @@ struct Run {
     next: Option<State>,
     todo: Vec<State>,
     seen: hashbrown::HashSet<State, FxBuildHasher>,
+    /// How many states have been queued.
+    queued: usize,
     crowds: FxHashMap<(At, Option<At>), flow::Crowd>,
     stops: IndexSet<Stop>,
     summary: summary::Summary,
@@ -190,7 +193,7 @@ impl<'w> Machine<'w> {
 
     /// Lowers the most steps that are taken in all.
     pub fn limit_steps(&mut self, steps: usize) {
-        self.reserve = self.fuel_at_start - steps as i64;
+        self.reserve = self.reserve.max(self.fuel_at_start - steps as i64);
     }
 
     /// Does a run, inside the current one. Gives it back finished, unless the fuel ran out.

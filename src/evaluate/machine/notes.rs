@@ -17,7 +17,7 @@ use crate::evaluate::value::{GroupId, Traits, Value};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Default)]
-    pub struct Flags: u16 {
+    pub struct Flags: u32 {
         /// Something known was forgotten.
         const WIDENED = 1;
         /// A limit was met that the usual attempt has more of than the quick one.
@@ -48,6 +48,8 @@ bitflags::bitflags! {
         const UNUSED_RESULT = 1 << 14;
         /// The body changes a multimethod, a hierarchy or a protocol, as `defmethod` does.
         const CHANGES_DISPATCH = 1 << 15;
+        /// Something was forgotten that only a hasty attempt forgets.
+        const HASTY = 1 << 16;
     }
 }
 

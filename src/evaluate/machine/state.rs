@@ -217,6 +217,9 @@ impl Frame {
             .last()
             .is_none_or(|(last, _)| *last < register)
         {
+            if self.registers.len() == self.registers.capacity() {
+                self.registers.reserve(SPARE_REGISTERS);
+            }
             return self.registers.push((register, value));
         }
         match self.find(register) {
@@ -241,9 +244,21 @@ impl Frame {
         let is_needed = |(register, _): &&(Register, _)| {
             self.instruction().waiting.contains(*register as usize)
         };
+        self.with_registers(self.registers.iter().filter(is_needed).cloned().collect())
+    }
+
+    /// Becomes a copy of `caller`, with the room for registers that it has now.
+    pub fn return_to(&mut self, caller: &Self) {
+        let mut registers = std::mem::take(&mut self.registers);
+        registers.clear();
+        registers.extend_from_slice(&caller.registers);
+        *self = caller.with_registers(registers);
+    }
+
+    fn with_registers(&self, registers: Vec<(Register, Value)>) -> Self {
         Self {
             arity: Rc::clone(&self.arity),
-            registers: self.registers.iter().filter(is_needed).cloned().collect(),
+            registers,
             undecided: self.undecided.clone(),
             ..*self
         }

@@ -102,17 +102,20 @@ impl Machine<'_> {
         match &here.op {
             Op::Move => self.give(state, values.swap_remove(0)),
             Op::Branch { otherwise } => {
-                let target =
-                    |(truthy, known)| (if truthy { state.top.pc + 1 } else { *otherwise }, known);
-                let choices = values[0].split_by_truth().cases().map(target).collect();
-                self.branch(state, here, choices);
+                let next = state.top.pc + 1;
+                let target = |(truthy, known)| (if truthy { next } else { *otherwise }, known);
+                self.branch(state, here, values[0].split_by_truth().cases().map(target));
             }
             Op::Case { clauses, otherwise } => self.case(state, here, clauses, *otherwise, &values),
             Op::Enter {
                 variables,
                 head,
                 loops,
+                tallies,
             } => {
+                if self.is_hasty() {
+                    self.widen_tallies(variables, &mut values, tallies);
+                }
                 for (&variable, value) in variables.iter().zip(&values).filter(|_| *loops) {
                     let longest = self.notes.lengths.entry((arity.id, variable)).or_default();
                     *longest = value
@@ -159,7 +162,12 @@ impl Machine<'_> {
     }
 
     /// Goes to each position, with what is then known of the tested operand.
-    fn branch(&mut self, state: State, here: &Instruction, choices: Vec<(Pc, Value)>) {
+    fn branch(
+        &mut self,
+        state: State,
+        here: &Instruction,
+        choices: impl IntoIterator<Item = (Pc, Value)>,
+    ) {
         self.fork(state, choices, |machine, mut state, (pc, known)| {
             refine(&mut state, &here.operands[0], known);
             machine.go_to(state, pc);
@@ -238,7 +246,11 @@ impl Machine<'_> {
             if is_control && widened != *value {
                 self.notes.flags |= Flags::CUT_SHORT;
             }
-            *value = widened;
+            *value = if is_gathering && self.is_hasty() {
+                self.forget_only_item(widened)
+            } else {
+                widened
+            };
         }
         start_turn(&mut state, variables, values, head, true);
         self.queue(state);
@@ -285,6 +297,9 @@ impl Machine<'_> {
         let mut flags = self.world.code.group(group).flags.clone();
         flags.retain(|&flag| captured[flag].split_by_truth().answer().is_none());
         flags.truncate(MAX_FLAGS);
+        if flags.is_empty() {
+            return self.give_built(state, Value::closure(group, 0, captured));
+        }
         let mut choices = vec![captured];
         for &flag in &flags {
             let both_ways = |captured: Vec<Value>| {

@@ -253,11 +253,7 @@ impl Machine<'_> {
             }
             self.raise(throwing, thrown);
         }
-        self.fork(
-            state,
-            summary.returned.iter().cloned().collect(),
-            Self::give,
-        );
+        self.fork(state, summary.returned.iter().cloned(), Self::give);
     }
 
     /// What calling a closure may return, or `None` if that is not known. Tests of the models use

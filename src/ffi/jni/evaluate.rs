@@ -8,6 +8,7 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass, JObject};
 use jni::sys::jboolean;
+use parking_lot::Mutex;
 
 use super::check::Protocols;
 use super::handle::Handle;
@@ -20,8 +21,12 @@ use crate::{Error, Result};
 /// Only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
 
+/// The stack of an evaluation that has ended. Mapping a new one and touching its first pages would
+/// take a tenth of the time that a session's check does.
+static SPARE_STACK: Mutex<Option<DefaultStack>> = Mutex::new(None);
+
 /// Takes the job and then each answer, and gives each request and then the result.
-struct Evaluation(Coroutine<Vec<u8>, Vec<u8>, Result<Vec<u8>>>);
+struct Evaluation(Option<Coroutine<Vec<u8>, Vec<u8>, Result<Vec<u8>>>>);
 
 // SAFETY: everything on the coroutine's stack is its own, and it holds no lock and no thread-local
 // value while it is suspended. So a virtual thread may resume it on another carrier.
@@ -52,15 +57,16 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationNew(
 ) -> Handle<Evaluation> {
     guard_primitive(env, || {
         let protocols = protocols.get()?.clone();
-        let stack = DefaultStack::new(STACK_BYTES)
+        let spare = SPARE_STACK.lock().take();
+        let stack = spare
+            .map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)
             .map_err(|error| Error::Internal(format!("The evaluator got no stack: {error}")))?;
         let evaluate = |host: &Yielder<_, _>, job: Vec<u8>| {
             let result = evaluate::run(host, protocols, &Datum::read(&job)?)?;
             Ok(Datum::tagged("done", [result]).to_bytes())
         };
-        Ok(Handle::new(Evaluation(Coroutine::with_stack(
-            stack, evaluate,
-        ))))
+        let coroutine = Coroutine::with_stack(stack, evaluate);
+        Ok(Handle::new(Evaluation(Some(coroutine))))
     })
 }
 
@@ -73,10 +79,15 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
 ) -> JByteArray<'local> {
     guard(env, |env| {
         // SAFETY: one thread uses the evaluation.
-        let Evaluation(coroutine) = unsafe { evaluation.get_mut() }?;
+        let Evaluation(running) = unsafe { evaluation.get_mut() }?;
+        let ended = || Error::Internal("The evaluation has ended.".into());
+        let coroutine = running.as_mut().ok_or_else(ended)?;
         match coroutine.resume(read_bytes(env, &input)?) {
             CoroutineResult::Yield(request) => write_bytes(env, &request),
-            CoroutineResult::Return(result) => write_bytes(env, &result?),
+            CoroutineResult::Return(result) => {
+                *SPARE_STACK.lock() = running.take().map(Coroutine::into_stack);
+                write_bytes(env, &result?)
+            }
         }
     })
 }

@@ -37,7 +37,11 @@
                   (if (every? identity seqs)
                     (recur (mapv next seqs) (conj acc (apply f (mapv first seqs))))
                     acc)))
-(filterv [f xs] (m/each (fn [acc x] (if (f x) (conj acc x) acc)) [] (m/force-for f xs)))
+(filterv [f xs]
+         (loop [xs (seq (m/force-for f xs)) acc []]
+           (if xs
+             (let [x (first xs) acc (if (f x) (conj acc x) acc)] (recur (next xs) acc))
+             acc)))
 (every? [f xs]
         (loop [xs (seq xs)] (cond (nil? xs) true (f (first xs)) (recur (next xs)) :else false)))
 (some [f xs] (loop [xs (seq xs)] (when xs (or (f (first xs)) (recur (next xs))))))

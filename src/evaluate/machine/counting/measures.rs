@@ -15,10 +15,8 @@ impl Machine<'_> {
         let long = || Value::some(&[Class::LONG]);
         let usual = |machine: &Self| {
             let outcome = machine.outcome_of(name, arguments);
-            <[Value; 1]>::try_from(outcome.values)
-                .ok()
-                .map(|[it]| it)
-                .filter(Value::is_unknown)
+            let [only] = outcome.values.into_inner().ok()?;
+            only.is_unknown().then_some(only)
         };
         let many = |count: Quantity, item: Value| {
             let is_many = count.name.is_some() || count.plus > Limits::MOST_UNROLLED;
