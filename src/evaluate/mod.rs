@@ -25,6 +25,7 @@ mod value;
 
 use std::sync::Arc;
 
+pub use code::Models;
 pub use host::{Class, Datum, Host};
 
 use crate::Result;
@@ -33,9 +34,15 @@ use library::{World, model_names};
 use machine::{Limits, Machine, Premises};
 use value::Library;
 
-/// Does one of the jobs that `entente.impl.frontend.analysis` describes.
-pub fn run(host: &dyn Host, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Result<Datum> {
-    let world = World::new(host, job.get("class-tests"));
+/// Does one of the jobs that `entente.impl.frontend.analysis` describes. Any number of jobs may
+/// use the same `models`, one after another.
+pub fn run(
+    host: &dyn Host,
+    models: &Models,
+    protocols: Vec<Arc<Protocol>>,
+    job: &Datum,
+) -> Result<Datum> {
+    let world = World::new(host, models, job.get("class-tests"));
     match job.get("job").text() {
         "analyse" => analysis::analyse(&world, protocols, job),
         "returns" => Ok(returns(&world, job)),

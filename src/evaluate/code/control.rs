@@ -297,7 +297,7 @@ impl Emitter<'_> {
             self.classes,
         );
         let mut arities = self.code.arities.borrow_mut();
-        let id = arities.len() as u32;
+        let id = self.code.first_id + arities.len() as u32;
         arities.push(Rc::new(Arity {
             id,
             unit: self.unit_id,
@@ -339,7 +339,8 @@ impl Emitter<'_> {
             prepare::flags(&functions, &captures)
         };
         let mut groups = self.code.groups.borrow_mut();
-        let (id, unit, is_named) = (groups.len() as GroupId, self.unit_id, is_named || is_top);
+        let id = self.code.first_id + groups.len() as GroupId;
+        let (unit, is_named) = (self.unit_id, is_named || is_top);
         groups.push(Rc::new(Group {
             unit,
             is_model,

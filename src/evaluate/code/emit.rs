@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::form::{Form, Meaning, Symbol};
 use super::instruction::{Instruction, Op, Operand, Pc, Register, Written};
-use super::{Code, Unit, UnitId};
+use super::{Tables, Unit, UnitId};
 use crate::evaluate::host::{Class, Classes};
 use crate::evaluate::value::{Library, Value};
 
@@ -49,7 +49,7 @@ pub struct Scope {
 
 pub struct Emitter<'c> {
     pub classes: &'c Classes<'c>,
-    pub code: &'c Code,
+    pub(super) code: &'c Tables,
     pub unit_id: UnitId,
     pub unit: Unit,
     pub scopes: Vec<Scope>,
@@ -98,7 +98,12 @@ pub fn helper(name: &str) -> Operand {
 }
 
 impl<'c> Emitter<'c> {
-    pub fn new(classes: &'c Classes<'c>, code: &'c Code, unit_id: UnitId, unit: Unit) -> Self {
+    pub(super) fn new(
+        classes: &'c Classes<'c>,
+        code: &'c Tables,
+        unit_id: UnitId,
+        unit: Unit,
+    ) -> Self {
         let (scopes, sites) = (vec![Scope::default()], FxHashMap::default());
         Self {
             classes,

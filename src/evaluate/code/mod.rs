@@ -22,6 +22,8 @@ mod reader;
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
 pub use form::{Form, Name, Sources};
 pub use instruction::{
     At, Handlers, INTERFACES, Instruction, Literal, Mark, Member, MemberKind, Op, Operand,
@@ -75,12 +77,40 @@ pub struct Arity {
     pub merged: Registers,
 }
 
-/// All the code that one analysis has lowered.
+/// The ids of the models' units, groups and arities start here.
+const FIRST_MODEL_ID: u32 = 1 << 31;
+
+/// Lowered code. An id is a position in one of these tables, plus `first_id`.
 #[derive(Default)]
-pub struct Code {
+struct Tables {
+    first_id: u32,
     units: RefCell<Vec<Rc<Unit>>>,
     groups: RefCell<Vec<Rc<Group>>>,
     arities: RefCell<Vec<Rc<Arity>>>,
+}
+
+/// The models that have been lowered. They outlive an analysis, so the order of their ids depends on
+/// earlier analyses, and no result may depend on it.
+pub struct Models {
+    tables: Tables,
+    groups: RefCell<FxHashMap<usize, GroupId>>,
+}
+
+/// All the code that one analysis can run.
+pub struct Code<'m> {
+    own: Tables,
+    models: &'m Models,
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        let tables = Tables {
+            first_id: FIRST_MODEL_ID,
+            ..Tables::default()
+        };
+        let groups = RefCell::default();
+        Self { tables, groups }
+    }
 }
 
 impl Group {
@@ -94,26 +124,60 @@ impl Group {
     }
 }
 
-impl Code {
-    /// Lowers a `fn*` form, which captures the locals named `outer`.
-    pub fn lower(&self, classes: &Classes, unit: Unit, function: &Form, outer: &[&str]) -> GroupId {
-        let id = self.units.borrow().len() as UnitId;
+impl Tables {
+    fn lower(&self, classes: &Classes, unit: Unit, function: &Form, outer: &[&str]) -> GroupId {
+        let id = self.first_id + self.units.borrow().len() as UnitId;
         let mut emitter = emit::Emitter::new(classes, self, id, unit);
         let group = emitter.top_function(function, outer);
         self.units.borrow_mut().push(Rc::new(emitter.unit));
         group
     }
+}
+
+impl<'m> Code<'m> {
+    pub fn new(models: &'m Models) -> Self {
+        let own = Tables::default();
+        Self { own, models }
+    }
+
+    /// Lowers a `fn*` form, which captures the locals named `outer`.
+    pub fn lower(&self, classes: &Classes, unit: Unit, function: &Form, outer: &[&str]) -> GroupId {
+        self.own.lower(classes, unit, function, outer)
+    }
+
+    /// The group of the model with this number. If it is not lowered yet, `read` gives it.
+    pub fn model(
+        &self,
+        classes: &Classes,
+        number: usize,
+        read: impl FnOnce() -> (Unit, Form),
+    ) -> GroupId {
+        let Models { tables, groups } = self.models;
+        *groups.borrow_mut().entry(number).or_insert_with(|| {
+            let (unit, function) = read();
+            tables.lower(classes, unit, &function, &[])
+        })
+    }
+
+    fn entry<T>(&self, id: u32, table: impl Fn(&Tables) -> &RefCell<Vec<Rc<T>>>) -> Rc<T> {
+        let tables = if id < FIRST_MODEL_ID {
+            &self.own
+        } else {
+            &self.models.tables
+        };
+        Rc::clone(&table(tables).borrow()[(id - tables.first_id) as usize])
+    }
 
     pub fn unit(&self, id: UnitId) -> Rc<Unit> {
-        Rc::clone(&self.units.borrow()[id as usize])
+        self.entry(id, |tables| &tables.units)
     }
 
     pub fn group(&self, id: GroupId) -> Rc<Group> {
-        Rc::clone(&self.groups.borrow()[id as usize])
+        self.entry(id, |tables| &tables.groups)
     }
 
     pub fn arity(&self, id: u32) -> Rc<Arity> {
-        Rc::clone(&self.arities.borrow()[id as usize])
+        self.entry(id, |tables| &tables.arities)
     }
 
     pub fn unit_of(&self, closure: &Closure) -> Rc<Unit> {

@@ -7,14 +7,14 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::World;
-use crate::evaluate::code::{Form, Op, Unit, read_all};
+use crate::evaluate::code::{Op, Unit, read_all};
 use crate::evaluate::value::{Library, Value};
 
 /// The text of each model, by its library and its name.
-type Models<'a> = IndexMap<(Library, &'a str), &'a str, FxBuildHasher>;
+type Texts<'a> = IndexMap<(Library, &'a str), &'a str, FxBuildHasher>;
 
 /// A definition starts with a bracket in the first column, and runs to the next one.
-static MODELS: LazyLock<Models> = LazyLock::new(|| {
+static MODELS: LazyLock<Texts> = LazyLock::new(|| {
     let files = [
         include_str!("models/core.clj"),
         include_str!("models/lazy.clj"),
@@ -44,7 +44,7 @@ fn read(definition: &str) -> ((Library, &str), &str) {
 }
 
 fn find(library: Library, name: &str) -> Option<usize> {
-    let models: &Models = &MODELS;
+    let models: &Texts = &MODELS;
     models.get_index_of(&(library, name))
 }
 
@@ -61,12 +61,13 @@ impl World<'_> {
     /// The closure of a model, if there is one of this name.
     pub fn model(&self, library: Library, name: &str) -> Option<Value> {
         Some(self.models.get_or(find(library, name)?, |&index| {
-            let function: Form = read_all(&format!("(fn {}", MODELS[index])).remove(0);
-            let unit = Unit {
-                model: Some(name.to_owned()),
-                ..Unit::default()
-            };
-            let group = self.code.lower(&self.classes, unit, &function, &[]);
+            let group = self.code.model(&self.classes, index, || {
+                let unit = Unit {
+                    model: Some(name.to_owned()),
+                    ..Unit::default()
+                };
+                (unit, read_all(&format!("(fn {}", MODELS[index])).remove(0))
+            });
             Value::closure(group, 0, vec![])
         }))
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::pure::Outcome;
 use super::sorts::Sort;
 use crate::check::format::program::ProtocolId;
-use crate::evaluate::code::{Code, Name, Sources, Unit};
+use crate::evaluate::code::{Code, Models, Name, Sources, Unit};
 use crate::evaluate::host::{Class, Classes, Datum, Handle, Host};
 use crate::evaluate::value::{GroupId, Value};
 use crate::protocol::SortId;
@@ -46,7 +46,7 @@ pub struct VarRoot {
 pub struct World<'h> {
     pub host: &'h dyn Host,
     pub classes: Classes<'h>,
-    pub code: Code,
+    pub code: Code<'h>,
     /// For each predicate such as `string?`, the classes whose instances it accepts.
     pub(super) class_tests: FxHashMap<String, Vec<Class>>,
     pub(super) models: Memo<usize, Value>,
@@ -64,7 +64,7 @@ pub struct World<'h> {
 }
 
 impl<'h> World<'h> {
-    pub fn new(host: &'h dyn Host, class_tests: &Datum) -> Self {
+    pub fn new(host: &'h dyn Host, models: &'h Models, class_tests: &Datum) -> Self {
         let test = |entry: &Datum| {
             let classes = entry
                 .at(1)
@@ -76,7 +76,7 @@ impl<'h> World<'h> {
         Self {
             host,
             classes: Classes::new(host),
-            code: Code::default(),
+            code: Code::new(models),
             class_tests: class_tests.items().iter().map(test).collect(),
             models: Memo::default(),
             calls: Memo::default(),

@@ -207,7 +207,7 @@ impl Machine<'_> {
         let mut recursive = is_deep.then(|| callee.arity.id);
         let (is_tail, callers_before) = (state.instruction().is_tail, state.callers.clone());
         if is_tail && self.premises.counts {
-            callee.replace(&state.top);
+            self.names.note_tail_call(&mut callee, &state.top);
         }
         if !is_tail {
             let caller = state.top.suspended();

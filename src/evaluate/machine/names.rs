@@ -25,11 +25,24 @@ enum Origin {
 #[derive(Default)]
 pub struct Names {
     origins: IndexSet<Origin>,
+    /// The arities that have had a part in a tail call. The position of each gives its bit.
+    arities: IndexSet<u32>,
     /// The names that are sizes, each with its first use and whether it may size a pool.
     pub sizes: IndexMap<Name, (Site, bool)>,
 }
 
 impl Names {
+    /// Notes that a frame takes the place of another, by a tail call.
+    pub(super) fn note_tail_call(&mut self, callee: &mut Frame, caller: &Frame) {
+        let mut bit = |frame: &Frame| 1u64 << (self.arities.insert_full(frame.arity.id).0 % 64);
+        let callers = caller.tail_callers | bit(caller);
+        callee.tail_callers = if callers & bit(callee) == 0 {
+            callers
+        } else {
+            u64::MAX
+        };
+    }
+
     fn of(&mut self, origin: Origin) -> Quantity {
         Quantity::named(self.origins.insert_full(origin).0 as Name)
     }
@@ -102,17 +115,6 @@ impl Frame {
         let jumps_back =
             |(pc, here): (Pc, &Instruction)| here.successors(pc).iter().any(|&to| to <= self.pc);
         self.tail_callers == u64::MAX || later.any(jumps_back)
-    }
-
-    /// Notes that this frame takes the place of another, by a tail call.
-    pub(super) fn replace(&mut self, caller: &Self) {
-        let bit = |frame: &Self| 1u64 << (frame.arity.id % 64);
-        let callers = caller.tail_callers | bit(caller);
-        self.tail_callers = if callers & bit(self) == 0 {
-            callers
-        } else {
-            u64::MAX
-        };
     }
 }
 

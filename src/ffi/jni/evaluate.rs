@@ -3,6 +3,8 @@
 //! The evaluator runs as a coroutine, which each request suspends. So it never calls back into the
 //! JVM, and its recursion cannot overflow the stack of a Java thread, which would end the JVM.
 
+use std::convert::Infallible;
+
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use jni::EnvUnowned;
@@ -14,28 +16,62 @@ use super::check::Protocols;
 use super::handle::Handle;
 use super::jvmti::{Jvmti, class_file};
 use super::{guard, guard_primitive, read_bytes, write_bytes};
-use crate::evaluate::{self, Class, Datum, Host};
+use crate::evaluate::{self, Class, Datum, Host, Models};
 use crate::{Error, Result};
 
 /// The evaluator limits the depth of forms, values and calls, which needs a small part of this.
 /// Only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
 
-/// The stack of an evaluation that has ended. Mapping a new one and touching its first pages would
-/// take a tenth of the time that a session's check does.
-static SPARE_STACK: Mutex<Option<DefaultStack>> = Mutex::new(None);
+/// A job or an answer. A job comes with its protocols.
+type Input = (Vec<u8>, Protocols);
 
-/// Takes the job and then each answer, and gives each request and then the result.
-struct Evaluation(Option<Coroutine<Vec<u8>, Vec<u8>, Result<Vec<u8>>>>);
+enum Output {
+    Request(Vec<u8>),
+    Done(Result<Vec<u8>>),
+}
+
+/// Does one job after another, and keeps the models that it has lowered.
+struct Evaluator(Coroutine<Input, Output, Infallible>);
 
 // SAFETY: everything on the coroutine's stack is its own, and it holds no lock and no thread-local
-// value while it is suspended. So a virtual thread may resume it on another carrier.
-unsafe impl Send for Evaluation {}
+// value while it is suspended. So any thread may resume it.
+unsafe impl Send for Evaluator {}
 
-impl Host for Yielder<Vec<u8>, Vec<u8>> {
+/// An evaluator that has finished its job. A new one, with a stack to map and models to lower, would
+/// add a quarter to the time of a session's check.
+static IDLE: Mutex<Option<Evaluator>> = Mutex::new(None);
+
+/// One job. If it is abandoned, its evaluator is dropped with it.
+struct Evaluation {
+    evaluator: Option<Evaluator>,
+    protocols: Protocols,
+}
+
+impl Host for Yielder<Input, Output> {
     fn answer(&self, request: Datum) -> Datum {
-        let answer = self.suspend(request.to_bytes());
+        let (answer, _) = self.suspend(Output::Request(request.to_bytes()));
         Datum::read(&answer).unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl Evaluator {
+    fn new() -> Result<Self> {
+        let stack = DefaultStack::new(STACK_BYTES)
+            .map_err(|error| Error::Internal(format!("The evaluator got no stack: {error}")))?;
+        Ok(Self(Coroutine::with_stack(stack, Self::serve)))
+    }
+
+    fn serve(host: &Yielder<Input, Output>, mut input: Input) -> Infallible {
+        let models = Models::default();
+        loop {
+            let (job, protocols) = input;
+            let result = Datum::read(&job)
+                .and_then(|job| evaluate::run(host, &models, protocols, &job))
+                .map(|result| Datum::tagged("done", [result]).to_bytes());
+            drop(job);
+            input = host.suspend(Output::Done(result));
+        }
     }
 }
 
@@ -57,16 +93,12 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationNew(
 ) -> Handle<Evaluation> {
     guard_primitive(env, || {
         let protocols = protocols.get()?.clone();
-        let spare = SPARE_STACK.lock().take();
-        let stack = spare
-            .map_or_else(|| DefaultStack::new(STACK_BYTES), Ok)
-            .map_err(|error| Error::Internal(format!("The evaluator got no stack: {error}")))?;
-        let evaluate = |host: &Yielder<_, _>, job: Vec<u8>| {
-            let result = evaluate::run(host, protocols, &Datum::read(&job)?)?;
-            Ok(Datum::tagged("done", [result]).to_bytes())
-        };
-        let coroutine = Coroutine::with_stack(stack, evaluate);
-        Ok(Handle::new(Evaluation(Some(coroutine))))
+        let idle = IDLE.lock().take();
+        let evaluator = Some(idle.map_or_else(Evaluator::new, Ok)?);
+        Ok(Handle::new(Evaluation {
+            evaluator,
+            protocols,
+        }))
     })
 }
 
@@ -79,13 +111,18 @@ extern "system" fn Java_entente_impl_bridge_Native_evaluationResume<'local>(
 ) -> JByteArray<'local> {
     guard(env, |env| {
         // SAFETY: one thread uses the evaluation.
-        let Evaluation(running) = unsafe { evaluation.get_mut() }?;
+        let Evaluation {
+            evaluator,
+            protocols,
+        } = unsafe { evaluation.get_mut() }?;
         let ended = || Error::Internal("The evaluation has ended.".into());
-        let coroutine = running.as_mut().ok_or_else(ended)?;
-        match coroutine.resume(read_bytes(env, &input)?) {
-            CoroutineResult::Yield(request) => write_bytes(env, &request),
-            CoroutineResult::Return(result) => {
-                *SPARE_STACK.lock() = running.take().map(Coroutine::into_stack);
+        let Evaluator(coroutine) = evaluator.as_mut().ok_or_else(ended)?;
+        let input = (read_bytes(env, &input)?, std::mem::take(protocols));
+        let CoroutineResult::Yield(output) = coroutine.resume(input);
+        match output {
+            Output::Request(request) => write_bytes(env, &request),
+            Output::Done(result) => {
+                *IDLE.lock() = evaluator.take();
                 write_bytes(env, &result?)
             }
         }

@@ -154,15 +154,21 @@
 (defn- plain-name? [x]
   (and (simple-symbol? x) (not= '& x)))
 
+(defn- plain-pattern?
+  "True for a name, a vector of names, or a map that has only the :keys of some."
+  [x]
+  (let [names (if (and (map? x) (== 1 (count x))) (:keys x) x)]
+    (or (plain-name? x) (and (vector? names) (every? plain-name? names)))))
+
 (defn- surely-conforms?
-  "True for a `let` or a `fn` that binds only names. Checking those against their specs would take
+  "True for a `let` or a `fn` with only plain patterns. Checking those against their specs would take
   longer than expanding them, and most macros expand to some."
   [macro [_ bindings]]
   (and (vector? bindings)
        (cond
          (identical? #'let macro) (and (even? (count bindings))
-                                       (every? plain-name? (take-nth 2 bindings)))
-         (identical? #'fn macro) (every? plain-name? bindings))))
+                                       (every? plain-pattern? (take-nth 2 bindings)))
+         (identical? #'fn macro) (every? plain-pattern? bindings))))
 
 (defn- expand-macro
   "A macro that fails stays as it is, for the compiler to report."

@@ -6,10 +6,11 @@
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang AFunction IRecord MultiFn Var)
+   (clojure.lang AFunction IRecord MultiFn Namespace Symbol Var)
    (entente.impl.frontend Descriptions Wire$Opaque)
    (entente.impl.runtime.sessions StandIns)
-   (java.lang.reflect Field Modifier)))
+   (java.lang.reflect Field Modifier)
+   (java.util Collections Map WeakHashMap)))
 
 (set! *warn-on-reflection* true)
 
@@ -71,11 +72,20 @@
 (defn trusted? [text]
   (.matches (re-matcher trusted-name text)))
 
+(def ^:private ^Map trusted-homes
+  "Whether each namespace is trusted. A body names dozens of vars from the same few."
+  (Collections/synchronizedMap (WeakHashMap.)))
+
+(defn- trusted-var? [^Var found]
+  (let [home (.-ns found)]
+    (if-some [known (.get trusted-homes home)]
+      known
+      (doto (trusted? (str home)) (->> (.put trusted-homes home))))))
+
 (defn users-vars
   "Those of the vars that are in no trusted namespace."
   [vars]
-  (into [] (comp (remove #(trusted? (name (key %)))) (mapcat val))
-        (group-by #(ns-name (.-ns ^Var %)) vars)))
+  (into [] (remove trusted-var?) vars))
 
 (defn leaf?
   "True for the name of a trusted class that holds no function of the user's, as a partial would."
@@ -157,8 +167,7 @@
       [:helper (if (= "->" prefix) "record" "map->record") c])))
 
 (defn var-named ^Var [home simple]
-  (when (find-ns (symbol home))
-    (find-var (symbol home simple))))
+  (some-> (Namespace/find (Symbol/intern nil home)) (.findInternedVar (Symbol/intern nil simple))))
 
 (defn describe-var
   "Gives nil for a var that does not exist, or that is dynamic and has no function in force. Else it

@@ -96,15 +96,15 @@
                   ~(like form ['.join pending])))))
 
 (defn may-concern?
-  "False if a symbol is no reason for `breakable` to change the code that it stands in."
-  [sym]
-  (let [found (expand/global nil sym)
-        ^String simple (name sym)]
-    (or (withdrawable found)
-        (= #'promise found)
-        (= ".join" simple)
-        (.contains simple "CompletableFuture")
-        (.contains simple "CountDownLatch"))))
+  "False if `breakable` has no reason to change code that has these symbols, which name these vars."
+  [symbols ^java.util.Map vars]
+  (or (some #(.containsKey vars %) (cons #'promise (map find-var (keys withdrawable-by-name))))
+      (some (fn [^clojure.lang.Symbol sym]
+              (let [simple (.getName sym)]
+                (or (.equals ".join" simple)
+                    (.contains simple "CompletableFuture")
+                    (.contains simple "CountDownLatch"))))
+            symbols)))
 
 (defn breakable
   "The expanded code, with its waits rewritten. `env` has the locals around it."

@@ -136,7 +136,7 @@
         (throw e)))))
 
 (defn- prove-now [form env parts {:keys [chunks classes]}]
-  (let [known #(when (all-known? env parts) (with-own-loader (with-known parts %)))]
+  (let [known #(when (all-known? env parts) (with-known parts %))]
     (if-let [on-session proof/*on-session*]
       (do (on-session form (known (fn [automata opts]
                                     #(proof/explained (Source. chunks classes nil) automata opts
@@ -168,18 +168,16 @@
 
 (defn- instrumented
   "Each pass walks the whole function, so it runs only if a symbol there gives it work."
-  [env function ^java.util.Set symbols]
-  (with-own-loader
-    (cond->> function
-      (some waits/may-concern? symbols) (waits/breakable env)
-      (.contains symbols 'try) instrument/process-code
-      (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks)))
+  [env function {:keys [^java.util.Set symbols vars]}]
+  (cond->> function
+    (waits/may-concern? symbols vars) (waits/breakable env)
+    (.contains symbols 'try) instrument/process-code
+    (.contains symbols 'clojure.core.async/go) go-block/hide-plain-blocks))
 
 (defn- named-vars
-  "A form that gives the user's vars which the symbols name, as the compiled code holds them."
-  [symbols]
-  (let [names (with-own-loader (group-by #(expand/global nil %) symbols))]
-    (mapv #(list 'var (first (names %))) (globals/users-vars (keep key names)))))
+  "A form that gives the user's vars which some code names, as the compiled code holds them."
+  [{:keys [^java.util.Map vars]}]
+  (mapv #(list 'var (.get vars %)) (globals/users-vars (.keySet vars))))
 
 (defn- once
   "The function, made to let go of the locals that it closes over as it uses them."
@@ -191,9 +189,10 @@
   [form env run]
   (let [parts (parse form)
         private (gensym "private")
-        {:keys [expansion chunks classes free] :as code} (with-own-loader
-                                                           (analysable form env parts private))
-        proof (prove-now form env parts code)
+        [{:keys [chunks classes free] :as code} proof function]
+        (with-own-loader
+          (let [code (analysable form env parts private)]
+            [code (prove-now form env parts code) (instrumented env (:expansion code) code)]))
         id [chunks classes (some? proof)]]
     (when (rejects-now? parts proof)
       (throw ((:rejection proof))))
@@ -202,12 +201,12 @@
                                    ~(automata-form env (:protocols parts))
                                    ~(:opts parts)
                                    ~(when-not proof free)
-                                   ~(named-vars (:symbols code))
+                                   ~(named-vars code)
                                    ~(place form))
             ~private (get config# :private)]
        (~(case run :run `session/run :start `session/start)
          config#
-         ~(once (instrumented env expansion (:symbols code)))))))
+         ~(once function)))))
 
 (defn check
   "The expansion of `g/check`. As in a session, locals are unknown if the protocol is known."
@@ -228,7 +227,7 @@
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
         expansion (with-own-loader (expand/expand {:locals env} function))
         {:keys [chunks classes] :as code} (with-own-loader (encoded form env expansion nil))
-        function (instrumented env expansion (:symbols code))]
+        function (with-own-loader (instrumented env expansion code))]
     `(do ~(with-meta (list 'def fn-name function) (meta form))
          (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes
-                               ~(named-vars (:symbols code))))))
+                               ~(named-vars code)))))

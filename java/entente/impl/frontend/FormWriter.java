@@ -21,6 +21,7 @@ import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -52,8 +53,9 @@ final class FormWriter {
   private static final Keyword COLUMN = Keyword.intern("column");
   private static final Keyword TAG = Keyword.intern("tag");
   private static final Keyword CONST = Keyword.intern("const");
-  private static final String[] COMPILER_KEYS = {
-    "line", "column", "file", "end-line", "end-column", "tag", "rettag"
+  private static final Keyword[] COMPILER_KEYS = {
+    LINE, COLUMN, TAG, Keyword.intern("file"), Keyword.intern("end-line"),
+    Keyword.intern("end-column"), Keyword.intern("rettag")
   };
 
   final List<Object> literals = new ArrayList<>();
@@ -61,6 +63,9 @@ final class FormWriter {
 
   /** For each symbol its text, and then :var, :macro, :class, :member or :constructor, if any. */
   final List<Object> symbols = new ArrayList<>();
+
+  /** Each var that a symbol names, with the first such symbol. */
+  final Map<Var, Symbol> vars = new LinkedHashMap<>();
 
   private final Map<Object, Integer> literalPositions = new HashMap<>();
   private final Map<Symbol, Integer> symbolPositions = new HashMap<>();
@@ -135,7 +140,7 @@ final class FormWriter {
     Object tag = metadata.valAt(TAG);
     IPersistentMap other = reachesValue ? metadata : PersistentArrayMap.EMPTY;
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
-      other = other.without(Keyword.intern(COMPILER_KEYS[index]));
+      other = other.without(COMPILER_KEYS[index]);
     }
     if (tag == null && other.count() == 0) {
       return Arrays.asList(line, column);
@@ -185,6 +190,7 @@ final class FormWriter {
     Object found = resolve(symbol);
     if (found instanceof Var && ((Var) found).ns != null) {
       Var var = (Var) found;
+      vars.putIfAbsent(var, symbol);
       Object inlined = RT.booleanCast(RT.get(var.meta(), CONST)) ? literal(var.get()) : null;
       String kind = var.isMacro() ? "macro" : "var";
       return Descriptions.tagged(

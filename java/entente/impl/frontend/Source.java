@@ -39,7 +39,8 @@ public final class Source {
 
   /**
    * Gives a map of the :chunks and :classes of an expanded fn* form, the :symbols that it mentions,
-   * and the :free locals, which are those among them in `locals`. It resolves symbols in *ns*.
+   * the :free locals, which are those among them in `locals`, and the :vars that they name in *ns*,
+   * each with its symbol.
    */
   public static Object encode(
       Object function, Set<?> locals, Set<?> inProtocol, Object file, Object line) {
@@ -69,6 +70,7 @@ public final class Source {
         Keyword.intern("chunks"), RT.vector(chunks.toArray()),
         Keyword.intern("classes"), RT.vector(writer.classes.toArray()),
         Keyword.intern("symbols"), writer.mentioned(),
+        Keyword.intern("vars"), writer.vars,
         Keyword.intern("free"), RT.vector(free.toArray()));
   }
 
