@@ -149,6 +149,7 @@ impl<'w> Attempts<'_, 'w> {
     ) -> Result<Attempt<'w>> {
         let mut premises = self.premises.clone();
         loop {
+            let suspects = self.world.classes.suspects.count();
             let mut machine = Machine::new(
                 self.world,
                 premises.clone(),
@@ -177,7 +178,7 @@ impl<'w> Attempts<'_, 'w> {
                 && !found.has(Flags::LARGE);
             self.growth = self.growth.take().or_else(|| found.describe_growth());
             self.premises.entry.clone_from(&corrected.entry);
-            if corrected == premises {
+            if corrected == premises && suspects == self.world.classes.suspects.count() {
                 return Ok(found);
             }
             premises = corrected;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::contracts::Suspects;
 use super::{Datum, Handle, Host};
 
 /// A class, by its handle. It stands for its truthy instances, so nil and false have their own.
@@ -109,6 +110,10 @@ impl Class {
         Some(Self(position as Handle))
     }
 
+    pub fn is_well_known(self) -> bool {
+        (self.0 as usize) < Self::WELL_KNOWN.len()
+    }
+
     pub fn is_falsy(self) -> bool {
         self == Self::NIL || self == Self::FALSE
     }
@@ -147,7 +152,8 @@ impl ClassInfo {
 }
 
 pub struct Classes<'h> {
-    host: &'h dyn Host,
+    pub(super) host: &'h dyn Host,
+    pub suspects: Suspects,
     known: RefCell<FxHashMap<Class, Rc<ClassInfo>>>,
 }
 
@@ -166,8 +172,11 @@ const FAMILIES: &[Class] = &[
 
 impl<'h> Classes<'h> {
     pub fn new(host: &'h dyn Host) -> Self {
-        let known = RefCell::default();
-        Self { host, known }
+        Self {
+            host,
+            suspects: Suspects::default(),
+            known: RefCell::default(),
+        }
     }
 
     pub fn info(&self, class: Class) -> Rc<ClassInfo> {

@@ -1,9 +1,11 @@
 //! The evaluator's line to the JVM, which alone knows vars, classes and real Clojure values.
 
 mod classes;
+mod contracts;
 mod datum;
 
 pub use classes::{Class, Classes};
+pub use contracts::Contract;
 pub use datum::{Datum, Handle};
 
 /// Answers the evaluator's requests. `entente.impl.frontend.requests` describes each kind.

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 
 use super::World;
 use crate::evaluate::host::{Class, Datum};
-use crate::evaluate::value::{Constant, Library, Shape, Tag, Unknown, Value};
+use crate::evaluate::value::{Constant, Library, Shape, Tag, Types, Unknown, Value};
 
 const SHAPES: [(&str, Shape); 10] = [
     ("vector", Shape::Vector),
@@ -119,9 +119,21 @@ impl World<'_> {
             "token" => tokens[rest[0].int() as usize].clone(),
             "record" => {
                 let (class, hashed) = (class(&rest[0]), rest[1].is_truthy());
+                self.classes.meet(class);
                 Value::collection(Shape::Record { class, hashed }, parts(2))
             }
+            "suspect" => {
+                let add = |sign: &Datum| {
+                    self.classes
+                        .suspects
+                        .add(sign.text(), Some(class(&rest[0])))
+                };
+                rest[1].items().iter().for_each(add);
+                self.value_among(&rest[2], tokens)
+            }
             "unknown" => {
+                let types: Types = rest[0].items().iter().map(class).collect();
+                types.iter().for_each(|class| self.classes.meet(class));
                 let entries = self.values(rest[3].items());
                 let entries = entries
                     .chunks_exact(2)
@@ -130,7 +142,7 @@ impl World<'_> {
                     item: self.values(rest[1].items()).pop(),
                     filled: rest[2].is_truthy(),
                     entries: entries.collect(),
-                    ..Unknown::of(rest[0].items().iter().map(class).collect())
+                    ..Unknown::of(types)
                 })
             }
             "function" => self.library_function(rest[0].text(), rest[1].text()),
@@ -158,6 +170,9 @@ impl World<'_> {
         let library = match (Library::of(namespace), namespace, name) {
             (Some(Library::Core), _, "await") => {
                 return Value::function(Library::Model, "unfollowed");
+            }
+            (Some(Library::Core), _, "init-proxy" | "update-proxy") => {
+                return Value::function(Library::Model, "init-proxy");
             }
             (Some(Library::Core), _, "satisfies?") | (None, "clojure.test", "do-report") => {
                 return Value::function(Library::Model, "look-at");

@@ -26,24 +26,8 @@ const QUIET_CLASSES: &[&str] = &[
 impl World<'_> {
     pub fn interop(&self, member: &Member, arguments: &[Value]) -> Outcome {
         let (classes, name) = (&self.classes, member.name.as_str());
-        let call = |owner, value| Outcome {
-            runs_code: self.runs_code(Some(owner), arguments),
-            ..Outcome::risky(value).losing(arguments)
-        };
         match member.kind {
-            MemberKind::Constructor(class) if classes.extends(class, Class::RECORD) => {
-                self.record(class, arguments)
-            }
-            MemberKind::Constructor(class) if classes.extends(class, Class::THROWABLE) => {
-                Outcome::sure(vec![Value::some(&[class])]).losing(arguments)
-            }
-            MemberKind::Constructor(class) if self.is_plain_type(class, arguments) => {
-                Outcome::sure(vec![Value::boxed(
-                    Tag::Instance(class),
-                    Value::vector(arguments.to_vec()),
-                )])
-            }
-            MemberKind::Constructor(class) => call(class, classes.instance(class).into()),
+            MemberKind::Constructor(class) => self.construct(class, arguments),
             MemberKind::StaticField(Class::QUEUE) if name == "EMPTY" => {
                 Outcome::sure(vec![Value::collection(Shape::Queue, vec![])])
             }
@@ -51,15 +35,42 @@ impl World<'_> {
                 Outcome::sure(vec![self.declared(owner, name, true, None)])
             }
             MemberKind::Static(owner) => {
-                let mut outcome = call(
-                    owner,
-                    self.declared(owner, name, true, Some(arguments.len())),
-                );
+                if name == "create" {
+                    classes.meet(owner);
+                }
+                let value = self.declared(owner, name, true, Some(arguments.len()));
+                let mut outcome = self.java_call(owner, arguments, value);
                 outcome.runs_code &=
                     name != "sleep" || classes.info(owner).name != "java.lang.Thread";
                 outcome
             }
             MemberKind::Instance => self.instance_member(name, arguments),
+        }
+    }
+
+    /// `(new Class argument...)`, or the `->Name` of a record or a deftype.
+    pub fn construct(&self, class: Class, arguments: &[Value]) -> Outcome {
+        let classes = &self.classes;
+        classes.meet(class);
+        if class == Class::BOOLEAN {
+            classes.suspects.add(":boolean-copy", None);
+        }
+        if classes.extends(class, Class::RECORD) {
+            self.record(class, arguments)
+        } else if classes.extends(class, Class::THROWABLE) {
+            Outcome::sure(vec![Value::some(&[class])]).losing(arguments)
+        } else if self.is_plain_type(class, arguments) {
+            let fields = Value::vector(arguments.to_vec());
+            Outcome::sure(vec![Value::boxed(Tag::Instance(class), fields)])
+        } else {
+            self.java_call(class, arguments, classes.instance(class).into())
+        }
+    }
+
+    fn java_call(&self, owner: Class, arguments: &[Value], value: Value) -> Outcome {
+        Outcome {
+            runs_code: self.runs_code(Some(owner), arguments),
+            ..Outcome::risky(value).losing(arguments)
         }
     }
 
@@ -171,8 +182,7 @@ impl World<'_> {
         Outcome::risky(record.into()).losing(arguments)
     }
 
-    /// `(->Record field...)`.
-    pub fn record(&self, class: Class, arguments: &[Value]) -> Outcome {
+    fn record(&self, class: Class, arguments: &[Value]) -> Outcome {
         let info = self.classes.info(class);
         let entries = info.fields.iter().zip(arguments);
         let parts: Vec<_> = entries
@@ -192,6 +202,7 @@ impl World<'_> {
 
     /// `(map->Record map)`.
     pub fn record_from_map(&self, class: Class, arguments: &[Value]) -> Outcome {
+        self.classes.meet(class);
         let map = arguments
             .first()
             .filter(|it| arguments.len() == 1 && it.shaped(Shape::is_map).is_some());

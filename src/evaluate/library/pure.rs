@@ -191,6 +191,9 @@ impl World<'_> {
                 (1, classes.split_by_class(x, class.as_class().as_slice()))
             }
             ("nil?" | "some?", [x]) => (0, x.split_by_nil()),
+            ("boolean", [x]) if x.types().iter().any(|it| classes.may_be_boolean_copy(it)) => {
+                return Outcome::sure(vec![Value::some_boolean()]);
+            }
             ("boolean" | "not", [x]) => (0, x.split_by_truth()),
             ("true?" | "false?", [x]) => (
                 0,

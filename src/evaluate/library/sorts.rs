@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use super::World;
 use crate::check::format::program::ProtocolId;
-use crate::evaluate::host::{Class, Datum, Handle};
+use crate::evaluate::host::{Class, Contract, Datum, Handle};
 use crate::evaluate::value::{Aliases, Library, Shape, Split, Value};
 use crate::protocol::SortId;
 
@@ -249,6 +249,9 @@ impl World<'_> {
                     })
             }
             Value::Unknown(unknown) if self.classes.may_be(value, Class::VECTOR) => {
+                if self.classes.suspects.doubts(Contract::Vectors) {
+                    return either(value);
+                }
                 let cases =
                     self.vector_cases(sorts, &Value::vector(vec![unknown.item(); sorts.len()]));
                 refused

@@ -10,7 +10,7 @@ use super::summary::Verdict;
 use super::{Machine, Purpose};
 use crate::evaluate::code::Arity;
 use crate::evaluate::host::Class;
-use crate::evaluate::library::{Outcome, string_result};
+use crate::evaluate::library::Outcome;
 use crate::evaluate::value::{Closure, Function, Library, Shape, Traits, Value};
 
 /// How deep a model may call itself before its callers are folded.
@@ -306,8 +306,7 @@ impl Machine<'_> {
                     runs_code: arguments
                         .iter()
                         .any(|argument| argument.has(Traits::RUNS_CODE)),
-                    ..Outcome::risky(string_result(name).unwrap_or_else(Value::anything))
-                        .losing(arguments)
+                    ..Outcome::risky(self.string_result(name, arguments)).losing(arguments)
                 };
                 self.apply_outcome(state, outcome, Why::UnknownCode);
             }

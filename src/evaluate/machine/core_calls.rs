@@ -57,11 +57,17 @@ const INSPECTING: &[&str] = &[
 impl Machine<'_> {
     pub(super) fn call_core(
         &mut self,
-        state: State,
+        mut state: State,
         name: &str,
         arguments: &[Value],
         source: Arguments,
     ) {
+        if self.world.classes.suspects.count() > 0 {
+            match self.call_on_suspect(state, name, arguments) {
+                Some(back) => state = back,
+                None => return,
+            }
+        }
         let walks_last = match arguments {
             [.., last] if !last.is_lazy() => false,
             [function, ..] if name == "apply" => self.takes_all(function),
@@ -176,7 +182,7 @@ impl Machine<'_> {
         }
         let makes_text = arguments.first().and_then(|it| it.name_in(Library::Core)) == Some("str");
         let result = if makes_text {
-            Value::some(&[Class::STRING])
+            self.applied_text(&arguments[1..])
         } else {
             Value::anything()
         };
@@ -227,6 +233,9 @@ impl Machine<'_> {
         let mut outcome = self.world.call_pure(name, arguments, &self.aliases);
         outcome.may_throw &= self.premises.is_session || !self.is_safe_in_practice(name, arguments);
         if !outcome.ran && INSPECTING.contains(&name) {
+            if matches!((name, arguments), ("str" | "name", [x]) if self.may_lack_text(x)) {
+                outcome.values.push(Value::Nil);
+            }
             let before = outcome.lost.len();
             (arguments.iter()).for_each(|it| Self::add_inspected(it, &mut outcome.lost));
             outcome.runs_code |= outcome.lost.len() > before;

@@ -202,9 +202,12 @@ impl Machine<'_> {
             ("keyword-arguments", [items]) => {
                 self.apply_outcome(state, self.keyword_arguments(items), Why::LostInData)
             }
-            ("record", _) => {
-                self.apply_outcome(state, world.record(subject(), arguments), Why::LostInData)
-            }
+            ("init-proxy", _) => self.init_proxy(state, arguments),
+            ("factory", _) => self.apply_outcome(
+                state,
+                world.construct(subject(), arguments),
+                Why::LostInData,
+            ),
             ("map->record", _) => self.apply_outcome(
                 state,
                 world.record_from_map(subject(), arguments),
@@ -231,7 +234,10 @@ impl Machine<'_> {
         let answer = match (name, arguments) {
             ("anything", []) => return Some(Value::anything()),
             ("something", []) => return Some(Value::something()),
-            ("reify", _) => return Some(handle("reify", Value::vector(arguments.to_vec()))),
+            ("reify", _) => {
+                self.note_reify(arguments);
+                return Some(handle("reify", Value::vector(arguments.to_vec())));
+            }
             ("status", _) => return Some(Value::something()),
             ("handle", [name, content]) => {
                 return Some(handle(name.as_keyword()?, content.clone()));

@@ -29,10 +29,11 @@ impl Machine<'_> {
     /// The closure that a loaded function is, if its source is known.
     pub(super) fn open(&self, function: &Value) -> Option<Value> {
         let subject = subject(function).filter(|_| self.premises.following != Following::None)?;
-        self.world.closures.get_or(subject, |&subject| {
+        let closure = self.world.closures.get_or(subject, |&subject| {
             let code = self.world.ask("code", [Datum::Object(subject)]);
             code.some().map(|code| self.world.value(code))
-        })
+        })?;
+        Some(self.world.classes.as_held(&closure))
     }
 
     /// True for a loaded function that may use a channel or wait.

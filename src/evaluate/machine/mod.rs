@@ -10,6 +10,7 @@
 mod callers;
 mod calls;
 mod channels;
+mod contracts;
 mod core_calls;
 mod counting;
 mod dispatch;
@@ -233,6 +234,7 @@ impl<'w> Machine<'w> {
 
     /// Starts the body.
     pub fn start(&mut self, body: &Value, arguments: &[Value]) -> Option<IndexSet<Stop>> {
+        let body = &self.world.classes.as_held(body);
         self.note_assignments(body);
         let mut state = match self.followed_vars() {
             vars if vars.is_empty() => self.first_state(body, arguments, Site::default()),

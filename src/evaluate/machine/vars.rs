@@ -19,6 +19,7 @@ impl Machine<'_> {
         }
         if var.namespace == "clojure.core" {
             self.note_change_of_dispatch(&var.name);
+            self.note_maker_of_suspects(&var.name);
         }
         let mut value = Value::anything();
         if let Some(root) = self
@@ -29,7 +30,7 @@ impl Machine<'_> {
             if root.is_function || !self.premises.unknown_data {
                 value = self
                     .top_level_channel(var, &root.value)
-                    .unwrap_or_else(|| root.value.clone());
+                    .unwrap_or_else(|| self.world.classes.as_held(&root.value));
             }
             self.notes.vars.insert(Rc::clone(var), root);
         }

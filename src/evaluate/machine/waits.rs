@@ -126,6 +126,7 @@ impl Machine<'_> {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
         self.note_change_of_dispatch(&member.name);
+        self.note_maker_of_suspects(&member.name);
         state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);

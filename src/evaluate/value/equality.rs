@@ -120,6 +120,8 @@ impl Classes<'_> {
         a.types()
             .iter()
             .any(|x| others.iter().any(|y| overlap(x, y)))
+            || self.may_equal_loosely(a)
+            || self.may_equal_loosely(b)
     }
 
     /// Whether two values are equal, or `None` for "maybe".
@@ -160,6 +162,7 @@ impl Classes<'_> {
             return Split::of(answer, value);
         };
         let (yes, no) = match other {
+            _ if self.may_equal_loosely(value) => (value, value),
             Value::Nil => return value.split_by_nil(),
             Value::Bool(truth) if unknown.is_some_boolean() => (other, &Value::Bool(!truth)),
             Value::Int(_, Class::LONG) if unknown.types.as_slice() == [Class::LONG] => {

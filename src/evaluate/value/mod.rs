@@ -10,6 +10,7 @@ mod equality;
 mod join;
 mod measure;
 mod shared;
+mod suspects;
 mod types;
 mod unknown;
 pub mod widen;

@@ -1,7 +1,7 @@
 //! Questions about the class and the truth of a value.
 
 use super::{ChannelKind, Library, Shape, Tag, Types, Unknown, Value, join, join_all};
-use crate::evaluate::host::{Class, Classes};
+use crate::evaluate::host::{Class, Classes, Contract};
 
 /// The ways that a test can come out, each with what is then known of the tested value.
 #[derive(Clone, Debug, Default)]
@@ -114,6 +114,8 @@ impl Value {
 impl Classes<'_> {
     /// Some instance of `class`.
     pub fn instance(&self, class: Class) -> Unknown {
+        let may_be_copy = class == Class::BOOLEAN && self.suspects.doubts(Contract::Booleans);
+        let class = if may_be_copy { Class::OBJECT } else { class };
         let falsy = self.extends(Class::BOOLEAN, class).then_some(Class::FALSE);
         Unknown::of(falsy.into_iter().chain([class]).collect())
     }
@@ -155,7 +157,9 @@ impl Classes<'_> {
                 continue;
             }
             no.push(class);
-            if !class.is_falsy() {
+            if bases.contains(&Class::BOOLEAN) && self.may_be_boolean_copy(class) {
+                yes.push(class);
+            } else if !class.is_falsy() {
                 yes.extend(
                     bases
                         .iter()

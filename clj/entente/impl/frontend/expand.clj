@@ -221,13 +221,29 @@
     (like form (cons (with-meta named (select-keys env [:line :direct?]))
                      (expand-all inside (rest form))))))
 
+(defn- inlined
+  "A vector of what the compiler puts in place of this call, if the var has an :inline form. Those
+  of clojure.core agree with their functions, which the evaluator knows better."
+  [^Var found [_ & args :as form]]
+  (let [{:keys [inline inline-arities]} (meta found)]
+    (when (and inline
+               (not= "clojure.core" (str (.-ns found)))
+               (or (nil? inline-arities) (inline-arities (count args))))
+      (try
+        (let [expansion (apply inline args)]
+          [(cond-> expansion (instance? IObj expansion) (vary-meta inherit form :tag))])
+        ;; The compiler will report it.
+        (catch Exception _ nil)))))
+
 (defn- expand-seq [env [head & args :as form]]
   (let [found (global (:locals env) head)
         named (some-> found symbol)]
     (cond
       (special-symbol? head) (expand-special env form)
       (kept-macros named) (vouched env named (expand-kept env named form))
-      (not (some-> found .isMacro)) (vouched env named (expand-call env form))
+      (not (some-> found .isMacro)) (if-let [[expansion] (inlined found form)]
+                                      (expand env expansion)
+                                      (vouched env named (expand-call env form)))
       :else (case named
               (clojure.core.async/go-loop entente.async/go-loop)
               (expand env

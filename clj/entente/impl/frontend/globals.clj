@@ -2,12 +2,13 @@
   "Describes to the evaluator what a var holds: data, a function of a library, one whose body it can
   follow, or just something of a class. Descriptions.java has the format."
   (:require
+   [clojure.core.protocols :as protocols]
    [entente.impl.frontend.expanded :as expanded]
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang AFunction IRecord MultiFn Var)
-   (entente.impl.frontend Descriptions Wire$Opaque)
+   (clojure.lang AFunction IRecord IType MultiFn Var)
+   (entente.impl.frontend ClassFacts Descriptions Wire$Opaque)
    (entente.impl.runtime.sessions StandIns)
    (java.lang.reflect Field Modifier)))
 
@@ -70,6 +71,24 @@
 
 (defn trusted? [text]
   (.matches (re-matcher trusted-name text)))
+
+(defn- extended-reducers
+  "The methods of the protocols for reducing that a user has extended to the class."
+  [c]
+  (for [protocol [protocols/CollReduce protocols/IKVReduce]
+        [extended methods] (:impls protocol)
+        [method f] methods
+        :when (and extended
+                   (.isAssignableFrom ^Class extended c)
+                   (not (trusted? (.getName (class f)))))]
+    (munge (name method))))
+
+(defn own-methods
+  "The names of the methods that a user's Clojure code gives to the instances of a class."
+  [^Class c]
+  (into (vec (extended-reducers c))
+        (when-not (or (trusted? (.getName c)) (trusted? (.getPackageName c)))
+          (ClassFacts/ownMethods c))))
 
 (defn users-vars
   "Those of the vars that are in no trusted namespace."
@@ -148,13 +167,13 @@
   [x]
   (describe-within x 0))
 
-(defn- record-factory [^Var found ^String simple f]
+(defn- factory [^Var found ^String simple f]
   (let [[_ prefix record] (re-matches #"(->|map->)(.+)" simple)
         c (when record (.getMapping (.-ns found) (symbol record)))]
     (when (and (class? c)
-               (.isAssignableFrom IRecord c)
+               (or (.isAssignableFrom IRecord c) (and (= "->" prefix) (.isAssignableFrom IType c)))
                (.contains (.getName (class f)) (str "$" (munge simple) "__")))
-      [:helper (if (= "->" prefix) "record" "map->record") c])))
+      [:helper (if (= "->" prefix) "factory" "map->record") c])))
 
 (defn var-named ^Var [home simple]
   (when (find-ns (symbol home))
@@ -176,8 +195,9 @@
            (or (= Object (class root)) (node/protocol? root)) [:object (Wire$Opaque. root)]
            (not function?) (describe root)
            (library-fn? home simple root) [:function home simple]
-           ;; Such as print-method, or the methods of core.async's protocols.
-           (and (trusted? home) (or (not (fn? root)) (:protocol (meta found))))
+           ;; Such as print-method, or the methods of core.async's protocols. A call that the
+           ;; compiler has inlined does not see a new root.
+           (and (trusted? home) (or (not (fn? root)) (some (meta found) [:protocol :inline])))
            (Descriptions/byClass root)
 
-           :else (or (record-factory found simple root) (describe root)))]))))
+           :else (or (factory found simple root) (describe root)))]))))

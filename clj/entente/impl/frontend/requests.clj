@@ -102,6 +102,7 @@
     :dispatch-function (@dispatch-function a)
     :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))
                  (@methods-for a b))
+    :own-methods (globals/own-methods a)
     :own-method (@own-method a b)
     :implementation (@implementation a b)
     :monitor (monitor-index job assumed [a b c d])

@@ -26,6 +26,9 @@ public final class ClassFacts {
         }
       };
 
+  private static final List<String> RECORD_METHODS =
+      List.of("assoc", "cons", "equals", "equiv", "withMeta");
+
   private ClassFacts() {}
 
   /** A map of :name, :final?, :interface?, :supertypes, and the :fields of a record or type. */
@@ -55,6 +58,24 @@ public final class ClassFacts {
         addSupertypes(implemented, found);
       }
     }
+  }
+
+  /**
+   * The names of the methods that the form of a record, a type or a reify defines. Any other class
+   * has none.
+   */
+  public static List<String> ownMethods(Class<?> type) {
+    boolean isReify = type.getName().contains("$reify__");
+    boolean isRecord = IRecord.class.isAssignableFrom(type);
+    List<String> names = new ArrayList<>();
+    if (isReify || isRecord || IType.class.isAssignableFrom(type)) {
+      for (Method method : type.getDeclaredMethods()) {
+        names.add(method.getName());
+      }
+    }
+    // The compiler writes these itself.
+    names.removeAll(isRecord ? RECORD_METHODS : isReify ? List.of("withMeta") : List.of());
+    return names;
   }
 
   /** The name of each field, with the name of its type if that is primitive. */

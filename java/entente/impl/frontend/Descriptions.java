@@ -8,6 +8,7 @@ import clojure.lang.IPersistentCollection;
 import clojure.lang.IPersistentList;
 import clojure.lang.IPersistentMap;
 import clojure.lang.IPersistentSet;
+import clojure.lang.IProxy;
 import clojure.lang.IRecord;
 import clojure.lang.ISeq;
 import clojure.lang.Keyword;
@@ -20,6 +21,7 @@ import clojure.lang.PersistentArrayMap;
 import clojure.lang.PersistentHashMap;
 import clojure.lang.PersistentHashSet;
 import clojure.lang.PersistentQueue;
+import clojure.lang.PersistentTreeMap;
 import clojure.lang.PersistentVector;
 import clojure.lang.RT;
 import clojure.lang.Ratio;
@@ -49,6 +51,7 @@ import java.util.UUID;
  * [:function namespace name]               or [:helper name subject], for a function with a rule
  * [:code source captured...]               or [:made-by model captured...], for a closure
  * [:object object]                         one that is known only by its identity
+ * [:suspect class signs description]       one that may break a contract; see host/contracts.rs
  * [:token number]                          a part of a call's argument that is not data
  * </pre>
  */
@@ -100,8 +103,23 @@ public class Descriptions {
 
   /** Describes no more of a value than its class. */
   public static Object byClass(Object value) {
-    if (value == null || Boolean.FALSE.equals(value)) {
+    if (value == null || value == Boolean.FALSE) {
       return value;
+    }
+    if (isBooleanCopy(value)) {
+      return suspect(value, List.of(":boolean-copy"), Object.class);
+    }
+    if (value instanceof PersistentTreeMap
+        && ((PersistentTreeMap) value).comparator() != RT.DEFAULT_COMPARATOR) {
+      return suspect(value, List.of(":sorted-by"), value.getClass());
+    }
+    if (value instanceof Object[]) {
+      return suspect(value, List.of(":held-array"), value.getClass());
+    }
+    Object methods = value instanceof IProxy ? ((IProxy) value).__getClojureFnMappings() : null;
+    if (methods != null) {
+      Class<?> type = value instanceof AFunction ? AFunction.class : value.getClass();
+      return suspect(value, RT.keys(methods), type);
     }
     // The compiler may box a primitive as another class.
     if (value instanceof Float) {
@@ -122,6 +140,15 @@ public class Descriptions {
 
   static Object some(Object... classes) {
     return tagged("unknown", RT.vector(classes), null, false, null);
+  }
+
+  private static Object suspect(Object value, Object signs, Class<?> describedAs) {
+    return tagged("suspect", value.getClass(), RT.vector(RT.toArray(signs)), some(describedAs));
+  }
+
+  /** Deserialising makes such copies. Even one of false is truthy. */
+  private static boolean isBooleanCopy(Object value) {
+    return value instanceof Boolean && value != Boolean.TRUE && value != Boolean.FALSE;
   }
 
   private static boolean isNarrowInteger(Object value) {
@@ -173,7 +200,7 @@ public class Descriptions {
   }
 
   Object describe(Object value, int depth) {
-    if (value == null || value instanceof Boolean || value instanceof Long) {
+    if (value == null || value == Boolean.TRUE || value == Boolean.FALSE || value instanceof Long) {
       return value;
     }
     if (isPlainKeyword(value)) {

@@ -5,6 +5,7 @@
    [clojure.string :as str]
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
+   [entente.frontend.analysis.sending :refer [caught caught-at-times sending unknown]]
    [entente.gradual :as g]
    [entente.impl.frontend.analysis :as analysis]
    [entente.opaque :as opaque]
@@ -13,27 +14,6 @@
    [entente.test :as et])
   (:import
    (java.util.function DoubleFunction DoubleSupplier)))
-
-(s/defsession ::number []
-  (s/--> Long "a" "b"))
-
-(defmacro ^:private sending [form payload]
-  `(~form [k# ::number]
-     (let [payload# ~payload]
-       (a/thread (a/>!! (k# "a" "b") payload#))
-       (a/<!! (k# "a" "b")))))
-
-(defmacro ^:private caught
-  "The session that sends this payload compiles, and is stopped by its monitor."
-  [payload]
-  `(is (= :entente/violation (reason (thrown (sending g/session ~payload))))))
-
-(def ^:private unknown (opaque/function identity))
-
-(defmacro ^:private caught-at-times
-  "For a payload that is surely wrong, whose session would be rejected if it were always sent."
-  [payload]
-  `(caught (if (unknown true) ~payload 1)))
 
 (defrecord Price [^double amount])
 
