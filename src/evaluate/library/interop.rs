@@ -104,15 +104,15 @@ impl World<'_> {
             .position(|(field, _)| field.replace('_', "-") == wanted)?;
         // `(.size record)` calls the method of that name, and only `(.-size record)` is the field.
         let is_method = !name.starts_with('-')
-            && (self.signature(&Value::vector(vec![Value::class(class)]), name, 0)).is_some();
+            && !(self.signatures(&Value::vector(vec![Value::class(class)]), name, 0)).is_empty();
         (!is_method).then(|| fields[index].clone())
     }
 
-    /// The primitive type, if any, of the result and of each parameter of a method of some classes.
-    /// It is `None` if the method is overloaded, since the compiler's choice is not known.
-    pub fn signature(&self, classes: &Value, name: &str, count: usize) -> Option<Datum> {
+    /// For each such method of some classes, the primitive type, if any, of its result and of each
+    /// parameter.
+    pub fn signatures(&self, classes: &Value, name: &str, count: usize) -> Vec<Datum> {
         let question = [self.describe(classes), name.into(), (count as u32).into()];
-        self.ask("signature", question).some().cloned()
+        self.ask("signatures", question).items().to_vec()
     }
 
     fn is_quiet(&self, class: Class) -> bool {

@@ -123,6 +123,9 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             seq_of(join(start, &Value::some(&[Class::LONG])))
         }
         ("repeat", [_, x]) if x.is_plain() => seq_of(x.clone()),
+        ("with-meta", [x, metadata]) if may_gain_methods(x, metadata) => {
+            Some(Outcome::risky(x.forgotten()).losing(arguments))
+        }
         ("with-meta", [x, _]) if !may_be_range(classes, x) => {
             Some(Outcome::risky(x.clone()).losing(&arguments[1..]))
         }
@@ -131,6 +134,13 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
         }
         _ => None,
     }
+}
+
+/// A symbol in metadata may name a protocol's method. A known record or `reify` has none there.
+fn may_gain_methods(value: &Value, metadata: &Value) -> bool {
+    let has_only_keywords = metadata.is_nil()
+        || (metadata.shaped(Shape::is_map)).is_some_and(|map| map.keys().all(Value::is_keyword));
+    !has_only_keywords && (value.is_record() || value.inside("reify").is_some())
 }
 
 /// In Clojure 1.11, `with-meta` changes the items of some ranges.

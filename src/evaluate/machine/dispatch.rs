@@ -145,7 +145,7 @@ impl Machine<'_> {
         if let Some(method) = Self::reified_method(target, name) {
             return Some(method);
         }
-        let is_own = target.shape().and_then(Shape::record_class).is_some()
+        let is_own = target.is_record()
             || matches!(target, Value::Boxed(boxed) if matches!(boxed.tag, Tag::Instance(_)));
         let class = self
             .exact_class(target)
@@ -165,6 +165,15 @@ impl Machine<'_> {
             .filter(Value::is_constant)
     }
 
+    /// The declared types of a method of the target. It is `None` if the method is overloaded, since
+    /// its code is then not known by its name and its number of arguments.
+    fn signature(&self, name: &str, arguments: &[Value]) -> Option<Datum> {
+        let (target, given) = arguments.split_first()?;
+        let classes = self.declaring_classes(target)?;
+        let mut signatures = self.world.signatures(&classes, name, given.len());
+        signatures.pop().filter(|_| signatures.is_empty())
+    }
+
     /// A hint or a declared type may make the JVM refuse the call of an object's own member. That
     /// is so rare that a proof allows for it, but a finding does not.
     pub(super) fn may_refuse_member(&mut self, state: &State) {
@@ -178,8 +187,7 @@ impl Machine<'_> {
     pub(super) fn own_call(&self, name: &str, arguments: &[Value]) -> Option<(Value, Vec<Value>)> {
         let method = self.own_method(name, arguments)?;
         let (target, given) = arguments.split_first()?;
-        let classes = self.declaring_classes(target)?;
-        let signature = self.world.signature(&classes, name, given.len())?;
+        let signature = self.signature(name, arguments)?;
         let (result, parameters) = signature.items().split_first()?;
         let primitive = |declared: &Datum| declared.some().map(|it| Classes::primitive(it.text()));
         let converted = (parameters.iter().zip(given))
@@ -197,7 +205,7 @@ impl Machine<'_> {
     /// Calls something that is not known to be a function, but may implement `IFn`.
     pub(super) fn call_object(&mut self, state: State, object: &Value, arguments: &[Value]) {
         let with_object = [std::slice::from_ref(object), arguments].concat();
-        if let Some(method) = self.own_method("invoke", &with_object) {
+        if let Some((method, with_object)) = self.own_call("invoke", &with_object) {
             self.may_refuse_member(&state);
             return self.invoke(state, &method, &with_object, Arguments::Computed);
         }
@@ -230,19 +238,24 @@ impl Machine<'_> {
     ) {
         let target = arguments.first().unwrap_or(&Value::Nil);
         let class = self.exact_class(target).map(|class| Datum::Object(class.0));
-        let answer = self
-            .world
-            .ask("implementation", [subject(method), class.into()]);
+        let answer = self.world.ask(
+            "implementation",
+            [subject(method), class.into(), target.is_record().into()],
+        );
         // What a function that was skipped has made is no object from outside.
         let is_from_outside = target.is_unknown()
             && self.exact_class(target).is_none()
             && !self.notes.flags.contains(Flags::SKIPPED_CODE);
         // A method of the same name may be that of another interface.
-        let interface = Value::class(Class(answer.at(1).object()));
+        let (name, interface) = (answer.at(0).text(), Class(answer.at(1).object()));
         let own = Self::reified_method(target, INTERFACES)
-            .filter(|interfaces| interfaces.parts().contains(&interface))
-            .and_then(|_| Self::reified_method(target, answer.at(0).text()));
+            .filter(|interfaces| interfaces.parts().contains(&Value::class(interface)))
+            .and_then(|_| Self::reified_method(target, name));
+        let is_inline = own.is_some() || self.world.classes.is_surely(target, &[interface]);
         let function = match (own, answer.at(2).some()) {
+            _ if is_inline && !is_from_outside && self.signature(name, arguments).is_none() => {
+                Value::function(Library::Model, "unfollowed")
+            }
             (Some(own), _) => own,
             (None, Some(implementation)) if !self.premises.changes_dispatch => {
                 self.world.value(implementation)

@@ -350,6 +350,11 @@ impl Value {
         self.scalar_class().is_some_and(is_number)
     }
 
+    /// A record whose entries are all known.
+    pub fn is_record(&self) -> bool {
+        self.shape().and_then(Shape::record_class).is_some()
+    }
+
     pub fn is_unknown(&self) -> bool {
         matches!(self, Self::Unknown(_))
     }

@@ -16,8 +16,7 @@ impl Classes<'_> {
         let may_be_any_object = match value {
             Value::Unknown(_) => true,
             Value::Boxed(boxed) => matches!(boxed.tag, Tag::Instance(_) | Tag::Extended),
-            Value::Collection(known) => known.shape.record_class().is_some(),
-            _ => false,
+            _ => value.is_record(),
         };
         let may_be_suspect = |class: Class| {
             self.suspects.any(contract, |suspect| match suspect {

@@ -48,19 +48,21 @@
   (get impls (some->> c (extended-type impls))))
 
 (defn implementation
-  "The name of a protocol's method, the protocol's interface, and the description of the method's
-  implementation for the class, if that is known. The class may be :nil or :false."
-  [^AFunction method c]
+  "The Java name of a protocol's method, the protocol's interface, and the description of the
+  method's implementation for the class, if that is known. The class may be :nil or :false. `bare?`
+  says that the object has no methods in its metadata."
+  [^AFunction method c bare?]
   (let [cache (.-__methodImplCache method)
         protocol (.-protocol cache)
         simple (name (.-methodk cache))]
-    [simple
+    [(munge simple)
      (:on-interface protocol)
      (when c
        (let [real-class (get {:nil nil :false Boolean} c c)]
-         ;; An object's own method comes before its metadata, and that comes before `extend`.
          (cond
+           ;; Metadata comes before `extend`. It may even come before the object's own method, if
+           ;; the protocol's function is called as a value.
+           (and (:extend-via-metadata protocol) (isa? real-class IMeta) (not bare?)) nil
            (isa? real-class (:on-interface protocol)) (own-method real-class simple)
-           (and (:extend-via-metadata protocol) (isa? real-class IMeta)) nil
            :else (some-> (get (extension protocol real-class) (keyword simple))
                          globals/describe))))]))

@@ -112,29 +112,27 @@ public final class ClassFacts {
   }
 
   /**
-   * The name of the primitive type, or else null, of the result and of each parameter of a method
-   * that the classes or Object declare. Gives null unless just one has this name and count.
+   * The methods of this name and count that the classes or Object declare. Each is the name of the
+   * primitive type, or else null, of its result and of each parameter.
    */
-  public static Object signature(List<Class<?>> classes, String name, Long count) {
+  public static Object signatures(List<Class<?>> classes, String name, Long count) {
     List<Class<?>> owners = new ArrayList<>(classes);
     owners.add(Object.class);
     Set<List<Class<?>>> declared = new LinkedHashSet<>();
     for (Class<?> owner : owners) {
       for (Method method : methods(owner, Compiler.munge(name), count)) {
         List<Class<?>> types = new ArrayList<>(List.of(method.getParameterTypes()));
-        // A method that only narrows the class of its result is no overload.
-        types.add(0, method.getReturnType().isPrimitive() ? method.getReturnType() : Object.class);
+        types.add(0, method.getReturnType());
         declared.add(types);
       }
     }
-    if (declared.size() != 1) {
-      return null;
+    List<Object> signatures = new ArrayList<>();
+    for (List<Class<?>> types : declared) {
+      List<String> names = new ArrayList<>();
+      types.forEach(type -> names.add(type.isPrimitive() ? type.getName() : null));
+      signatures.add(names);
     }
-    List<String> names = new ArrayList<>();
-    for (Class<?> type : declared.iterator().next()) {
-      names.add(type.isPrimitive() ? type.getName() : null);
-    }
-    return names;
+    return signatures;
   }
 
   private static List<Method> methods(Class<?> owner, String name, long count) {

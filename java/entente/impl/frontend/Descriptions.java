@@ -199,6 +199,16 @@ public class Descriptions {
     return false;
   }
 
+  /** A known record has no such metadata, so its class decides where a protocol's method leads. */
+  private static boolean mayHaveMethodsInMetadata(Object record) {
+    for (ISeq keys = RT.keys(RT.meta(record)); keys != null; keys = keys.next()) {
+      if (keys.first() instanceof Symbol) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   Object describe(Object value, int depth) {
     if (value == null || value == Boolean.TRUE || value == Boolean.FALSE || value instanceof Long) {
       return value;
@@ -228,7 +238,7 @@ public class Descriptions {
   /** The tag of a collection whose parts are to be described, or null. */
   String shape(Object value, int depth) {
     if (value instanceof IRecord) {
-      return hasPrimitiveField(value) ? null : "record";
+      return hasPrimitiveField(value) || mayHaveMethodsInMetadata(value) ? null : "record";
     }
     boolean isList = value instanceof ISeq && value instanceof IPersistentList;
     return isList ? "list" : SHAPES.get(value.getClass());

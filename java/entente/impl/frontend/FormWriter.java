@@ -2,6 +2,7 @@ package entente.impl.frontend;
 
 import clojure.lang.AFunction;
 import clojure.lang.Compiler;
+import clojure.lang.Cons;
 import clojure.lang.EdnReader;
 import clojure.lang.IPersistentCollection;
 import clojure.lang.IPersistentMap;
@@ -110,9 +111,19 @@ final class FormWriter {
     for (ISeq parts = RT.seq(form); parts != null; parts = parts.next(), index++) {
       boolean isTest =
           index >= 2 && index % 2 == 0 && parts.next() != null && CASE.equals(form.first());
-      written.add(isTest ? caseTest(parts.first()) : form(parts.first()));
+      Object part = REIFY.equals(form.first()) ? withJavaName(parts.first()) : parts.first();
+      written.add(isTest ? caseTest(part) : form(part));
     }
     return written;
+  }
+
+  /** A reify's methods ok? and ok_QMARK_ are one and the same. */
+  private static Object withJavaName(Object method) {
+    if (!(method instanceof ISeq && RT.first(method) instanceof Symbol)) {
+      return method;
+    }
+    Symbol name = Symbol.intern(Compiler.munge(((Symbol) RT.first(method)).getName()));
+    return new Cons(RT.meta(method), name, RT.next(method));
   }
 
   /** A test is not evaluated, and a list stands for each of its items. */

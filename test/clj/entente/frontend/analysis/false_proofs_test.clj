@@ -283,6 +283,57 @@
     (is (et/proved? (sending g/check (.-size (->Batch 5)))))
     (is (et/proved? (sending g/check (.text (Label. 5)))))))
 
+(defprotocol Ready
+  (ready? [this] [this x]))
+
+(definterface Flag
+  (ready_QMARK_ []))
+
+(definterface Probe
+  (ready_QMARK_ [^String x]))
+
+(deftype Sensor []
+  Probe
+  (^Object ready_QMARK_ [_ ^String _x] 1)
+  Ready
+  (^Object ready? [_ ^Object _x] "the protocol's"))
+
+(deftest methods-that-share-a-name-in-java
+  (testing "one method serves both names"
+    (caught-at-times (try (ready? (reify Ready (ready? [_ _] 1) Flag (ready_QMARK_ [_] "text")))
+                          (catch Throwable _ 1))))
+  (testing "a protocol's method is not another interface's overload"
+    (caught (ready? (Sensor.) "a"))
+    (caught (ready? (reify
+                      Probe
+                      (^Object ready_QMARK_ [_ ^String _x] 1)
+                      Ready
+                      (^Object ready? [_ ^Object _x] "the protocol's"))
+                    "a")))
+  (is (et/proved? (sending g/check (ready? (reify Ready (ready? [_] 1)))))))
+
+(defprotocol Started
+  :extend-via-metadata true
+  (start [this]))
+
+(defrecord Server []
+  Started
+  (start [_] 1))
+
+(defrecord Client []
+  Started
+  (start [_] 1))
+
+(def ^:private stubbed (with-meta (->Client) {`start (constantly "stub")}))
+
+(deftest metadata-may-come-before-an-own-method
+  ;; That is so only until the protocol's function has cached the class.
+  (-reset-methods Started)
+  (caught (apply start [(with-meta (->Server) {`start (constantly "stub")})]))
+  (caught (apply start [(with-meta (reify Started (start [_] 1)) {`start (constantly "stub")})]))
+  (caught (apply start [stubbed]))
+  (is (et/proved? (sending g/check (apply start [(with-meta (->Server) {:doc "a server"})])))))
+
 (deftest objects-that-throw-as-they-are-made-or-called
   (caught (try (close (reify Stoppable (close [_] 1)) true)
                (catch AbstractMethodError _ "missing")

@@ -209,9 +209,9 @@
                 (~method [~'this] [~'this ~'x])))
            (for [{:keys [name fields record?]} types]
              `(~(if record? `defrecord `deftype)
-               ~name
-               ~fields
-               ~@(inline-methods world (mapv #(with-meta % nil) fields))))
+                ~name
+                ~fields
+                ~@(inline-methods world (mapv #(with-meta % nil) fields))))
            (for [protocol protocols
                  extended (cond-> (some-of 8 extended-types) (percent? 70) (conj 'Object))]
              (extension protocol extended))
