@@ -5,6 +5,7 @@
   All names come from one small pool, so that fields and methods often share them. Nothing here
   avoids what Clojure refuses to compile; the caller leaves those forms out."
   (:require
+   [entente.async :as a]
    [entente.guarantees.chance :refer [below one-of percent? pick shuffled]]))
 
 (def ^:private names '[size label top-up ok?])
@@ -56,15 +57,18 @@
                                                  nil)))
 
 (defn- signature []
-  (let [tag #(one-of nil nil nil 'long 'double 'String)]
-    [(hinted (symbol (munge (pick names))) (one-of (tag) (tag) (tag) 'void 'int))
+  (let [tag #(one-of nil nil nil 'long 'double (pick '[String Number int float boolean char]))]
+    [(hinted (symbol (munge (pick names))) (one-of (tag) (tag) (tag) (tag) 'void))
      (one-of [] [(hinted 'x (tag))])]))
 
 (def ^:private java-interfaces
   '[{:name java.util.concurrent.Callable :signatures [[call []]]}
     {:name java.util.function.DoubleSupplier :signatures [[getAsDouble []]]}
     {:name java.util.function.LongFunction :signatures [[apply [x]]]}
-    {:name clojure.lang.IFn :signatures [[invoke []] [invoke [x]]]}
+    {:name clojure.lang.IFn :signatures [[invoke []] [invoke [x]] [applyTo [x]]]}
+    {:name clojure.lang.Named :signatures [[getName []]]}
+    {:name clojure.lang.Fn}
+    {:name clojure.lang.IReduceInit :signatures [[reduce [f x]]]}
     {:name clojure.lang.IDeref :signatures [[deref []]]}
     {:name clojure.lang.ILookup :signatures [[valAt [x]]]}
     {:name Object :signatures [[toString []]]}])
@@ -133,7 +137,7 @@
                  ~'x
                  ~(new-value world))))))
 
-;;; Definitions
+;;; Calls
 
 (def ^:private extended-types
   (concat '[nil Object Object String Long Integer Number Boolean CharSequence Comparable Exception
@@ -144,6 +148,46 @@
           interface-names
           type-names))
 
+(defn- protocol-call [{:keys [protocols]} target]
+  (let [method (:method (pick protocols))]
+    (one-of (list method target)
+            (list method target)
+            (list method target (argument))
+            `(apply ~method ~target ~(one-of [] [(argument)]))
+            `(first (map ~method [~target])))))
+
+(defn- member-call [{:keys [interfaces]} target]
+  (let [[method parameters] (pick (mapcat :signatures (one-of interfaces interfaces
+                                                              java-interfaces)))
+        member (pick names)]
+    (one-of (list* (symbol (str "." method)) target (times (count parameters) argument))
+            (list* (symbol (str "." method)) target (times (count parameters) argument))
+            (list (symbol (str (one-of "." ".-") member)) target)
+            (list (symbol (str "." (munge member))) target (argument)))))
+
+(defn- use-of-target
+  "A form that dispatches on the local `target`."
+  [world]
+  (let [target (hinted 'target (when (percent? 15) (pick (concat interface-names type-names))))]
+    (one-of (protocol-call world target)
+            (protocol-call world target)
+            (member-call world target)
+            (member-call world target)
+            (one-of (list (keyword (pick names)) target)
+                    (list target)
+                    (list target (argument))
+                    `(deref ~target)
+                    `(str ~target)
+                    `(name ~target)
+                    `(apply ~target [1])
+                    `(reduce (fn [~'_ ~'_] 1) 1 ~target)
+                    `(if (~(pick `[coll? fn? ifn? map? number? record? seq?]) ~target) 1 "no")
+                    `(if (= ~target ~(value world)) 1 "no")
+                    `(if (satisfies? ~(:name (pick (:protocols world))) ~target) 1 "no")
+                    `(if (instance? ~(or (pick extended-types) 'Object) ~target) 1 "no")))))
+
+;;; Definitions
+
 (defn- extension [{:keys [name method] :as protocol} extended]
   (let [function (arities protocol [])]
     (one-of `(extend-type ~extended ~name (~method ~@function))
@@ -153,12 +197,12 @@
                                               {})))))
 
 (defn- field [record? sym]
-  (cond-> (hinted sym (one-of nil nil nil nil 'long 'double))
+  (cond-> (hinted sym (one-of nil nil nil nil 'long 'double (pick '[int float String Long])))
     (and (not record?) (percent? 10)) (vary-meta assoc :unsynchronized-mutable true)))
 
 (defn- multimethod [{:keys [protocols]} sym]
   (let [[dispatch-function choices]
-        (one-of [`(fn [~'x & ~'_] ~'x) (conj tags nil 1 "text")]
+        (one-of [`(fn [~'x & ~'_] ~'x) (conj tags nil 1 "text" 'Object 'CharSequence 'Comparable)]
                 [`(fn [~'x & ~'_] (:kind ~'x ~'x)) tags]
                 [`(fn [~'x & ~'_] [(:kind ~'x ~'x) ~(pick tags)])
                  (for [a tags b tags] [a b])]
@@ -217,43 +261,20 @@
              (extension protocol extended))
            (mapcat #(multimethod world %) '[choose-0 choose-1])
            (for [sym '[held-0 held-1 held-2]] `(def ~sym ~(new-value world)))
-           (for [sym '[make-0 make-1]] `(defn ~sym [] ~(new-value world)))]))
-
-;;; Expressions
-
-(defn- protocol-call [{:keys [protocols]} target]
-  (let [method (:method (pick protocols))]
-    (one-of (list method target)
-            (list method target)
-            (list method target (argument))
-            `(apply ~method ~target ~(one-of [] [(argument)]))
-            `(first (map ~method [~target])))))
-
-(defn- member-call [{:keys [interfaces]} target]
-  (let [[method parameters] (pick (mapcat :signatures (one-of interfaces interfaces
-                                                              java-interfaces)))
-        member (pick names)]
-    (one-of (list* (symbol (str "." method)) target (times (count parameters) argument))
-            (list* (symbol (str "." method)) target (times (count parameters) argument))
-            (list (symbol (str (one-of "." ".-") member)) target)
-            (list (symbol (str "." (munge member))) target (argument)))))
+           (for [sym '[make-0 make-1]] `(defn ~sym [] ~(new-value world)))
+           (for [sym '[use-0 use-1]] `(defn ~sym [~'target] ~(use-of-target world)))]))
 
 (defn expression
   "A form that computes a value by dispatch on one of the world's values."
   [world]
-  (let [hint (when (percent? 15) (pick (concat interface-names type-names)))
-        target (hinted 'target hint)]
-    (if (percent? 15)
-      (list (pick '[choose-0 choose-1]) (one-of (pick tags) {:kind (pick tags)} (value world)))
-      `(let [~'target ~(value world)]
-         ~(one-of (protocol-call world target)
-                  (protocol-call world target)
-                  (member-call world target)
-                  (member-call world target)
-                  (one-of (list (keyword (pick names)) target)
-                          (list target)
-                          (list target (argument))
-                          `(deref ~target)
-                          `(str ~target)
-                          `(if (satisfies? ~(:name (pick (:protocols world))) ~target) 1 "no")
-                          `(if (instance? ~(pick (remove nil? extended-types)) ~target) 1 "no")))))))
+  (cond
+    (percent? 15) (list (pick '[choose-0 choose-1])
+                        (one-of (pick tags) {:kind (pick tags)} 'String (value world)))
+    (percent? 10) (list (pick '[use-0 use-1]) (value world))
+    ;; A go block is compiled in another way. The vector lets nil through its channel.
+    (percent? 10) `(let [~'made ~(value world)]
+                     (first (a/<!! (a/go (try
+                                           (let [~'target (a/<! (a/go ~'made))]
+                                             [~(use-of-target world)])
+                                           (catch Throwable ~'_ [true]))))))
+    :else `(let [~'target ~(value world)] ~(use-of-target world))))
