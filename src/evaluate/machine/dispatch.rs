@@ -165,8 +165,8 @@ impl Machine<'_> {
             .filter(Value::is_constant)
     }
 
-    /// The declared types of a method of the target. It is `None` if the method is overloaded, since
-    /// its code is then not known by its name and its number of arguments.
+    /// The declared types of a method of the target. It is `None` if the method is overloaded,
+    /// since its name and its number of arguments then do not tell which code runs.
     fn signature(&self, name: &str, arguments: &[Value]) -> Option<Datum> {
         let (target, given) = arguments.split_first()?;
         let classes = self.declaring_classes(target)?;

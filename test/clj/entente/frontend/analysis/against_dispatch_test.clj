@@ -44,7 +44,9 @@
   true, and nil a vector. Gives nil if the expression does not compile, and for most that throw."
   [expression]
   (let [payload `(if-some [~'value ~expression] ~'value [])]
-    (when-let [run (try (eval `(fn [] ~payload)) (catch Exception _ nil) (catch LinkageError _ nil))]
+    (when-let [run (try (eval `(fn [] ~payload))
+                     (catch Exception _ nil)
+                     (catch LinkageError _ nil))]
       (try
         {:payload payload :value (run)}
         (catch Throwable _
@@ -95,7 +97,7 @@
           (.delete file))))))
 
 (deftest the-checker-dispatches-as-clojure-does
-  (let [judged (into [] (mapcat try-world) (range (scaled 30)))]
+  (let [judged (into [] (mapcat try-world) (range (scaled 40)))]
     (is (nil? (some :fault judged)))
-    (is (< 500 (count judged)))
+    (is (< 800 (count judged)))
     (is (< 1/3 (/ (count (filter :is-proved judged)) (count judged))))))

@@ -34,7 +34,7 @@
 ;;; Methods
 
 (defn- result
-  "The body of a method. It calls only the protocols in `callable`, so that no call recurs for ever."
+  "The body of a method. It calls only the protocols in `callable`, so that no calls loop."
   [locals callable]
   (cond
     (and (seq locals) (percent? 35)) (pick locals)
@@ -73,17 +73,16 @@
     {:name clojure.lang.ILookup :signatures [[valAt [x]]]}
     {:name Object :signatures [[toString []]]}])
 
-(defn- implemented [{:keys [interfaces]}]
-  (into (some-of 2 interfaces) (some-of 1 java-interfaces)))
+(defn- implementation [fields {:keys [name signatures]}]
+  (cons name (mapv #(java-method fields %) signatures)))
 
-(defn- inline-methods [{:keys [protocols] :as world} fields]
+(defn- inline-methods [{:keys [interfaces protocols]} fields]
   (-> []
       (into (mapcat (fn [{:keys [name method] :as protocol}]
                       (cons name (mapv #(cons method %) (arities protocol fields)))))
             (some-of 2 protocols))
-      (into (mapcat (fn [{:keys [name signatures]}]
-                      (cons name (mapv #(java-method fields %) signatures))))
-            (implemented world))))
+      (into (mapcat #(implementation fields %))
+            (into (some-of 2 interfaces) (some-of 1 java-interfaces)))))
 
 ;;; Values
 
@@ -156,14 +155,26 @@
             `(apply ~method ~target ~(one-of [] [(argument)]))
             `(first (map ~method [~target])))))
 
+(defn- method-call [[method parameters] target]
+  (list* (symbol (str "." method)) target (times (count parameters) argument)))
+
 (defn- member-call [{:keys [interfaces]} target]
-  (let [[method parameters] (pick (mapcat :signatures (one-of interfaces interfaces
-                                                              java-interfaces)))
+  (let [signature (pick (mapcat :signatures (one-of interfaces interfaces java-interfaces)))
         member (pick names)]
-    (one-of (list* (symbol (str "." method)) target (times (count parameters) argument))
-            (list* (symbol (str "." method)) target (times (count parameters) argument))
+    (one-of (method-call signature target)
+            (method-call signature target)
             (list (symbol (str (one-of "." ".-") member)) target)
             (list (symbol (str "." (munge member))) target (argument)))))
+
+(defn- own-member-call
+  "Calls an object by a name that it has, which a call at random seldom does."
+  [{:keys [interfaces types] :as world}]
+  (let [interface (pick interfaces)
+        object `(reify ~@(implementation [] interface))
+        {:keys [fields] :as type} (pick types)]
+    (one-of (method-call (pick (:signatures interface)) object)
+            (protocol-call world object)
+            (list (symbol (str "." (pick (or (seq fields) names)))) (instance type)))))
 
 (defn- use-of-target
   "A form that dispatches on the local `target`."
@@ -270,6 +281,7 @@
   (cond
     (percent? 15) (list (pick '[choose-0 choose-1])
                         (one-of (pick tags) {:kind (pick tags)} 'String (value world)))
+    (percent? 20) (own-member-call world)
     (percent? 10) (list (pick '[use-0 use-1]) (value world))
     ;; A go block is compiled in another way. The vector lets nil through its channel.
     (percent? 10) `(let [~'made ~(value world)]
