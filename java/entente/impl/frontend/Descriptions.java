@@ -277,7 +277,9 @@ public class Descriptions {
     }
     if (value instanceof IRecord) {
       List<Object> entries = new ArrayList<>();
-      for (Map.Entry<?, ?> entry : ((Map<?, ?>) value).entrySet()) {
+      // A record's entrySet would call its own reduce, if it has one.
+      for (ISeq items = RT.seq(value); items != null; items = items.next()) {
+        Map.Entry<?, ?> entry = (Map.Entry<?, ?>) items.first();
         if (isPlainKeyword(entry.getKey()) && entries.size() < MAX_SIZE) {
           entries.add(entry.getKey());
           Object part = entry.getValue();

@@ -49,6 +49,8 @@
                      (catch LinkageError _ nil))]
       (try
         {:payload payload :value (run)}
+        ;; For methods that differ only in their results, Clojure may write an invalid class.
+        (catch VerifyError _ nil)
         (catch Throwable _
           (when (percent? 25)
             {:payload `(try ~payload (catch Throwable ~'_ true)) :value true}))))))

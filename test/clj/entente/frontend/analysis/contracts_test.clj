@@ -106,6 +106,12 @@
   clojure.lang.IReduceInit
   (reduce [_ f init] (f init 1)))
 
+(defrecord Page [^long number]
+  clojure.lang.IReduceInit
+  (reduce [_ _ _] "closed"))
+
+(def ^:private page (->Page 1))
+
 (deftype Cursor [])
 
 (extend-type Cursor
@@ -124,6 +130,7 @@
     (caught (reduce (fn [_ _] (reduced 1)) 0 (->Rows)))
     (caught (if (empty? (vec (->Rows))) 1 "a row"))
     (caught (if (empty? (mapv identity (->Rows))) 1 "a row")))
+  (proved (:number page))
   (proved (reduce (fn [_ _] 1) 0 (unknown [1])))
   (proved (do (->Rows) (reduce + 0 [1 2]))))
 
