@@ -4,7 +4,7 @@
 use super::Machine;
 use super::calls::Arguments;
 use super::state::State;
-use crate::evaluate::host::{Class, Contract};
+use crate::evaluate::host::{Class, Contract, Datum};
 use crate::evaluate::library::string_result;
 use crate::evaluate::value::{Aliases, Shape, Value};
 
@@ -31,6 +31,15 @@ impl Machine<'_> {
             | "to-array-2d" | "toArray" => suspects.add(":array", None),
             _ => {}
         }
+    }
+
+    /// A survey has the functions of clojure.core that some code calls, and the objects that it
+    /// makes or reads. Reading the description of an object notes it.
+    pub(super) fn note_survey(&self, survey: &Datum) {
+        for name in survey.at(0).items() {
+            self.note_maker_of_suspects(name.text());
+        }
+        self.world.values(survey.at(1).items());
     }
 
     /// `methods` has each method's name and then its function.

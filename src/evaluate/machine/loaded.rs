@@ -52,10 +52,13 @@ impl Machine<'_> {
     }
 
     /// True for a loaded function that may set a var or change dispatch, on which a proof may rest.
+    /// Any other may be skipped, so the suspects that it could give back are noted here.
     fn is_changing_code(&self, function: &Value) -> bool {
         let names = || Datum::list(SETTERS.iter().chain(CHANGERS).copied());
-        let ask =
-            |&it: &Handle| (self.world.ask("may-reach", [Datum::Object(it), names()])).is_truthy();
+        let ask = |&it: &Handle| {
+            let survey = self.world.ask("survey", [Datum::Object(it), names()]);
+            survey.some().inspect(|it| self.note_survey(it)).is_none()
+        };
         subject(function).is_some_and(|it| self.changing_code.get_or(it, ask))
     }
 

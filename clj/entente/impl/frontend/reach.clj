@@ -7,7 +7,9 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (entente.impl.frontend Descriptions)))
+   (clojure.lang IProxy)
+   (entente.impl.frontend Descriptions)
+   (java.lang.reflect Method)))
 
 (set! *warn-on-reflection* true)
 
@@ -47,14 +49,66 @@
       [:found]
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
-(defn may-reach?
-  "True if f may use a channel, or call something in `names`. That has the names of Java methods and
-  of functions in clojure.core, and the qualified names of other vars."
+(defn- reached
+  "The set of functions and classes that calling f may run, or nil if `may-reach?` holds."
   [f names]
   (let [sought? (set names)]
     (loop [seen #{} [x & more :as todo] [f]]
       (cond
-        (empty? todo) false
-        (or (= :found x) (< (long max-reach) (count seen))) true
+        (empty? todo) seen
+        (or (= :found x) (< (long max-reach) (count seen))) nil
         (seen x) (recur seen more)
         :else (recur (conj seen x) (into more (leads-to sought? x)))))))
+
+(defn may-reach?
+  "True if f may use a channel, or call something in `names`. That has the names of Java methods and
+  of functions in clojure.core, and the qualified names of other vars."
+  [f names]
+  (nil? (reached f names)))
+
+(defn- signs
+  "What suggests that a new instance of the class may break a contract."
+  [^Class c]
+  (cond
+    (= Boolean c) [":boolean-copy"]
+    ;; Which of these are the user's is not known until it is made.
+    (isa? c IProxy) (mapv #(.getName ^Method %) (.getDeclaredMethods c))
+    :else (globals/own-methods c)))
+
+(defn- made-class
+  "The class of this name in the code of `c`, unless that is one of Clojure's or cannot be loaded."
+  [c class-name]
+  (when-not (globals/trusted? class-name)
+    (try
+      (class-files/named-in c class-name)
+      (catch ClassNotFoundException _ nil)
+      (catch LinkageError _ nil))))
+
+(defn- objects-named
+  "The descriptions of the objects that one reference in a class makes or reads."
+  [c [kind a b]]
+  (case kind
+    "new" (when-let [made (made-class c a)]
+            (when-let [found (not-empty (signs made))]
+              [[:suspect made found nil]]))
+    "var" (when-let [held (when-not (globals/trusted? a) (globals/var-named a b))]
+            [(Descriptions/byClass (.getRawRoot held))])
+    nil))
+
+(defn survey
+  "Gives nil if `may-reach?` holds. Otherwise f need not be followed, and this tells where it may get
+  the objects that it gives back: the names of the functions of clojure.core that it calls, and the
+  descriptions of the objects that it makes or reads."
+  [f names]
+  (when-let [seen (reached f names)]
+    (let [references (for [c seen
+                           :when (and (class? c) (not (globals/leaf? (.getName ^Class c))))
+                           reference (class-files/references c)]
+                       [c reference])]
+      [(into [] (comp (keep (fn [[_ [_ home simple]]] (when (= "clojure.core" home) simple)))
+                      (distinct))
+             references)
+       (into [] (comp cat (distinct))
+             (concat (map #(apply objects-named %) references)
+                     (for [x seen :when (not (class? x))]
+                       (map #(Descriptions/byClass %) (globals/captured-values x)))))])))

@@ -66,6 +66,7 @@
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
+(def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
@@ -98,6 +99,7 @@
   (case kind
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
+    :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)
     :methods (do (vswap! assumed update-in [:multimethods a] #(or % (dispatch-state a)))

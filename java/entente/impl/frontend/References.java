@@ -29,8 +29,8 @@ public final class References extends MethodVisitor {
 
   /**
    * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
-   * function that it is linked to, or ["method" name] for a call with no arguments or on a var or
-   * a multimethod.
+   * function that it is linked to, ["new" name] for any object that it makes, or ["method" name]
+   * for a call with no arguments or on a var or a multimethod.
    */
   public static Set<List<String>> of(byte[] classFile) {
     Set<List<String>> found = new HashSet<>();
@@ -56,6 +56,9 @@ public final class References extends MethodVisitor {
   public void visitTypeInsn(int opcode, String type) {
     if (opcode == Opcodes.NEW && Bytecode.isClosure(type)) {
       addClass(type);
+    }
+    if (opcode == Opcodes.NEW) {
+      found.add(List.of("new", type.replace('/', '.')));
     }
   }
 

@@ -193,6 +193,31 @@
   (caught (do (aset ^objects cells 0 "text") (first over-cells)))
   (aset ^objects cells 0 1))
 
+(defn- untitled [] (->Untitled nil))
+
+(defn- load-title [] (untitled))
+
+(defn- open-rows [] (reify clojure.lang.IReduceInit (reduce [_ _ _] "closed")))
+
+(defn- new-proxy [] (proxy [Object] [] (toString [] nil)))
+
+(defn- new-ranking [] (sorted-map-by by-length))
+
+(defn- ranking [] by-lengths)
+
+(defn- parse-flag [^String text] (Boolean. text))
+
+(defn- lookup [m] (StringBuilder. (str (:name m))))
+
+(deftest a-plain-function-that-only-computes-on-data
+  (caught-at-times (if-text (str (load-title))))
+  (caught (reduce (fn [_ _] 1) 0 (open-rows)))
+  (caught (if-text (str (new-proxy))))
+  (caught (if-text (:a (assoc (new-ranking) :a "text" :b 1))))
+  (caught (if-text (:a (assoc (ranking) :a "text" :b 1))))
+  (caught (let [b (parse-flag "false")] (if (= b false) (if b "both" 1) 1)))
+  (proved (if-text (str (lookup (unknown {}))))))
+
 (def ^:private settings {:verbose? (Boolean. false)})
 
 (deftest a-copy-of-a-boolean
