@@ -96,8 +96,8 @@
     nil))
 
 (defn survey
-  "Gives nil if `may-reach?` holds. Otherwise f need not be followed, and this tells where it may get
-  the objects that it gives back: the names of the functions of clojure.core that it calls, and the
+  "Gives nil if `may-reach?` holds. Otherwise f need not be followed, and this tells where its
+  objects may come from: the names of the functions of clojure.core that it calls, and the
   descriptions of the objects that it makes or reads."
   [f names]
   (when-let [seen (reached f names)]
