@@ -29,10 +29,11 @@ impl Machine<'_> {
     /// The closure that a loaded function is, if its source is known.
     pub(super) fn open(&self, function: &Value) -> Option<Value> {
         let subject = subject(function).filter(|_| self.premises.following != Following::None)?;
-        self.world.closures.get_or(subject, |&subject| {
+        let closure = self.world.closures.get_or(subject, |&subject| {
             let code = self.world.ask("code", [Datum::Object(subject)]);
             code.some().map(|code| self.world.value(code))
-        })
+        })?;
+        Some(self.world.classes.as_held(&closure))
     }
 
     /// True for a loaded function that may use a channel or wait.
@@ -51,10 +52,13 @@ impl Machine<'_> {
     }
 
     /// True for a loaded function that may set a var or change dispatch, on which a proof may rest.
+    /// Any other may be skipped, so the suspects that it could give back are noted here.
     fn is_changing_code(&self, function: &Value) -> bool {
         let names = || Datum::list(SETTERS.iter().chain(CHANGERS).copied());
-        let ask =
-            |&it: &Handle| (self.world.ask("may-reach", [Datum::Object(it), names()])).is_truthy();
+        let ask = |&it: &Handle| {
+            let survey = self.world.ask("survey", [Datum::Object(it), names()]);
+            survey.some().inspect(|it| self.note_survey(it)).is_none()
+        };
         subject(function).is_some_and(|it| self.changing_code.get_or(it, ask))
     }
 

@@ -10,6 +10,7 @@ mod equality;
 mod join;
 mod measure;
 mod shared;
+mod suspects;
 mod types;
 mod unknown;
 pub mod widen;
@@ -347,6 +348,11 @@ impl Value {
     pub fn is_number(&self) -> bool {
         let is_number = |class| (Class::NUMBER..=Class::RATIO).contains(&class);
         self.scalar_class().is_some_and(is_number)
+    }
+
+    /// A record whose entries are all known.
+    pub fn is_record(&self) -> bool {
+        self.shape().and_then(Shape::record_class).is_some()
     }
 
     pub fn is_unknown(&self) -> bool {

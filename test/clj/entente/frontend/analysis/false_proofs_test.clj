@@ -5,6 +5,7 @@
    [clojure.string :as str]
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
+   [entente.frontend.analysis.sending :refer [caught caught-at-times sending unknown]]
    [entente.gradual :as g]
    [entente.impl.frontend.analysis :as analysis]
    [entente.opaque :as opaque]
@@ -13,27 +14,6 @@
    [entente.test :as et])
   (:import
    (java.util.function DoubleFunction DoubleSupplier)))
-
-(s/defsession ::number []
-  (s/--> Long "a" "b"))
-
-(defmacro ^:private sending [form payload]
-  `(~form [k# ::number]
-     (let [payload# ~payload]
-       (a/thread (a/>!! (k# "a" "b") payload#))
-       (a/<!! (k# "a" "b")))))
-
-(defmacro ^:private caught
-  "The session that sends this payload compiles, and is stopped by its monitor."
-  [payload]
-  `(is (= :entente/violation (reason (thrown (sending g/session ~payload))))))
-
-(def ^:private unknown (opaque/function identity))
-
-(defmacro ^:private caught-at-times
-  "For a payload that is surely wrong, whose session would be rejected if it were always sent."
-  [payload]
-  `(caught (if (unknown true) ~payload 1)))
 
 (defrecord Price [^double amount])
 
@@ -302,6 +282,57 @@
     (caught (if (= 5 (.size (->Batch 5))) 1 "the number of keys"))
     (is (et/proved? (sending g/check (.-size (->Batch 5)))))
     (is (et/proved? (sending g/check (.text (Label. 5)))))))
+
+(defprotocol Ready
+  (ready? [this] [this x]))
+
+(definterface Flag
+  (ready_QMARK_ []))
+
+(definterface Probe
+  (ready_QMARK_ [^String x]))
+
+(deftype Sensor []
+  Probe
+  (^Object ready_QMARK_ [_ ^String _x] 1)
+  Ready
+  (^Object ready? [_ ^Object _x] "the protocol's"))
+
+(deftest methods-that-share-a-name-in-java
+  (testing "one method serves both names"
+    (caught-at-times (try (ready? (reify Ready (ready? [_ _] 1) Flag (ready_QMARK_ [_] "text")))
+                          (catch Throwable _ 1))))
+  (testing "a protocol's method is not another interface's overload"
+    (caught (ready? (Sensor.) "a"))
+    (caught (ready? (reify
+                      Probe
+                      (^Object ready_QMARK_ [_ ^String _x] 1)
+                      Ready
+                      (^Object ready? [_ ^Object _x] "the protocol's"))
+                    "a")))
+  (is (et/proved? (sending g/check (ready? (reify Ready (ready? [_] 1)))))))
+
+(defprotocol Started
+  :extend-via-metadata true
+  (start [this]))
+
+(defrecord Server []
+  Started
+  (start [_] 1))
+
+(defrecord Client []
+  Started
+  (start [_] 1))
+
+(def ^:private stubbed (with-meta (->Client) {`start (constantly "stub")}))
+
+(deftest metadata-may-come-before-an-own-method
+  ;; That is so only until the protocol's function has cached the class.
+  (-reset-methods Started)
+  (caught (apply start [(with-meta (->Server) {`start (constantly "stub")})]))
+  (caught (apply start [(with-meta (reify Started (start [_] 1)) {`start (constantly "stub")})]))
+  (caught (apply start [stubbed]))
+  (is (et/proved? (sending g/check (apply start [(with-meta (->Server) {:doc "a server"})])))))
 
 (deftest objects-that-throw-as-they-are-made-or-called
   (caught (try (close (reify Stoppable (close [_] 1)) true)
