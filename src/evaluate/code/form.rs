@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::host::Class;
 use crate::evaluate::value::{Library, Value};
 
 /// The name of a var.
@@ -97,7 +97,10 @@ pub struct Var {
 
 impl Form {
     pub fn new(kind: Kind) -> Self {
-        let meta = Meta::default();
+        Self::with_meta(kind, Meta::default())
+    }
+
+    pub fn with_meta(kind: Kind, meta: Meta) -> Self {
         Self(Rc::new(Node { kind, meta }))
     }
 
@@ -189,92 +192,5 @@ impl Meaning {
             Self::Function(Value::Function(known)) => Some((known.library, &known.name)),
             _ => None,
         }
-    }
-}
-
-/// Reads the forms that `Source.java` writes, which refer to these tables by position.
-pub struct Sources<'a> {
-    literals: &'a [Value],
-    symbols: Vec<Rc<Symbol>>,
-}
-
-const LEAF: i64 = 0;
-const LIST: i64 = 1;
-const VECTOR: i64 = 2;
-const SET: i64 = 3;
-const MAP: i64 = 4;
-
-fn optional_text(datum: &Datum) -> Option<String> {
-    datum.some().map(|text| text.text().to_owned())
-}
-
-impl<'a> Sources<'a> {
-    pub fn new(literals: &'a [Value], symbols: &Datum) -> Self {
-        let literal = |index: &Datum| literals[index.int() as usize].clone();
-        let class = |index: &Datum| literal(index).as_class().expect("a symbol names a class");
-        let meaning = |entry: &Datum| match entry.at(1).some().map(Datum::text) {
-            None => Meaning::Nothing,
-            Some("class") => Meaning::Class(class(entry.at(2))),
-            Some("constructor") => Meaning::Constructor(class(entry.at(2))),
-            Some("member") => Meaning::Member(class(entry.at(2)), entry.at(3).text().into()),
-            Some(kind) => Meaning::Var(Var {
-                is_macro: kind == "macro",
-                name: Name::new(entry.at(2).text(), entry.at(3).text()),
-                tag: optional_text(entry.at(4)),
-                inlined: entry.at(5).some().map(literal),
-            }),
-        };
-        let symbol = |entry: &Datum| {
-            Rc::new(Symbol {
-                text: entry.at(0).text().into(),
-                meaning: meaning(entry),
-            })
-        };
-        let symbols = symbols.items().iter().map(symbol).collect();
-        Self { literals, symbols }
-    }
-
-    /// A literal is an even number, and a symbol an odd one. Half of that is its position.
-    fn leaf(&self, number: i64) -> Kind {
-        let index = number as usize / 2;
-        match number % 2 {
-            0 => Kind::Constant(self.literals[index].clone()),
-            _ => Kind::Symbol(Rc::clone(&self.symbols[index])),
-        }
-    }
-
-    /// A form is a leaf, or else a list of its kind, its metadata and then its content.
-    pub fn form(&self, datum: &Datum) -> Form {
-        if let Datum::Int(number) = datum {
-            return Form::new(self.leaf(*number));
-        }
-        let parts = || {
-            datum.items()[2..]
-                .iter()
-                .map(|part| self.form(part))
-                .collect()
-        };
-        let kind = match datum.at(0).int() {
-            LEAF => self.leaf(datum.at(2).int()),
-            LIST => Kind::List(parts()),
-            VECTOR => Kind::Vector(parts()),
-            SET => Kind::Set(parts()),
-            MAP => Kind::Map(parts()),
-            _ => datum.unexpected("a form"),
-        };
-        let meta = datum.at(1);
-        let number = |index| {
-            meta.at(index)
-                .some()
-                .and_then(|it| it.int().try_into().ok())
-        };
-        let meta = Meta {
-            line: number(0),
-            column: number(1),
-            tag: optional_text(meta.at(2)),
-            adapts: meta.at(3).is_truthy(),
-            extra: meta.at(4).some().map(|extra| self.form(extra)),
-        };
-        Form(Rc::new(Node { kind, meta }))
     }
 }

@@ -18,18 +18,20 @@ mod instruction;
 mod lower;
 mod prepare;
 mod reader;
+mod source;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-pub use form::{Form, Name, Sources};
+pub use form::{Form, Name};
 pub use instruction::{
     At, Handlers, INTERFACES, Instruction, Literal, Mark, Member, MemberKind, Op, Operand,
     Operation, Pc, Register, Registers, WAITING_FUNCTIONS, WAITING_METHODS,
 };
 pub use reader::read_all;
+pub use source::read_source;
 
 use super::host::{Classes, Datum};
 use super::value::{Closure, GroupId, Value};

@@ -6,7 +6,7 @@
 //! or starts processes has a *model*, which is Clojure code that only the evaluator runs.
 
 mod descriptions;
-mod exact;
+pub mod exact;
 mod extended;
 mod formulas;
 mod hints;

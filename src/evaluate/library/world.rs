@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::pure::Outcome;
 use super::sorts::Sort;
 use crate::check::format::program::ProtocolId;
-use crate::evaluate::code::{Code, Models, Name, Sources, Unit};
+use crate::evaluate::code::{Code, Models, Name, Unit, read_source};
 use crate::evaluate::host::{Class, Classes, Datum, Handle, Host};
 use crate::evaluate::value::{GroupId, Value};
 use crate::protocol::SortId;
@@ -115,7 +115,8 @@ impl<'h> World<'h> {
         self.sources.get_or(source, |_| {
             let answer = self.host.ask("source", [Datum::Object(source)]);
             let literals = self.values(answer.get("literals").items());
-            let [outer, symbols, form] = [0, 1, 2].map(|index| answer.get("code").at(index));
+            let [outer, symbols, tags, form] =
+                [0, 1, 2, 3].map(|index| answer.get("code").at(index));
             let unit = Unit {
                 file: answer.get("file").clone(),
                 line: answer.get("line").some().map(|line| line.int() as u32),
@@ -123,7 +124,7 @@ impl<'h> World<'h> {
                 ..Unit::default()
             };
             let outer: Vec<_> = outer.items().iter().map(Datum::text).collect();
-            let form = Sources::new(&literals, symbols).form(form);
+            let form = read_source(&literals, symbols, tags, form);
             self.code.lower(&self.classes, unit, &form, &outer)
         })
     }

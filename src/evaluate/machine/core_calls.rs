@@ -6,7 +6,7 @@ use super::notes::{Flags, Why};
 use super::state::State;
 use super::{Atoms, Machine};
 use crate::evaluate::host::Class;
-use crate::evaluate::library::{Outcome, WAITS};
+use crate::evaluate::library::{Outcome, WAITS, exact};
 use crate::evaluate::value::{Library, Shape, Tag, Traits, Value};
 
 /// These walk all of their last argument at once.
@@ -62,6 +62,9 @@ impl Machine<'_> {
         arguments: &[Value],
         source: Arguments,
     ) {
+        if let Some(value) = self.walk_known(name, arguments) {
+            return self.give_built(state, value);
+        }
         if self.world.classes.suspects.count() > 0 {
             match self.call_on_suspect(state, name, arguments) {
                 Some(back) => state = back,
@@ -130,6 +133,14 @@ impl Machine<'_> {
                 self.invoke(state, &function, arguments, source);
             }
         }
+    }
+
+    /// A third of all calls walk or extend a known sequence, and need none of the rules.
+    fn walk_known(&self, name: &str, arguments: &[Value]) -> Option<Value> {
+        let is_plain_run = self.premises.entry.is_none() && !self.premises.counts;
+        arguments.first()?.as_sequence()?;
+        (is_plain_run && matches!(name, "seq" | "first" | "next" | "nth" | "conj"))
+            .then(|| exact::call(name, arguments))?
     }
 
     /// True if `apply` walks all the arguments that it gives this function, at once.

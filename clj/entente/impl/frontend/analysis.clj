@@ -17,13 +17,16 @@
 
 (set! *warn-on-reflection* true)
 
-(def ^:private well-known-classes
-  "The evaluator knows these by their position. The first two stand for nil and false."
-  (let [names (.split (native/text (Native/evaluationClasses)) " ")]
-    (into [:nil :false] (map #(RT/classForNameNonLoading %)) (drop 2 names))))
+(def ^:private ^Wire base-wire
+  "The evaluator knows some classes by their handles. The first two stand for nil and false."
+  (let [names (.split (native/text (Native/evaluationClasses)) " ")
+        wire (Wire.)]
+    (run! #(.handle wire %)
+          (into [:nil :false] (map #(RT/classForNameNonLoading %)) (drop 2 names)))
+    wire))
 
 (def ^:private class-tests
-  (mapv (fn [[test classes]] [(name test) classes]) predicates/class-tests))
+  (.write base-wire (mapv (fn [[test classes]] [(name test) classes]) predicates/class-tests)))
 
 (defn- evaluate
   "Does one of the evaluator's jobs, and answers its requests with the function `answer`. Throws
@@ -32,7 +35,7 @@
   (with-open [list-owner (checker/protocol-list protocols)
               owner (native/own (native/with-unshared-handle [all list-owner]
                                   (Native/evaluationNew all)))]
-    (let [wire (Wire. well-known-classes)]
+    (let [wire (Wire. base-wire)]
       (loop [input (assoc job :class-tests class-tests)]
         (checker/stop-if-interrupted)
         (let [reply (.read wire (native/with-unshared-handle [evaluation owner]

@@ -8,7 +8,8 @@
   (:require
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang Compiler$LocalBinding IObj IRecord Var)))
+   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord PersistentList Var)
+   (java.util ArrayList)))
 
 (set! *warn-on-reflection* true)
 
@@ -20,11 +21,9 @@
      entente.gradual/static})
 
 (def ^:private channel-makers
-  "Calls whose value is a channel that nothing else has seen."
-  (into #{}
-        (map #(symbol "entente.async" (name %)))
-        '[chan go into io-thread merge onto-chan! onto-chan!! promise-chan reduce take
-          thread thread-call to-chan! to-chan!! transduce]))
+  "The calls of entente.async whose value is a channel that nothing else has seen."
+  '#{chan go into io-thread merge onto-chan! onto-chan!! promise-chan reduce take thread thread-call
+     to-chan! to-chan!! transduce})
 
 (defn global
   "The var that `head` names, unless it is among `locals`."
@@ -38,18 +37,21 @@
     (when (or (symbol? tag) (string? tag))
       (symbol tag))))
 
+(defn- bind-one [env sym]
+  (if (symbol? sym)
+    (let [binding (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)]
+      (assoc env :locals (assoc (:locals env) sym binding)))
+    env))
+
 (defn bind
   "The environment, with these symbols as locals too."
   [env syms]
-  (reduce (fn [env sym]
-            (assoc-in env [:locals sym] (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)))
-          env
-          (filter symbol? syms)))
+  (reduce bind-one env syms))
 
 (defn- like
   "The list of `items` with the metadata of `form`."
   [form items]
-  (with-meta (apply list items) (meta form)))
+  (with-meta (PersistentList/create (ArrayList. ^java.util.Collection items)) (meta form)))
 
 (defn- inherit
   "The map, with what the metadata of `form` has under `k`."
@@ -61,15 +63,19 @@
 (declare expand)
 
 (defn- expand-all [env forms]
-  (mapv #(expand env %) forms))
+  (loop [done [] forms (seq forms)]
+    (if forms
+      (recur (conj done (expand env (first forms))) (next forms))
+      done)))
 
 (defn- expand-bindings
   "Gives the environment after `bindings`, and them expanded."
   [env bindings]
-  (reduce (fn [[env done] [sym init]]
-            [(bind env [sym]) (conj done sym (expand env init))])
-          [env []]
-          (partition 2 bindings)))
+  (loop [env env done [] bindings (seq bindings)]
+    (if-let [more (next bindings)]
+      (let [sym (first bindings)]
+        (recur (bind-one env sym) (conj (conj done sym) (expand env (first more))) (next more)))
+      [env done])))
 
 (defn- expand-arity [env [params & body :as arity]]
   (like arity (cons params (expand-all (bind env params) body))))
@@ -211,9 +217,13 @@
 
     :else (like form (expand-all env form))))
 
-(defn- vouched [{:keys [private makers]} maker form]
-  (if (and private (channel-makers maker))
-    (like form ['entente.impl.frontend.expanded/vouched private (vswap! makers inc) form])
+(defn- in? [^String home ^Var found]
+  (.equals home (.getName (.-name (.-ns found)))))
+
+(defn- vouched [env ^Var found form]
+  (if (and (:private env) found (in? "entente.async" found) (channel-makers (.-sym found)))
+    (like form ['entente.impl.frontend.expanded/vouched (:private env) (vswap! (:makers env) inc)
+                form])
     form))
 
 (defn- expand-kept
@@ -230,39 +240,41 @@
 (defn- inlined
   "A vector of what the compiler puts in place of this call, if the var has an :inline form. Those
   of clojure.core agree with their functions, which the evaluator knows better."
-  [^Var found [_ & args :as form]]
-  (let [{:keys [inline inline-arities]} (meta found)]
-    (when (and inline
-               (not= "clojure.core" (str (.-ns found)))
-               (or (nil? inline-arities) (inline-arities (count args))))
+  [found form]
+  (when-let [inline (and found (not (in? "clojure.core" found)) (:inline (meta found)))]
+    (when ((or (:inline-arities (meta found)) any?) (count (rest form)))
       (try
-        (let [expansion (apply inline args)]
+        (let [expansion (apply inline (rest form))]
           [(cond-> expansion (instance? IObj expansion) (vary-meta inherit form :tag))])
         ;; The compiler will report it.
         (catch Exception _ nil)))))
 
-(defn- expand-seq [env [head & args :as form]]
-  (let [found (global (:locals env) head)
-        named (some-> found symbol)]
-    (cond
-      (special-symbol? head) (expand-special env form)
-      (kept-macros named) (vouched env named (expand-kept env named form))
-      (not (some-> found .isMacro)) (if-let [[expansion] (inlined found form)]
-                                      (expand env expansion)
-                                      (vouched env named (expand-call env form)))
-      :else (case named
-              (clojure.core.async/go-loop entente.async/go-loop)
-              (expand env
-                      (like form [(symbol (namespace named) "go") (like form (cons `loop args))]))
+(defn- expand-macro-call [env macro form]
+  (let [named (symbol macro)]
+    (if (kept-macros named)
+      (vouched env macro (expand-kept env named form))
+      (case named
+        (clojure.core.async/go-loop entente.async/go-loop)
+        (expand env (like form [(symbol (namespace named) "go")
+                                (like form (cons `loop (rest form)))]))
 
-              ;; Expanding one of these defines a class, which may happen only once.
-              (clojure.core/gen-class clojure.core/gen-interface) form
-              clojure.core/case (expand-case env form)
-              clojure.core/for
-              (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
-              (entente.gradual/check entente.gradual/session entente.gradual/start)
-              (vary-meta form assoc :unexpanded true)
-              (expand-macro env found form)))))
+        ;; Expanding one of these defines a class, which may happen only once.
+        (clojure.core/gen-class clojure.core/gen-interface) form
+        clojure.core/case (expand-case env form)
+        clojure.core/for (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
+        (entente.gradual/check entente.gradual/session entente.gradual/start)
+        (vary-meta form assoc :unexpanded true)
+        (expand-macro env macro form)))))
+
+(defn- expand-seq [env form]
+  (if (special-symbol? (first form))
+    (expand-special env form)
+    (let [found (global (:locals env) (first form))]
+      (if (and found (.isMacro found))
+        (expand-macro-call env found form)
+        (if-let [[expansion] (inlined found form)]
+          (expand env expansion)
+          (vouched env found (expand-call env form)))))))
 
 (defn- expand-literal [env form items]
   (let [expanded (into (empty form) items)]
@@ -278,8 +290,9 @@
   wrapped, so that the session can vouch for those that do not escape."
   [env form]
   (cond
-    (instance? IRecord form) form
+    (not (instance? IPersistentCollection form)) form
     (seq? form) (if (seq form) (expand-seq (inherit env form :line) form) form)
+    (instance? IRecord form) form
     (map-entry? form) (expand-all env form)
     (map? form) (expand-literal env form (map #(expand-all env %) form))
     (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))

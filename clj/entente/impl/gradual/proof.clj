@@ -124,10 +124,11 @@
                        [from to]))]
     {:automaton automaton
      :plan (when elide?
-             (into {} (for [{:keys [link mode]} (:plan checked)
-                            :let [{:keys [protocol from to]} (links link)]
-                            :when (= index protocol)]
-                        [[from to] (keyword mode)])))
+             (reduce (fn [plan {:keys [link mode]}]
+                       (let [{:keys [protocol from to]} (links link)]
+                         (cond-> plan (= index protocol) (assoc [from to] (keyword mode)))))
+                     {}
+                     (:plan checked)))
      :residual (when (and elide? (get (:residuals checked) index))
                  (native/utf8 (get (:residuals analysed) index)))
      :private? (when (report/followed? analysed index) (fn [from to] (not (escaped [from to]))))}))

@@ -104,13 +104,15 @@
         features (cond
                    (nil? outline) (survey/features scope value sites)
                    (map? outline) #{:outline :per-key})
-        own (encode/tables scope history? features)]
+        own (encode/tables scope history? features)
+        ;; The first site is then the call of a definition, and the others are all that it leads to.
+        unbuffered? (and (node/plain-name value) (every? :unbuffered? (rest sites)))]
     (when (and features history?)
       (throw (error/invalid (str "A protocol cannot have both &hist and keys, reply channels, "
                                  "deadlines, lossy messages or a shape that a payload decides.")
                             (:place (first sites)))))
     (encode/define-root! own value)
-    (Automaton. value own (atom nil) (atom {}) (AtomicBoolean.))))
+    (Automaton. value own (atom (when unbuffered? {})) (atom {}) (AtomicBoolean.))))
 
 (def ^:private max-cached 512)
 (def ^:private max-cached-bytes (* 48 1024 1024))
@@ -125,9 +127,19 @@
        (native/with-unshared-handle [address (handle cached)]
          (Native/protocolCacheBytes address))))
 
+(def ^:private nanos-between-weighings
+  "Weighing visits every automaton, and none grows much in this time."
+  200000000)
+
+(def ^:private last-weighed (volatile! (System/nanoTime)))
+
+(defn- too-heavy? []
+  (when (< (long nanos-between-weighings) (- (System/nanoTime) (long @last-weighed)))
+    (or (< (long max-cached-bytes) (long (transduce (map weight) + (.values cache))))
+        (do (vreset! last-weighed (System/nanoTime)) false))))
+
 (defn- full? []
-  (or (<= (long max-cached) (.size cache))
-      (< (long max-cached-bytes) (long (transduce (map weight) + (.values cache))))))
+  (or (<= (long max-cached) (.size cache)) (too-heavy?)))
 
 (defn- make-room!
   "Evicts automata until the cache has room. One that was used since the last pass gets a second

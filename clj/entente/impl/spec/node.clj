@@ -29,6 +29,7 @@
 ;;   :features       the set of the forms of services in it, with :decide if a payload decides a
 ;;                   body, and :computed if a function gives a part
 ;;   :puts           [:sync or :send, from, to] for each message whose roles are written out
+;;   :unbuffered?    whether it surely has no buffered put, other than in its :calls
 ;;   :history?       whether it reads &hist
 ;;   :derefs?        whether it calls deref
 (deftype Protocol [site body ^int hash]

@@ -236,10 +236,11 @@
                                  ~place))))
 
 (defn- call [{:keys [scope place] :as ctx} constructor k args]
-  (when (and (keyword? k)
-             (vector? args)
-             (or (namespace k) (not-any? (some-fn symbol? coll?) (take 1 args))))
-    (operand/note! ctx :calls [k (count args) place]))
+  (if (and (keyword? k)
+           (vector? args)
+           (or (namespace k) (not-any? (some-fn symbol? coll?) (take 1 args))))
+    (operand/note! ctx :calls [k (count args) place])
+    (operand/note! ctx :may-buffer? true))
   (when-reached ctx [k args] `(~constructor ~scope ~(operand/expression ctx k)
                                             ~(operand/value ctx args) ~place)))
 
@@ -247,6 +248,8 @@
   "Code for a form of the protocol language, or nil for any other."
   [{:keys [scope place] :as ctx} operator [_ & args :as form]]
   (let [around (fn [op] `(node/group ~op [~(body ctx args)]))]
+    (when (#{:-->> :any :graph} operator)
+      (operand/note! ctx :may-buffer? true))
     (case operator
       :--> (action ctx :sync form)
       :-->> (action ctx :async form)
@@ -287,6 +290,7 @@
       :else (or (some-> (source/spec-operator locals form)
                         (as-> operator (operator-form ctx operator form)))
                 (do (when (seq? form) (operand/note! ctx :features :computed))
+                    (operand/note! ctx :may-buffer? true)
                     `(node/part ~scope ~(operand/expression ctx form) ~place))))))
 
 (defn- called-name
@@ -305,7 +309,7 @@
   (let [scope (gensym "scope")
         ctx (operand/with-locals (operand/context env form scope) params)
         code (body ctx forms)
-        {:keys [roles calls derefs? features puts] hidden :forms} @(:found ctx)
+        {:keys [roles calls derefs? features puts may-buffer?] hidden :forms} @(:found ctx)
         vars (source/read-vars (:locals ctx) [forms hidden])]
     [`(quote ~{:source (source/chunks (source/text form))
                :place (:place ctx)
@@ -315,6 +319,7 @@
                :calls (vec calls)
                :features features
                :puts puts
+               :unbuffered? (not may-buffer?)
                :history? (reads-history? ctx forms)
                :derefs? (some? derefs?)})
      `(fn [~scope ~@params] ~(source/with-snapshot scope vars code))]))

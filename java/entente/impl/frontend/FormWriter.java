@@ -18,6 +18,7 @@ import clojure.lang.RT;
 import clojure.lang.Symbol;
 import clojure.lang.Util;
 import clojure.lang.Var;
+import entente.impl.bridge.IntList;
 import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -30,16 +31,23 @@ import java.util.Set;
 /**
  * Writes an expanded form as data for src/evaluate/code/form.rs to read.
  *
- * <p>A form becomes [kind metadata content...]. The metadata is nil, [line column] or [line column
- * tag adapts? other-metadata]. Most forms are leaves, so one with no metadata is just a number:
- * twice a literal's position in its table, or twice a symbol's position and one more.
+ * <p>A form becomes a run of numbers. Most forms are leaves, so one with no metadata is a single
+ * number: twice a literal's position in its table, or twice a symbol's position and one more. Any
+ * other starts with its kind, its line, its column and its flags. Then come its tag and its other
+ * metadata if the flags say so, and last its leaf, or else the count of its parts and each part.
  */
 final class FormWriter {
-  private static final int LEAF = 0;
-  private static final int LIST = 1;
-  private static final int VECTOR = 2;
-  private static final int SET = 3;
-  private static final int MAP = 4;
+  private static final int LEAF = -1;
+  private static final int LIST = -2;
+  private static final int VECTOR = -3;
+  private static final int SET = -4;
+  private static final int MAP = -5;
+
+  private static final int HAS_TAG = 1;
+  private static final int ADAPTS = 2;
+  private static final int HAS_OTHER = 4;
+
+  private static final int NO_POSITION = -1;
 
   // A literal that the wire cannot carry is one of [:printed edn], [:class n] and [:instance n].
   static final Keyword PRINTED = Keyword.intern("printed");
@@ -59,10 +67,12 @@ final class FormWriter {
     Keyword.intern("end-column"), Keyword.intern("rettag")
   };
 
+  final IntList code = new IntList();
+  final List<String> tags = new ArrayList<>();
   final List<Object> literals = new ArrayList<>();
   final List<Object> classes = new ArrayList<>();
 
-  /** For each symbol its text, and then :var, :macro, :class, :member or :constructor, if any. */
+  /** For each symbol its text, or a list of that and :var, :macro, :class, :member or :constructor. */
   final List<Object> symbols = new ArrayList<>();
 
   /** Each var that a symbol names, with the first such symbol. */
@@ -75,51 +85,49 @@ final class FormWriter {
     return symbolPositions.keySet();
   }
 
-  Object form(Object form) {
+  void form(Object form) {
     if (form instanceof Symbol) {
-      Object metadata = metadata(form, false);
-      Integer leaf = 2 * symbol((Symbol) form) + 1;
-      return metadata == null ? leaf : Arrays.asList(LEAF, metadata, leaf);
-    }
-    if (form instanceof ISeq) {
-      return RT.seq(form) == null ? literalForm(PersistentList.EMPTY) : list((ISeq) form);
-    }
-    boolean isMap = form instanceof IPersistentMap && !(form instanceof IRecord);
-    if (!(isMap || form instanceof IPersistentVector || form instanceof IPersistentSet)) {
-      return literalForm(form);
-    }
-    int kind = isMap ? MAP : form instanceof IPersistentSet ? SET : VECTOR;
-    List<Object> written = start(kind, metadata(form, true));
-    for (ISeq parts = RT.seq(form); parts != null; parts = parts.next()) {
-      if (isMap) {
-        written.add(form(RT.first(parts.first())));
+      if (((Symbol) form).meta() != null) {
+        start(LEAF, form, false);
       }
-      written.add(form(isMap ? RT.second(parts.first()) : parts.first()));
+      code.add(2 * symbol((Symbol) form) + 1);
+    } else if (form instanceof ISeq) {
+      list((ISeq) form);
+    } else if (form instanceof IPersistentMap && !(form instanceof IRecord)) {
+      start(MAP, form, true);
+      code.add(2 * RT.count(form));
+      for (ISeq entries = RT.seq(form); entries != null; entries = entries.next()) {
+        form(RT.first(entries.first()));
+        form(RT.second(entries.first()));
+      }
+    } else if (form instanceof IPersistentVector || form instanceof IPersistentSet) {
+      start(form instanceof IPersistentSet ? SET : VECTOR, form, true);
+      code.add(RT.count(form));
+      for (ISeq parts = RT.seq(form); parts != null; parts = parts.next()) {
+        form(parts.first());
+      }
+    } else {
+      literalForm(form);
     }
-    return written;
   }
 
-  private static List<Object> start(int kind, Object metadata) {
-    List<Object> written = new ArrayList<>();
-    written.add(kind);
-    written.add(metadata);
-    return written;
-  }
-
-  private Object list(ISeq form) {
-    if (QUOTE.equals(form.first())) {
-      return literalForm(RT.second(form));
+  private void list(ISeq form) {
+    ISeq parts = form.seq();
+    if (parts == null || QUOTE.equals(parts.first())) {
+      literalForm(parts == null ? PersistentList.EMPTY : RT.second(form));
+      return;
     }
-    boolean keepsMetadata = FN.equals(form.first()) || REIFY.equals(form.first());
-    List<Object> written = start(LIST, metadata(form, keepsMetadata));
-    int index = 0;
-    for (ISeq parts = RT.seq(form); parts != null; parts = parts.next(), index++) {
-      boolean isTest =
-          index >= 2 && index % 2 == 0 && parts.next() != null && CASE.equals(form.first());
-      Object part = REIFY.equals(form.first()) ? withJavaName(parts.first()) : parts.first();
-      written.add(isTest ? caseTest(part) : form(part));
+    boolean isReify = REIFY.equals(parts.first());
+    boolean isCase = CASE.equals(parts.first());
+    start(LIST, form, isReify || FN.equals(parts.first()));
+    code.add(RT.count(form));
+    for (int index = 0; parts != null; parts = parts.next(), index++) {
+      if (isCase && index >= 2 && index % 2 == 0 && parts.next() != null) {
+        caseTest(parts.first());
+      } else {
+        form(isReify ? withJavaName(parts.first()) : parts.first());
+      }
     }
-    return written;
   }
 
   /** A reify's methods ok? and ok_QMARK_ are one and the same. */
@@ -132,40 +140,44 @@ final class FormWriter {
   }
 
   /** A test is not evaluated, and a list stands for each of its items. */
-  private Object caseTest(Object test) {
-    List<Object> written = start(VECTOR, null);
+  private void caseTest(Object test) {
     ISeq choices = test instanceof ISeq ? RT.seq(test) : RT.cons(test, null);
-    for (ISeq rest = choices; rest != null; rest = rest.next()) {
-      written.add(literalForm(rest.first()));
+    start(VECTOR, null, false);
+    code.add(RT.count(choices));
+    for (; choices != null; choices = choices.next()) {
+      literalForm(choices.first());
     }
-    return written;
   }
 
-  private Object metadata(Object form, boolean reachesValue) {
+  /** Writes the kind of a form and its metadata. */
+  private void start(int kind, Object form, boolean reachesValue) {
     IPersistentMap metadata = RT.meta(form);
     if (metadata == null) {
-      return null;
+      code.add(kind).add(NO_POSITION).add(NO_POSITION).add(0);
+      return;
     }
-    Object line = ifWhole(metadata.valAt(LINE));
-    Object column = ifWhole(metadata.valAt(COLUMN));
     Object tag = metadata.valAt(TAG);
+    boolean adapts =
+        form instanceof Symbol && adapts(tag instanceof Symbol ? resolve((Symbol) tag) : tag);
     IPersistentMap other = reachesValue ? metadata : PersistentArrayMap.EMPTY;
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
       other = other.without(COMPILER_KEYS[index]);
     }
-    if (tag == null && other.count() == 0) {
-      return Arrays.asList(line, column);
+    code.add(kind).add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));
+    code.add(
+        (tag == null ? 0 : HAS_TAG) | (adapts ? ADAPTS : 0) | (other.count() > 0 ? HAS_OTHER : 0));
+    if (tag != null) {
+      code.add(tags.size());
+      tags.add(tagText(tag));
     }
-    return Arrays.asList(
-        line,
-        column,
-        tagText(tag),
-        form instanceof Symbol && adapts(tag instanceof Symbol ? resolve((Symbol) tag) : tag),
-        other.count() > 0 ? form(other) : null);
+    if (other.count() > 0) {
+      form(other);
+    }
   }
 
-  private static Object ifWhole(Object number) {
-    return number instanceof Integer || number instanceof Long ? number : null;
+  private static int position(Object number) {
+    boolean isWhole = number instanceof Integer || number instanceof Long;
+    return isWhole ? ((Number) number).intValue() : NO_POSITION;
   }
 
   private static String tagText(Object tag) {
@@ -192,7 +204,8 @@ final class FormWriter {
     if (position == null) {
       position = symbols.size();
       symbolPositions.put(symbol, position);
-      symbols.add(RT.cons(symbol.toString(), meaning(symbol)));
+      Object meaning = meaning(symbol);
+      symbols.add(meaning == null ? symbol.toString() : Arrays.asList(symbol.toString(), meaning));
     }
     return position;
   }
@@ -222,8 +235,8 @@ final class FormWriter {
     return type instanceof Class ? Descriptions.tagged(kind, literal(type), name) : null;
   }
 
-  private Object literalForm(Object value) {
-    return 2 * literal(value);
+  private void literalForm(Object value) {
+    code.add(2 * literal(value));
   }
 
   private int literal(Object value) {

@@ -17,7 +17,7 @@ import java.util.Set;
  * strings and a vector of classes. The evaluator lowers it each time that it is checked.
  *
  * <p>Its bytes are two data. The first, for this side, is [file line in-protocol literals]. The
- * second, for the evaluator, is [outer-locals symbols form].
+ * second, for the evaluator, is [outer-locals symbols tags form].
  */
 public final class Source {
   /** A class file's string may have 65,535 bytes. */
@@ -30,7 +30,7 @@ public final class Source {
 
   /** Reads what a compiled form carries. plainName is nil, unless it was read from a file. */
   public Source(List<String> chunks, List<?> classes, Object plainName) {
-    Wire wire = new Wire(List.of());
+    Wire wire = new Wire();
     this.header = (List<?>) wire.read(Base64.getDecoder().decode(String.join("", chunks)));
     this.code = wire.unread();
     this.classes = classes;
@@ -45,7 +45,7 @@ public final class Source {
   public static Object encode(
       Object function, Set<?> locals, Set<?> inProtocol, Object file, Object line) {
     FormWriter writer = new FormWriter();
-    Object form = writer.form(function);
+    writer.form(function);
     List<Symbol> free = new ArrayList<>(writer.mentioned());
     free.retainAll(locals);
     Collections.sort(free, null);
@@ -55,9 +55,9 @@ public final class Source {
       names.add(local.toString());
       used.add(inProtocol.contains(local));
     }
-    Wire wire = new Wire(List.of());
+    Wire wire = new Wire();
     byte[] header = wire.write(RT.vector(file, line, used, writer.literals));
-    byte[] code = wire.write(RT.vector(names, writer.symbols, form));
+    byte[] code = wire.write(RT.vector(names, writer.symbols, writer.tags, writer.code.toArray()));
     byte[] whole = Arrays.copyOf(header, header.length + code.length);
     System.arraycopy(code, 0, whole, header.length, code.length);
     String text = Base64.getEncoder().encodeToString(whole);

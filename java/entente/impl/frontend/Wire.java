@@ -34,6 +34,9 @@ public final class Wire {
 
   private static final String NATIVE = "entente.impl.bridge.native";
 
+  /** A result repeats a few keywords many times, and interning each would double its reading. */
+  private static final Keyword[] RECENT_KEYWORDS = new Keyword[1024];
+
   /** Makes an object go as a handle, even if it is data. */
   public static final class Opaque {
     final Object object;
@@ -55,18 +58,26 @@ public final class Wire {
 
   private final List<Object> objects = new ArrayList<>();
   private final Map<Object, Integer> handles = new HashMap<>();
+  private final Map<Object, Integer> inherited;
   private byte[] bytes;
   private int position;
 
-  /** The first objects get the handles 0, 1 and so on. */
-  public Wire(Iterable<?> firstObjects) {
-    for (Object object : firstObjects) {
-      handle(object);
-    }
+  public Wire() {
+    inherited = Map.of();
   }
 
-  private int handle(Object object) {
-    Integer known = handles.putIfAbsent(object, objects.size());
+  /** A wire that starts with the handles of another, which is no longer written to. */
+  public Wire(Wire base) {
+    objects.addAll(base.objects);
+    inherited = base.handles;
+  }
+
+  /** Objects get the handles 0, 1 and so on. */
+  public int handle(Object object) {
+    Integer known = inherited.get(object);
+    if (known == null) {
+      known = handles.putIfAbsent(object, objects.size());
+    }
     if (known != null) {
       return known;
     }
@@ -104,6 +115,11 @@ public final class Wire {
       for (Map.Entry<?, ?> entry : map.entrySet()) {
         put(entry.getKey());
         put(entry.getValue());
+      }
+    } else if (data instanceof int[]) {
+      putNumber(LIST, ((int[]) data).length);
+      for (int number : (int[]) data) {
+        putNumber(INT, number);
       }
     } else if (data instanceof byte[]) {
       putBytes((byte[]) data);
@@ -178,7 +194,7 @@ public final class Wire {
       case TEXT:
         return takeText();
       case KEYWORD:
-        return Keyword.intern(takeText());
+        return takeKeyword();
       case LIST:
         return LazilyPersistentVector.createOwning(takeSeveral(takeNumber()));
       case MAP:
@@ -205,6 +221,17 @@ public final class Wire {
     int length = (int) takeNumber();
     position += length;
     return decode(bytes, position - length, length);
+  }
+
+  private Keyword takeKeyword() {
+    String text = takeText();
+    int slot = text.hashCode() & (RECENT_KEYWORDS.length - 1);
+    Keyword recent = RECENT_KEYWORDS[slot];
+    if (recent == null || !text.equals(recent.sym.toString())) {
+      recent = Keyword.intern(text);
+      RECENT_KEYWORDS[slot] = recent;
+    }
+    return recent;
   }
 
   private Object[] takeSeveral(long count) {
