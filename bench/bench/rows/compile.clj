@@ -7,8 +7,14 @@
 
 (set! *warn-on-reflection* true)
 
-(defn- timed [function & arguments]
-  (harness/in-fresh-jvm [] `(prn ((requiring-resolve '~function) ~@arguments))))
+(def ^:private no-early-collection
+  "A collection takes a third of a compilation, and would fall in the same session of every JVM."
+  "-Xmn1g")
+
+(def ^:private as-in-leiningen "-XX:TieredStopAtLevel=1")
+
+(defn- timed [jvm-options function & arguments]
+  (harness/in-fresh-jvm jvm-options `(prn ((requiring-resolve '~function) ~@arguments))))
 
 (defn- ratio [pairs]
   (:value (harness/summarise pairs 1 "session")))
@@ -19,7 +25,7 @@
 (defn- added-early
   "The worst of sessions 2 to 6, each of which is a median over the JVMs."
   []
-  (let [jvms (repeatedly 21 #(timed 'bench.compile.timing/fifty-lines 6))
+  (let [jvms (repeatedly 21 #(timed [no-early-collection] 'bench.compile.timing/fifty-lines 6))
         sessions (rest (apply map vector jvms))]
     {:value (apply max (map added sessions))
      :unit "×"
@@ -27,15 +33,16 @@
                 "; the body alone takes "
                 (harness/duration (harness/median (map first (apply concat sessions)))))}))
 
-(defn- added-warm []
-  (let [pairs (take-last 21 (timed 'bench.compile.timing/fifty-lines 81))]
+(defn- added-warm [jvm-options]
+  (let [jvm #(take-last 21 (timed jvm-options 'bench.compile.timing/fifty-lines 81))
+        pairs (into [] cat (repeatedly 5 jvm))]
     {:value (added pairs)
      :unit "×"
      :note (str "sessions 61 to 81; the body alone takes "
                 (harness/duration (harness/median (map first pairs))))}))
 
 (defn- worst-ordinary []
-  (let [kinds (timed 'bench.compile.timing/ordinary)]
+  (let [kinds (timed [] 'bench.compile.timing/ordinary)]
     {:value (apply max (map (comp ratio :pairs) kinds))
      :unit "×"
      :note (str/join ", " (for [{:keys [kind pairs verdict]} kinds]
@@ -71,7 +78,10 @@
 
 (def rows
   (concat [{:name "added, sessions 2 to 6" :target 0.25 :measure added-early}
-           {:name "added, warm" :target 0.25 :measure added-warm}
+           {:name "added, warm" :target 0.25 :measure #(added-warm [])}
+           {:name "added, warm, as in Leiningen"
+            :target 0.25
+            :measure #(added-warm [as-in-leiningen])}
            {:name "ordinary sessions, the worst" :target 3 :measure worst-ordinary}
            {:name "giving up, the longest" :target 1 :measure longest-to-give-up}]
           (for [program ["philosophers" "shuffles"]]

@@ -95,3 +95,24 @@
     (is (every? deref (doall (repeatedly 4 #(future (run))))))
     (is (> 500 (count (.-calls tables))))
     (is (> 500 (count (.-sort-ids tables))))))
+
+(def ^:private buffered-part (s/-->> "a" "b"))
+
+(defn- make-buffered-part [] (s/-->> "a" "b"))
+
+(s/defsession ::handshake [] (s/--> "a" "b"))
+(s/defsession ::direct [] (s/-->> "a" "b"))
+(s/defsession ::by-call [] (s/close "b" "a") ::direct)
+(s/defsession ::by-var [] (s/close "b" "a") buffered-part)
+(s/defsession ::by-function [] (s/close "b" "a") (make-buffered-part))
+(s/defsession ::by-lookup [] (s/close "b" "a") (:part {:part (make-buffered-part)}))
+(s/defsession ::by-computed-name [] (s/session (keyword (namespace ::k) "direct")))
+(s/defsession ::by-graph [] (s/graph des (0, 1, 2) (0, "!(Long,a,b)", 1)))
+(s/defsession ::given [part] part)
+(s/defsession ::by-argument [] (::given (make-buffered-part)))
+
+(deftest a-buffered-put-is-found-however-the-protocol-leads-to-it
+  (is (not (automaton/buffered? (automaton ::handshake) "a" "b")))
+  (doseq [k [::direct ::by-call ::by-var ::by-function ::by-lookup ::by-computed-name ::by-graph
+             ::by-argument]]
+    (is (automaton/buffered? (automaton k) "a" "b") (str k))))
