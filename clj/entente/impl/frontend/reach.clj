@@ -95,20 +95,30 @@
             [(Descriptions/byClass (.getRawRoot held))])
     nil))
 
+(defn- core-functions
+  "The names of the functions of clojure.core that a class calls, even inlined or directly linked."
+  [c]
+  (let [references (class-files/references c)
+        called (set (for [[kind a b] references]
+                      (case kind
+                        "var" (when (= "clojure.core" a) b)
+                        "class" (some-> (re-matches #"clojure\.core\$([^$]+)" a) second
+                                        Compiler/demunge)
+                        "array" (Compiler/demunge a)
+                        nil)))]
+    ;; Destructuring a map makes an array too, but no one can get at that.
+    (cond-> (disj called nil) (called "createAsIfByAssoc") (disj "to-array"))))
+
 (defn survey
   "Gives nil if `may-reach?` holds. Otherwise f need not be followed, and this tells where its
   objects may come from: the names of the functions of clojure.core that it calls, and the
   descriptions of the objects that it makes or reads."
   [f names]
   (when-let [seen (reached f names)]
-    (let [references (for [c seen
-                           :when (and (class? c) (not (globals/leaf? (.getName ^Class c))))
-                           reference (class-files/references c)]
-                       [c reference])]
-      [(into [] (comp (keep (fn [[_ [_ home simple]]] (when (= "clojure.core" home) simple)))
-                      (distinct))
-             references)
+    (let [classes (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen)]
+      [(into [] (comp (mapcat core-functions) (distinct)) classes)
        (into [] (comp cat (distinct))
-             (concat (map #(apply objects-named %) references)
+             (concat (for [c classes reference (class-files/references c)]
+                       (objects-named c reference))
                      (for [x seen :when (not (class? x))]
                        (map #(Descriptions/byClass %) (globals/captured-values x)))))])))

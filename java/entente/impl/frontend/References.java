@@ -15,6 +15,10 @@ import java.util.Set;
 public final class References extends MethodVisitor {
   private static final Set<String> DEFINITIONS = Set.of("clojure/lang/Var", "clojure/lang/MultiFn");
 
+  /** What the array functions of clojure.core are inlined as, and what destructuring calls. */
+  private static final Set<String> ON_ARRAYS =
+      Set.of("aclone", "aset", "object_array", "createAsIfByAssoc");
+
   private final Set<List<String>> found;
 
   /** The last two constants that the method has loaded. */
@@ -29,8 +33,9 @@ public final class References extends MethodVisitor {
 
   /**
    * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
-   * function that it is linked to, ["new" name] for any object that it makes, or ["method" name]
-   * for a call with no arguments or on a var or a multimethod.
+   * function that it is linked to, ["new" name] for any object that it makes, ["array" name] for a
+   * call that makes or changes an array, or ["method" name] for a call with no arguments or on a
+   * var or a multimethod.
    */
   public static Set<List<String>> of(byte[] classFile) {
     Set<List<String>> found = new HashSet<>();
@@ -71,6 +76,8 @@ public final class References extends MethodVisitor {
       found.add(earlier == null ? List.of() : List.of("var", earlier, latest));
     } else if (name.equals("invokeStatic")) {
       addClass(owner);
+    } else if (opcode == Opcodes.INVOKESTATIC && ON_ARRAYS.contains(name)) {
+      found.add(List.of("array", name));
     } else if (name.startsWith("invokeNoArgInstanceMember") && latest != null) {
       found.add(List.of("method", latest));
     } else if (opcode != Opcodes.INVOKESTATIC

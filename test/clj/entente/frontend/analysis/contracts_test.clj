@@ -184,6 +184,19 @@
 
 (def ^:private over-cells (vec cells))
 
+(defn- port-of [{:keys [port]}] port)
+
+(defn- new-row [] (object-array [1]))
+
+(defn- fill! [^objects row] (aset row 0 "text"))
+
+(deftest a-plain-function-that-uses-an-array
+  (is (= :entente/violation
+         (reason (thrown (relaying g/session [row (new-row) v (vec row)] (fill! row))))))
+  (testing "destructuring a map is no such use"
+    (is (= :off (get (:plan (relaying g/check [v (vec (unknown [1]))] (port-of (unknown {}))))
+                     ["b" "c"])))))
+
 (deftest a-vector-over-an-array-that-changes
   (is (= :entente/violation
          (reason (thrown (relaying g/session
