@@ -6,10 +6,10 @@
   and its kin, whose expansions are state machines; the marks; and `case` and
   `for`, whose expansions hide their meaning behind hashing and chunking."
   (:require
+   [entente.impl.frontend.forms :as forms :refer [like]]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord PersistentList Var)
-   (java.util ArrayList)))
+   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord Var)))
 
 (set! *warn-on-reflection* true)
 
@@ -47,11 +47,6 @@
   "The environment, with these symbols as locals too."
   [env syms]
   (reduce bind-one env syms))
-
-(defn- like
-  "The list of `items` with the metadata of `form`."
-  [form items]
-  (with-meta (PersistentList/create (ArrayList. ^java.util.Collection items)) (meta form)))
 
 (defn- inherit
   "The map, with what the metadata of `form` has under `k`."
@@ -110,12 +105,21 @@
                       member)
                     (expand-all env args))))
 
-(defn- expand-special [env [head & tail :as form]]
+(defn- pairs? [x]
+  (and (vector? x) (even? (count x))))
+
+(defn- expand-special
+  "A malformed form stays as it is, for the compiler to report."
+  [env [head & tail :as form]]
   (case head
-    (let* loop*) (let [[env bindings] (expand-bindings env (first tail))]
-                   (like form (list* head bindings (expand-all env (rest tail)))))
-    letfn* (let [env (bind env (take-nth 2 (first tail)))]
-             (like form (list* head (expand-all env (first tail)) (expand-all env (rest tail)))))
+    (let* loop*) (if (pairs? (first tail))
+                   (let [[env bindings] (expand-bindings env (first tail))]
+                     (like form (list* head bindings (expand-all env (rest tail)))))
+                   form)
+    letfn* (if (pairs? (first tail))
+             (let [env (bind env (take-nth 2 (first tail)))]
+               (like form (list* head (expand-all env (first tail)) (expand-all env (rest tail)))))
+             form)
     fn* (expand-fn env form)
     try (like form (cons head (mapv #(expand-try-part env %) tail)))
     . (expand-dot env form)
@@ -154,9 +158,6 @@
                               (partition 2 clauses))]
     (like form [`for clauses (expand env body)])))
 
-(defn- well-formed-for? [form]
-  (and (= 3 (count form)) (vector? (second form)) (even? (count (second form)))))
-
 (defn- plain-name? [x]
   (and (simple-symbol? x) (not= '& x)))
 
@@ -176,24 +177,43 @@
                                        (every? plain-pattern? (take-nth 2 bindings)))
          (identical? #'fn macro) (every? plain-pattern? bindings))))
 
-(defn- expand-macro
+(defn- check-specs! [env macro form]
+  (when-not (or (:compiled? env) (surely-conforms? macro form))
+    (Compiler/checkSpecs macro form)))
+
+(defn- well-formed-for? [env [_ clauses :as form]]
+  (and (= 3 (count form))
+       (pairs? clauses)
+       (try
+         (doseq [[left right] (partition 2 clauses)
+                 :when (or (= :let left) (not (keyword? left)))]
+           (check-specs! env #'let (list `let (if (= :let left) right [left right]))))
+         true
+         (catch Exception _ false))))
+
+(defn- in-place-of
+  "The expansion of a call, with that call's line unless it has its own, and perhaps its hint."
+  [form expansion keeps-hint?]
+  (if (instance? IObj expansion)
+    (with-meta expansion (cond-> (meta expansion)
+                           (and (seq? expansion) (not (:line (meta expansion))))
+                           (-> (inherit form :line) (inherit form :column))
+
+                           keeps-hint? (inherit form :tag)))
+    expansion))
+
+(defn- apply-macro
   "A macro that fails stays as it is, for the compiler to report."
-  [env ^Var macro form]
+  [env macro form]
   (let [expansion (try
-                    (when-not (or (:compiled? env) (surely-conforms? macro form))
-                      (Compiler/checkSpecs macro form))
+                    (check-specs! env macro form)
                     (apply macro form (:locals env) (rest form))
                     (catch Exception _ form)
                     (catch AssertionError _ form))]
-    (cond
-      (identical? expansion form) form
-      (and (seq? expansion) (instance? IObj expansion))
+    (if (and (seq? expansion) (not (identical? expansion form)))
       ;; core.async's compiler keeps the hint on a macro call, and Clojure's drops it.
-      (expand env (with-meta expansion (cond-> (-> (meta expansion)
-                                                   (inherit form :line)
-                                                   (inherit form :column))
-                                         (:plain? env) (inherit form :tag))))
-      :else (expand env expansion))))
+      (in-place-of form expansion (:plain? env))
+      expansion)))
 
 (defn- indexed-role
   "`(::worker i)` would be a keyword lookup in plain Clojure."
@@ -237,48 +257,48 @@
     (like form (cons (with-meta named (select-keys env [:line :direct?]))
                      (expand-all inside (rest form))))))
 
-(defn- inlined
-  "A vector of what the compiler puts in place of this call, if the var has an :inline form. Those
-  of clojure.core agree with their functions, which the evaluator knows better."
+(defn- apply-inline
+  "What the compiler puts in place of this call, if the var has an :inline form. Those of
+  clojure.core agree with their functions, which the evaluator knows better."
   [found form]
-  (when-let [inline (and found (not (in? "clojure.core" found)) (:inline (meta found)))]
-    (when ((or (:inline-arities (meta found)) any?) (count (rest form)))
+  (let [inline (when-not (in? "clojure.core" found) (:inline (meta found)))]
+    (if (and inline ((or (:inline-arities (meta found)) any?) (count (rest form))))
       (try
-        (let [expansion (apply inline (rest form))]
-          [(cond-> expansion (instance? IObj expansion) (vary-meta inherit form :tag))])
+        (in-place-of form (apply inline (rest form)) true)
         ;; The compiler will report it.
-        (catch Exception _ nil)))))
+        (catch Exception _ form))
+      form)))
 
-(defn- expand-macro-call [env macro form]
-  (let [named (symbol macro)]
-    (if (kept-macros named)
-      (vouched env macro (expand-kept env named form))
+(defn- expand-once
+  "The result of one step of expanding a call of this var, or the same form if there is none."
+  [env ^Var found form]
+  (if (.isMacro found)
+    (let [named (symbol found)]
       (case named
         (clojure.core.async/go-loop entente.async/go-loop)
-        (expand env (like form [(symbol (namespace named) "go")
-                                (like form (cons `loop (rest form)))]))
+        (like form [(symbol (namespace named) "go") (like form (cons `loop (rest form)))])
 
-        ;; Expanding one of these defines a class, which may happen only once.
-        (clojure.core/gen-class clojure.core/gen-interface) form
-        clojure.core/case (expand-case env form)
-        clojure.core/for (if (well-formed-for? form) (expand-for (dissoc env :direct?) form) form)
-        (entente.gradual/check entente.gradual/session entente.gradual/start)
-        (vary-meta form assoc :unexpanded true)
-        (expand-macro env macro form)))))
+        ;; Expanding one of the first two defines a class, which may happen only once.
+        (clojure.core/gen-class clojure.core/gen-interface clojure.core/case clojure.core/for
+                                entente.gradual/check entente.gradual/session entente.gradual/start)
+        form
 
-(defn- expand-seq [env form]
-  (if (special-symbol? (first form))
-    (expand-special env form)
-    (let [found (global (:locals env) (first form))]
-      (if (and found (.isMacro found))
-        (expand-macro-call env found form)
-        (if-let [[expansion] (inlined found form)]
-          (expand env expansion)
-          (vouched env found (expand-call env form)))))))
+        (if (kept-macros named) form (apply-macro env found form))))
+    (apply-inline found form)))
+
+(defn- expand-macro-parts
+  "Expands what it can inside the call of a macro that stays."
+  [env macro form]
+  (let [named (symbol macro)]
+    (case named
+      clojure.core/case (if (next form) (expand-case env form) form)
+      clojure.core/for (if (well-formed-for? env form) (expand-for (dissoc env :direct?) form) form)
+      (entente.gradual/check entente.gradual/session entente.gradual/start)
+      (vary-meta form assoc :unexpanded true)
+      (if (kept-macros named) (vouched env macro (expand-kept env named form)) form))))
 
 (defn- expand-literal [env form items]
-  (let [expanded (into (empty form) items)]
-    (with-meta expanded (some->> (meta form) (expand env)))))
+  (forms/literal-like (with-meta form (some-> (meta form) (update-vals #(expand env %)))) items))
 
 (defn expand
   "Expands `form` throughout. In `env`, `:locals` is a macro's `&env` and
@@ -291,10 +311,21 @@
   [env form]
   (cond
     (not (instance? IPersistentCollection form)) form
-    (seq? form) (if (seq form) (expand-seq (inherit env form :line) form) form)
+    (seq? form)
+    (let [env (inherit env form :line)
+          special? (special-symbol? (first form))
+          found (when-not special? (global (:locals env) (first form)))
+          expansion (if found (expand-once env found form) form)]
+      (cond
+        special? (expand-special env form)
+        (not (identical? expansion form)) (expand env expansion)
+        (and found (.isMacro ^Var found)) (expand-macro-parts env found form)
+        (seq form) (vouched env found (expand-call env form))
+        :else form))
+
     (instance? IRecord form) form
     (map-entry? form) (expand-all env form)
-    (map? form) (expand-literal env form (map #(expand-all env %) form))
+    (map? form) (expand-literal env form (mapv #(expand-all env %) form))
     (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))
     :else form))
 

@@ -3,6 +3,7 @@
   entente.impl.runtime.go runs as a process."
   (:require
    [entente.impl.frontend.expand :as expand]
+   [entente.impl.frontend.forms :as forms]
    [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.go :as go])
   (:import
@@ -25,14 +26,14 @@
   interprets one of over 8,000 bytes, so this makes up for the Requests."
   [machine]
   (let [[[state]] (last machine)]
-    (instrument/rewrite #(and (instrument/call-of? #{get-slot set-slots} %) (= state (second %)))
-                        (fn [[head _ & more]]
-                          (if (= get-slot head)
-                            `(Slots/get ~state ~@more)
-                            (reduce (fn [state slot] `(Slots/set ~state ~@slot))
-                                    state
-                                    (partition 2 more))))
-                        machine)))
+    (forms/rewrite #(and (forms/call-of? #{get-slot set-slots} %) (= state (second %)))
+      (fn [[head _ & more]]
+        (if (= get-slot head)
+          `(Slots/get ~state ~@more)
+          (reduce (fn [state slot] `(Slots/set ~state ~@slot))
+                  state
+                  (partition 2 more))))
+      machine)))
 
 (defn- mentioned
   "The symbols in a form and in its metadata."
@@ -58,7 +59,7 @@
     (and (instance? clojure.lang.IDeref env)
          (some? (-> @env :passes-opts :mark-transitions/transitions)))))
 
-(def ^:private plain-go? (partial instrument/call-of? '#{clojure.core.async/go}))
+(def ^:private plain-go? (partial forms/call-of? '#{clojure.core.async/go}))
 
 (defmacro nested
   "A go block that the analysis of an outer one does not look into."
@@ -78,9 +79,9 @@
   "The expanded code, with core.async's own go blocks in it made as cheap to nest as Entente's."
   [form]
   (cond
-    (or (instrument/call-of? '#{entente.async/go} form) (:unexpanded (meta form))) form
-    (plain-go? form) (hidden (instrument/map-parts hide-plain-blocks form))
-    :else (instrument/map-parts hide-plain-blocks form)))
+    (or (forms/call-of? '#{entente.async/go} form) (:unexpanded (meta form))) form
+    (plain-go? form) (hidden (forms/map-parts hide-plain-blocks form))
+    :else (forms/map-parts hide-plain-blocks form)))
 
 (defn- compiled [form env body]
   (let [expanded (expand/expand-body {:locals env :plain? true :direct? true} [] body)

@@ -5,34 +5,12 @@
     protocol refuses the close, that exception becomes the session's failure.
   - A `catch Throwable` does not swallow the error that halts a process of a failed session.
   - A go block says when it enters and leaves a `catch` or a `finally`."
+  (:require
+   [entente.impl.frontend.forms :refer [call-of? like map-parts parts rewrite]])
   (:import
    (entente.impl.runtime.sessions Context)))
 
 (set! *warn-on-reflection* true)
-
-(defn parts
-  "The form and everything inside it."
-  [form]
-  (tree-seq coll? seq form))
-
-(defn call-of?
-  "True for a list whose head is among these symbols."
-  [heads form]
-  (and (seq? form) (symbol? (first form)) (contains? heads (first form))))
-
-(defn like
-  "The list of `items` with the metadata of `form`."
-  [form items]
-  (with-meta (apply list items) (meta form)))
-
-(defn map-parts
-  "The form with f applied to each of its direct parts. What is quoted has none."
-  [f form]
-  (cond
-    (or (not (coll? form)) (empty? form) (record? form) (call-of? #{'quote} form)) form
-    (seq? form) (like form (map f form))
-    (map-entry? form) (mapv f form)
-    :else (with-meta (into (empty form) (map f) form) (meta form))))
 
 (def ^:private clause? (partial call-of? '#{catch finally}))
 
@@ -67,20 +45,6 @@
     (-> (map-parts halting form)
         (cond-> (closes-in-finally? form) noting-exception)
         (vary-meta assoc ::done true))))
-
-(defn rewrite
-  "The form with f applied, innermost first, to each part for which `wanted?` holds. A part that
-  holds none of those stays the same object."
-  [wanted? f form]
-  (let [changed? (volatile! false)
-        inner (map-parts (fn [part]
-                           (let [rewritten (rewrite wanted? f part)]
-                             (when-not (identical? part rewritten)
-                               (vreset! changed? true))
-                             rewritten))
-                         form)
-        inner (if @changed? inner form)]
-    (if (wanted? inner) (f inner) inner)))
 
 (defn process-code
   "Instruments the code of a process. Its macros need not have been expanded."

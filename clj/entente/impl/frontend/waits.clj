@@ -6,7 +6,8 @@
   keeps to itself, because the session can then tell when no one is left to end that wait."
   (:require
    [entente.impl.frontend.expand :as expand]
-   [entente.impl.frontend.instrument :as instrument :refer [call-of? like parts]]
+   [entente.impl.frontend.forms :refer [call-of? like parts rewrite]]
+   [entente.impl.frontend.instrument :as instrument]
    [entente.impl.runtime.operation :as operation])
   (:import
    (entente.impl.runtime.sessions PrivateWait)
@@ -84,7 +85,7 @@
                                  (not-any? #{local} (parts init))
                                  (kept-private? locals local scope))]
                   local)]
-    (instrument/rewrite (fn [part] (some #(waits-for? locals % part) private)) private-wait form)))
+    (rewrite (fn [part] (some #(waits-for? locals % part) private)) private-wait form)))
 
 (defn- join? [form]
   (and (call-of? '#{.join} form) (= 2 (count form)) (not (::watched (meta form)))))
@@ -111,7 +112,7 @@
   [env form]
   (let [locals (into (bound-names form) (keys env))]
     (->> form
-         (instrument/rewrite #(call-of? #{'let*} %) #(watch-private-waits locals %))
-         (instrument/rewrite join? watched-join)
-         (instrument/rewrite #(withdrawable (called-var locals %))
-                             #(like % (cons (withdrawable (called-var locals %)) (rest %)))))))
+         (rewrite #(call-of? #{'let*} %) #(watch-private-waits locals %))
+         (rewrite join? watched-join)
+         (rewrite #(withdrawable (called-var locals %))
+           #(like % (cons (withdrawable (called-var locals %)) (rest %)))))))

@@ -103,18 +103,45 @@
   (let [{:keys [file line]} (place form)]
     (Source/encode expansion (set (keys env)) (set (symbols protocols)) file line)))
 
+(defn- tail-recur
+  "The `recur` in tail position of an expanded form, if there is one."
+  [form]
+  (loop [[form & more :as todo] [form]]
+    (when todo
+      (let [head (when (seq? form) (first form))]
+        (if (= 'recur head)
+          form
+          (recur (seq (into (vec more)
+                            (case head
+                              if (drop 2 form)
+                              clojure.core/case (cons (last form) (take-nth 2 (drop 3 form)))
+                              (do let* letfn* entente.gradual/dynamic entente.gradual/static)
+                              [(last form)]
+                              nil)))))))))
+
+(defn- refuse-recur!
+  "A body becomes a function, so a `recur` at its end would not go where the user means it to."
+  [[macro] body]
+  (when-let [found (tail-recur body)]
+    (throw (IllegalArgumentException.
+             (str "Cannot recur across " macro
+                  (some->> (:line (meta found)) (str " at line "))
+                  ". Return a value from it, and recur outside.")))))
+
 (defn- analysable
   "Expands a session's body. Gives the :expansion, which is a fn form, its Source as :chunks
   and :classes, and the :free locals that it uses."
   [form env {:keys [names protocols body]} private]
-  (let [expansion (list 'fn* names (expand/expand-body {:locals env
-                                                        :sessions (set names)
-                                                        :private private
-                                                        :makers (volatile! -1)
-                                                        :direct? true
-                                                        :line (:line (place form))}
-                                                       names
-                                                       body))]
+  (let [body (expand/expand-body {:locals env
+                                  :sessions (set names)
+                                  :private private
+                                  :makers (volatile! -1)
+                                  :direct? true
+                                  :line (:line (place form))}
+                                 names
+                                 body)
+        expansion (list 'fn* names body)]
+    (refuse-recur! form body)
     (assoc (encoded form env expansion protocols) :expansion expansion)))
 
 (defn- automata-form [env protocols]
