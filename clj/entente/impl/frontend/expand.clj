@@ -39,7 +39,8 @@
 
 (defn- bind-one [env sym]
   (if (symbol? sym)
-    (let [binding (Compiler$LocalBinding. 0 sym (tag-of sym) nil false nil)]
+    ;; The compiler takes index 0 for `this`.
+    (let [binding (Compiler$LocalBinding. 1 sym (tag-of sym) nil false nil)]
       (assoc env :locals (assoc (:locals env) sym binding)))
     env))
 
@@ -202,12 +203,23 @@
                            keeps-hint? (inherit form :tag)))
     expansion))
 
+(defn- as-compiler
+  "Calls a macro or an :inline function. One that walks code, or calls `macroexpand`, finds the
+  locals in the compiler's var. The method around them must not come to close over ours."
+  [{:keys [locals line]} f args]
+  (push-thread-bindings {Compiler/LOCAL_ENV locals
+                         Compiler/METHOD nil
+                         Compiler/LINE (or line @Compiler/LINE)})
+  (try
+    (apply f args)
+    (finally (pop-thread-bindings))))
+
 (defn- apply-macro
   "A macro that fails stays as it is, for the compiler to report."
   [env macro form]
   (let [expansion (try
                     (check-specs! env macro form)
-                    (apply macro form (:locals env) (rest form))
+                    (as-compiler env macro (list* form (:locals env) (rest form)))
                     (catch Exception _ form)
                     (catch AssertionError _ form))]
     (if (and (seq? expansion) (not (identical? expansion form)))
@@ -260,11 +272,11 @@
 (defn- apply-inline
   "What the compiler puts in place of this call, if the var has an :inline form. Those of
   clojure.core agree with their functions, which the evaluator knows better."
-  [found form]
+  [env found form]
   (let [inline (when-not (in? "clojure.core" found) (:inline (meta found)))]
     (if (and inline ((or (:inline-arities (meta found)) any?) (count (rest form))))
       (try
-        (in-place-of form (apply inline (rest form)) true)
+        (in-place-of form (as-compiler env inline (rest form)) true)
         ;; The compiler will report it.
         (catch Exception _ form))
       form)))
@@ -284,7 +296,7 @@
         form
 
         (if (kept-macros named) form (apply-macro env found form))))
-    (apply-inline found form)))
+    (apply-inline env found form)))
 
 (defn- expand-macro-parts
   "Expands what it can inside the call of a macro that stays."

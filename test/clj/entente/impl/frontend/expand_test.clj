@@ -3,6 +3,7 @@
   (:require
    [clojure.stacktrace :as stacktrace]
    [clojure.test :refer [deftest is testing]]
+   [clojure.walk :as walk]
    [entente.async :as a]
    [entente.gradual :as g]
    [entente.spec :as s])
@@ -67,6 +68,31 @@
                 "(try (-> nil\n identity\n (.getClass))
                    (catch Exception e (.getLineNumber (aget (.getStackTrace e) 0))))"]]
     (same-in [:session :defn] (read (LineNumberingPushbackReader. (StringReader. text))))))
+
+(defmacro compilers-locals []
+  (filterv #{"inner" "key"} (sort (map str (keys @Compiler/LOCAL_ENV)))))
+
+(defmacro compilers-line []
+  @Compiler/LINE)
+
+(defmacro walked [form]
+  (walk/macroexpand-all form))
+
+(defmacro computed [form]
+  (eval form))
+
+(deftest a-macro-that-asks-the-compiler-gets-the-same-answers
+  (doseq [form ['(let [key 1] ((fn [inner] (compilers-locals)) 2))
+                '(let [when vector] (walked (when 1 2)))
+                '((fn self [n] (walked (if (pos? n) (self (dec n)) :done))) 2)
+                '(let [x 1] (+ x (computed (let [x 2] x))))
+                (read (LineNumberingPushbackReader. (StringReader. "(do\n\n(compilers-line))")))]]
+    (is (not (class? (outcome form))) (pr-str form))
+    (same-in (keys wrappers) form))
+  (testing "also about the function around the session"
+    (is (= :done ((fn self [n]
+                    (g/session [_ ::nothing] (walked (if (pos? n) (self (dec n)) :done))))
+                  2)))))
 
 (defn- with-stack
   "Calls f on a thread with the usual stack of a megabyte, of which none is yet used."
