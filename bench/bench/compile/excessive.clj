@@ -67,3 +67,14 @@
   "Recurs on unknown data through a multimethod, so its stacks of callers are many and deep."
   [_]
   (g/check [] (render (read) (read))))
+
+(defn- values [node]
+  (lazy-seq (when node
+              (cons (:value node) (values (if (:child node) (:child node) (:sibling node)))))))
+
+(defn lazy-walk
+  "Holds the head of a lazy seq while it realises ever more of it."
+  [n]
+  (g/check []
+    (let [xs (values (read))]
+      (try (= xs (range n)) (finally (println xs))))))

@@ -58,7 +58,7 @@
                  `(do (require '~'bench.harness '~'bench.compile.excessive)
                       (~(excessive "philosophers") 2)
                       (prn ~(vec (for [program ["philosophers" "shuffles" "subsets" "spawns"
-                                                "methods-in-turn"]]
+                                                "methods-in-turn" "lazy-walk"]]
                                    `[~program (harness/nanos #(~(excessive program) 30))])))))]
     {:value (/ (double (apply max (map second checks))) 1e9)
      :unit "s"

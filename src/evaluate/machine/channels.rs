@@ -229,8 +229,11 @@ impl Machine<'_> {
     pub(super) fn chan(&mut self, state: State, arguments: &[Value], is_linkable: bool) {
         let (buffer, transducing) = arguments.split_first().unwrap_or((&Value::Nil, &[]));
         self.note_role(buffer, Role::Count);
-        if buffer.has(Traits::BUFFER) && state.holds_elsewhere(buffer) {
-            self.notes.flags |= Flags::SHARED_BUFFERS;
+        if buffer.has(Traits::BUFFER) {
+            self.pay_for_search(&state, Traits::BUFFER);
+            if state.holds_elsewhere(buffer) {
+                self.notes.flags |= Flags::SHARED_BUFFERS;
+            }
         }
         let (kind, size) = match buffer {
             Value::Boxed(boxed) => match boxed.tag {

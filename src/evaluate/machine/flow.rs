@@ -4,18 +4,20 @@ use rustc_hash::FxHashMap;
 
 use super::callers::Caller;
 use super::notes::{Assumption, Flags, Why};
-use super::state::{Effect, State, Stop};
+use super::state::{Effect, Frame, State, Stop};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Operation, Register};
 use crate::evaluate::host::Class;
 use crate::evaluate::library::Outcome;
 use crate::evaluate::value::widen::Widening;
-use crate::evaluate::value::{Value, join};
+use crate::evaluate::value::{Traits, Value, join};
 
 /// What it costs to copy a state for one of the frames that it may return to.
 const STEPS_PER_RESUMED_FRAME: i64 = 2;
 /// The parts of values that can be joined or widened in the time of one step.
 const PARTS_PER_STEP: u32 = 2;
+/// The same for those that are only searched or copied.
+const PARTS_SEARCHED_PER_STEP: i64 = 16;
 
 /// Most runs are one short path, which never comes back to a state. So until a run has had a
 /// choice, it keeps no copy of this many states.
@@ -193,6 +195,13 @@ impl Machine<'_> {
     pub(super) fn is_too_heavy(&mut self, value: &Value) -> bool {
         self.fuel -= value.parts().len() as i64 / 16 + i64::from(value.weight() / 256);
         value.is_too_heavy()
+    }
+
+    /// Charges the budget for a walk through the values with these traits, in every frame.
+    pub(super) fn pay_for_search(&mut self, state: &State, traits: Traits) {
+        let cost = |value: &Value| if value.has(traits) { value.weight() } else { 1 };
+        let parts = state.frames().flat_map(Frame::values).map(cost);
+        self.fuel -= parts.map(i64::from).sum::<i64>() / PARTS_SEARCHED_PER_STEP;
     }
 
     /// `give` for a value that was just put together from others.

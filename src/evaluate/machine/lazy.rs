@@ -39,14 +39,29 @@ fn is_held<'f>(frames: impl Iterator<Item = &'f Frame>, lazy: &Value) -> bool {
 }
 
 fn replace(value: &Value, pending: &Value, items: &Value) -> Value {
-    match as_ready(value) {
-        _ if value == pending => items.clone(),
-        _ if !value.holds(pending) => value.clone(),
-        Some([first, more]) => ready(
-            replace(first, pending, items),
-            replace(more, pending, items),
-        ),
-        None => value.map_parts(|part| replace(part, pending, items)),
+    let inner = |part: &Value| replace(part, pending, items);
+    if value == pending {
+        return items.clone();
+    } else if !value.may_hold(pending) {
+        return value.clone();
+    } else if as_ready(value).is_none() {
+        return value.map_parts(inner);
+    }
+    // Joining a long chain one link at a time would copy its items again at each link.
+    let (mut links, mut rest) = (Vec::new(), value);
+    while let Some([first, more]) = as_ready(rest).filter(|_| rest != pending) {
+        links.push(inner(first));
+        rest = more;
+    }
+    let rest = inner(rest);
+    let known: Option<Vec<_>> = links
+        .iter()
+        .chain([&rest])
+        .map(Value::as_sequence)
+        .collect();
+    match known {
+        Some(parts) => Value::collection(Shape::LazySeq, parts.concat()),
+        None => (links.into_iter()).rfold(rest, |more, first| ready(first, more)),
     }
 }
 
@@ -115,6 +130,9 @@ impl Machine<'_> {
 
     /// The helpers that `models/lazy.clj` is written with.
     pub(super) fn call_lazy_helper(&mut self, mut state: State, name: &str, arguments: &[Value]) {
+        if matches!(name, "realised" | "held-by-caller?" | "held-by-program?") {
+            self.pay_for_search(&state, Traits::LAZY);
+        }
         let answer = match (name, arguments) {
             ("lazy", [recipe]) => return self.make_lazy(state, recipe),
             ("recipe", [lazy]) => return self.give(state, lazy.parts()[0].clone()),
@@ -158,7 +176,11 @@ impl Machine<'_> {
         let mut candidates = std::iter::successors(Some(recipe.clone()), again)
             .take(MAX_EQUAL)
             .map(Value::lazy);
-        match candidates.find(|lazy| !state.holds_elsewhere(lazy)) {
+        let is_new = |lazy: &Value| {
+            self.pay_for_search(&state, Traits::LAZY);
+            !state.holds_elsewhere(lazy)
+        };
+        match candidates.find(is_new) {
             Some(lazy) => self.give(state, lazy),
             None => {
                 let lazy = Value::lazy(recipe.clone());

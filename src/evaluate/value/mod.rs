@@ -411,7 +411,11 @@ impl Value {
 
     /// True if this is `part`, or has it at any depth.
     pub fn holds(&self, part: &Self) -> bool {
+        self.may_hold(part) && (self == part || self.parts().iter().any(|inner| inner.holds(part)))
+    }
+
+    /// False if its traits alone show that it does not hold `part`.
+    pub fn may_hold(&self, part: &Self) -> bool {
         self.traits().contains(part.traits() - Traits::LAZY_SEQ)
-            && (self == part || self.parts().iter().any(|inner| inner.holds(part)))
     }
 }
