@@ -91,8 +91,8 @@ struct Tables {
     arities: RefCell<Vec<Rc<Arity>>>,
 }
 
-/// The models that have been lowered. They outlive an analysis, so the order of their ids depends on
-/// earlier analyses, and no result may depend on it.
+/// The models that have been lowered. They outlive an analysis, so the order of their ids depends
+/// on earlier analyses, and no result may depend on it.
 pub struct Models {
     tables: Tables,
     groups: RefCell<FxHashMap<usize, GroupId>>,

@@ -38,8 +38,8 @@ struct Evaluator(Coroutine<Input, Output, Infallible>);
 // value while it is suspended. So any thread may resume it.
 unsafe impl Send for Evaluator {}
 
-/// An evaluator that has finished its job. A new one, with a stack to map and models to lower, would
-/// add a quarter to the time of a session's check.
+/// An evaluator that has finished its job. A new one, with a stack to map and models to lower,
+/// would add a quarter to the time of a session's check.
 static IDLE: Mutex<Option<Evaluator>> = Mutex::new(None);
 
 /// One job. If it is abandoned, its evaluator is dropped with it.

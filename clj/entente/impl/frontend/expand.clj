@@ -169,8 +169,8 @@
     (or (plain-name? x) (and (vector? names) (every? plain-name? names)))))
 
 (defn- surely-conforms?
-  "True for a `let` or a `fn` with only plain patterns. Checking those against their specs would take
-  longer than expanding them, and most macros expand to some."
+  "True for a `let` or a `fn` with only plain patterns. Checking those against their specs would
+  take longer than expanding them, and most macros expand to some."
   [macro [_ bindings]]
   (and (vector? bindings)
        (cond

@@ -72,7 +72,7 @@ final class FormWriter {
   final List<Object> literals = new ArrayList<>();
   final List<Object> classes = new ArrayList<>();
 
-  /** For each symbol its text, or a list of that and :var, :macro, :class, :member or :constructor. */
+  /** For each symbol its text, or [text meaning] if it names a var, a class or a member. */
   final List<Object> symbols = new ArrayList<>();
 
   /** Each var that a symbol names, with the first such symbol. */
