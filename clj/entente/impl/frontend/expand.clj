@@ -58,7 +58,9 @@
 
 (declare expand)
 
-(defn- expand-all [env forms]
+(defn- expand-all
+  "A loop takes less stack than `mapv` for each level of a deep form."
+  [env forms]
   (loop [done [] forms (seq forms)]
     (if forms
       (recur (conj done (expand env (first forms))) (next forms))
@@ -172,11 +174,9 @@
   "True for a `let` or a `fn` with only plain patterns. Checking those against their specs would
   take longer than expanding them, and most macros expand to some."
   [macro [_ bindings]]
-  (and (vector? bindings)
-       (cond
-         (identical? #'let macro) (and (even? (count bindings))
-                                       (every? plain-pattern? (take-nth 2 bindings)))
-         (identical? #'fn macro) (every? plain-pattern? bindings))))
+  (cond
+    (identical? #'let macro) (and (pairs? bindings) (every? plain-pattern? (take-nth 2 bindings)))
+    (identical? #'fn macro) (and (vector? bindings) (every? plain-pattern? bindings))))
 
 (defn- check-specs! [env macro form]
   (when-not (or (:compiled? env) (surely-conforms? macro form))

@@ -8,6 +8,7 @@
    [entente.impl.frontend.analysis :as analysis]
    [entente.impl.frontend.expand :as expand]
    [entente.impl.frontend.expanded :as expanded]
+   [entente.impl.frontend.forms :as forms]
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.go-block :as go-block]
    [entente.impl.frontend.instrument :as instrument]
@@ -48,7 +49,7 @@
      :body (if options? (rest more) more)}))
 
 (defn- symbols [form]
-  (filter symbol? (tree-seq coll? seq form)))
+  (filter symbol? (forms/parts form)))
 
 (defn- harmless-call? [^Var found]
   (let [library (namespace (symbol found))]
@@ -252,9 +253,11 @@
   (let [[_ fn-name function] (macroexpand-1 (with-meta (cons `defn (rest form)) (meta form)))
         ;; The body may name the function, which is not defined yet.
         _ (intern *ns* (with-meta fn-name (meta (get (ns-interns *ns*) fn-name))))
-        expansion (with-own-loader (expand/expand {:locals env} function))
-        {:keys [chunks classes] :as code} (with-own-loader (encoded form env expansion nil))
-        function (with-own-loader (instrumented env expansion code))]
+        [{:keys [chunks classes] :as code} function]
+        (with-own-loader
+          (let [expansion (expand/expand {:locals env} function)
+                code (encoded form env expansion nil)]
+            [code (instrumented env expansion code)]))]
     `(do ~(with-meta (list 'def fn-name function) (meta form))
          (expanded/followable! (var ~(with-meta fn-name nil)) '~chunks '~classes
                                ~(named-vars code)))))

@@ -29,7 +29,7 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * Writes an expanded form as data for src/evaluate/code/form.rs to read.
+ * Writes an expanded form as data for src/evaluate/code/source.rs to read.
  *
  * <p>A form becomes a run of numbers. Most forms are leaves, so one with no metadata is a single
  * number: twice a literal's position in its table, or twice a symbol's position and one more. Any
