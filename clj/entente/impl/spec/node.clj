@@ -112,15 +112,22 @@
   [^Node action]
   (identical? ::any (.-args action)))
 
-(defn each
-  "Runs f on each item, and counts each towards the limit on a body's parts."
-  [scope items f]
-  (reduce (fn [_ item]
-            (scope/count-parts! scope 1)
-            (f item)
-            nil)
-          nil
-          items))
+(defn items
+  "A seq of the items of a collection. Each counts towards the limit on a body's parts."
+  [scope collection]
+  (seq (reduce (fn [all item]
+                 (scope/count-parts! scope 1)
+                 (conj all item))
+               []
+               collection)))
+
+;; A protocol's code calls these two in place of Java, so that its class has less to link.
+
+(defn no-parts []
+  (ArrayList.))
+
+(defn add-part! [^ArrayList parts part]
+  (.add parts part))
 
 (defn call
   "A node whose body is built when it is needed, by (f scope arg...)."
@@ -192,9 +199,7 @@
     (keyword? value) (session scope value [] place)
     (var? value) (recur scope (scope/read scope value) place)
     (::session (meta value)) (session scope (::session (meta value)) [] place)
-    (sequential? value) (let [parts (ArrayList.)]
-                          (each scope value #(.add parts (part scope % place)))
-                          (group :cat parts))
+    (sequential? value) (group :cat (mapv #(part scope % place) (items scope value)))
     :else (throw (error/invalid (str (error/brief value) " is not a protocol.") place))))
 
 (defn coerce

@@ -85,19 +85,23 @@
       (operand/note! ctx :puts [({:async :send} op op) (written-role from) (written-role to)]))
     `(node/action ~scope ~op ~sort ~(operand/role ctx from) ~(operand/role ctx to) ~place)))
 
-(defn- every [{:keys [scope] :as ctx} op [_ bindings & forms :as form]]
-  (let [parts (with-meta (gensym "parts") {:tag 'java.util.ArrayList})
+(defn- every
+  "The code is a loop and not a closure, since each closure is a class to compile and to link."
+  [{:keys [scope] :as ctx} op [_ bindings & forms :as form]]
+  (let [parts (gensym "parts")
         nest (fn nest [ctx [[target source] & more :as clauses]]
                (cond
-                 (empty? clauses) `(.add ~parts ~(body ctx forms))
+                 (empty? clauses) `(node/add-part! ~parts ~(body ctx forms))
                  (= :when target) `(when ~(operand/expression ctx source) ~(nest ctx more))
                  (= :let target) `(let ~(operand/bindings ctx source)
                                     ~(nest (operand/with-locals ctx (take-nth 2 source)) more))
-                 :else `(node/each ~scope
-                                   ~(operand/value ctx source)
-                                   (fn [~target] ~(nest (operand/with-locals ctx target) more)))))
+                 :else `(loop [items# (node/items ~scope ~(operand/value ctx source))]
+                          (when items#
+                            (let [~target (first items#)]
+                              ~(nest (operand/with-locals ctx target) more))
+                            (recur (next items#))))))
         code (nest ctx (pairs ctx form bindings))]
-    (when-reached ctx bindings `(let [~parts (java.util.ArrayList.)]
+    (when-reached ctx bindings `(let [~parts (node/no-parts)]
                                   ~code
                                   (node/group ~op ~parts)))))
 
