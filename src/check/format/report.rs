@@ -126,7 +126,7 @@ pub enum FindingKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Certainty {
-    /// No run is free of faults.
+    /// No run is free of faults. For a finding other than a leak, a leak does not count as one.
     Always,
     Possible,
 }

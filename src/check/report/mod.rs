@@ -105,8 +105,14 @@ impl<'a> ReportBuilder<'a> {
             }
         }
         found.sort_unstable();
-        let certainty = match search.best_outcome {
-            RunOutcome::Rejecting | RunOutcome::Excused if search.complete => Certainty::Always,
+        let certainty = |kind| match (kind, search.best_outcome) {
+            (FindingKind::Overflow | FindingKind::Warning, _) => Certainty::Possible,
+            (FindingKind::Leak, RunOutcome::Leaking)
+            | (_, RunOutcome::Rejecting | RunOutcome::Excused)
+                if search.complete =>
+            {
+                Certainty::Always
+            }
             _ => Certainty::Possible,
         };
         let mut findings = Vec::new();
@@ -120,11 +126,7 @@ impl<'a> ReportBuilder<'a> {
                 guesses.choice = guesses.choice && !self.can_force(kind, sites);
                 findings.push(Finding {
                     kind,
-                    certainty: if matches!(kind, FindingKind::Overflow | FindingKind::Warning) {
-                        Certainty::Possible
-                    } else {
-                        certainty
-                    },
+                    certainty: certainty(kind),
                     guesses,
                     main_site,
                     trace,

@@ -196,7 +196,10 @@ impl ComponentJudge<'_> {
         };
         // A session that keeps running beside an idle process does not fail.
         let fails = main_waits || (session_waits && at_rest);
-        let outcome = RunOutcome::excused_if(!fails || self.any_dynamic(&sites));
+        let outcome = match kind {
+            FindingKind::Leak => RunOutcome::Leaking,
+            _ => RunOutcome::excused_if(!fails || self.any_dynamic(&sites)),
+        };
         let fault = Fault::finding(kind, sites);
         self.found.push((fault, members.to_vec()));
         outcome

@@ -33,6 +33,8 @@ pub enum RunOutcome {
     Rejecting,
     /// The run has faults, but none that rejects the program.
     Excused,
+    /// Its only fault is a leak.
+    Leaking,
     Clean,
 }
 

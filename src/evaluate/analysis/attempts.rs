@@ -108,6 +108,8 @@ impl Attempt<'_> {
         premises.timeouts_carry |= self.has(Flags::TIMEOUTS_CARRY);
         premises.shared_buffers |= self.has(Flags::SHARED_BUFFERS);
         premises.changes_dispatch |= self.has(Flags::CHANGES_DISPATCH);
+        premises.cancels |= self.has(Flags::CANCELS) && !premises.is_session;
+        premises.mutates |= self.has(Flags::MUTATES) && premises.counts;
         if let Some(surroundings) = &mut premises.entry {
             self.correct(surroundings);
         }

@@ -185,7 +185,7 @@ impl<'w> Automata<'w> {
                 format::Offer::LateWait
             }
             Offer::GiveUp => format::Offer::LateWait,
-            Offer::Wait(_) => format::Offer::Wait,
+            Offer::Wait(_) | Offer::Interrupt => format::Offer::Wait,
             Offer::Default(_) => format::Offer::Default,
         };
         format::Branch {

@@ -80,6 +80,15 @@ pub fn drop_guesses(attempt: &mut Attempt, gave_up_channels: bool) {
     }
 }
 
+/// Whoever gets a session's value may use the channels in it, and so end a wait that was left.
+pub fn doubt_leaks(attempt: &mut Attempt) {
+    let gives_channels = attempt.has(Flags::GIVES_CHANNELS);
+    if let Some((report, _)) = attempt.checked.as_mut().filter(|_| gives_channels) {
+        let leaks = (report.findings.iter_mut()).filter(|it| it.kind == FindingKind::Leak);
+        leaks.for_each(|leak| leak.certainty = Certainty::Possible);
+    }
+}
+
 /// For each finding, a list of keywords.
 pub fn needs(attempt: &Attempt, job: &Job) -> Result<Datum> {
     let findings = attempt.report().map_or(&[][..], |report| &report.findings);

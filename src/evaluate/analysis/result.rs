@@ -263,6 +263,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         let gave_up_channels = escapes.iter().any(|(escape, _)| escape.why == Why::Widened);
         needs::drop_guesses(&mut attempt, gave_up_channels);
     }
+    needs::doubt_leaks(&mut attempt);
     // This may read more vars, so it comes before the notes are taken.
     let unexplored = attempt.unexplored(job, &escapes);
     if let Some(sites) = attempt.outside_waits(&escapes) {

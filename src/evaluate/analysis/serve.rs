@@ -10,7 +10,7 @@ use crate::check::format::requests::{
 };
 use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer, SlotRequest};
 use crate::check::{Checker, Program, Reply, Report};
-use crate::evaluate::host::Datum;
+use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::machine::{Branch, Effect, Flags, Offer, Stop};
 use crate::evaluate::value::Value;
 use crate::protocol::Protocol;
@@ -149,7 +149,9 @@ impl Automata<'_> {
             let value = match (offer, request.input) {
                 (Offer::Put { .. }, input) => Value::Bool(input == Input::Signal(Signal::Done)),
                 (Offer::Take, Input::Payload(id)) => self.payloads[id as usize].clone(),
-                (Offer::Take, Input::Signal(_)) | (Offer::GiveUp, _) => Value::Nil,
+                (Offer::Take, Input::Signal(_)) | (Offer::GiveUp | Offer::Interrupt, _) => {
+                    Value::Nil
+                }
                 (Offer::Wait(value) | Offer::Default(value), _) => value.clone(),
             };
             let given = if *paired {
@@ -167,6 +169,9 @@ impl Automata<'_> {
                     self.machine
                         .resume_taking(stop.state.as_ref()?, port, &value, given)
                 }
+                Offer::Interrupt => self
+                    .machine
+                    .resume_throwing(stop.state.as_ref()?, Class::INTERRUPTED),
                 _ => self.machine.resume(stop.state.as_ref()?, given),
             };
             self.choice_id(stops)?

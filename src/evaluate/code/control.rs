@@ -264,6 +264,7 @@ impl Emitter<'_> {
     fn arity(&mut self, env: &Env, names: &[Option<&str>], parts: &[Form]) -> Rc<Arity> {
         let mut env = env.for_value();
         (env.handler, env.exit) = (None, None);
+        env.written.is_verbatim = false;
         let is_go = std::mem::take(&mut env.starts_go);
         for (index, name) in names.iter().enumerate() {
             if let Some(name) = name {
@@ -367,7 +368,7 @@ impl Emitter<'_> {
             return Some(self.opaque(env, form));
         }
         let group = self.closure(env, &names, &forms);
-        let mut env = env.clone();
+        let mut env = env.verbatim();
         for (index, name) in names.iter().enumerate() {
             let sibling = self.compute(&env, Op::Sibling(index), vec![group.clone()]);
             self.bind(&mut env, name.text().unwrap_or_default(), sibling);

@@ -85,6 +85,13 @@ impl Env {
         }
     }
 
+    /// The environment for a form in which a go block cannot park.
+    pub fn verbatim(&self) -> Self {
+        let mut env = self.clone();
+        env.written.is_verbatim = true;
+        env
+    }
+
     /// The environment for a form whose value is used by the form around it.
     pub fn for_value(&self) -> Self {
         let mut env = self.clone();

@@ -163,6 +163,8 @@ pub struct Written {
     pub mark: Option<Mark>,
     /// It gives the value that an `if` tests.
     pub is_test: bool,
+    /// It is in a form that core.async's compiler leaves as it is, even in a go block.
+    pub is_verbatim: bool,
     /// The number of a call that makes a channel, by which the session can vouch for it.
     pub maker: Option<u32>,
     /// The roles in `(op (k ::p ::q) ...)`, to name an operation that was never reached.

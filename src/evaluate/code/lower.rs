@@ -162,6 +162,10 @@ impl Emitter<'_> {
         let Some(extra) = &form.meta().extra else {
             return value;
         };
+        // A go block neither parks there nor keeps the metadata.
+        if desugar::parks(extra) {
+            return self.opaque(env, form);
+        }
         let with_meta = Operand::Constant(Value::function(Library::Core, "with-meta"));
         let operands = vec![with_meta, value, self.value(env, extra)];
         self.compute_at(&env.for_value(), extra, Op::Call, operands)
@@ -262,9 +266,10 @@ impl Emitter<'_> {
                     form.parts_from(2),
                 )
             }
-            "def" | "set!" | "var" => self.assignment(env, form),
+            "def" => self.assignment(&env.verbatim(), form),
+            "set!" | "var" => self.assignment(env, form),
             name @ ("monitor-enter" | "monitor-exit") => {
-                let operands = vec![helper(name), self.value(env, &form.part(1))];
+                let operands = vec![helper(name), self.value(&env.verbatim(), &form.part(1))];
                 self.compute_at(env, form, Op::Call, operands)
             }
             "reify*" => {

@@ -47,7 +47,6 @@ impl Machine<'_> {
 
     pub(super) fn call_unknown(&mut self, state: State, function: &Value, arguments: &[Value]) {
         let values = [std::slice::from_ref(function), arguments].concat();
-        self.assume_of_code(&state, &values);
         self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
     }
 

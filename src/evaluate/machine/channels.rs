@@ -138,9 +138,10 @@ impl Machine<'_> {
         };
         let is_outsider = self.premises.is_session && !is_ours && !QUIET_MODELS.contains(&name);
         // Only a go block's own compiler makes these work, and only where it sees their names.
-        let arity = &state.top.arity;
-        let is_rewritten =
-            (arity.is_go || arity.is_model) && state.instruction().async_callee() == Some(name);
+        let (arity, here) = (&state.top.arity, state.instruction());
+        let is_rewritten = (arity.is_go || arity.is_model)
+            && here.async_callee() == Some(name)
+            && !here.written.as_ref().is_some_and(|it| it.is_verbatim);
         match (name, arguments) {
             ("<!" | ">!" | "alts!", _) if !is_rewritten => {
                 if let Some(state) = self.warn(state, Operation::ParkingOutsideGo) {
@@ -150,6 +151,10 @@ impl Machine<'_> {
             ("<!" | "<!!" | "poll!", [port]) => self.take(state, function, port, manner()),
             (">!" | ">!!" | "offer!", [port, value]) => {
                 self.put(state, function, port, value, manner())
+            }
+            // Only some versions of core.async take the options as a map here.
+            ("alts!!", [_, _]) if !is_ours => {
+                self.call_unfollowed(state, arguments, Value::anything(), Why::Unmodelled)
             }
             ("alts!" | "alts!!", [_, ..]) => self.alts(state, arguments, name == "alts!!"),
             ("close!", [port]) => self.close(state, port, false),

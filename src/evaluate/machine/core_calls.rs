@@ -197,7 +197,6 @@ impl Machine<'_> {
         } else {
             Value::anything()
         };
-        self.assume_of_code(&state, arguments);
         self.call_unfollowed(state, arguments, result, Why::UnknownCode);
     }
 
@@ -287,6 +286,9 @@ impl Machine<'_> {
             name,
             "atom" | "volatile!" | "swap!" | "swap-vals!" | "reset!" | "reset-vals!" | "vreset!"
         );
+        if let ("swap!" | "swap-vals!", [_, change @ ..]) = (name, arguments) {
+            self.assume_of_code(&state, change);
+        }
         if stores
             && arguments
                 .iter()

@@ -281,6 +281,10 @@ impl Machine<'_> {
         result: Value,
         why: Why,
     ) {
+        // These are the reasons for which the caller's own thread may run a function among them.
+        if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode) {
+            self.assume_of_code(&state, values);
+        }
         self.notes.loose_calls.extend(state.site().origin);
         self.apply_outcome(
             state,

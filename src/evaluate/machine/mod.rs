@@ -80,6 +80,10 @@ pub struct Premises {
     pub shared_buffers: bool,
     /// A multimethod or a protocol may come to dispatch otherwise than it does now.
     pub changes_dispatch: bool,
+    /// A future, a thread or a task may be interrupted while it waits.
+    pub cancels: bool,
+    /// A collection that is not known may change in place. A session always allows for that.
+    pub mutates: bool,
     /// No call throws unless it surely does. This proves nothing, but shows what a finding needs.
     pub no_assumed_throws: bool,
     /// A timeout fires only when nothing else can happen. The same holds for this.

@@ -11,6 +11,20 @@ use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
 /// How deep in a collection unknowns are named, and how many lookups a name may rest on.
 const MAX_DEPTH: usize = 4;
 
+/// The usual methods that change a collection in place.
+#[rustfmt::skip]
+pub const MUTATING_METHODS: &[&str] = &[
+    "add", "addAll", "addFirst", "addLast", "append", "clear", "compute", "computeIfAbsent",
+    "drainTo", "merge", "offer", "poll", "pop", "push", "put", "putAll", "putIfAbsent", "remove",
+    "removeAll", "removeFirst", "removeIf", "removeLast", "replace", "retainAll", "set", "take",
+];
+
+/// The functions of clojure.core that do.
+#[rustfmt::skip]
+pub const MUTATING_FUNCTIONS: &[&str] = &[
+    "aset", "aset-int", "aset-long", "assoc!", "conj!", "disj!", "dissoc!", "pop!",
+];
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Origin {
     /// The nth unknown in what an instruction gives, under these calls.
@@ -131,6 +145,14 @@ impl Machine<'_> {
         }
         let place: Vec<_> = state.frames().map(Frame::at).collect();
         self.names.name_parts(&value, &place, &mut 0, 0)
+    }
+
+    /// True for a named unknown whose length and parts may differ from one look to the next.
+    pub(super) fn may_change(&self, collection: &Value) -> bool {
+        let immutable = [Class::COLLECTION, Class::STRING, Class::NIL];
+        (self.premises.is_session || self.premises.mutates)
+            && collection.quantity().is_some()
+            && !self.world.classes.is_surely(collection, &immutable)
     }
 
     /// What a value is as a whole number from 0 up. With no session, an unknown that is used as a

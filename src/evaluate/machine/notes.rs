@@ -34,7 +34,7 @@ bitflags::bitflags! {
         const ASSUMED_THROWS = 1 << 7;
         /// A loaded function that only computes on data was not followed.
         const SKIPPED_CODE = 1 << 8;
-        /// `locking` was used on an object that is not known, and may be any other.
+        /// A lock cannot be followed: its object may be any other, or a go block parks under it.
         const UNKNOWN_LOCK = 1 << 9;
         /// The attempt was stopped, since the body looks too large for a search.
         const LARGE = 1 << 10;
@@ -50,6 +50,12 @@ bitflags::bitflags! {
         const CHANGES_DISPATCH = 1 << 15;
         /// Something was forgotten that only a hasty attempt forgets.
         const HASTY = 1 << 16;
+        /// The body may cancel a future, a thread or a task.
+        const CANCELS = 1 << 17;
+        /// The body may change a collection in place.
+        const MUTATES = 1 << 18;
+        /// A session's value holds channels.
+        const GIVES_CHANNELS = 1 << 19;
     }
 }
 

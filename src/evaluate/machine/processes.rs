@@ -88,6 +88,8 @@ impl Machine<'_> {
         } else if state.result.is_nil() {
             if self.returns_to_outsider(&state) {
                 self.give_to_caller(&mut state, value);
+            } else if state.is_main && value.has(Traits::CHANNEL) {
+                self.notes.flags |= Flags::GIVES_CHANNELS;
             }
             self.stop(state, Effect::End);
         } else {

@@ -223,20 +223,24 @@ impl Machine<'_> {
             self.may_throw(&state, Class::INTERRUPTED);
         }
         let is_cell = kind(&branches[0].port) == Some(ChannelKind::Cell);
-        if handlers.contains(Handlers::LOCK)
-            && manner.stage.may_wait()
-            && manner.default.is_none()
-            && !is_cell
-        {
-            self.notes.locked.insert(state.site());
+        if manner.stage.may_wait() && manner.default.is_none() && !is_cell {
+            let may_park = !manner.blocking && !manner.hidden && operation != Operation::Wait;
+            self.note_held_locks(&state, may_park);
         }
-        if !is_bounded && !is_cell && !manner.hidden && self.holds_channel_lock(&state) {
+        if !is_bounded && !is_cell && !manner.hidden && self.holds_up_others(&state) {
             self.assume(&state, Assumption::OutsideWait);
         }
         let mut branches: Vec<_> = branches
             .into_iter()
             .map(|it| self.prepare(&mut state, operation, it))
             .collect();
+        if manner.blocking && !is_bounded && self.may_be_cancelled(&state) {
+            self.assume(&state, Assumption::OutsideWait);
+            branches.push(Branch {
+                port: Value::Nil,
+                offer: Offer::Interrupt,
+            });
+        }
         branches.extend(manner.default.map(|value| Branch {
             port: Value::keyword("default"),
             offer: Offer::Default(value),

@@ -130,6 +130,8 @@ pub enum Offer {
     Default(Value),
     /// Gives nil, once nothing else can happen.
     GiveUp,
+    /// Throws `InterruptedException`, at any time.
+    Interrupt,
 }
 
 impl PartialEq for Arity {

@@ -5,7 +5,7 @@ use super::state::{Branch, Frame, State};
 use crate::evaluate::value::{Traits, Value};
 
 impl Machine<'_> {
-    fn is_in_model(&self, state: &State, name: &str) -> bool {
+    pub(super) fn is_in_model(&self, state: &State, name: &str) -> bool {
         let unit = |frame: &Frame| self.world.code.unit(frame.arity.unit);
         !self.run.is_hypothetical
             && state

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use super::names::MUTATING_FUNCTIONS;
 use super::notes::Flags;
 use super::state::State;
 use super::{IndexSet, Machine};
-use crate::evaluate::code::{Instruction, Name, Operand};
-use crate::evaluate::value::{ChannelKind, Library, Tag, Traits, Value};
+use crate::evaluate::code::{Instruction, Name, Operand, WAITING_FUNCTIONS};
+use crate::evaluate::value::{ChannelKind, Function, Library, Tag, Traits, Value};
 
 /// The most functions that are searched for channel operations.
 const MAX_REACH: usize = 256;
@@ -18,8 +19,7 @@ impl Machine<'_> {
             return value.clone();
         }
         if var.namespace == "clojure.core" {
-            self.note_change_of_dispatch(&var.name);
-            self.note_maker_of_suspects(&var.name);
+            self.note_use_of(&var.name, MUTATING_FUNCTIONS);
         }
         let mut value = Value::anything();
         if let Some(root) = self
@@ -37,6 +37,16 @@ impl Machine<'_> {
         self.note_assignments(&value);
         self.var_values.insert(Rc::clone(var), value.clone());
         value
+    }
+
+    /// Notes the hopes that a member, or a function of clojure.core, of this name puts in doubt.
+    pub(super) fn note_use_of(&mut self, name: &str, mutators: &[&str]) {
+        self.note_change_of_dispatch(name);
+        self.note_maker_of_suspects(name);
+        self.note_canceller(name);
+        if mutators.contains(&name) {
+            self.notes.flags |= Flags::MUTATES;
+        }
     }
 
     /// The atom that stands for a var, if this attempt follows the changes to it.
@@ -126,6 +136,7 @@ impl Machine<'_> {
             Value::Closure(closure) => code.any_instruction(closure.group, Instruction::may_wait),
             Value::Function(known) => {
                 known.library.is_async()
+                    || is_waiting_function(known)
                     || machine.is_waiting_code(function)
                     || matches!(
                         &*known.name,
@@ -148,11 +159,15 @@ impl Machine<'_> {
     }
 }
 
+fn is_waiting_function(known: &Function) -> bool {
+    known.library == Library::Core && WAITING_FUNCTIONS.contains(&known.name.as_str())
+}
+
 /// Adds the closures in a value, without what they capture, and the functions that are not pure.
 fn add_functions(functions: &mut IndexSet<Value>, value: &Value) {
     value.visit(Traits::TRACKED, &mut |part| match part {
         Value::Closure(closure) => _ = functions.insert(Value::closure(closure.group, 0, vec![])),
-        Value::Function(known) if known.library != Library::Core => {
+        Value::Function(known) if known.library != Library::Core || is_waiting_function(known) => {
             _ = functions.insert(part.clone())
         }
         _ => {}

@@ -5,13 +5,48 @@
 
 use super::Machine;
 use super::calls::Arguments;
+use super::names::MUTATING_METHODS;
 use super::notes::{Assumption, Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{Handlers, Member, MemberKind};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{ChannelKind, Library, Tag, Traits, Value};
 
+/// The function of clojure.core, and the methods, that interrupt a future, a thread or a task.
+const CANCELLERS: &[&str] = &["cancel", "future-cancel", "interrupt", "shutdownNow"];
+
 impl Machine<'_> {
+    /// `name` is that of a member, or of a function of clojure.core.
+    pub(super) fn note_canceller(&mut self, name: &str) {
+        if CANCELLERS.contains(&name) {
+            self.notes.flags |= Flags::CANCELS;
+        }
+    }
+
+    /// True if the process is a future, a thread or a task, and the body may cancel one of those.
+    pub(super) fn may_be_cancelled(&self, state: &State) -> bool {
+        let result = state.result.as_own_channel();
+        self.premises.cancels && result.is_some_and(|it| it.kind == ChannelKind::Wait)
+    }
+
+    /// True if the process runs on the thread of another, which a wait would hold up too.
+    pub(super) fn holds_up_others(&self, state: &State) -> bool {
+        self.holds_channel_lock(state) || self.is_in_model(state, "on-completer")
+    }
+
+    /// Notes a wait under a lock. A lock belongs to a thread, and a go block that parks leaves its
+    /// thread, so no attempt can follow that.
+    pub(super) fn note_held_locks(&mut self, state: &State, may_park: bool) {
+        let in_locking = self.handlers(state).contains(Handlers::LOCK);
+        let leaves_thread = may_park && state.is_go && (in_locking || !state.locks.is_empty());
+        if in_locking || leaves_thread {
+            self.notes.locked.insert(state.site());
+        }
+        if leaves_thread {
+            self.notes.flags |= Flags::UNKNOWN_LOCK;
+        }
+    }
+
     /// `deref` of anything but an atom, and the functions that make and complete promises.
     pub(super) fn call_waiting(&mut self, state: State, name: &str, arguments: &[Value]) {
         let is_promise = arguments
@@ -125,8 +160,7 @@ impl Machine<'_> {
         if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
-        self.note_change_of_dispatch(&member.name);
-        self.note_maker_of_suspects(&member.name);
+        self.note_use_of(&member.name, MUTATING_METHODS);
         state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);

@@ -24,6 +24,22 @@
   [form ^Collection items]
   (with-meta (PersistentList/create (ArrayList. items)) (meta form)))
 
+(defn- parks?
+  "True if the form has a parking operation of the go block around it."
+  [form]
+  (let [calls? (fn [names part]
+                 (and (seq? part) (symbol? (first part)) (names (name (first part)))))]
+    (some #(calls? #{"<!" ">!" "alts!"} %)
+          (tree-seq #(and (coll? %) (not (calls? #{"go" "go-loop"} %))) seq form))))
+
+(defn- as-go-block
+  "Code for a map or a set as a go block that parks in it builds it. That evaluates all keys before
+  any value, and allows equal keys."
+  [form items]
+  (if (map? form)
+    `(apply hash-map (interleave ~(mapv first items) ~(mapv second items)))
+    `(hash-set ~@items)))
+
 (defn- in-order
   "Code that evaluates the items in turn, and then makes a map or a set like `form` of them."
   [form items]
@@ -40,9 +56,10 @@
   (let [built (if (instance? PersistentArrayMap form)
                 (PersistentArrayMap/createAsIfByAssoc (to-array (into [] cat items)))
                 (into (empty form) items))]
-    (if (or (vector? form) (= (seq built) (seq items)))
-      (with-meta built (meta form))
-      (in-order form items))))
+    (cond
+      (or (vector? form) (= (seq built) (seq items))) (with-meta built (meta form))
+      (parks? items) (as-go-block form items)
+      :else (in-order form items))))
 
 (defn map-parts
   "The form with f applied to each of its direct parts. What is quoted has none. If f changes no

@@ -9,6 +9,7 @@
    [entente.impl.runtime.snapshot :as snapshot]
    [entente.impl.support.wording :as wording :refer [at section]])
   (:import
+   (entente.impl.runtime.channels Port)
    (entente.impl.runtime.monitors Link)
    (entente.impl.runtime.sessions Failures Operation Proc)))
 
@@ -151,9 +152,12 @@
                    (when expected (expectations expected))
                    (owed-text state)))))
 
-(defn- wait-text [{:keys [op from to]}]
+(defn- wait-text [{:keys [op channel from to]}]
   (str (if (= op :put) "put on " "take from ")
-       (if from (wording/pair from to) "an unlinked channel")))
+       (cond
+         from (wording/pair from to)
+         (or (= op :put) (instance? Port channel)) "an unlinked channel"
+         :else "a timeout or a channel of core.async's")))
 
 (defn- process-text [{:keys [kind waits] :as process}]
   (str (if (= kind :go) "go block" (name kind))

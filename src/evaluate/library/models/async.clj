@@ -21,12 +21,15 @@
   (m/handle :protocol [k args]))
 
 (m/call-back [f on-caller? value] (if on-caller? (f value) (m/spawn (fn [] (f value)) nil)))
+;; A callback that had to wait runs on the thread that completes its operation.
+(m/call-back-later [f on-caller? value] (if on-caller? (m/on-completer f value) (f value)))
+(m/on-completer [f value] (f value) nil)
 (a/put! ([c value] (a/put! c value identity))
         ([c value f] (a/put! c value f true))
         ([c value f on-caller?]
          (let [result (m/try-put c value)]
            (if (= :full result)
-             (do (m/spawn (fn [] (f (m/parked-put c value))) nil)
+             (do (m/spawn (fn [] (m/call-back-later f on-caller? (m/parked-put c value))) nil)
                  true)
              (do (m/call-back f on-caller? result)
                  result)))))
@@ -34,7 +37,7 @@
          ([c f on-caller?]
           (let [value (m/try-take c)]
             (if (m/handle? :nothing value)
-              (m/spawn (fn [] (f (m/take c))) nil)
+              (m/spawn (fn [] (m/call-back-later f on-caller? (m/take c))) nil)
               (m/call-back f on-caller? value))
             nil)))
 

@@ -117,7 +117,7 @@
   (let [parts (m/inside :mix mix)]
     (m/alter (nth parts 0 nil) f)
     (m/put-result (nth parts 2 nil) true)
-    (m/anything)))
+    (boolean (m/anything))))
 
 (m/with-flags [entries c flags]
   (conj (m/without entries c) [c flags]))
@@ -125,7 +125,7 @@
 (a/admix [mix c]
   (m/note-tap)
   (if (m/handle? :mix-many mix)
-    (do ((m/content mix) c) (m/anything))
+    (do ((m/content mix) c) true)
     (m/change-mix mix (fn [entries] (m/with-flags entries c nil)))))
 
 (a/unmix [mix c]

@@ -4,13 +4,13 @@
 ;; any other member makes the object's channels escape.
 
 ;; These hold [value] in a signal, which is a promise-chan. A future that has thrown leaves it
-;; closed and empty.
+;; closed and empty. One that has not holds [value :computed], since inside `try` its code may have.
 (m/promise [] (m/handle :promise (m/signal)))
 (m/deliver [p x] (m/put-result (m/content p) [x]) (m/anything))
 (m/realized? [p] (not (m/handle? :nothing (m/try-take (m/content p)))))
 (m/outcome [result]
            (cond (m/unknown? result) (m/anything)
-                 result (nth result 0)
+                 result (do (when (next result) (m/look-at)) (nth result 0))
                  :else (throw (new java.util.concurrent.ExecutionException))))
 (m/promise.deref ([p] (m/outcome (m/wait (m/content p))))
                  ([p _ late]
@@ -20,7 +20,7 @@
                 (let [timer (a/timeout 1)
                       chosen (a/alts!! [c timer])]
                   (when-not (= timer (second chosen)) [(first chosen)])))
-(m/future-call [f] (let [p (m/promise)] (m/spawn (fn [] [(f)]) (m/content p)) p))
+(m/future-call [f] (let [p (m/promise)] (m/spawn (fn [] [(f) :computed]) (m/content p)) p))
 (m/promise.get [p] (m/promise.deref p))
 (m/promise.join [p] (m/promise.deref p))
 (m/promise.complete [p x] (boolean (m/deliver p x)))
@@ -49,7 +49,7 @@
         work (fn []
                (m/each-taken tasks
                              (fn [task]
-                               (m/spawn (fn [] [((first task))]) (second task))
+                               (m/spawn (fn [] [((first task)) :computed]) (second task))
                                (m/take (second task))))
                (m/CountDownLatch.countDown stopped))]
     (m/for-each (fn [_] (m/spawn work nil)) (range n))

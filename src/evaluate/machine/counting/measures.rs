@@ -48,7 +48,7 @@ impl Machine<'_> {
                     None => Value::Int(length.plus, Class::INTEGER),
                 })
             }
-            ("get" | "nth", [whole, lookup @ ..]) => {
+            ("get" | "nth", [whole, lookup @ ..]) if !self.may_change(whole) => {
                 let value = usual(self).filter(|it| it.measure().is_none())?;
                 let lookup = [&[Value::keyword(name)], lookup].concat();
                 Some(number(self.names.part(whole, &lookup)?, value))

@@ -125,6 +125,7 @@ impl Machine<'_> {
     fn length_of(&mut self, collection: &Value) -> Option<Quantity> {
         match collection.as_collection() {
             Some(known) => Some(Quantity::known(known.count() as i64)),
+            None if self.may_change(collection) => None,
             None => self
                 .names
                 .length(as_bag(collection).map_or(collection, |it| it.3)),

@@ -256,6 +256,13 @@
                                             (.interrupt (Thread/currentThread)))))))
   (is (false? (Thread/interrupted))))
 
+(deftest a-wait-that-includes-a-timeout-says-so
+  (let [text #(ex-message (thrown (session [] {:timeout 20}
+                                    (a/alts!! [(a/chan) (a/timeout 60000)]))))
+        ;; The session may time out before its body waits.
+        waiting (some #(re-find #"waiting:.*" %) (repeatedly text))]
+    (is (str/includes? waiting "an unlinked channel or take from a timeout"))))
+
 (deftest a-body-that-cleans-up-is-not-interrupted
   (let [cleaned (promise)]
     (thrown (session [] {:timeout 1}

@@ -224,3 +224,26 @@
     (is (:exhausted? report))
     (is (:growth report))
     (is (= #{:proved} (set (map :status (:actions report)))))))
+
+(g/defn put-then-take [size change!]
+  (let [c (a/chan) n (long (size))]
+    (a/go (dotimes [i n] (a/>! c i)))
+    (change!)
+    (dotimes [_ (long (size))] (a/<!! c))))
+
+(deftest a-collection-that-may-change-has-no-one-size
+  (are [made size change]
+       (= [false false]
+          (map #(= :proved (:verdict %))
+               [(g/check [] (let [xs made] (put-then-take (fn [] size) (fn [] change))))
+                (g/check [k (s/end)] (let [xs made] (put-then-take (fn [] size) (fn []))))]))
+       (java.util.ArrayList.) (count xs) (.add xs 1)
+       (java.util.HashMap.) (get xs "n") (.put xs "n" 1)
+       (StringBuilder.) (count xs) (.append xs "more")
+       (transient []) (count xs) (conj! xs 1)
+       (long-array 1) (nth xs 0) (aset xs 0 1))
+  (testing "one that cannot change has"
+    (is (proved? (g/check [] (let [xs (config)] (put-then-take #(count xs) (fn []))))))
+    (is (proved? (g/check [k (s/end)]
+                   (let [xs (vec (config)) log (java.util.ArrayList.)]
+                     (put-then-take #(count xs) #(.add log 1))))))))

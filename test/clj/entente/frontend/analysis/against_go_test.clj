@@ -1,0 +1,73 @@
+(ns entente.frontend.analysis.against-go-test
+  "core.async's compiler rewrites a parking operation in most forms, but not in all. This runs a
+  take in each kind of form, and demands that the checker and Entente's go blocks agree with it."
+  (:require
+   [clojure.core.async :as core]
+   [clojure.string :as str]
+   [clojure.test :refer [deftest is]]
+   [entente.async :as a]
+   [entente.gradual :as g]))
+
+(def ^:dynamic *level* 0)
+
+(defrecord Box [content])
+
+(def ^:private places
+  "Forms in which (take) stands for a take of the number 1."
+  '[(let [x (take)] x)
+    (loop [x (take)] (if (pos? x) (recur (dec x)) x))
+    (case (long (take)) 1 :one :other)
+    (try (take) (catch ArithmeticException _ nil) (finally nil))
+    (try (throw (ArithmeticException.)) (catch ArithmeticException _ (take)))
+    (try 1 (finally (take)))
+    (binding [*level* (take)] *level*)
+    (doseq [_ [1]] (take))
+    (instance? Long (take))
+    (.toString (Long/valueOf (long (take))))
+    (:content (Box. (take)))
+    (.-content ^Box (->Box (take)))
+    [(take)]
+    {:one (take)}
+    #{(take)}
+    #{(long (take)) (inc 0)}
+    #{(-> (take)) (-> 1)}
+    #{(-> 1 long) (-> (take) long long)}
+    {(-> (take)) :a (-> 1) :a}
+    {(-> (take)) 1 (-> 1) 1 2 1 3 1 4 1 5 1 6 1 7 1 8 1}
+    (letfn [(f [x] x)] (f (take)))
+    (letfn [(f [] (take))] (f))
+    (let [x (take)] (letfn [(f [] x)] (f)))
+    (letfn [(f [x] x)] (let [x 1] (f (if x (take) 0))))
+    (deref (def defined (take)))
+    ((fn [] (take)))
+    (doall (for [_ [1]] (take)))
+    (doall (for [x [(take)]] x))
+    (str (reify Object (toString [_] (str (take)))))])
+
+(defn- program [library place]
+  (let [named #(symbol library %)
+        text (binding [*print-meta* true] (pr-str place))
+        body (read-string (str/replace text "(take)" (str "(" (named "<!") " c)")))]
+    `(let [~'c (~(named "to-chan!") [1])]
+       (~(named "<!!") (~(named "go") (try [~body] (catch AssertionError _# :not-rewritten)))))))
+
+(defn- evaluated [form]
+  (binding [*ns* (the-ns 'entente.frontend.analysis.against-go-test)]
+    (eval form)))
+
+(deftest both-libraries-give-the-same-value
+  (doseq [place places]
+    (is (= (evaluated (program "core" place)) (evaluated (program "a" place))) (pr-str place))))
+
+(deftest the-checker-knows-where-a-go-block-can-park
+  (doseq [place places
+          library ["core" "a"]
+          :let [form (program library place)
+                kinds (map :kind (:findings (evaluated `(g/check [] ~form))))]]
+    (is (= (when (= :not-rewritten (evaluated form)) [:parking-outside-go]) (seq kinds))
+        (pr-str form))))
+
+(deftest a-take-in-metadata-proves-nothing
+  (is (= :cast (:verdict (g/check [] (let [c (a/chan)]
+                                       (a/go ^{:one (a/<! c)} [1])
+                                       (a/>!! c 1)))))))
