@@ -13,13 +13,14 @@ const MAP: i64 = -5;
 const HAS_TAG: i64 = 1;
 const ADAPTS: i64 = 2;
 const HAS_OTHER: i64 = 4;
+const HAS_POSITION: i64 = 8;
 
 struct Reader<'a> {
     /// A leaf with no metadata is the same form wherever it stands.
     literals: Vec<Form>,
     symbols: Vec<Form>,
     tags: &'a [Datum],
-    numbers: std::slice::Iter<'a, Datum>,
+    numbers: std::slice::Iter<'a, i64>,
 }
 
 fn meaning(meaning: &Datum, literals: &[Value]) -> Meaning {
@@ -47,14 +48,14 @@ pub fn read_source(literals: &[Value], symbols: &Datum, tags: &Datum, form: &Dat
         literals: literals.iter().cloned().map(Form::constant).collect(),
         symbols: symbols.items().iter().map(symbol).collect(),
         tags: tags.items(),
-        numbers: form.items().iter(),
+        numbers: form.numbers().iter(),
     }
     .form()
 }
 
 impl Reader<'_> {
     fn number(&mut self) -> i64 {
-        self.numbers.next().expect("the form is whole").int()
+        *self.numbers.next().expect("the form is whole")
     }
 
     fn leaf(&self, number: i64) -> &Form {
@@ -66,11 +67,18 @@ impl Reader<'_> {
     }
 
     fn meta(&mut self) -> Meta {
-        let [line, column, flags] = [(); 3].map(|()| self.number());
+        let flags = self.number();
+        let mut position = || {
+            (flags & HAS_POSITION != 0)
+                .then(|| self.number())?
+                .try_into()
+                .ok()
+        };
+        let (line, column) = (position(), position());
         let tag = (flags & HAS_TAG != 0).then(|| self.number());
         Meta {
-            line: line.try_into().ok(),
-            column: column.try_into().ok(),
+            line,
+            column,
             tag: tag.map(|index| self.tags[index as usize].text().into()),
             adapts: flags & ADAPTS != 0,
             extra: (flags & HAS_OTHER != 0).then(|| self.form()),

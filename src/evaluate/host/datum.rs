@@ -21,6 +21,8 @@ pub enum Datum {
     /// A map whose keys are keywords.
     Map(Vec<(String, Datum)>),
     Object(Handle),
+    /// A long list of numbers, which have no tag each.
+    Numbers(Vec<i64>),
 }
 
 const NIL: u8 = 0;
@@ -32,6 +34,7 @@ const KEYWORD: u8 = 5;
 const LIST: u8 = 6;
 const MAP: u8 = 7;
 const OBJECT: u8 = 8;
+const NUMBERS: u8 = 9;
 
 /// Far deeper than Clojure's compiler can go.
 const MAX_DEPTH: usize = 8192;
@@ -99,6 +102,13 @@ impl Datum {
         }
     }
 
+    pub fn numbers(&self) -> &[i64] {
+        match self {
+            Self::Numbers(numbers) => numbers,
+            _ => self.unexpected("numbers"),
+        }
+    }
+
     pub fn text(&self) -> &str {
         match self {
             Self::Text(text) | Self::Keyword(text) => text,
@@ -150,6 +160,10 @@ impl Datum {
                 write_number(out, LIST, items.len() as i64);
                 items.iter().for_each(|item| item.write(out));
             }
+            Self::Numbers(numbers) => {
+                write_number(out, NUMBERS, numbers.len() as i64);
+                numbers.iter().for_each(|&number| write_varint(out, number));
+            }
             Self::Map(entries) => {
                 write_number(out, MAP, entries.len() as i64);
                 for (key, value) in entries {
@@ -163,6 +177,10 @@ impl Datum {
 
 fn write_number(out: &mut Vec<u8>, tag: u8, number: i64) {
     out.push(tag);
+    write_varint(out, number);
+}
+
+fn write_varint(out: &mut Vec<u8>, number: i64) {
     let mut rest = ((number << 1) ^ (number >> 63)) as u64;
     while rest >= 0x80 {
         out.push(rest as u8 | 0x80);
@@ -205,7 +223,7 @@ fn read_several<T>(
 ) -> Option<Vec<T>> {
     let count = usize::try_from(read_number(bytes)?).ok()?;
     // A damaged count must not ask for much memory.
-    let mut all = Vec::with_capacity(count.min(64));
+    let mut all = Vec::with_capacity(count.min(bytes.len()).min(4096));
     for _ in 0..count {
         all.push(read_one(bytes)?);
     }
@@ -227,6 +245,7 @@ fn read(bytes: &mut &[u8], depth: usize) -> Option<Datum> {
         KEYWORD => Datum::Keyword(read_text(bytes)?),
         OBJECT => Datum::Object(read_number(bytes)?.try_into().ok()?),
         LIST => Datum::List(read_several(bytes, read_part)?),
+        NUMBERS => Datum::Numbers(read_several(bytes, read_number)?),
         MAP => Datum::Map(read_several(bytes, read_entry)?),
         _ => return None,
     })
@@ -281,6 +300,7 @@ mod tests {
         let numbers = [0, -1, 63, 64, i64::MIN, i64::MAX].map(Datum::Int);
         let datum = Datum::map([
             ("numbers", Datum::tagged("all", numbers)),
+            ("packed", Datum::Numbers(vec![-1, 64, i64::MAX])),
             (
                 "rest",
                 Datum::list([Datum::Object(300), "é".into(), true.into(), Datum::Nil]),

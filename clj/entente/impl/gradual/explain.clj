@@ -228,7 +228,8 @@
   (when sizes
     (concat (for [[from same] (sort-by key (group-by :from sizes))]
               (str "  This covers every size from " from " at "
-                   (str/join ", " (map describe/place same)) ", if it is a whole number."))
+                   (str/join ", " (map describe/place same)) ", if it is a whole number and leaves"
+                   " no more than 1,024 operations waiting on a channel."))
             (when (seq findings)
               ["  The runs that are shown have smaller loops, pools and buffers than the code."]))))
 

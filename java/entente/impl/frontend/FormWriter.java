@@ -33,7 +33,7 @@ import java.util.Set;
  *
  * <p>A form becomes a run of numbers. Most forms are leaves, so one with no metadata is a single
  * number: twice a literal's position in its table, or twice a symbol's position and one more. Any
- * other starts with its kind, its line, its column and its flags. Then come its tag and its other
+ * other starts with its kind and its flags. Then come its line and column, its tag and its other
  * metadata if the flags say so, and last its leaf, or else the count of its parts and each part.
  */
 final class FormWriter {
@@ -46,6 +46,7 @@ final class FormWriter {
   private static final int HAS_TAG = 1;
   private static final int ADAPTS = 2;
   private static final int HAS_OTHER = 4;
+  private static final int HAS_POSITION = 8;
 
   private static final int NO_POSITION = -1;
 
@@ -153,7 +154,7 @@ final class FormWriter {
   private void start(int kind, Object form, boolean reachesValue) {
     IPersistentMap metadata = RT.meta(form);
     if (metadata == null) {
-      code.add(kind).add(NO_POSITION).add(NO_POSITION).add(0);
+      code.add(kind).add(0);
       return;
     }
     Object tag = metadata.valAt(TAG);
@@ -163,9 +164,10 @@ final class FormWriter {
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
       other = other.without(COMPILER_KEYS[index]);
     }
-    code.add(kind).add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));
-    code.add(
-        (tag == null ? 0 : HAS_TAG) | (adapts ? ADAPTS : 0) | (other.count() > 0 ? HAS_OTHER : 0));
+    int flags =
+        (tag == null ? 0 : HAS_TAG) | (adapts ? ADAPTS : 0) | (other.count() > 0 ? HAS_OTHER : 0);
+    code.add(kind).add(flags | HAS_POSITION);
+    code.add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));
     if (tag != null) {
       code.add(tags.size());
       tags.add(tagText(tag));

@@ -31,6 +31,9 @@ public final class Wire {
   private static final int LIST = 6;
   private static final int MAP = 7;
   private static final int OBJECT = 8;
+  private static final int NUMBERS = 9;
+
+  private static final int MAX_NUMBER_BYTES = 10;
 
   private static final String NATIVE = "entente.impl.bridge.native";
 
@@ -117,9 +120,10 @@ public final class Wire {
         put(entry.getValue());
       }
     } else if (data instanceof int[]) {
-      putNumber(LIST, ((int[]) data).length);
+      putNumber(NUMBERS, ((int[]) data).length);
+      makeRoom(MAX_NUMBER_BYTES * ((int[]) data).length);
       for (int number : (int[]) data) {
-        putNumber(INT, number);
+        putVarint(number);
       }
     } else if (data instanceof byte[]) {
       putBytes((byte[]) data);
@@ -141,8 +145,12 @@ public final class Wire {
   }
 
   private void putNumber(int tag, long number) {
-    makeRoom(11);
+    makeRoom(1 + MAX_NUMBER_BYTES);
     bytes[position++] = (byte) tag;
+    putVarint(number);
+  }
+
+  private void putVarint(long number) {
     long rest = (number << 1) ^ (number >> 63);
     for (; (rest & ~0x7fL) != 0; rest >>>= 7) {
       bytes[position++] = (byte) (rest | 0x80);
