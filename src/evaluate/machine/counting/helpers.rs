@@ -106,6 +106,7 @@ impl Machine<'_> {
                     }),
                 };
                 let changed = own.measured(index.map(Measure::Index));
+                self.pay_for_search(&state, Traits::COUNTER);
                 state.replace_counter(own, &changed);
                 changed
             }

@@ -43,6 +43,7 @@ impl Machine<'_> {
             }
             let is_tested = index.is_tested && !is_step;
             if is_step {
+                self.pay_for_search(&state, Traits::COUNTER);
                 state.retire(index.cursor);
             }
             self.give(

@@ -222,6 +222,7 @@ impl Machine<'_> {
             }
             _ => return self.call_on_index(state, name, arguments, are_operands),
         };
+        self.pay_for_search(&state, Traits::COUNTER);
         state.top.is_counting = true;
         self.call_helper(state, helper.0, &helper.1);
         None

@@ -77,6 +77,16 @@
   (s/defrole ::mine)
   (is (= :mine (mine))))
 
+(deftest automata-are-evicted-for-their-bytes-long-before-their-number
+  (let [is-kept? (fn [n]
+                   (let [earliest (automaton (inline n))]
+                     (run! #(automaton (inline (+ n %))) (range 1 40))
+                     (identical? earliest (automaton (inline n)))))]
+    ;; Each automaton counts for a quarter of the limit at most, so this has room for four.
+    (with-redefs [automaton/max-cached-bytes 4 automaton/nanos-between-weighings -1]
+      (is (not (is-kept? 5000))))
+    (is (is-kept? 6000))))
+
 (deftest threads-count-on-while-the-cache-is-evicted-and-the-tables-stay-small
   (let [shared (automaton (s/loop l [i 0]
                             (s/--> #(= i %) "a" "b")
