@@ -11,14 +11,12 @@ use crate::check::format::requests::{
 use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer, SlotRequest};
 use crate::check::{Checker, Program, Reply, Report};
 use crate::evaluate::host::{Class, Datum};
-use crate::evaluate::machine::{Branch, Effect, Flags, Offer, Stop};
+use crate::evaluate::machine::{Branch, Effect, Flags, MAX_WAITING, Offer, Stop};
 use crate::evaluate::value::Value;
 use crate::protocol::Protocol;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// core.async throws if more operations than this wait at one end of a channel.
-const MAX_WAITING: usize = 1024;
 /// A first search that takes more work than this, a few milliseconds, makes way for counting.
 const WORK_BEFORE_COUNTING: usize = 1 << 20;
 

@@ -134,6 +134,11 @@ fn redefining(bindings: &Form, body: &Form) -> Option<Form> {
     names_vars.then(|| call("m/with-redefs", &[vars, values, body.clone()]))
 }
 
+fn is_local_of_doseq(name: &str) -> bool {
+    let number = name.strip_prefix("seq_");
+    number.is_some_and(|it| it.parse::<u64>().is_ok())
+}
+
 /// A form that means the same as this call and is easier to follow, if there is one.
 pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
     let (first, second) = (form.part(1), form.part(2));
@@ -161,8 +166,10 @@ pub fn simplify(env: &Env, form: &Form) -> Option<Form> {
         return Some(Form::list([&[function], form.parts_from(1)].concat()));
     }
     match form.head()? {
-        // Macros such as doseq ask this only to pick the faster of two equal paths.
-        "clojure.core/chunked-seq?" => return Some(Form::constant(Value::Bool(false))),
+        // doseq asks this of a local of its own, only to pick the faster of two equal paths.
+        "clojure.core/chunked-seq?" if first.text().is_some_and(is_local_of_doseq) => {
+            return Some(Form::constant(Value::Bool(false)));
+        }
         // Map destructuring of a seq of keyword arguments.
         "clojure.lang.PersistentArrayMap/createAsIfByAssoc"
             if first.head() == Some("clojure.core/to-array") =>

@@ -34,6 +34,9 @@ pub enum Operand {
 pub enum Op {
     #[default]
     Move,
+    /// Gives its first operand, which an earlier comparison of the others gave. It gives either
+    /// answer if one of those is a number that can change, such as an `AtomicLong`.
+    SameAnswer,
     Jump(Pc),
     /// Goes on if its operand is truthy.
     Branch {
@@ -128,6 +131,7 @@ pub enum Operation {
     BlockingInGo,
     ClosedTimeout,
     LostMessage,
+    Overflow,
     ParkingOutsideGo,
 }
 

@@ -39,8 +39,9 @@ fn reuse_comparisons(code: &mut [Instruction]) {
             let (earlier, bypassed_from, result) =
                 *first_made.entry(here.operands.clone()).or_insert(first);
             if earlier < pc && pc < bypassed_from {
-                code[pc as usize].op = Op::Move;
-                code[pc as usize].operands = result.map(Operand::Register).into_iter().collect();
+                let here = &mut code[pc as usize];
+                here.op = Op::SameAnswer;
+                here.operands[0] = Operand::Register(result.expect("a call gives a value"));
             }
         }
         landings.extend(successors);

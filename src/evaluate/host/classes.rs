@@ -95,6 +95,7 @@ well_known! {
     CLASS_CAST "java.lang.ClassCastException"
     EXECUTION_EXCEPTION "java.util.concurrent.ExecutionException"
     ILLEGAL_MONITOR_STATE "java.lang.IllegalMonitorStateException"
+    ILLEGAL_THREAD_STATE "java.lang.IllegalThreadStateException"
     REJECTED_EXECUTION "java.util.concurrent.RejectedExecutionException"
     ILLEGAL_ARGUMENT "java.lang.IllegalArgumentException"
     INTERRUPTED "java.lang.InterruptedException"

@@ -156,6 +156,12 @@ impl Machine<'_> {
             ("alts!!", [_, _]) if !is_ours => {
                 self.call_unfollowed(state, arguments, Value::anything(), Why::Unmodelled)
             }
+            // Only Entente's own take nil for no callback.
+            ("put!", [_, _, Value::Nil, ..]) | ("take!", [_, Value::Nil, ..])
+                if !is_ours && !arity.is_model =>
+            {
+                self.call_unfollowed(state, arguments, Value::anything(), Why::Unmodelled)
+            }
             ("alts!" | "alts!!", [_, ..]) => self.alts(state, arguments, name == "alts!!"),
             ("close!", [port]) => self.close(state, port, false),
             ("link", [_, _, _, _] | [_, _, _, _, _]) => self.link(state, arguments),

@@ -54,6 +54,16 @@ const INSPECTING: &[&str] = &[
     "printf",
 ];
 
+/// True if a consumer with these first arguments may throw before it has walked all of its last.
+fn may_refuse_an_item(name: &str, others: &[Value]) -> bool {
+    match (name, others) {
+        ("into", [target]) => target.shaped(|shape| !shape.is_map()).is_none(),
+        ("apply", [function, ..]) => (function.name_in(Library::Core))
+            .is_some_and(|name| !matches!(name, "hash-set" | "list" | "vector")),
+        _ => false,
+    }
+}
+
 impl Machine<'_> {
     pub(super) fn call_core(
         &mut self,
@@ -83,7 +93,14 @@ impl Machine<'_> {
                     others,
                 ]
                 .concat();
-                self.call_helper(state, "forcing", &forcing);
+                let may_stop =
+                    !self.handlers(&state).is_empty() && may_refuse_an_item(name, others);
+                let model = if may_stop {
+                    "forcing-by-steps"
+                } else {
+                    "forcing"
+                };
+                self.call_helper(state, model, &forcing);
             }
             _ if arguments.iter().any(Value::is_lazy) && can_step(name, arguments) => {
                 self.call_on_lazy(state, name, arguments)

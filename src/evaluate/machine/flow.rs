@@ -45,13 +45,19 @@ impl Machine<'_> {
         let size = state.top.registers.len() + state.top.undecided.len() + state.choice_free.len();
         self.fuel -= size as i64 / 4;
         self.run.queued += 1;
-        if self.run.queued <= UNREMEMBERED_TURNS && self.run.crowds.is_empty() {
-            return self.run.todo.push(state);
+        let (new, run) = (self.run.queued, &mut self.run);
+        let node = match run.queued <= UNREMEMBERED_TURNS && run.crowds.is_empty() {
+            true => new,
+            false => run.seen.get(&state).copied().unwrap_or_else(|| {
+                run.seen.insert(state.clone(), new);
+                new
+            }),
+        };
+        if let Some(endings) = &mut run.endings {
+            endings.note_step(run.current, node);
         }
-        let before = self.run.seen.len();
-        self.run.seen.get_or_insert_with(&state, Clone::clone);
-        if self.run.seen.len() > before {
-            self.run.todo.push(state);
+        if node == new {
+            run.todo.push((state, node));
         }
     }
 
@@ -146,6 +152,9 @@ impl Machine<'_> {
             }
         });
         let state = goes_on.then_some(state);
+        if let Some(endings) = &mut self.run.endings {
+            endings.note_stop(self.run.current);
+        }
         self.run.stops.insert(Stop {
             state,
             is_main,

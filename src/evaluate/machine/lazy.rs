@@ -2,6 +2,7 @@
 //! `models/lazy.clj` follows where the seq is walked.
 
 use super::callers::Caller;
+use super::endings::Endings;
 use super::notes::Why;
 use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose, Run};
@@ -147,6 +148,15 @@ impl Machine<'_> {
                 let splits = items.as_collection().map_or(vec![Value::Nil], chunks);
                 return self.fork(state, splits, Self::give);
             }
+            ("channels-in", [value]) => {
+                let mut channels = Vec::new();
+                value.visit(Traits::CHANNEL, &mut |part| {
+                    if matches!(part, Value::Channel(_) | Value::Session(_)) {
+                        channels.push(part.clone());
+                    }
+                });
+                return self.give(state, Value::vector(channels));
+            }
             ("lazy?", [value]) => value.is_lazy(),
             ("holds-lazy?", [value]) => value.has(Traits::LAZY),
             ("endless?", [lazy]) => is_endless(recipe(lazy)),
@@ -214,13 +224,13 @@ impl Machine<'_> {
             purpose: Purpose::Speculation,
             is_hypothetical: true,
             may_spawn,
+            endings: Some(Endings::default()),
             ..Run::default()
         };
-        let stops = self
-            .perform(run, |machine| machine.proceed(start))
-            .map(|run| run.stops);
-        stops.is_some_and(|stops| {
-            !stops.is_empty() && stops.iter().all(|stop| stop.effect == Effect::End)
+        let run = self.perform(run, |machine| machine.proceed(start));
+        run.is_some_and(|run| {
+            run.stops.iter().all(|stop| stop.effect == Effect::End)
+                && run.endings.is_some_and(Endings::all_can_stop)
         })
     }
 

@@ -14,6 +14,7 @@ mod contracts;
 mod core_calls;
 mod counting;
 mod dispatch;
+mod endings;
 mod entry;
 mod flow;
 mod haste;
@@ -47,10 +48,14 @@ use super::host::{Class, Handle};
 use super::library::{Memo, World};
 use super::value::{Aliases, Value};
 use crate::check::format::program::Link;
+use endings::{Endings, Node};
 use state::{Frame, Process};
 
 pub type IndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
 pub type IndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
+
+/// core.async throws if more operations than this wait at one end of a channel.
+pub const MAX_WAITING: usize = 1024;
 
 /// How many steps pass before the host gets a chance to cancel.
 const STEPS_BETWEEN_PAUSES: i64 = 1 << 16;
@@ -126,13 +131,27 @@ struct Run {
     /// The handlers around the call that is being summarised.
     outer_handlers: Handlers,
     next: Option<State>,
-    todo: Vec<State>,
-    seen: hashbrown::HashSet<State, FxBuildHasher>,
+    todo: Vec<(State, Node)>,
+    seen: FxHashMap<State, Node>,
+    /// The queued state from which the current path has come.
+    current: Node,
+    /// Kept only by a speculation.
+    endings: Option<Endings>,
     /// How many states have been queued.
     queued: usize,
     crowds: FxHashMap<(At, Option<At>), flow::Crowd>,
     stops: IndexSet<Stop>,
     summary: summary::Summary,
+}
+
+impl Run {
+    fn next_state(&mut self) -> Option<State> {
+        self.next.take().or_else(|| {
+            let (state, node) = self.todo.pop()?;
+            self.current = node;
+            Some(state)
+        })
+    }
 }
 
 pub struct Machine<'w> {
@@ -206,7 +225,7 @@ impl<'w> Machine<'w> {
         let outer = std::mem::replace(&mut self.run, run);
         start(self);
         while self.fuel >= self.reserve {
-            let Some(state) = self.run.next.take().or_else(|| self.run.todo.pop()) else {
+            let Some(state) = self.run.next_state() else {
                 break;
             };
             self.fuel -= 1 + self.world.unpaid_steps.take();

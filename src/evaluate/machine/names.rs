@@ -11,19 +11,22 @@ use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
 /// How deep in a collection unknowns are named, and how many lookups a name may rest on.
 const MAX_DEPTH: usize = 4;
 
-/// The usual methods that change a collection in place.
+/// How the names of the methods that change a collection in place start.
 #[rustfmt::skip]
-pub const MUTATING_METHODS: &[&str] = &[
-    "add", "addAll", "addFirst", "addLast", "append", "clear", "compute", "computeIfAbsent",
-    "drainTo", "merge", "offer", "poll", "pop", "push", "put", "putAll", "putIfAbsent", "remove",
-    "removeAll", "removeFirst", "removeIf", "removeLast", "replace", "retainAll", "set", "take",
+const MUTATING_METHODS: &[&str] = &[
+    "add", "append", "arraycopy", "clear", "compute", "delete", "drain", "fill", "insert", "load",
+    "merge", "offer", "poll", "pop", "push", "put", "remove", "replace", "retain", "reverse", "set",
+    "shuffle", "sort", "swap", "take", "transfer",
 ];
 
-/// The functions of clojure.core that do.
-#[rustfmt::skip]
-pub const MUTATING_FUNCTIONS: &[&str] = &[
-    "aset", "aset-int", "aset-long", "assoc!", "conj!", "disj!", "dissoc!", "pop!",
-];
+pub fn is_mutating_method(name: &str) -> bool {
+    MUTATING_METHODS.iter().any(|start| name.starts_with(start))
+}
+
+/// The same for a function of clojure.core.
+pub fn is_mutating_function(name: &str) -> bool {
+    name.starts_with("aset") || matches!(name, "assoc!" | "conj!" | "disj!" | "dissoc!" | "pop!")
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Origin {

@@ -3,7 +3,8 @@
 use super::callers::Caller;
 use super::notes::{Flags, Why};
 use super::state::{Effect, Frame, State};
-use super::{Machine, Purpose};
+use super::{MAX_WAITING, Machine, Purpose};
+use crate::evaluate::code::Operation;
 use crate::evaluate::value::{ChannelKind, Traits, Value};
 
 impl Machine<'_> {
@@ -44,8 +45,16 @@ impl Machine<'_> {
         if self.run.may_spawn {
             return self.give(state, result);
         }
+        let pool = self.pool_size(&state);
+        self.notes.largest_pool = self.notes.largest_pool.max(pool);
+        // The checker does not count those who wait on a timeout.
+        if pool > MAX_WAITING as i64 && function.has(Traits::TIMEOUT) {
+            let Some(warned) = self.warn(state, Operation::Overflow) else {
+                return;
+            };
+            state = warned;
+        }
         let function = self.crossing(&mut state, function, self.limits.spawns);
-        self.note_pool(&state);
         let (site, code) = (state.site(), &self.world.code);
         let spawns = self.notes.spawns.entry(site).or_default();
         *spawns += usize::from(self.run.purpose == Purpose::Process);

@@ -227,7 +227,9 @@ impl Machine<'_> {
             let may_park = !manner.blocking && !manner.hidden && operation != Operation::Wait;
             self.note_held_locks(&state, may_park);
         }
-        if !is_bounded && !is_cell && !manner.hidden && self.holds_up_others(&state) {
+        // Even a timed wait may be repeated, or hold up the timer's own thread.
+        let may_wait = manner.default.is_none() && !manner.parked;
+        if may_wait && !is_cell && !manner.hidden && self.holds_up_others(&state) {
             self.assume(&state, Assumption::OutsideWait);
         }
         let mut branches: Vec<_> = branches
@@ -257,7 +259,8 @@ impl Machine<'_> {
     }
 
     pub(super) fn take(&mut self, state: State, function: &Function, port: &Value, manner: Manner) {
-        if port.inside("port").is_some() {
+        // A poll of such a port that misses leaves a taker behind.
+        if port.inside("port").is_some() && function.name != "poll!" {
             return self.call_helper(state, "take-wrapped", &[callable(function), port.clone()]);
         }
         if let (Some(inputs), None) = (port.inside("multiplex"), &manner.default) {

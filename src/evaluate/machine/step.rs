@@ -31,6 +31,15 @@ fn may_walk(op: &Op, values: &[Value]) -> bool {
     }
 }
 
+/// False if a known number in the value may have another `hashCode` than a constant that it equals.
+fn hashes_as_its_equals(value: &Value) -> bool {
+    match value {
+        Value::Int(number, class) => *class == Class::LONG || *number >= 0,
+        _ if value.is_number() => false,
+        _ => value.parts().iter().all(hashes_as_its_equals),
+    }
+}
+
 fn refine(state: &mut State, operand: &Operand, value: Value) {
     if let Some(register) = operand.register() {
         state.top.set(register, value);
@@ -101,6 +110,18 @@ impl Machine<'_> {
         }
         match &here.op {
             Op::Move => self.give(state, values.swap_remove(0)),
+            Op::SameAnswer => {
+                let may_change = |class: Class| {
+                    !class.is_well_known() && self.world.classes.extends(class, Class::NUMBER)
+                };
+                let has_changed = values.iter().any(|it| it.types().iter().any(may_change));
+                let answer = if has_changed {
+                    Value::some_boolean()
+                } else {
+                    values.swap_remove(0)
+                };
+                self.give(state, answer);
+            }
             Op::Branch { otherwise } => {
                 let next = state.top.pc + 1;
                 let target = |(truthy, known)| (if truthy { next } else { *otherwise }, known);
@@ -183,6 +204,11 @@ impl Machine<'_> {
         tested: &[Value],
     ) {
         let (mut choices, mut rest) = (Vec::new(), Some(tested[0].clone()));
+        let by_integers = clauses.iter().all(|(constant, _)| {
+            constant
+                .as_int()
+                .is_some_and(|it| i32::try_from(it).is_ok())
+        });
         for (constant, pc) in clauses {
             let Some(value) = &rest else { break };
             let split = self
@@ -190,7 +216,10 @@ impl Machine<'_> {
                 .classes
                 .split_by_equality(value, constant, &self.aliases);
             choices.extend(split.yes.map(|known| (*pc, known)));
-            rest = split.no;
+            // Unless all its tests are integers, `case` first compares hash codes.
+            if by_integers || hashes_as_its_equals(value) {
+                rest = split.no;
+            }
         }
         choices.extend(rest.map(|known| (otherwise, known)));
         if tested[0].has(Traits::RUNS_CODE) {

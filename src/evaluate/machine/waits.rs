@@ -5,7 +5,7 @@
 
 use super::Machine;
 use super::calls::Arguments;
-use super::names::MUTATING_METHODS;
+use super::names::is_mutating_method;
 use super::notes::{Assumption, Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{Handlers, Member, MemberKind};
@@ -49,15 +49,21 @@ impl Machine<'_> {
 
     /// `deref` of anything but an atom, and the functions that make and complete promises.
     pub(super) fn call_waiting(&mut self, state: State, name: &str, arguments: &[Value]) {
-        let is_promise = arguments
-            .first()
-            .is_some_and(|it| it.inside("promise").is_some());
+        let is_one_of = |tags: &[&str]| {
+            let first = arguments.first();
+            first.is_some_and(|it| tags.iter().any(|tag| it.inside(tag).is_some()))
+        };
         match (name, arguments) {
-            ("deref", _) if is_promise => self.call_helper(state, "promise.deref", arguments),
+            ("deref", _) if is_one_of(&["promise", "future", "CompletableFuture"]) => {
+                self.call_helper(state, "promise.deref", arguments)
+            }
             ("deref" | "force", [delay]) if delay.inside("Delay").is_some() => {
                 self.call_helper(state, "Delay.deref", arguments)
             }
-            ("deliver" | "realized?", _) if is_promise => self.call_helper(state, name, arguments),
+            ("deliver", _) if is_one_of(&["promise"]) => self.call_helper(state, name, arguments),
+            ("realized?", _) if is_one_of(&["promise", "future"]) => {
+                self.call_helper(state, name, arguments)
+            }
             ("promise" | "future-call", _) if !self.premises.is_session => {
                 self.call_helper(state, name, arguments)
             }
@@ -160,7 +166,7 @@ impl Machine<'_> {
         if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
-        self.note_use_of(&member.name, MUTATING_METHODS);
+        self.note_use_of(&member.name, is_mutating_method);
         state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);

@@ -20,11 +20,13 @@
 (m/spec.session [_ k args _]
   (m/handle :protocol [k args]))
 
-(m/call-back [f on-caller? value] (if on-caller? (f value) (m/spawn (fn [] (f value)) nil)))
+(m/call-back [f on-caller? value]
+  (cond (nil? f) nil on-caller? (f value) :else (m/spawn (fn [] (f value)) nil)))
 ;; A callback that had to wait runs on the thread that completes its operation.
-(m/call-back-later [f on-caller? value] (if on-caller? (m/on-completer f value) (f value)))
-(m/on-completer [f value] (f value) nil)
-(a/put! ([c value] (a/put! c value identity))
+(m/call-back-later [f on-caller? value]
+  (cond (nil? f) nil on-caller? (m/on-completer (fn [x] (f x) nil) value) :else (f value)))
+(m/on-completer [f value] (first [(f value)]))
+(a/put! ([c value] (a/put! c value nil))
         ([c value f] (a/put! c value f true))
         ([c value f on-caller?]
          (let [result (m/try-put c value)]
@@ -76,10 +78,12 @@
            out)))
 (a/merge ([inputs] (a/merge inputs nil))
          ([inputs buffer]
-          (let [out (a/chan buffer)
-                inputs (vec inputs)]
-            (if (m/bag? inputs) (m/merge-many inputs out) (m/merge-few inputs out))
+          (let [out (a/chan buffer)]
+            (if (m/matters-who-walks? inputs)
+              (let [later (m/hand-over inputs)] (a/go (m/merge (vec (later)) out)))
+              (m/merge (vec inputs) out))
             out)))
+(m/merge [inputs out] (if (m/bag? inputs) (m/merge-many inputs out) (m/merge-few inputs out)))
 (m/merge-few [inputs out]
   (a/go (loop [open inputs]
           (if (empty? open)
@@ -88,12 +92,13 @@
               (if (nil? value)
                 (recur (filterv (fn [other] (not= c other)) open))
                 (do (m/put out value) (recur open))))))))
-;; Gives nil if any channel is closed. A long vector of values would forget whether one was.
+;; Gives nil if any channel is closed. A vector that grew would be widened, and `f` could then not
+;; be applied to it. So each value goes in at the end of one that keeps its length.
 (m/take-each [channels]
-  (loop [channels (seq channels) values []]
-    (if channels
-      (let [value (m/take (first channels))]
-        (recur (next channels) (when (and values (some? value)) (conj values value))))
+  (loop [left (seq channels) values (mapv (fn [_] false) channels)]
+    (if left
+      (let [value (m/take (first left))]
+        (recur (next left) (when (and values (some? value)) (conj (vec (rest values)) value))))
       values)))
 (a/map ([f inputs] (a/map f inputs nil))
        ([f inputs buffer]
@@ -117,7 +122,13 @@
 (a/to-chan! [xs]
   (cond (and (not (m/measured? xs)) (empty? xs)) (let [c (a/chan)] (a/close! c) c)
         (m/source-item xs) (m/any-number-of (first (m/source-item xs)))
-        :else (let [c (a/chan (min 100 (count xs)))] (a/onto-chan! c xs) c)))
+        :else (let [c (a/chan (min 100 (m/count-ahead xs)))] (a/onto-chan! c xs) c)))
+;; The caller realises only the first hundred items, and the new process the others.
+(m/count-ahead [xs]
+  (let [used (when (m/matters-who-walks? xs) (m/channels-in xs))
+        n (count xs)]
+    (when (and used (or (m/unknown? n) (< 100 n))) (m/escape :lazy used))
+    n))
 ;; A full buffer would multiply the states of its readers by its size.
 (m/any-number-of [item]
   (let [c (m/source-chan)]
@@ -127,35 +138,44 @@
 (a/to-chan!! [xs] (a/to-chan! xs))
 (a/to-chan [xs] (a/to-chan! xs))
 
-;; `start` gives a job's outputs or a channel that will hold them, and `drain` sends them on.
+;; `start` gives a job's outputs or a channel that will hold them, and `drain` sends them on. A job
+;; that cannot wait needs no worker, until one that can has been started and may be holding it up.
 (m/in-order [n to from close? start drain]
             (let [results (m/chan n)
                   workers (m/chan n)]
-              (a/go (m/each-taken from (fn [value] (m/put results (start workers value))))
+              (a/go (loop [all-idle? true]
+                      (when-some [value (m/take from)]
+                        (let [job (start workers all-idle? value)]
+                          (m/put results job)
+                          (recur (m/handle? :done job)))))
                     (a/close! results))
               (a/go (m/each-taken results (fn [job] (drain (m/job-outputs job))))
                     (when close? (a/close! to)))))
-(m/job-outputs [job] (if (m/handle? :done job) (m/content job) (m/take job)))
-(m/on-worker [workers work]
-  (if (m/only-starts? work)
+;; The outputs of a job that has thrown are awaited for ever.
+(m/job-outputs [job]
+  (let [done (if (m/handle? :done job) [(m/content job)] (m/take job))]
+    (if (m/nil? done) (m/take (m/chan nil)) (first done))))
+(m/on-worker [workers all-idle? work]
+  (if (and all-idle? (m/only-starts? work))
     (m/handle :done (work))
     (a/go (m/put workers true)
-          (let [outputs (work)] (m/take workers) outputs))))
+          (let [outputs (work)] (m/take workers) [outputs]))))
 (a/pipeline ([n to xf from] (a/pipeline n to xf from true))
             ([n to xf from close?] (a/pipeline n to xf from close? nil))
             ([n to xf from close? handler]
              (m/in-order n to from close?
-                         (fn [workers value]
-                           (if (m/no-channels? [xf handler value])
-                             (m/handle :done (m/outputs xf handler value))
-                             (m/on-worker workers (fn [] (m/outputs xf handler value)))))
+                         (fn [workers all-idle? value]
+                           (let [work (fn [] (m/outputs xf handler value))]
+                             (if (and all-idle? (not handler) (m/no-channels? [xf value]))
+                               (m/handle :done (work))
+                               (m/on-worker workers all-idle? work))))
                          (fn [outputs] (every? (fn [output] (m/put to output)) outputs)))))
 (a/pipeline-blocking [& args] (apply a/pipeline args))
 (a/pipeline-async ([n to start from] (a/pipeline-async n to start from true))
                   ([n to start from close?]
                    (m/in-order n to from close?
-                               (fn [workers value]
-                                 (m/on-worker workers
+                               (fn [workers all-idle? value]
+                                 (m/on-worker workers all-idle?
                                               (fn [] (let [c (a/chan 1)] (start value c) c))))
                                (fn [outputs]
                                  (loop [] (when-some [output (m/take outputs)]

@@ -134,9 +134,12 @@
 (fnil [f default] (fn [x & args] (apply f (if (nil? x) default x) args)))
 (some-fn [f & fs]
   (fn [& args] (if (= 1 (count args))
-                 (loop [fs (cons f fs)]
-                   (let [result ((first fs) (first args))]
-                     (if (or result (not (next fs))) result (recur (next fs)))))
+                 (loop [left (cons f fs)]
+                   (let [result ((first left) (first args))]
+                     (cond result result
+                           (next left) (recur (next left))
+                           ;; With over three functions, false becomes nil.
+                           (< (count fs) 3) result)))
                  (m/call-unknown f fs args))))
 (bound-fn* [f] (fn [& args] (apply f args)))
 (trampoline [f & args] (loop [r (apply f args)] (if (fn? r) (recur (r)) r)))

@@ -4,7 +4,11 @@
 (m/take-wrapped [take port]
   (let [parts (m/content port)
         value (take (first parts))]
-    (if (or (nil? value) (m/handle? :nothing value)) value ((second parts) value))))
+    (if (or (nil? value) (m/handle? :nothing value)) value (m/on-take (second parts) value))))
+
+;; The function may run on the putter's thread, where its wait or its exception affects others.
+(m/on-take [f value]
+  (if f (m/on-completer (m/channel-handler f) value) value))
 
 (m/put-wrapped [put port value]
   (let [parts (m/content port)
@@ -20,10 +24,10 @@
   (m/handle :port [c f vector]))
 
 (a/map> [f c]
-  (m/handle :port [c identity (fn [value] [(f value)])]))
+  (m/handle :port [c nil (fn [value] [(f value)])]))
 
 (a/filter> [pred c]
-  (m/handle :port [c identity (fn [value] (if (pred value) [value] []))]))
+  (m/handle :port [c nil (fn [value] (if (pred value) [value] []))]))
 
 (a/remove> [pred c]
   (a/filter> (complement pred) c))

@@ -3,7 +3,11 @@
 ;; A cell is a one-slot channel that holds a vector of [key value] entries.
 (m/new-cell [] (m/holding (m/cell) []))
 (m/alter [cell f]
-  (let [entries (f (m/take cell))]
+  (let [before (m/take cell)
+        entries (if (m/inside-try?)
+                  (try (f before)
+                       (catch java.lang.Throwable e (m/put cell (or before [])) (throw e)))
+                  (f before))]
     ;; A cell that has escaped may give nil.
     (m/put cell (or entries []))
     entries))

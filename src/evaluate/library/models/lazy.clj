@@ -49,8 +49,23 @@
       (if (m/holds-lazy? items) (m/escape :lazy items) items))
     xs))
 
+;; A process may start at any later time anyway, so it makes no difference who starts it.
+(m/matters-who-walks? [xs]
+  (and (m/lazy? xs) (not (m/only-starts? (fn [] (vec xs))))))
+
+;; A function that gives the seq in another process. One that is also held here escapes on the way.
+(m/hand-over [xs]
+  (if (or (m/ready? xs) (m/held-by-program? xs))
+    (fn [] xs)
+    (let [recipe (m/recipe xs)]
+      (fn [] (m/lazy recipe)))))
+
 (m/forcing [f xs & args]
   (apply f (concat args [(m/force xs)])))
+
+;; The same inside `try`, for a function that may throw after any item.
+(m/forcing-by-steps [f xs & args]
+  (apply f (concat args [(m/each (fn [items x] (m/look-at) (conj items x)) [] xs)])))
 
 (doall [xs]
   (let [xs (m/force xs)]

@@ -38,7 +38,10 @@
         add (fn
               ([buffer] buffer)
               ([buffer x]
-               (m/reset! outputs ((m/add-output handler) (m/deref outputs) x))
+               ;; A step that has lost the buffer makes the real channel throw.
+               (m/reset! outputs (if (m/nil? buffer)
+                                   (m/something)
+                                   ((m/add-output handler) (m/deref outputs) x)))
                buffer))
         step (xf add)]
     (fn [& input]

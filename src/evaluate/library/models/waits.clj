@@ -20,19 +20,34 @@
                 (let [timer (a/timeout 1)
                       chosen (a/alts!! [c timer])]
                   (when-not (= timer (second chosen)) [(first chosen)])))
-(m/future-call [f] (let [p (m/promise)] (m/spawn (fn [] [(f) :computed]) (m/content p)) p))
-(m/promise.get [p] (m/promise.deref p))
-(m/promise.join [p] (m/promise.deref p))
-(m/promise.complete [p x] (boolean (m/deliver p x)))
-(m/promise.isDone [p] (m/realized? p))
-(m/CompletableFuture.new [] (m/promise))
+(m/future [] (m/handle :future (m/signal)))
+(m/future-call [f] (let [p (m/future)] (m/spawn (fn [] [(f) :computed]) (m/content p)) p))
+(m/future.get [p] (m/promise.deref p))
+(m/future.isDone [p] (m/realized? p))
+(m/CompletableFuture.new [] (m/handle :CompletableFuture (m/signal)))
+(m/CompletableFuture.get [p] (m/promise.deref p))
+(m/CompletableFuture.join [p] (m/promise.deref p))
+(m/CompletableFuture.complete [p x] (boolean (m/deliver p x)))
+(m/CompletableFuture.isDone [p] (m/realized? p))
 
-(m/Thread.new ([f] (m/handle :Thread [(m/task f) (m/signal)]))
+;; A size that is not known is assumed to throw, as any call that is not computed is.
+(m/refuse-below [least n]
+  (cond (m/unknown? n) (m/look-at)
+        (< n least) (throw (new java.lang.IllegalArgumentException))))
+
+;; A thread is [task ended started?].
+(m/Thread.new ([f] (m/handle :Thread [(m/task f) (m/signal) (m/atom false)]))
               ([f name] (if (string? name) (m/Thread.new f) (m/escape :interop f name))))
 (m/task [f] (if (fn? f) f (fn [] (m/escape :interop f))))
-(m/Thread.start [t] (m/spawn (fn [] ((first (m/content t))) nil) (second (m/content t))) nil)
-(m/Thread.join [t] (m/wait (second (m/content t))) nil)
-(m/Thread.setDaemon [_ _] nil)
+(m/started? [t] (m/deref (nth (m/content t) 2)))
+(m/Thread.start [t]
+  (when (first (m/exchange (nth (m/content t) 2) (constantly true)))
+    (throw (new java.lang.IllegalThreadStateException)))
+  (m/spawn (fn [] ((first (m/content t))) nil) (second (m/content t)))
+  nil)
+(m/Thread.join [t] (when (m/started? t) (m/wait (second (m/content t)))) nil)
+(m/Thread.setDaemon [t _]
+  (when (and (m/started? t) (m/anything)) (throw (new java.lang.IllegalThreadStateException))))
 (m/Thread.setName [_ _] nil)
 
 ;; The compiler may pick the `submit` that takes a Runnable, whose future gives nil.
@@ -44,7 +59,8 @@
 ;; that. `stopped` closes once all threads have.
 (m/Executors.newFixedThreadPool
   [n]
-  (let [tasks (m/chan 1024)
+  (m/refuse-below 1 n)
+  (let [tasks (m/chan 1000000000)
         stopped (m/CountDownLatch.new n)
         work (fn []
                (m/each-taken tasks
@@ -66,7 +82,7 @@
 (m/open-pool.shutdown [pool] (m/reset! (m/content pool) false) nil)
 (m/pool.submit [pool f] (m/queue-task pool (m/submitted f)))
 (m/queue-task [pool task]
-  (let [p (m/promise)]
+  (let [p (m/future)]
     (if (m/put-result (first (m/content pool)) [task (m/content p)])
       p
       (throw (new java.util.concurrent.RejectedExecutionException)))))
@@ -76,6 +92,7 @@
 
 ;; A latch is [count zero], of which the second closes when the first gets to 0.
 (m/CountDownLatch.new [n]
+                      (m/refuse-below 0 n)
                       (let [zero (m/signal)]
                         (when-not (pos? n) (m/close-result zero))
                         (m/handle :CountDownLatch [(m/atom n) zero])))
@@ -88,10 +105,12 @@
 
 ;; These are a channel with one message for each permit.
 (m/permits [n]
-           (let [c (m/permit-chan 1024)]
+           (let [c (m/permit-chan 1000000000)]
              (m/for-each (fn [_] (m/put-result c true)) (range n))
              c))
-(m/Semaphore.new ([n] (if (m/unknown? n) (m/escape :interop) (m/handle :Semaphore (m/permits n))))
+(m/Semaphore.new ([n] (if (or (m/unknown? n) (neg? n))
+                        (m/escape :interop)
+                        (m/handle :Semaphore (m/permits n))))
                  ([n _] (m/Semaphore.new n)))
 (m/Semaphore.acquire [s] (m/wait-briefly (m/content s)) nil)
 (m/Semaphore.release [s] (m/put-result (m/content s) true) nil)

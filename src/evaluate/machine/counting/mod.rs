@@ -132,17 +132,18 @@ impl Machine<'_> {
         }
     }
 
-    /// Notes the length of the counted loops in which a process is being started.
-    pub(super) fn note_pool(&mut self, state: &State) {
-        for cursor in state
-            .frames()
-            .flat_map(Frame::values)
+    /// The greatest known length of the counted loops that the process is in, or 0.
+    pub(super) fn pool_size(&self, state: &State) -> i64 {
+        let values = state.frames().flat_map(Frame::values);
+        let turns = |cursor| match self.channels[cursor as usize].starts_with {
+            Some(Filling::Count(turns)) => turns.plus,
+            _ => 0,
+        };
+        values
             .filter_map(Value::cursor)
-        {
-            if let Some(Filling::Count(turns)) = self.channels[cursor as usize].starts_with {
-                self.notes.largest_pool = self.notes.largest_pool.max(turns.plus);
-            }
-        }
+            .map(turns)
+            .max()
+            .unwrap_or(0)
     }
 
     fn is_long(&mut self, collection: &Value) -> bool {

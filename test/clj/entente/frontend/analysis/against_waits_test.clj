@@ -29,6 +29,13 @@
     (let [c (a/chan 1) t (Thread. #(a/>!! c 1) "named")]
       (doto t (.setDaemon true) (.setName "renamed") .start .join)
       [(a/poll! c)])
+    (let [c (a/chan 2) t (Thread. #(a/>!! c 1))
+          start #(try (.start t) :started (catch IllegalThreadStateException _ :again))]
+      (.join t)
+      [(start) (start) (do (.join t) (a/poll! c)) (a/poll! c)])
+    [(try (one-of (CountDownLatch. -1) (Executors/newFixedThreadPool 0))
+          (catch IllegalArgumentException _ :refused))]
+    (let [permits (Semaphore. 0)] (dotimes [_ 1030] (.release permits)) [(.acquire permits)])
     (let [pool (one-of (Executors/newFixedThreadPool 2) (Executors/newSingleThreadExecutor))
           c (a/chan 2)
           task #(a/>!! c 2)

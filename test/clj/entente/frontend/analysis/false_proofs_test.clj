@@ -28,6 +28,25 @@
   (caught (try (nth (ex-info "" {}) -1 "none") (catch Exception _ 1)))
   (caught (let [xs (list 1)] (try (str (compare xs xs)) (catch ClassCastException _ 1)))))
 
+(deftest a-lazy-seq-that-has-no-end-on-some-paths
+  (caught (or (first (for [host (unknown ["alpha"]) _ (repeat :again)] host)) 1))
+  (caught (first (lazy-seq (if (unknown true) (map str (cycle [1 2])) [100]))))
+  (is (= 80 (sending g/session (first (for [_ (unknown [1]) port (cycle [80 443])] port))))))
+
+(deftest answers-that-look-as-if-they-were-known
+  (testing "some-fn gives nil for false once it has four functions"
+    (caught-at-times (if (nil? ((some-fn neg? zero? even? string?) 1)) "none" 1))
+    (is (et/proved? (sending g/check (if (false? ((some-fn neg? zero? even?) 1)) 1 "none")))))
+  (testing "case compares hash codes"
+    (caught (case (compare 1 2) -1 0 nil 1 "other"))
+    (caught (case [(Integer/valueOf -1)] [-1] 0 "other"))
+    (is (et/proved? (sending g/check (case (compare 1 2) -1 0 1 1 "other")))))
+  (testing "a number can change between two comparisons"
+    (caught (let [left (java.util.concurrent.atomic.AtomicLong. 1)]
+              (if (pos? left) (do (.decrementAndGet left) (if (pos? left) 1 "done")) 0))))
+  (testing "only doseq does not care whether a seq is chunked"
+    (caught (if (clojure.core/chunked-seq? (seq [1 2])) "chunked" 1))))
+
 (deftest a-primitive-field-converts-what-it-is-given
   (caught (:amount (assoc (unknown (->Price 2.5)) :amount 10)))
   (is (= 2 (sending g/session

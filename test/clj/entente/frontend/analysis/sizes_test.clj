@@ -239,7 +239,8 @@
                 (g/check [k (s/end)] (let [xs made] (put-then-take (fn [] size) (fn []))))]))
        (java.util.ArrayList.) (count xs) (.add xs 1)
        (java.util.HashMap.) (get xs "n") (.put xs "n" 1)
-       (StringBuilder.) (count xs) (.append xs "more")
+       (StringBuilder.) (count xs) (.insert xs 0 "more")
+       (java.util.ArrayDeque.) (count xs) (.offerLast xs 1)
        (transient []) (count xs) (conj! xs 1)
        (long-array 1) (nth xs 0) (aset xs 0 1))
   (testing "one that cannot change has"

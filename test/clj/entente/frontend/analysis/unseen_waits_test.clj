@@ -3,13 +3,13 @@
   handed on, none of which may be proved. And programs that only seem to hang."
   (:require
    [clojure.core.async :as core]
-   [clojure.test :refer [deftest is testing]]
+   [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
    [entente.spec :as s]
    [entente.test :as et])
   (:import
-   (java.util.concurrent Executors)
+   (java.util.concurrent CompletableFuture Executors Semaphore)
    (java.util.concurrent.locks ReentrantLock)))
 
 (defn- assumed [report]
@@ -100,3 +100,25 @@
 
 (deftest options-that-core-async-may-refuse-prove-nothing
   (is (= :cast (:verdict (g/check [] (core/alts!! [(a/chan)] {:default 1}) nil)))))
+
+(deftest a-timed-wait-in-a-callback-is-listed-too
+  (is (= [:outside-wait]
+         (assumed (g/check [] (let [done (a/chan 1)]
+                                (a/take! (a/timeout 1) #(a/put! done [% (a/<!! (a/timeout 1))]))
+                                (a/<!! done)))))))
+
+(deftest an-object-has-only-the-methods-of-its-own-kind
+  (doseq [report [(g/check [] (let [f (CompletableFuture.)] (a/thread (deliver f 1)) @f))
+                  (g/check [] (let [p (promise)] (a/thread (.complete p 1)) @p))
+                  (g/check [] (let [s (Semaphore. -1)] (.release s) (.acquire s)))]]
+    (is (= [:outside-wait] (assumed report)))))
+
+(g/defn await-deadline [waiters]
+  (let [deadline (a/timeout 100) done (a/chan 2000)]
+    (dotimes [_ waiters] (a/go (a/<! deadline) (a/>! done true)))
+    (dotimes [_ waiters] (a/<!! done))))
+
+(deftest too-many-may-wait-on-one-timeout
+  (are [n expected] (= expected (findings (g/check [] (await-deadline n))))
+    1024 #{}
+    1025 #{[:overflow :possible]}))
