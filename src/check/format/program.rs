@@ -302,7 +302,7 @@ pub enum Offer {
     /// A timeout or a foreign channel, which may fire at any time.
     Wait,
     /// A timeout that fires only when nothing else can happen. Only the evaluator makes one.
-    #[serde(skip)]
+    #[serde(rename = "wait", skip_deserializing)]
     LateWait,
     Default,
 }

@@ -182,6 +182,9 @@ impl<'w> Attempts<'_, 'w> {
                 self.growth = self.growth.take().or_else(|| found.describe_growth());
             }
             self.premises.entry.clone_from(&corrected.entry);
+            // A later attempt would otherwise spend its budget on learning these again.
+            self.premises.cancels |= corrected.cancels;
+            self.premises.mutates |= found.has(Flags::MUTATES);
             if corrected == premises && suspects == self.world.classes.suspects.count() {
                 return Ok(found);
             }

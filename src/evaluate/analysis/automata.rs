@@ -184,8 +184,8 @@ impl<'w> Automata<'w> {
             Offer::Wait(_) if self.machine.premises.late_timeouts && port.has(Traits::TIMEOUT) => {
                 format::Offer::LateWait
             }
-            Offer::GiveUp => format::Offer::LateWait,
-            Offer::Wait(_) | Offer::Interrupt => format::Offer::Wait,
+            Offer::GiveUp | Offer::Interrupt => format::Offer::LateWait,
+            Offer::Wait(_) => format::Offer::Wait,
             Offer::Default(_) => format::Offer::Default,
         };
         format::Branch {

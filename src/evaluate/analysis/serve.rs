@@ -10,7 +10,7 @@ use crate::check::format::requests::{
 };
 use crate::check::format::requests::{MatchRequest, Requests, Signal, SlotAnswer, SlotRequest};
 use crate::check::{Checker, Program, Reply, Report};
-use crate::evaluate::host::{Class, Datum};
+use crate::evaluate::host::Datum;
 use crate::evaluate::machine::{Branch, Effect, Flags, MAX_WAITING, Offer, Stop};
 use crate::evaluate::value::Value;
 use crate::protocol::Protocol;
@@ -167,9 +167,7 @@ impl Automata<'_> {
                     self.machine
                         .resume_taking(stop.state.as_ref()?, port, &value, given)
                 }
-                Offer::Interrupt => self
-                    .machine
-                    .resume_throwing(stop.state.as_ref()?, Class::INTERRUPTED),
+                Offer::Interrupt => self.machine.resume_interrupted(stop.state.as_ref()?),
                 _ => self.machine.resume(stop.state.as_ref()?, given),
             };
             self.choice_id(stops)?

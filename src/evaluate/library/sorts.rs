@@ -252,11 +252,17 @@ impl World<'_> {
                 if self.classes.suspects.doubts(Contract::Vectors) {
                     return either(value);
                 }
-                let cases =
-                    self.vector_cases(sorts, &Value::vector(vec![unknown.item(); sorts.len()]));
+                let entry = (sorts.len() == 2).then_some(Shape::Entry);
+                let cases = [Shape::Vector, Shape::Subvector]
+                    .into_iter()
+                    .chain(entry)
+                    .flat_map(|shape| {
+                        let items = vec![unknown.item(); sorts.len()];
+                        self.vector_cases(sorts, &Value::collection(shape, items))
+                    });
                 refused
                     .into_iter()
-                    .chain(cases.into_iter().filter(|case| case.0))
+                    .chain(cases.filter(|case| case.0))
                     .collect()
             }
             _ => refused,

@@ -273,7 +273,9 @@ fn add_items(classes: &Classes, collection: &Value, items: &[Value]) -> Option<O
         .into_iter()
         .find(|&family| classes.is_surely(collection, &[family]))?;
     if family == Class::MAP {
-        return Some(Outcome::risky(collection.forgotten()));
+        return Some(Outcome::risky(
+            Unknown::of(grown(&collection.types())).into(),
+        ));
     }
     let mut items = items.to_vec();
     if collection
@@ -283,6 +285,18 @@ fn add_items(classes: &Classes, collection: &Value, items: &[Value]) -> Option<O
         items.push(item(collection).unwrap_or_else(Value::anything));
     }
     Some(Outcome::risky(Value::many(family, join_all(&items))))
+}
+
+/// The classes that maps of these classes may have once they have more entries.
+fn grown(types: &Types) -> Types {
+    let grow = |class| {
+        if class == Class::ARRAY_MAP {
+            Class::ABSTRACT_MAP
+        } else {
+            class
+        }
+    };
+    Types::of(&types.iter().map(grow).collect::<Vec<_>>())
 }
 
 fn assoc_entries(classes: &Classes, map: &Unknown, pairs: &[Value]) -> Option<Value> {
@@ -296,7 +310,7 @@ fn assoc_entries(classes: &Classes, map: &Unknown, pairs: &[Value]) -> Option<Va
         .iter()
         .all(|class| classes.is_within(class, Class::MAP));
     let mut result = Unknown::of(if is_map {
-        map.types.clone()
+        grown(&map.types)
     } else {
         Types::of(&[Class::ASSOCIATIVE])
     });

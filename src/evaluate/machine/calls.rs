@@ -4,7 +4,7 @@
 use std::rc::Rc;
 
 use super::callers::Caller;
-use super::notes::{Assumption, Flags, Place, Why};
+use super::notes::{Flags, Place, Why};
 use super::state::{Effect, Frame, Site, State};
 use super::summary::Verdict;
 use super::{Machine, Purpose};
@@ -50,12 +50,9 @@ impl Machine<'_> {
         self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
     }
 
-    /// Unknown code may call the functions among these values, and those may wait. If they hold a
-    /// channel, its escape already says so.
-    pub(super) fn assume_of_code(&mut self, state: &State, values: &[Value]) {
-        if !values.iter().any(|value| value.has(Traits::CHANNEL)) && self.may_wait(values) {
-            self.assume(state, Assumption::UnfollowedCode);
-        }
+    /// True if a function among these values may wait, and no escape of a channel would say so.
+    pub(super) fn may_wait_unseen(&mut self, values: &[Value]) -> bool {
+        !values.iter().any(|value| value.has(Traits::CHANNEL)) && self.may_wait(values)
     }
 
     /// Calls a function for the current instruction.

@@ -58,8 +58,12 @@ const INSPECTING: &[&str] = &[
 fn may_refuse_an_item(name: &str, others: &[Value]) -> bool {
     match (name, others) {
         ("into", [target]) => target.shaped(|shape| !shape.is_map()).is_none(),
-        ("apply", [function, ..]) => (function.name_in(Library::Core))
-            .is_some_and(|name| !matches!(name, "hash-set" | "list" | "vector")),
+        ("apply", [function, ..]) => (function.name_in(Library::Core)).is_some_and(|name| {
+            matches!(
+                name,
+                "+" | "+'" | "*" | "*'" | "-" | "/" | "max" | "min" | "merge"
+            )
+        }),
         _ => false,
     }
 }
@@ -93,8 +97,9 @@ impl Machine<'_> {
                     others,
                 ]
                 .concat();
-                let may_stop =
-                    !self.handlers(&state).is_empty() && may_refuse_an_item(name, others);
+                let may_stop = last.has(Traits::CHANNEL)
+                    && !self.handlers(&state).is_empty()
+                    && may_refuse_an_item(name, others);
                 let model = if may_stop {
                     "forcing-by-steps"
                 } else {
@@ -115,6 +120,9 @@ impl Machine<'_> {
                 [atom, ..],
             ) if atom.inside("atom").is_some() => {
                 self.call_helper(state, name, arguments);
+            }
+            ("swap!" | "swap-vals!", [_, change @ ..]) if self.may_wait_unseen(change) => {
+                self.call_helper(state, &format!("unknown.{name}"), arguments);
             }
             ("deref", [place]) | ("vreset!", [place, _]) if place.inside("volatile").is_some() => {
                 self.call_helper(state, name, arguments);
@@ -303,9 +311,6 @@ impl Machine<'_> {
             name,
             "atom" | "volatile!" | "swap!" | "swap-vals!" | "reset!" | "reset-vals!" | "vreset!"
         );
-        if let ("swap!" | "swap-vals!", [_, change @ ..]) = (name, arguments) {
-            self.assume_of_code(&state, change);
-        }
         if stores
             && arguments
                 .iter()

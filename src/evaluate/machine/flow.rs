@@ -291,8 +291,10 @@ impl Machine<'_> {
         why: Why,
     ) {
         // These are the reasons for which the caller's own thread may run a function among them.
-        if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode) {
-            self.assume_of_code(&state, values);
+        if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode)
+            && self.may_wait_unseen(values)
+        {
+            self.assume(&state, Assumption::UnfollowedCode);
         }
         self.notes.loose_calls.extend(state.site().origin);
         self.apply_outcome(

@@ -243,7 +243,9 @@ impl Machine<'_> {
                 return Some(handle(name.as_keyword()?, content.clone()));
             }
             // Its model does the same, but every walk over a collection starts with it.
-            ("force-for", [_, items]) if !items.is_lazy() => return Some(items.clone()),
+            ("force-for", [_, items]) if !items.is_lazy() && !self.may_change(items) => {
+                return Some(items.clone());
+            }
             ("content", [whole]) => return whole.parts().first().cloned(),
             ("source-item", [items]) => return Some(self.source_item(items).unwrap_or_default()),
             ("handle?", [name, value]) => value.inside(name.as_keyword()?).is_some(),

@@ -315,6 +315,12 @@ impl<'w> Machine<'w> {
         self.settle(|machine| machine.proceed(state.clone()))
     }
 
+    /// Goes on after a wait that only cancelling its task could end.
+    pub fn resume_interrupted(&mut self, state: &State) -> Option<IndexSet<Stop>> {
+        self.assume(state, Assumption::OutsideWait);
+        self.resume_throwing(state, Class::INTERRUPTED)
+    }
+
     /// Goes on after an effect that threw.
     pub fn resume_throwing(&mut self, state: &State, class: Class) -> Option<IndexSet<Stop>> {
         self.settle(|machine| machine.throw_surely(state.clone(), class))

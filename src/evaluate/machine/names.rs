@@ -4,7 +4,7 @@
 use super::state::{Frame, Site, State};
 use super::{IndexMap, IndexSet, Machine, Purpose};
 use crate::check::format::program::{Amount, ChannelId, SizeId};
-use crate::evaluate::code::{At, Instruction, Pc};
+use crate::evaluate::code::{At, Instruction, Member, MemberKind, Pc};
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Measure, Name, Quantity, Traits, Value};
 
@@ -19,14 +19,8 @@ const MUTATING_METHODS: &[&str] = &[
     "shuffle", "sort", "swap", "take", "transfer",
 ];
 
-pub fn is_mutating_method(name: &str) -> bool {
-    MUTATING_METHODS.iter().any(|start| name.starts_with(start))
-}
-
-/// The same for a function of clojure.core.
-pub fn is_mutating_function(name: &str) -> bool {
-    name.starts_with("aset") || matches!(name, "assoc!" | "conj!" | "disj!" | "dissoc!" | "pop!")
-}
+/// A transient is made to be changed, so what these give gets no name.
+const TRANSIENTS: &[&str] = &["assoc!", "conj!", "disj!", "dissoc!", "pop!", "transient"];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Origin {
@@ -141,6 +135,7 @@ impl Machine<'_> {
         let is_once = state.is_main
             && self.run.purpose == Purpose::Process
             && value.has(Traits::INEXACT)
+            && !state.instruction().calls_core(TRANSIENTS)
             && !state.callers.iter().any(|it| it.is_repeated())
             && !state.frames().any(Frame::may_repeat);
         if !is_once {
@@ -153,9 +148,24 @@ impl Machine<'_> {
     /// True for a named unknown whose length and parts may differ from one look to the next.
     pub(super) fn may_change(&self, collection: &Value) -> bool {
         let immutable = [Class::COLLECTION, Class::STRING, Class::NIL];
-        (self.premises.is_session || self.premises.mutates)
+        let is = |bases: &[Class]| self.world.classes.is_surely(collection, bases);
+        collection.is_unknown()
             && collection.quantity().is_some()
-            && !self.world.classes.is_surely(collection, &immutable)
+            && !is(&immutable)
+            && (self.premises.is_session || self.premises.mutates || is(&[Class::CHAR_SEQUENCE]))
+    }
+
+    /// True if this call of a Java method may change a collection or an array in place.
+    pub(super) fn is_mutation(&self, member: &Member, arguments: &[Value]) -> bool {
+        let may_be_collection = |class| {
+            class == Class::OBJECT
+                || (self.world.classes)
+                    .is_within_any(class, &[Class::JAVA_COLLECTION, Class::JAVA_MAP])
+        };
+        let name = &member.name;
+        MUTATING_METHODS.iter().any(|start| name.starts_with(start))
+            && (member.kind != MemberKind::Instance
+                || arguments[0].types().iter().any(may_be_collection))
     }
 
     /// What a value is as a whole number from 0 up. With no session, an unknown that is used as a

@@ -227,8 +227,9 @@ impl Machine<'_> {
             let may_park = !manner.blocking && !manner.hidden && operation != Operation::Wait;
             self.note_held_locks(&state, may_park);
         }
-        // Even a timed wait may be repeated, or hold up the timer's own thread.
-        let may_wait = manner.default.is_none() && !manner.parked;
+        // Even a timed wait or a poll may be repeated, and the first may hold up the timer's own thread.
+        let is_repeated = state.has_slept || state.instruction().exit.is_some();
+        let may_wait = (manner.default.is_none() || is_repeated) && !manner.parked;
         if may_wait && !is_cell && !manner.hidden && self.holds_up_others(&state) {
             self.assume(&state, Assumption::OutsideWait);
         }
@@ -237,7 +238,6 @@ impl Machine<'_> {
             .map(|it| self.prepare(&mut state, operation, it))
             .collect();
         if manner.blocking && !is_bounded && self.may_be_cancelled(&state) {
-            self.assume(&state, Assumption::OutsideWait);
             branches.push(Branch {
                 port: Value::Nil,
                 offer: Offer::Interrupt,

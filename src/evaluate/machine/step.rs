@@ -217,7 +217,7 @@ impl Machine<'_> {
                 .split_by_equality(value, constant, &self.aliases);
             choices.extend(split.yes.map(|known| (*pc, known)));
             // Unless all its tests are integers, `case` first compares hash codes.
-            if by_integers || hashes_as_its_equals(value) {
+            if by_integers || value == constant || hashes_as_its_equals(value) {
                 rest = split.no;
             }
         }

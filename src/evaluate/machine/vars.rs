@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use super::names::is_mutating_function;
 use super::notes::Flags;
 use super::state::State;
 use super::{IndexSet, Machine};
@@ -19,7 +18,7 @@ impl Machine<'_> {
             return value.clone();
         }
         if var.namespace == "clojure.core" {
-            self.note_use_of(&var.name, is_mutating_function);
+            self.note_use_of(&var.name, var.name.starts_with("aset"));
         }
         let mut value = Value::anything();
         if let Some(root) = self
@@ -40,11 +39,11 @@ impl Machine<'_> {
     }
 
     /// Notes the hopes that a member, or a function of clojure.core, of this name puts in doubt.
-    pub(super) fn note_use_of(&mut self, name: &str, is_mutating: fn(&str) -> bool) {
+    pub(super) fn note_use_of(&mut self, name: &str, is_mutation: bool) {
         self.note_change_of_dispatch(name);
         self.note_maker_of_suspects(name);
         self.note_canceller(name);
-        if is_mutating(name) {
+        if is_mutation {
             self.notes.flags |= Flags::MUTATES;
         }
     }

@@ -5,7 +5,6 @@
 
 use super::Machine;
 use super::calls::Arguments;
-use super::names::is_mutating_method;
 use super::notes::{Assumption, Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{Handlers, Member, MemberKind};
@@ -134,14 +133,6 @@ impl Machine<'_> {
             .model(Library::Model, &format!("{owner}.{}", member.name))
     }
 
-    /// Java may call a function that it is given on the same thread, as `computeIfAbsent` does. If
-    /// that holds a channel, its escape already says so.
-    fn assume_of_callbacks(&mut self, state: &State, given: &[Value]) {
-        if !given.iter().any(|it| it.has(Traits::CHANNEL)) && self.may_wait(given) {
-            self.assume(state, Assumption::OutsideWait);
-        }
-    }
-
     pub(super) fn call_member(&mut self, mut state: State, member: &Member, arguments: &[Value]) {
         if let Some(model) = self.member_model(member, arguments) {
             return self.invoke(state, &model, arguments, Arguments::Computed);
@@ -166,14 +157,15 @@ impl Machine<'_> {
         if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
-        self.note_use_of(&member.name, is_mutating_method);
+        self.note_use_of(&member.name, self.is_mutation(member, arguments));
         state.has_slept |= member.name == "sleep";
         if state.instruction().is_java_wait() || gets_future {
             self.assume(&state, Assumption::OutsideWait);
         }
         let outcome = self.world.interop(member, arguments);
-        if outcome.runs_code {
-            self.assume_of_callbacks(&state, &outcome.lost);
+        // Java may call a function that it is given on the same thread, as `computeIfAbsent` does.
+        if outcome.runs_code && self.may_wait_unseen(&outcome.lost) {
+            self.assume(&state, Assumption::OutsideWait);
         }
         self.apply_outcome(state, outcome, Why::Interop);
     }

@@ -120,7 +120,7 @@ impl Classes<'_> {
         Unknown::of(falsy.into_iter().chain([class]).collect())
     }
 
-    fn is_within_any(&self, class: Class, bases: &[Class]) -> bool {
+    pub fn is_within_any(&self, class: Class, bases: &[Class]) -> bool {
         bases.contains(&class) || bases.iter().any(|&base| self.is_within(class, base))
     }
 

@@ -113,22 +113,24 @@
           out)))
 (a/onto-chan! ([c xs] (a/onto-chan! c xs true))
               ([c xs close?]
-               (a/go (loop [xs (seq xs)]
-                       (if (and xs (m/put c (first xs)))
-                         (recur (next xs))
-                         (when close? (a/close! c)))))))
+               (let [xs (m/snapshot xs)]
+                 (a/go (loop [xs (seq xs)]
+                         (if (and xs (m/put c (first xs)))
+                           (recur (next xs))
+                           (when close? (a/close! c))))))))
 (a/onto-chan!! [& args] (apply a/onto-chan! args))
 (a/onto-chan [& args] (apply a/onto-chan! args))
 (a/to-chan! [xs]
-  (cond (and (not (m/measured? xs)) (empty? xs)) (let [c (a/chan)] (a/close! c) c)
-        (m/source-item xs) (m/any-number-of (first (m/source-item xs)))
-        :else (let [c (a/chan (min 100 (m/count-ahead xs)))] (a/onto-chan! c xs) c)))
+  (let [xs (m/snapshot (m/realise-ahead xs))]
+    (cond (and (not (m/measured? xs)) (empty? xs)) (let [c (a/chan)] (a/close! c) c)
+          (m/source-item xs) (m/any-number-of (first (m/source-item xs)))
+          :else (let [c (a/chan (min 100 (count xs)))] (a/onto-chan! c xs) c))))
 ;; The caller realises only the first hundred items, and the new process the others.
-(m/count-ahead [xs]
+(m/realise-ahead [xs]
   (let [used (when (m/matters-who-walks? xs) (m/channels-in xs))
-        n (count xs)]
-    (when (and used (or (m/unknown? n) (< 100 n))) (m/escape :lazy used))
-    n))
+        items (m/force xs)]
+    (when (and used (or (m/unknown? items) (< 100 (count items)))) (m/escape :lazy used))
+    items))
 ;; A full buffer would multiply the states of its readers by its size.
 (m/any-number-of [item]
   (let [c (m/source-chan)]

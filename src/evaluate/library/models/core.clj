@@ -107,6 +107,7 @@
    (m/lazy (fn [] (loop [xs (seq xs)]
                     (if (and xs (f (first xs))) (recur (next xs)) xs))))))
 (m/take-iterated [n f x]
+                 (m/callable f)
                  (m/lazy (fn [] (loop [left n x x acc []]
                                   (cond (not (pos? left)) acc
                                         (pos? (dec left)) (recur (dec left) (f x) (conj acc x))
@@ -118,10 +119,15 @@
                          (mapv (fn [pair] (nth xs (second pair)))
                                (sort (map-indexed (fn [i x] [(f x) i]) xs)))
                          xs)))
-           (m/escape :unknown-code f xs)))
+           (if (and (m/no-channels? [f xs]) (m/may-wait? f))
+             ;; The order is not known, but following `f` shows whether it waits.
+             (do (when (next xs) (m/for-each f xs)) (m/escape :unknown-code xs))
+             (m/escape :unknown-code f xs))))
 (transduce ([xf f xs] (transduce xf f (f) xs))
            ([xf f init xs] (let [rf (xf f)] (rf (reduce rf init xs)))))
-(into [to xf from] (transduce xf conj to from))
+;; The real one hands a transient to the transducer, and a user's own may rely on that.
+(into [to xf from]
+      (if (m/library-transducer? xf) (transduce xf conj to from) (m/call-unknown xf to from)))
 
 (partial [f & fixed] (if fixed (fn [& args] (apply f (concat fixed args))) f))
 (comp ([] identity)

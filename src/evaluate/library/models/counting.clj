@@ -3,6 +3,13 @@
 (m/first-step [items]
   (m/step (m/cursor-over items) (when-not (m/bag? items) items)))
 
+;; A collection that may change has no one length, but a copy of it has.
+(m/snapshot [items]
+  (if (m/may-change? items) (vec items) items))
+
+(m/seq-of-snapshot [items]
+  (seq (vec items)))
+
 (m/step [cursor items]
   (when-some [message (m/take-quietly cursor)]
     (m/walking cursor items message)))

@@ -47,7 +47,7 @@
   (if (and (m/lazy? xs) (not (m/endless? xs)) (m/inert? f))
     (let [items (m/force xs)]
       (if (m/holds-lazy? items) (m/escape :lazy items) items))
-    xs))
+    (m/snapshot xs)))
 
 ;; A process may start at any later time anyway, so it makes no difference who starts it.
 (m/matters-who-walks? [xs]
@@ -63,9 +63,15 @@
 (m/forcing [f xs & args]
   (apply f (concat args [(m/force xs)])))
 
-;; The same inside `try`, for a function that may throw after any item.
+;; The same inside `try`, for a function that throws once it gets to a bad item. It may have read
+;; ahead, so that throw can come after any later item too.
 (m/forcing-by-steps [f xs & args]
-  (apply f (concat args [(m/each (fn [items x] (m/look-at) (conj items x)) [] xs)])))
+  (let [call (fn [items] (apply f (concat args [items])))
+        step (fn [items x]
+               (let [items (conj items x)]
+                 (try (call items) (catch java.lang.Throwable _ (m/look-at)))
+                 items))]
+    (call (m/each step [] xs))))
 
 (doall [xs]
   (let [xs (m/force xs)]

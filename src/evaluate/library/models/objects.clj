@@ -31,6 +31,9 @@
         [before after])
       (do (m/put (m/content a) [before])
           (m/escape :lost-in-data a f args)))))
+;; The atom is not followed, but the function is, to see whether it waits.
+(m/unknown.swap! [a f & args] (reset! a (apply f (m/anything) args)))
+(m/unknown.swap-vals! [a f & args] (reset-vals! a (apply f (m/anything) args)))
 (m/compare-and-set! [a old new]
                     (if (or (boolean? old) (keyword? old))
                       (= old (first (m/exchange a (fn [x] (if (= x old) new x)))))

@@ -35,19 +35,22 @@
   (cond (m/unknown? n) (m/look-at)
         (< n least) (throw (new java.lang.IllegalArgumentException))))
 
-;; A thread is [task ended started?].
-(m/Thread.new ([f] (m/handle :Thread [(m/task f) (m/signal) (m/atom false)]))
+;; A thread is [task ended started]. An atom for each could not be counted, so `started` is nil in
+;; an attempt that counts.
+(m/Thread.new ([f] (m/handle :Thread [(m/task f) (m/signal) (when (m/searching?) (m/atom false))]))
               ([f name] (if (string? name) (m/Thread.new f) (m/escape :interop f name))))
 (m/task [f] (if (fn? f) f (fn [] (m/escape :interop f))))
-(m/started? [t] (m/deref (nth (m/content t) 2)))
 (m/Thread.start [t]
-  (when (first (m/exchange (nth (m/content t) 2) (constantly true)))
-    (throw (new java.lang.IllegalThreadStateException)))
-  (m/spawn (fn [] ((first (m/content t))) nil) (second (m/content t)))
-  nil)
-(m/Thread.join [t] (when (m/started? t) (m/wait (second (m/content t)))) nil)
-(m/Thread.setDaemon [t _]
-  (when (and (m/started? t) (m/anything)) (throw (new java.lang.IllegalThreadStateException))))
+  (let [task (first (m/content t))
+        started (nth (m/content t) 2)]
+    (cond (nil? started) (m/look-at)
+          (first (m/exchange started (constantly true)))
+          (throw (new java.lang.IllegalThreadStateException)))
+    (m/spawn (fn [] (task) nil) (second (m/content t)))
+    nil))
+(m/may-have-started? [t] (if-some [started (nth (m/content t) 2)] (m/deref started) true))
+(m/Thread.join [t] (when (m/may-have-started? t) (m/wait (second (m/content t)))) nil)
+(m/Thread.setDaemon [t _] (when (m/may-have-started? t) (m/look-at)) nil)
 (m/Thread.setName [_ _] nil)
 
 ;; The compiler may pick the `submit` that takes a Runnable, whose future gives nil.

@@ -23,6 +23,7 @@ impl Machine<'_> {
                 }
                 Value::Nil
             }
+            ("may-change?", [items]) => Value::Bool(self.may_change(items)),
             ("bag?", [items]) => Value::Bool(as_bag(items).is_some()),
             ("measured?", [items]) => {
                 Value::Bool(items.as_collection().is_none() && self.length_of(items).is_some())

@@ -194,6 +194,10 @@ impl Machine<'_> {
             {
                 return Some(state);
             }
+            ("seq", [items]) if self.may_change(items) => {
+                self.call_helper(state, "seq-of-snapshot", arguments);
+                return None;
+            }
             ("seq", [items]) if as_bag(items).is_some() || self.is_long(items) => {
                 self.take_risks_of(&mut state, name, arguments);
                 ("first-step", vec![state.share(items)])

@@ -38,15 +38,16 @@
     (is (et/proved? (g/check [] (let [c (a/chan 200)]
                                   (a/<!! (a/into [] (a/to-chan! (repeatedly 3 #(a/>!! c 1)))))))))))
 
-(g/defn give-up-midway [consume]
-  (let [c (a/chan) producer (a/onto-chan! c [[:a 1] :wrong [:b 2]])]
+(g/defn give-up-midway [consume items]
+  (let [c (a/chan) producer (a/onto-chan! c items)]
     (try (consume (repeatedly 3 #(a/<!! c))) (catch Exception _ nil))
     (a/<!! producer)))
 
 (deftest a-consumer-that-throws-leaves-the-rest-of-a-lazy-seq-unrealised
-  (is (= #{:deadlock} (kinds (g/check [] (give-up-midway #(into {} %))))))
-  (is (= #{:deadlock} (kinds (g/check [] (give-up-midway #(apply + %))))))
-  (is (et/proved? (g/check [] (give-up-midway #(into [] %))))))
+  (is (= #{:deadlock} (kinds (g/check [] (give-up-midway #(into {} %) [[:a 1] :wrong [:b 2]])))))
+  (is (= #{:deadlock} (kinds (g/check [] (give-up-midway #(apply + %) [1 :wrong 2])))))
+  (is (et/proved? (g/check [] (give-up-midway #(apply + %) [1 2 3]))))
+  (is (et/proved? (g/check [] (give-up-midway #(into [] %) [1 :wrong 2])))))
 
 (g/defn mapped [f]
   (a/<!! (a/into [] (a/map f [(a/to-chan! [{:id 1} {}])]))))

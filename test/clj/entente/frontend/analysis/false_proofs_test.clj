@@ -40,12 +40,32 @@
   (testing "case compares hash codes"
     (caught (case (compare 1 2) -1 0 nil 1 "other"))
     (caught (case [(Integer/valueOf -1)] [-1] 0 "other"))
+    (is (et/proved? (sending g/check (case 1.5 1.5 1 "other"))))
     (is (et/proved? (sending g/check (case (compare 1 2) -1 0 1 1 "other")))))
+  (testing "into hands its transducer a transient"
+    (caught (let [twice (fn [rf] (fn ([acc] (rf acc)) ([acc x] (rf acc x) (rf acc x))))]
+              (if (next (into [] twice [1])) "two" 1)))
+    (caught (if (vector? (into [] (fn [rf] (fn ([acc] acc) ([acc x] (rf acc x)))) [1])) 1 "open")))
+  (testing "an array map that grows becomes a hash map"
+    (caught (let [m (unknown (apply array-map (range 128)))
+                  is-small? #(instance? clojure.lang.PersistentArrayMap %)]
+              (if (and (is-small? m) (not (is-small? (assoc m :one :more)))) "grown" 1))))
+  (testing "iterate casts its function at once"
+    (caught (try (take 2 (iterate 5 1)) 1 (catch ClassCastException _ "no function"))))
   (testing "a number can change between two comparisons"
     (caught (let [left (java.util.concurrent.atomic.AtomicLong. 1)]
               (if (pos? left) (do (.decrementAndGet left) (if (pos? left) 1 "done")) 0))))
   (testing "only doseq does not care whether a seq is chunked"
     (caught (if (clojure.core/chunked-seq? (seq [1 2])) "chunked" 1))))
+
+(deftest a-payload-that-is-like-a-vector-may-be-a-map-entry
+  (is (= :entente/violation
+         (reason (thrown (g/session [k (s/cat (s/--> (s/like [Long Long]) "a" "b")
+                                              (s/--> Long "b" "a"))]
+                           (a/thread (a/>!! (k "a" "b") (unknown (first {1 2})))
+                                     (a/<!! (k "b" "a")))
+                           (let [pair (a/<!! (k "a" "b"))]
+                             (a/>!! (k "b" "a") (if (empty pair) 1 "entry")))))))))
 
 (deftest a-primitive-field-converts-what-it-is-given
   (caught (:amount (assoc (unknown (->Price 2.5)) :amount 10)))

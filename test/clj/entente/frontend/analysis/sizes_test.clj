@@ -248,3 +248,15 @@
     (is (proved? (g/check [k (s/end)]
                    (let [xs (vec (config)) log (java.util.ArrayList.)]
                      (put-then-take #(count xs) #(.add log 1))))))))
+
+(deftest a-change-to-something-that-is-no-collection-does-not-matter
+  (is (proved? (g/check [] (let [xs (config)]
+                             (put-then-take #(count xs) #(.replace (str xs) "a" "b")))))))
+
+(deftest a-session-counts-one-walk-over-a-collection-that-may-change
+  (is (proved? (g/check [k (s/end)] (run! a/<!! (mapv #(a/go %) (config)))))))
+
+(deftest threads-are-counted
+  (is (proved? (g/check [] (let [c (a/chan) n (setting)]
+                             (dotimes [i n] (.start (Thread. #(a/>!! c i))))
+                             (dotimes [_ n] (a/<!! c)))))))

@@ -52,6 +52,8 @@
                                              (.lock lock)
                                              (.unlock lock))))))))
 
+(def ^:private settings (atom {}))
+
 (defmacro ^:private lists-a-wait? [form]
   `(some? (seq (assumed (g/check [k# (s/end)] (let [~'p (promise)] ~form nil))))))
 
@@ -64,6 +66,9 @@
   (is (lists-a-wait? (swap! (atom 1) (fn [_] @p))))
   (is (lists-a-wait? (str (map deref [p]))))
   (is (not (lists-a-wait? (sort-by hash [p p]))))
+  (is (not (lists-a-wait? (sort-by #(get @settings %) [:a :b]))))
+  (is (not (lists-a-wait? (swap! (atom {}) #(assoc % :v @settings)))))
+  (is (not (lists-a-wait? (swap! (atom {}) assoc :read (fn [] @p)))))
   (is (not (lists-a-wait? (swap! (atom []) conj p)))))
 
 (deftest a-task-that-may-be-cancelled-is-not-taken-to-wait-for-ever
@@ -77,6 +82,15 @@
                                 .shutdownNow)
                            nil)]]
     (is (= [:cast #{}] [(:verdict report) (findings report)]))))
+
+(deftest cancelling-a-task-that-is-done-makes-no-finding
+  (is (empty? (findings (g/check [] (let [c (a/chan) f (future (a/>!! c 1))]
+                                      (a/<!! c)
+                                      (future-cancel f))))))
+  (is (et/proved? (g/check [] (let [c (a/chan)]
+                                (future (a/>!! c 1))
+                                (.cancel (java.util.Timer. true))
+                                (a/<!! c))))))
 
 (deftest a-future-may-throw-where-it-is-read-inside-try
   (let [report (g/check [] (let [c (a/chan 1) f (future (Long/parseLong "x"))]
@@ -101,7 +115,12 @@
 (deftest options-that-core-async-may-refuse-prove-nothing
   (is (= :cast (:verdict (g/check [] (core/alts!! [(a/chan)] {:default 1}) nil)))))
 
-(deftest a-timed-wait-in-a-callback-is-listed-too
+(deftest a-timed-wait-or-polling-in-a-callback-is-listed-too
+  (is (= [:outside-wait]
+         (assumed (g/check [] (let [c (a/chan) d (a/chan 1)]
+                                (a/take! c (fn [_] (while (not (a/poll! d)) (Thread/sleep 1))))
+                                (a/>!! c 1)
+                                (a/>!! d 1))))))
   (is (= [:outside-wait]
          (assumed (g/check [] (let [done (a/chan 1)]
                                 (a/take! (a/timeout 1) #(a/put! done [% (a/<!! (a/timeout 1))]))
