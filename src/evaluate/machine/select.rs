@@ -227,7 +227,7 @@ impl Machine<'_> {
             let may_park = !manner.blocking && !manner.hidden && operation != Operation::Wait;
             self.note_held_locks(&state, may_park);
         }
-        // Even a timed wait or a poll may be repeated, and the first may hold up the timer's own thread.
+        // A poll may be repeated. So may a timed wait, which may also hold up the timer's thread.
         let is_repeated = state.has_slept || state.instruction().exit.is_some();
         let may_wait = (manner.default.is_none() || is_repeated) && !manner.parked;
         if may_wait && !is_cell && !manner.hidden && self.holds_up_others(&state) {

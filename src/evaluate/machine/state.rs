@@ -130,8 +130,8 @@ pub enum Offer {
     Default(Value),
     /// Gives nil, once nothing else can happen.
     GiveUp,
-    /// Throws `InterruptedException`, once nothing else can happen. Cancelling makes the task escape,
-    /// so no proof rests on an earlier interrupt being left out.
+    /// Throws `InterruptedException`, once nothing else can happen. Cancelling a task makes it
+    /// escape, so no proof rests on an earlier interrupt being left out.
     Interrupt,
 }
 

@@ -114,6 +114,8 @@ impl Classes<'_> {
     fn may_equal_by_class(&self, a: &Value, b: &Value) -> bool {
         let overlap = |x: Class, y: Class| match x.is_falsy() || y.is_falsy() {
             true => x == y,
+            // Two such classes may know of each other, as the subclasses of `java.util.Date` do.
+            false if !x.is_well_known() && !y.is_well_known() => true,
             false => !self.are_disjoint(self.equality_class(x), self.equality_class(y)),
         };
         let others = b.types();

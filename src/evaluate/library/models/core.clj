@@ -15,9 +15,12 @@
                acc)))))
 (reduce-kv [f init m]
            (m/callable f)
-           (if (and (vector? m) (not (instance? java.util.Map$Entry m)))
+           (cond
+             ;; Whether `f` is then called depends on the class of the map.
+             (and (not (m/unknown? init)) (reduced? init)) (m/call-unknown f init m)
+             (and (vector? m) (not (instance? java.util.Map$Entry m)))
              (reduce (fn [acc i] (f acc (int i) (nth m i))) init (range (count m)))
-             (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
+             :else (reduce (fn [acc entry] (f acc (key entry) (val entry))) init m)))
 ;; Without a protocol, that an unknown call gives `reduced` here would only be a false alarm.
 (run! [f xs]
       (reduce (fn [_ x]

@@ -52,6 +52,10 @@
               (if (and (is-small? m) (not (is-small? (assoc m :one :more)))) "grown" 1))))
   (testing "iterate casts its function at once"
     (caught (try (take 2 (iterate 5 1)) 1 (catch ClassCastException _ "no function"))))
+  (testing "reduce-kv need not call its function on a value that is reduced already"
+    (caught (reduce-kv (fn [_ _ _] 1) (reduced "early") (hash-map 1 2))))
+  (testing "objects of two classes may be equal"
+    (caught (if (= (java.sql.Date. 0) (java.sql.Timestamp. 0)) "same" 1)))
   (testing "a number can change between two comparisons"
     (caught (let [left (java.util.concurrent.atomic.AtomicLong. 1)]
               (if (pos? left) (do (.decrementAndGet left) (if (pos? left) 1 "done")) 0))))
