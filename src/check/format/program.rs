@@ -301,7 +301,7 @@ pub enum Offer {
     },
     /// A timeout or a foreign channel, which may fire at any time.
     Wait,
-    /// A timeout that fires only when nothing else can happen. Only the evaluator makes one.
+    /// A wait that ends only when nothing else can happen. Only the evaluator makes one.
     #[serde(rename = "wait", skip_deserializing)]
     LateWait,
     Default,

@@ -252,6 +252,7 @@ impl World<'_> {
                 if self.classes.suspects.doubts(Contract::Vectors) {
                     return either(value);
                 }
+                // A known vector has an exact class, so there is a case for each that may match.
                 let entry = (sorts.len() == 2).then_some(Shape::Entry);
                 let cases = [Shape::Vector, Shape::Subvector]
                     .into_iter()

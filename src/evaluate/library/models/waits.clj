@@ -4,7 +4,8 @@
 ;; any other member makes the object's channels escape.
 
 ;; These hold [value] in a signal, which is a promise-chan. A future that has thrown leaves it
-;; closed and empty. One that has not holds [value :computed], since inside `try` its code may have.
+;; closed and empty. One that has returned holds [value :computed]. Reading that inside `try` may
+;; still throw, since a call in the future was only assumed to return.
 (m/promise [] (m/handle :promise (m/signal)))
 (m/deliver [p x] (m/put-result (m/content p) [x]) (m/anything))
 (m/realized? [p] (not (m/handle? :nothing (m/try-take (m/content p)))))
