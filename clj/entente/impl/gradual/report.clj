@@ -113,6 +113,12 @@
   [{:keys [checked]} protocol]
   (and (:complete checked) (not-any? #{protocol} (:protocols (:escaped checked)))))
 
+(defn- may-mistake-for-actor?
+  "A session waits for the processes that may act, which it knows by the go or thread form that
+  starts them. If one has no such form, it also waits for any like it that unseen code leaves."
+  [{:keys [actors assumptions escapes]}]
+  (and (not-every? :block? actors) (or (seq assumptions) (seq escapes))))
+
 (defn elided?
   "True if the run time may follow the checker's plan for this protocol, and so leave out checks.
 
@@ -122,6 +128,7 @@
   (and (followed? analysed protocol)
        (not (false? (:elide (:opts job))))
        (not (and may-leave-actor? (seq actors)))
+       (not (may-mistake-for-actor? analysed))
        (not-any? #(#{"incomplete" "leak"} (:kind %)) (:findings checked))))
 
 (defn- plan

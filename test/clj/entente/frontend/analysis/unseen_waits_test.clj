@@ -141,3 +141,9 @@
   (are [n expected] (= expected (findings (g/check [] (await-deadline n))))
     1024 #{}
     1025 #{[:overflow :possible]}))
+
+(deftest a-session-ends-without-a-loop-that-unfollowed-code-has-left
+  (is (= 1 (g/session [k (s/--> Long "a" "b")] {:timeout 60000}
+             (a/put! (k "a" "b") 1)
+             (force (delay (a/mix (a/chan))))
+             (a/<!! (k "a" "b"))))))
