@@ -1,6 +1,6 @@
 //! Runs one check from start to report.
 //!
-//! A check is up to four searches, one for each [`Goal`]. The first decides the verdict, and the
+//! A check is up to five searches, one for each [`Goal`]. The first decides the verdict, and the
 //! others only refine it. Any search can pause when it needs an answer from the host.
 //!
 //! A program with `counting` first goes to the [`Prover`]. It is searched only if that leaves some
@@ -29,7 +29,7 @@ use crate::{Error, Result};
 const VERSION: u32 = 1;
 const DEFAULT_BUDGET: usize = 200_000;
 const MAX_BUDGET: usize = 100_000_000;
-/// The budgets of the two searches that only improve the traces and the plan.
+/// The budgets of the searches that only improve the traces and the plan.
 const TRACE_BUDGET: usize = 10_000;
 const PLAN_BUDGET: usize = 50_000;
 /// A search that has learnt an edge must be repeated. It does not wait for its end to do so, once
@@ -56,6 +56,8 @@ enum Goal {
     Traces,
     /// Sees every order of the protocols' actions, which a residual monitor must cover.
     Plan,
+    /// Looks for a state in which the session may end, since only outsiders could move a process.
+    Silence,
 }
 
 /// A check in progress. The host calls `advance` and `answer` in turn until it gets a report.
@@ -208,11 +210,12 @@ impl Checker {
         let (reduces, budget) = match goal {
             Goal::Verdict | Goal::Certainty => (self.model.program.reduce, self.budget),
             Goal::Traces => (false, self.budget.min(TRACE_BUDGET)),
-            Goal::Plan => (true, self.budget.min(PLAN_BUDGET)),
+            Goal::Plan | Goal::Silence => (true, self.budget.min(PLAN_BUDGET)),
         };
         let mut reducer = reduces.then(|| Reducer::new(&self.model, goal == Goal::Plan));
-        if let (Some(reducer), Goal::Verdict) = (&mut reducer, goal) {
-            reducer.postpones_choices = self.postpones_choices;
+        if let Some(reducer) = &mut reducer {
+            reducer.postpones_choices = goal == Goal::Verdict && self.postpones_choices;
+            reducer.seeks_silence = goal == Goal::Silence;
         }
         self.model.work += 50 * self.model.tables().states.len();
         self.learnt_an_edge = false;
@@ -306,7 +309,7 @@ impl Checker {
     fn conclude(&mut self, goal: Goal, mut search: Search, limit: Option<String>) {
         let reducer = search.reducer.take();
         let skipped_orders = search.reduced && reducer.is_some_and(|reducer| reducer.commuted);
-        let certainty_is_open = goal != Goal::Plan
+        let certainty_is_open = !matches!(goal, Goal::Plan | Goal::Silence)
             && judge_endless_runs(&mut search, &mut self.model, &mut self.scratch);
         if search.postponed_before_a_fault() {
             return self.start_without_postponing();
@@ -319,6 +322,11 @@ impl Checker {
                 // Small sizes show neither a plan nor that every run fails.
                 let is_whole = self.proof.is_none();
                 let certainty_is_open = certainty_is_open && is_whole;
+                let may_miss_silence = search.complete
+                    && search.reduced
+                    && is_whole
+                    && self.model.reached.waits_for_outsider;
+                self.goals.extend(may_miss_silence.then_some(Goal::Silence));
                 self.goals
                     .extend((plan.may_improve() && is_whole).then_some(Goal::Plan));
                 self.goals.extend(has_traces.then_some(Goal::Traces));
@@ -333,12 +341,22 @@ impl Checker {
             Goal::Certainty => self.finished[0].best_outcome = RunOutcome::Clean,
             Goal::Traces => self.finished.push(search),
             Goal::Plan => {}
+            Goal::Silence => {
+                let verdict = &mut self.finished[0];
+                verdict.best_outcome = match search.complete {
+                    true => verdict.best_outcome.max(search.best_outcome),
+                    false => RunOutcome::Clean,
+                };
+                self.model.reached.leaves_waiting |= !search.complete;
+                self.plan = Some(Plan::new(&self.model, verdict));
+            }
         }
         self.work_from = self.model.work;
-        match self.goals.pop() {
-            Some(Goal::Plan) if self.saw_every_order => {}
-            Some(next) => self.start(next),
-            None => {}
+        if self.saw_every_order {
+            self.goals.retain(|&goal| goal != Goal::Plan);
+        }
+        if let Some(next) = self.goals.pop() {
+            self.start(next);
         }
     }
 
@@ -379,6 +397,7 @@ impl Checker {
             least_sizes: Vec::new(),
             sites_hold: false,
             lost_service: !model.has_followed_services(!findings.is_empty()),
+            leaves_waiting: model.reached.leaves_waiting,
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,

@@ -326,7 +326,9 @@ impl Visit<'_> {
 
     fn offer(&mut self, branch: u32, offer: Offer) -> Interruptible<()> {
         match offer {
-            Offer::Wait | Offer::LateWait => self.follow(Move::Wait, branch, DONE),
+            Offer::Wait | Offer::LateWait | Offer::OutsideWait => {
+                self.follow(Move::Wait, branch, DONE)
+            }
             Offer::Default if !self.is_open(Move::Default) => Ok(()),
             Offer::Default => self.follow(Move::Default, branch, DONE),
             Offer::Take { channel } => self.take(branch, channel),

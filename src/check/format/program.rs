@@ -304,6 +304,9 @@ pub enum Offer {
     /// A wait that ends only when nothing else can happen. Only the evaluator makes one.
     #[serde(rename = "wait", skip_deserializing)]
     LateWait,
+    /// A wait that is not known to be a timeout, and so may never end. Only the evaluator makes one.
+    #[serde(rename = "wait", skip_deserializing)]
+    OutsideWait,
     Default,
 }
 
@@ -342,7 +345,7 @@ impl Offer {
     pub fn channel(self) -> Option<ChannelId> {
         match self {
             Self::Put { channel, .. } | Self::Take { channel } => Some(channel),
-            Self::Wait | Self::LateWait | Self::Default => None,
+            Self::Wait | Self::LateWait | Self::OutsideWait | Self::Default => None,
         }
     }
 }

@@ -17,6 +17,9 @@ pub struct Report {
     /// A service could not be followed, so nothing in the report holds.
     #[serde(skip)]
     pub lost_service: bool,
+    /// The session may end while a process waits for an outsider.
+    #[serde(skip)]
+    pub leaves_waiting: bool,
     /// A description of that limit.
     pub limit: Option<String>,
     /// What made the states so many, if a limit was met.

@@ -50,6 +50,10 @@ pub struct Reached {
     pub probed: FxHashMap<(ChannelId, bool), usize>,
     /// The links on which a message may be left unread.
     pub orphaned_links: FxHashSet<LinkId>,
+    /// Some commit is one that the session may end without.
+    pub waits_for_outsider: bool,
+    /// The session may end while a process waits for an outsider.
+    pub leaves_waiting: bool,
 }
 
 /// A select that was waiting to put on some channels when they closed.

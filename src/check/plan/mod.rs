@@ -64,6 +64,8 @@ impl Plan {
             let needed = links.iter().filter(|&&l| plan.needs(model, l)).count();
             if monitor.has_outsiders || !elides {
                 links.iter().for_each(|&link| plan.set(link, Mode::Check));
+            } else if model.reached.leaves_waiting {
+                // Only a whole monitor can tell whether the session may end without a process.
             } else if needed == 0 && monitor.ends.values().all(|&accepts| accepts) {
                 links.iter().for_each(|&link| plan.set(link, Mode::Off));
             } else if needed < links.len()
@@ -99,16 +101,31 @@ impl Plan {
             let graph = AttemptGraph::new(&model.monitors[protocol], start);
             if let Some((on, draft)) = self.fewest_pairs(model, protocol, &graph) {
                 let residual = draft.finish(&mut model.monitors[protocol]);
-                self.residuals[protocol] = Some(model.requests.relay(id, residual)?);
-                for link in links_of(model, protocol) {
-                    if !on.contains(&model.pair(link)) {
-                        self.set(link, Mode::Off);
-                    }
+                let residual = model.requests.relay(id, residual)?;
+                // A residual cannot tell in which of its members an unread message is excused.
+                let mut links = links_of(model, protocol);
+                if !(model.monitors[protocol].has_listed_wildcard
+                    && links.any(|link| model.reached.orphaned_links.contains(&link)))
+                {
+                    self.use_residual(model, protocol, &on, residual);
                 }
             }
             self.improvable.pop();
         }
         Ok(())
+    }
+
+    fn use_residual(
+        &mut self,
+        model: &Model,
+        protocol: usize,
+        on: &FxHashSet<Pair>,
+        residual: Residual,
+    ) {
+        self.residuals[protocol] = Some(residual);
+        for link in links_of(model, protocol).filter(|&link| !on.contains(&model.pair(link))) {
+            self.set(link, Mode::Off);
+        }
     }
 
     /// Finds a small set of pairs to keep on, with its residual. Returns `None` if all must stay

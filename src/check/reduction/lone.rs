@@ -32,6 +32,7 @@ impl Reducer {
         let misses = self.hints.misses;
         let found = (misses < PATIENCE || misses % PATIENCE == 0)
             && self.find_first(model, global, commits, arrival).is_some()
+            && (commits.list.iter()).any(|it| self.may_lead(model, global, it))
             && self.is_alone(model, global, &commits.list)?;
         self.hints.misses = if found { 0 } else { misses + 1 };
         Ok(found)

@@ -41,6 +41,8 @@ pub struct Reducer {
     orders_all_actions: bool,
     /// Counts a choice and the put after it as one step. See [`postpone`].
     pub postpones_choices: bool,
+    /// Keeps every state in which only outsiders could move a process.
+    pub seeks_silence: bool,
     /// Some stubborn set relied on two actions being independent.
     pub commuted: bool,
     /// Caches the actions that conflict with an action. The flag says whether any may commute.
@@ -67,6 +69,8 @@ pub struct Reducer {
 /// Equal processes, which join a stubborn set together.
 struct Group {
     commits: usize,
+    /// A set may be grown from it.
+    may_lead: bool,
     /// Its last commit that steps a monitor.
     last_action: Option<u32>,
     /// Its put is a finding once no one else holds this channel, so it depends on those who do.
@@ -114,6 +118,7 @@ impl Reducer {
             tracked_channels: model.tracked_channels(),
             orders_all_actions,
             postpones_choices: false,
+            seeks_silence: false,
             commuted: false,
             conflicts: FxHashMap::default(),
             groups: Vec::new(),
@@ -160,7 +165,7 @@ impl Reducer {
         for seed in favourites.chain(0..self.groups.len()) {
             if fewest == 1 {
                 break;
-            } else if self.groups[seed].tried || self.groups[seed].commits == 0 {
+            } else if self.groups[seed].tried || !self.groups[seed].may_lead {
                 continue;
             }
             if let Some(count) = self.grow_set(model, global, commits, seed, fewest)? {
@@ -181,6 +186,12 @@ impl Reducer {
                 .iter()
                 .any(|it| it.actor != commits[0].actor),
         })
+    }
+
+    /// Whether a set may have just this commit. One that needs an outsider would lead the search
+    /// past the states in which the others have all come to rest without it.
+    fn may_lead(&self, model: &Model, global: &GlobalState, commit: &Commit) -> bool {
+        !(self.seeks_silence && commit.may_be_left_out(model, global))
     }
 
     /// Whether a commit is a choice that counts as one step with the put after it.
@@ -217,6 +228,7 @@ impl Reducer {
                 self.users.states.push(state);
                 self.groups.push(Group {
                     commits: 0,
+                    may_lead: false,
                     last_action: None,
                     watches,
                     // Anyone might take that message, so no set with this group is known to be
@@ -229,8 +241,10 @@ impl Reducer {
         }
         self.earlier_action.resize(commits.len(), None);
         for (at, commit) in commits.iter().enumerate() {
+            let may_lead = self.may_lead(model, global, commit);
             let group = &mut self.groups[self.group_at[commit.actor as usize] as usize];
             group.commits += 1;
+            group.may_lead |= may_lead;
             if commit.action().is_some() {
                 self.earlier_action[at] = group.last_action.replace(at as u32);
             }

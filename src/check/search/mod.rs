@@ -310,6 +310,7 @@ impl Search {
         };
         if !is_lone {
             commits.find(model, global);
+            end::judge_silence(model, global, &commits.list, &mut scratch.effects)?;
         }
         let listed = commits.list.len();
         let (mut fired, mut is_contested) = (listed, false);
@@ -382,6 +383,7 @@ impl Search {
         scratch.edges.clear();
         for successor in &effects.successors {
             let commit = &successor.commit;
+            model.reached.waits_for_outsider |= commit.may_be_left_out(model, &scratch.global);
             let is_postponed = |it: &Reducer| it.is_postponed(model, &scratch.global, commit);
             let arrival = Arrival {
                 mover: successor.mover,

@@ -94,6 +94,8 @@ pub struct AbstractMonitor {
     /// A close has found that the protocol allows no `send` for a waiting put. A residual could
     /// not promise the same answer, so the protocol keeps its full monitor.
     pub lacks_send_at_close: bool,
+    /// Some state whose moves were listed allows any action.
+    pub has_listed_wildcard: bool,
     /// Whether reduction may use swaps. See [`Self::independent`].
     pub may_use_swaps: bool,
     pub relied_on_swaps: bool,
@@ -121,6 +123,7 @@ impl AbstractMonitor {
             has_outsiders: false,
             sends_at_close: FxHashSet::default(),
             lacks_send_at_close: false,
+            has_listed_wildcard: false,
             may_use_swaps: true,
             relied_on_swaps: false,
             counted: 0,
@@ -369,6 +372,13 @@ impl AbstractMonitor {
 
     /// Records that the session can end in this state, and returns whether the protocol may.
     pub fn end(&mut self, state: MonitorStateId) -> Lazy<bool> {
+        let accepts = self.accepts(state)?;
+        self.ends.insert(state, accepts);
+        Ok(accepts)
+    }
+
+    /// Whether the protocol may end in this state.
+    pub fn accepts(&mut self, state: MonitorStateId) -> Lazy<bool> {
         let sets = self.parts(state).0;
         let mut accepts = match self.service_in(state) {
             Some((service, _)) => service.may_stop(ROOT)?,
@@ -377,7 +387,6 @@ impl AbstractMonitor {
         for set in sets {
             accepts |= self.space.set_accepting(set)?;
         }
-        self.ends.insert(state, accepts);
         Ok(accepts)
     }
 
@@ -404,6 +413,7 @@ impl AbstractMonitor {
         }
         moves.sort_unstable();
         moves.dedup();
+        self.has_listed_wildcard |= moves.contains(&Move::Wildcard);
         Ok(moves)
     }
 }

@@ -105,6 +105,21 @@ impl Commit {
         }
     }
 
+    /// Whether a session may end without this commit, because it needs an outsider who may never
+    /// act. The main process is always waited for.
+    #[inline]
+    pub fn may_be_left_out(&self, model: &Model, global: &GlobalState) -> bool {
+        let process = global.processes[self.actor as usize];
+        let needs_outsider = match self.kind {
+            CommitKind::OutsidePut { .. } | CommitKind::OutsideTake { .. } => self.link.is_none(),
+            CommitKind::Wait => {
+                model.op_of(process).branches()[self.branch as usize].offer == Offer::OutsideWait
+            }
+            _ => false,
+        };
+        needs_outsider && model.program.session && model.program.leaves_parked && !process.is_main()
+    }
+
     pub fn is_on_closed_channel(&self) -> bool {
         matches!(self.kind, CommitKind::ClosedPut | CommitKind::ClosedTake)
     }

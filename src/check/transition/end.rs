@@ -55,15 +55,46 @@ pub fn may_leave(
     global: &GlobalState,
     stuck: &FxHashSet<Process>,
 ) -> Interruptible<bool> {
-    let is_linked = |channel| model.view(global, channel).link.is_some();
-    if stuck
-        .iter()
-        .any(|&p| model.op_of(p).channels().any(is_linked))
-    {
+    if waits_on_link(model, global, stuck.iter()) {
         return Ok(false);
     }
     let has_orphan = has_orphan(model, global)?;
     Ok(protocols_may_end(model, global)? && !has_orphan)
+}
+
+/// Judges a state in which only outsiders could move a process. If they stay silent, the session
+/// ends there if it may. If it may not, that is no finding, since they are assumed to act.
+pub fn judge_silence(
+    model: &mut Model,
+    global: &GlobalState,
+    commits: &[Commit],
+    effects: &mut Effects,
+) -> Interruptible<()> {
+    let is_silent = !commits.is_empty()
+        && commits.iter().all(|it| it.may_be_left_out(model, global))
+        && is_idle(model, global, commits);
+    if !is_silent || waits_on_link(model, global, global.processes.iter()) {
+        return Ok(());
+    }
+    for (protocol, monitor) in model.monitors.iter_mut().enumerate() {
+        let accepts = monitor.accepts(global.monitor_states[protocol]);
+        if !model.requests.relay(protocol as ProtocolId, accepts)? {
+            return Ok(());
+        }
+    }
+    model.reached.leaves_waiting = true;
+    let outcome = RunOutcome::Clean.after(global, &model.program);
+    effects.outcome = effects.outcome.max(outcome);
+    Ok(())
+}
+
+fn waits_on_link<'p>(
+    model: &Model,
+    global: &GlobalState,
+    mut processes: impl Iterator<Item = &'p Process>,
+) -> bool {
+    let is_linked = |channel| model.view(global, channel).link.is_some();
+    processes.any(|&process| model.op_of(process).channels().any(is_linked))
 }
 
 /// Whether a linked channel is left with a message in it. The plan keeps such links on.

@@ -4,6 +4,7 @@
 //! and something is in doubt. Each attempt is sound by itself, and all share one budget.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::Job;
 use super::automata::Automata;
@@ -11,10 +12,11 @@ use super::budget::Budget;
 use crate::Result;
 use crate::check::format::program::ChannelId;
 use crate::check::{Checker, Report};
+use crate::evaluate::code::Name;
 use crate::evaluate::host::Datum;
-use crate::evaluate::library::World;
+use crate::evaluate::library::{VarRoot, World};
 use crate::evaluate::machine::{Flags, Limits, Machine, Premises};
-use crate::evaluate::value::ChannelKind;
+use crate::evaluate::value::{ChannelKind, Library, Value};
 
 /// A first attempt in which one place starts more processes than this makes way for counting.
 const SPAWNS_BEFORE_COUNTING: usize = 6;
@@ -113,16 +115,16 @@ impl Attempt<'_> {
         if let Some(surroundings) = &mut premises.entry {
             self.correct(surroundings);
         }
+        let is_library = |it: &Value| matches!(it, Value::Function(it) if it.subject.is_none());
+        let may_be_set = |(var, root): &(&Rc<Name>, &VarRoot)| {
+            let is_users = Library::of(&var.namespace).is_none() && !is_library(&root.value);
+            notes.assigned.contains(*var) || (is_users && self.has(Flags::SETS_ANY_VAR))
+        };
         if premises.follows_vars {
             premises.assigned.extend(notes.assigned.iter().cloned());
         }
-        premises.assigned.extend(
-            notes
-                .vars
-                .keys()
-                .filter(|var| notes.assigned.contains(*var))
-                .cloned(),
-        );
+        let set = notes.vars.iter().filter(may_be_set);
+        premises.assigned.extend(set.map(|(var, _)| Rc::clone(var)));
         premises
     }
 }
@@ -163,6 +165,7 @@ impl<'w> Attempts<'_, 'w> {
             }
             let mut automata = Automata::new(machine, budget.within(self.left), if_cut_short);
             let checked = automata.explore(self.job)?;
+            automata.machine.review_outside_calls();
             // A unit of the prover's work takes about twice as long as one of a search.
             let work = automata.work * (1 + usize::from(premises.counts));
             self.left.spend(work, automata.machine.steps_taken());

@@ -185,7 +185,8 @@ impl<'w> Automata<'w> {
                 format::Offer::LateWait
             }
             Offer::GiveUp | Offer::Interrupt => format::Offer::LateWait,
-            Offer::Wait(_) => format::Offer::Wait,
+            Offer::Wait(_) if port.has(Traits::TIMEOUT) => format::Offer::Wait,
+            Offer::Wait(_) => format::Offer::OutsideWait,
             Offer::Default(_) => format::Offer::Default,
         };
         format::Branch {
@@ -215,13 +216,15 @@ impl<'w> Automata<'w> {
             Effect::Abort => Op::Abort,
             Effect::New(_) => Op::New { slots: Vec::new() },
             Effect::Failing => {
-                let waiting = Branch {
-                    port: Value::Nil,
-                    offer: Offer::Wait(Value::Nil),
+                let waiting = format::Branch {
+                    offer: format::Offer::Wait,
+                    to: None,
+                    closed: None,
+                    on: Vec::new(),
                 };
                 Op::Select {
                     site: None,
-                    branches: vec![self.describe_branch(&waiting)],
+                    branches: vec![waiting],
                 }
             }
             Effect::Select { site, branches, .. } => Op::Select {

@@ -27,7 +27,8 @@ impl Attempt<'_> {
                 .assigned
                 .is_empty()
         };
-        premises.follows_vars && notes.lost_code.iter().any(assigns)
+        premises.follows_vars
+            && (self.has(Flags::SETS_ANY_VAR) || notes.lost_code.iter().any(assigns))
     }
 
     /// It has fewer gaps, or shows that every run has a fault.
@@ -132,9 +133,9 @@ impl<'w> Attempts<'_, 'w> {
         let follows_vars = !self.job.premises.is_session;
         let may_call_changed_var =
             follows_vars && !best.automata.machine.notes.assigned.is_empty() && best.gaps().0 > 0;
-        if !best.has(Flags::CHANNELS_IN_ATOMS)
-            || (best.escape_count() == 0 && !may_call_changed_var)
-        {
+        let may_have_lost =
+            best.has(Flags::CHANNELS_IN_ATOMS) && (best.escape_count() > 0 || may_call_changed_var);
+        if !may_have_lost && !best.has(Flags::CALLS_LOST_CODE) {
             return Ok(best);
         }
         let limits = Limits {

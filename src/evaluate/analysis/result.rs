@@ -173,9 +173,15 @@ impl Attempt<'_> {
         self.stops().filter_map(actor).collect()
     }
 
-    /// True if a process other than the body may wait for ever for an outsider, with nothing left
-    /// to do in a protocol. Only a monitor could then tell whether the session may end without it.
+    /// True if the session may end while a process waits for an outsider. Only a monitor could then
+    /// tell whether the session must wait for that process.
     fn may_leave_actor(&self) -> bool {
+        if self.has(Flags::CHILD_WAITS_UNSEEN) || self.report().is_some_and(|it| it.leaves_waiting)
+        {
+            return true;
+        }
+        // Counting does not look for such an end.
+        let counts = self.automata.machine.premises.counts;
         let escaped = self.escaped_channels();
         let is_outside = |branch: &Branch| {
             let own = branch.port.as_own_channel();
@@ -188,7 +194,7 @@ impl Attempt<'_> {
             let waits = matches!(&stop.effect, Effect::Select { branches, .. }
                 if branches.iter().any(is_outside) && !branches.iter().any(ends));
             // The code that a process hands a channel to may wait in that process too.
-            !stop.escaping.is_empty() || (waits && !self.reaches_protocol(stop.values()))
+            !stop.escaping.is_empty() || (waits && counts)
         })
     }
 
@@ -264,6 +270,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         needs::drop_guesses(&mut attempt, gave_up_channels);
     }
     needs::doubt_leaks(&mut attempt);
+    needs::doubt_after_unseen_waits(&mut attempt);
     // This may read more vars, so it comes before the notes are taken.
     let unexplored = attempt.unexplored(job, &escapes);
     if let Some(sites) = attempt.outside_waits(&escapes) {

@@ -63,6 +63,13 @@ pub struct Suspects {
 }
 
 impl Suspects {
+    /// The classes of the objects that the analysis has met, besides the well-known ones.
+    pub fn classes_met(&self) -> Vec<Class> {
+        let mut classes = Vec::from_iter(self.met.borrow().iter().copied());
+        classes.sort_unstable();
+        classes
+    }
+
     pub fn add(&self, sign: &str, class: Option<Class>) {
         let mut found = self.found.borrow_mut();
         for &contract in doubted_by(sign) {

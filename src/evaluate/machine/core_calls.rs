@@ -130,6 +130,10 @@ impl Machine<'_> {
             ("alter-var-root" | "var-get" | "deref", [var, ..]) if var.inside("var").is_some() => {
                 self.call_helper(state, &format!("var.{name}"), arguments);
             }
+            ("alter-var-root", _) => {
+                self.notes.flags |= Flags::SETS_ANY_VAR;
+                self.call_unknown(state, &Value::something(), arguments);
+            }
             _ if WAITS.contains(&name) => self.call_waiting(state, name, arguments),
             ("reduced", [value]) => {
                 self.give_built(state, Value::boxed(Tag::Reduced, value.clone()))

@@ -7,7 +7,7 @@ use super::calls::Arguments;
 use super::notes::{Assumption, Flags};
 use super::state::State;
 use super::{Following, Machine};
-use crate::evaluate::code::{INTERFACES, Operand};
+use crate::evaluate::code::{INTERFACES, Name, Operand};
 use crate::evaluate::host::{Class, Classes, Datum};
 use crate::evaluate::value::{Function, Library, Shape, Tag, Traits, Value};
 
@@ -82,13 +82,26 @@ impl Machine<'_> {
         }
     }
 
+    /// Whether the body may set the var or the reference that holds a multimethod's own hierarchy.
+    fn may_change_hierarchy(&mut self, multimethod: &Function) -> bool {
+        match &*self.world.ask("hierarchy", [subject(multimethod)]) {
+            Datum::List(name) => {
+                let var = Name::new(name[0].text(), name[1].text());
+                // A var that is read is known to be assigned by the next attempt, if it is.
+                self.value_of(&var);
+                self.premises.assigned.contains(&var)
+            }
+            is_elsewhere => is_elsewhere.is_truthy(),
+        }
+    }
+
     pub(super) fn call_multimethod(
         &mut self,
         state: State,
         multimethod: &Function,
         arguments: &[Value],
     ) {
-        if self.premises.changes_dispatch {
+        if self.premises.changes_dispatch || self.may_change_hierarchy(multimethod) {
             let unknown =
                 Value::function_of(multimethod.library, &multimethod.name, multimethod.subject);
             return self.call_unknown(state, &unknown, arguments);
@@ -226,6 +239,8 @@ impl Machine<'_> {
             || self.exact_class(object).is_some_and(is_clojure)
         {
             self.assume(&state, Assumption::UnfollowedCode);
+        } else {
+            self.note_outside_call(&state, None);
         }
         self.call_unknown(state, object, arguments);
     }
@@ -261,7 +276,10 @@ impl Machine<'_> {
                 self.world.value(implementation)
             }
             // An object that came from outside is like a function that did.
-            (None, None) if is_from_outside => Value::something(),
+            (None, None) if is_from_outside => {
+                self.note_outside_call(&state, method.subject);
+                return self.call_unknown(state, &Value::something(), arguments);
+            }
             (None, _) => Value::function(Library::Model, "unfollowed"),
         };
         // A method that lacks the arity throws another error than a function would.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::callers::Caller;
 use super::notes::{Assumption, Flags, Why};
-use super::state::{Effect, Frame, State, Stop};
+use super::state::{Effect, Frame, Site, State, Stop};
 use super::{Machine, Purpose};
 use crate::evaluate::code::{Handlers, Operation, Register};
 use crate::evaluate::host::Class;
@@ -177,7 +177,14 @@ impl Machine<'_> {
     /// Notes that whether the process goes on depends on something that is not seen.
     pub(super) fn assume(&mut self, state: &State, assumption: Assumption) {
         if !self.run.is_hypothetical {
-            self.notes.assumptions.insert((state.site(), assumption));
+            self.assume_at(state.site(), state.is_main, assumption);
+        }
+    }
+
+    pub(super) fn assume_at(&mut self, site: Site, is_main: bool, assumption: Assumption) {
+        self.notes.assumptions.insert((site, assumption));
+        if self.premises.is_session && !is_main && assumption == Assumption::UnfollowedCode {
+            self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
 

@@ -15,8 +15,8 @@ use crate::evaluate::value::{Function, Library, Value};
 /// The most functions that one attempt follows for the sake of data alone.
 const MAX_OPENED: usize = 48;
 
-/// The function of clojure.core, and the method that `def` compiles to, which set a var.
-const SETTERS: &[&str] = &["alter-var-root", "bindRoot"];
+/// The functions of clojure.core, and the method that `def` compiles to, which set a var.
+const SETTERS: &[&str] = &["alter-var-root", "intern", "bindRoot"];
 
 fn subject(value: &Value) -> Option<Handle> {
     match value {

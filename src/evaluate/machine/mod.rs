@@ -22,6 +22,7 @@ mod helpers;
 mod lazy;
 mod limits;
 mod loaded;
+mod lost_code;
 mod monitors;
 mod names;
 mod notes;

@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::callers::Callers;
 use super::entry::{ItemUses, Role};
+use super::lost_code::OutsideCall;
 use super::state::Site;
+use super::vars::add_functions;
 use super::{IndexMap, IndexSet};
 use crate::check::format::program::{ChannelId, ProtocolId};
 use crate::evaluate::code::{At, Mark, Name, Operation, Register};
@@ -56,6 +58,14 @@ bitflags::bitflags! {
         const MUTATES = 1 << 18;
         /// A session's value holds channels.
         const GIVES_CHANNELS = 1 << 19;
+        /// A session's process, other than its body, calls unfollowed code that may wait.
+        const CHILD_WAITS_UNSEEN = 1 << 20;
+        /// The body may look a var up by its name, as `resolve` does.
+        const FINDS_VARS = 1 << 21;
+        /// A call of something unknown may reach code that the body has lost, and that may wait.
+        const CALLS_LOST_CODE = 1 << 22;
+        /// The body may set a var that is not known.
+        const SETS_ANY_VAR = 1 << 23;
     }
 }
 
@@ -121,6 +131,9 @@ pub struct Notes {
     pub assumptions: IndexSet<(Site, Assumption)>,
     /// The code that outsiders may run, with the mark that it was under.
     pub lost_code: IndexSet<(GroupId, Option<Mark>)>,
+    /// The functions that went into unknown data, from which the body may get them back.
+    pub(super) blurred: IndexSet<Value>,
+    pub(super) outside_calls: IndexSet<OutsideCall>,
     /// The operations on channels that are not known.
     pub loose_sites: IndexSet<(Site, Operation)>,
     /// The calls that may have made a channel without being followed.
@@ -173,6 +186,9 @@ impl Notes {
         let mut things = BTreeSet::new();
         for value in values {
             self.share_buffers(value);
+            if matches!(why, Why::LostInData | Why::Widened) {
+                add_functions(&mut self.blurred, value);
+            }
             value.visit(Traits::TRACKED, &mut |part| match part {
                 Value::Channel(channel) if channel.is_own() => {
                     _ = things.insert(Thing::Channel(channel.id))

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::lost_code::VAR_FINDERS;
 use super::notes::Flags;
 use super::state::State;
 use super::{IndexSet, Machine};
@@ -19,6 +20,9 @@ impl Machine<'_> {
         }
         if var.namespace == "clojure.core" {
             self.note_use_of(&var.name, var.name.starts_with("aset"));
+            if var.name == "intern" {
+                self.notes.flags |= Flags::SETS_ANY_VAR;
+            }
         }
         let mut value = Value::anything();
         if let Some(root) = self
@@ -46,13 +50,28 @@ impl Machine<'_> {
         if is_mutation {
             self.notes.flags |= Flags::MUTATES;
         }
+        if VAR_FINDERS.contains(&name) {
+            self.notes.flags |= Flags::FINDS_VARS;
+        }
     }
 
     /// The atom that stands for a var, if this attempt follows the changes to it.
     pub(super) fn place_of(&mut self, var: &Rc<Name>) -> Option<Value> {
         // A library's var is read in place, with no instruction that could stop for its atom.
         let is_followed = self.premises.follows_vars && Library::of(&var.namespace).is_none();
-        (is_followed && self.premises.assigned.contains(var)).then(|| {
+        // A direct call of a protocol's method skips the var, if the object has its own.
+        let may_be_skipped = || {
+            let root = self
+                .world
+                .var(var)
+                .map(|root| root.value)
+                .unwrap_or_default();
+            matches!(
+                root.name_in(Library::Model),
+                Some("protocol-method" | "unfollowed")
+            )
+        };
+        (is_followed && self.premises.assigned.contains(var) && !may_be_skipped()).then(|| {
             let name = Value::keyword(&format!("{}/{}", var.namespace, var.name));
             let cell = self.channel_of(&name, ChannelKind::Cell);
             Value::boxed(Tag::Model("atom".into()), cell)
@@ -163,7 +182,7 @@ fn is_waiting_function(known: &Function) -> bool {
 }
 
 /// Adds the closures in a value, without what they capture, and the functions that are not pure.
-fn add_functions(functions: &mut IndexSet<Value>, value: &Value) {
+pub(super) fn add_functions(functions: &mut IndexSet<Value>, value: &Value) {
     value.visit(Traits::TRACKED, &mut |part| match part {
         Value::Closure(closure) => _ = functions.insert(Value::closure(closure.group, 0, vec![])),
         Value::Function(known) if known.library != Library::Core || is_waiting_function(known) => {

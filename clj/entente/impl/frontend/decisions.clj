@@ -5,8 +5,10 @@
   them are known, the next one has a branch for each. entente.impl.spec.outline builds those."
   (:require
    [clojure.string :as str]
+   [entente.impl.spec.outline :as outline]
    [entente.impl.spec.sort :as sort])
   (:import
+   (clojure.lang IObj IPersistentMap)
    (entente.impl.frontend PureCall)
    (entente.impl.spec.sort Bound)))
 
@@ -27,10 +29,37 @@
         (#{:constant :integer} tag) description
         (#{:unknown :channel :session :function :object} tag) unknown
         (= :record tag) (into [tag] (concat (take 2 parts) (drop 2 @inner)))
-        (and (str/includes? (name tag) "map") (hides? (take-nth 2 @inner))) unknown
+        ;; A pattern reads a seq as the keys and the values of a map.
+        (and (re-find #"map|seq|list" (name tag)) (hides? (take-nth 2 @inner))) unknown
         (and (str/includes? (name tag) "set") (hides? @inner)) unknown
         :else (into [tag] @inner)))
     description))
+
+(def ^:private unknown-metadata
+  "The evaluator keeps no metadata, so looking into this throws. It answers only what printing asks,
+  which is its count and its :type."
+  (let [refuse #(throw (IllegalStateException. "The metadata is not known."))]
+    (reify IPersistentMap
+      (valAt [_ k] (when-not (= :type k) (refuse)))
+      (valAt [_ k default] (if (= :type k) default (refuse)))
+      (assoc [_ _ _] (refuse))
+      (assocEx [_ _ _] (refuse))
+      (cons [_ _] (refuse))
+      (containsKey [_ _] (refuse))
+      (count [_] 0)
+      (empty [_] (refuse))
+      (entryAt [_ _] (refuse))
+      (equiv [_ _] (refuse))
+      (iterator [_] (refuse))
+      (seq [_] (refuse))
+      (without [_ _] (refuse)))))
+
+(defn- with-unknown-metadata [value]
+  (cond-> value
+    (and (associative? value) (not (map-entry? value)))
+    (as-> whole (reduce-kv #(assoc %1 %2 (with-unknown-metadata %3)) whole whole))
+
+    (and (coll? value) (instance? IObj value)) (with-meta unknown-metadata)))
 
 (defn- plain-data? [value]
   (every? (some-fn nil? boolean? number? string? keyword? map? vector? set?)
@@ -41,11 +70,12 @@
   shows is noted in the volatile `assumed`: its values under :decided, or else :undecided?."
   [assumed {:keys [builds? site takes? values]} description]
   (let [found (try
-                (sort/value-of values (object-array [(PureCall/real (with-unknowns description))]))
+                (let [payload (with-unknown-metadata (PureCall/real (with-unknowns description)))]
+                  (sort/value-of values (object-array [payload])))
                 (catch RuntimeException _ nil))]
     (if (and found (plain-data? found) (builds? found))
-      (do (vswap! assumed update-in [:decided site] (fnil conj #{}) found)
-          (takes? found))
+      (do (vswap! assumed update-in [:decided site] (fnil conj #{}) (outline/decided found))
+          (takes? (outline/decided found)))
       (do (vswap! assumed assoc :undecided? true)
           nil))))
 

@@ -5,7 +5,7 @@
    [entente.impl.frontend.globals :as globals]
    [entente.impl.frontend.loaded-code :as loaded-code])
   (:import
-   (clojure.lang AFunction IMeta MultiFn)
+   (clojure.lang AFunction IMeta MultiFn Var)
    (entente.impl.frontend PureCall)))
 
 (set! *warn-on-reflection* true)
@@ -18,6 +18,18 @@
 
 (defn dispatch-function [^MultiFn multimethod]
   (globals/describe (.-dispatchFn multimethod)))
+
+(defn hierarchy
+  "Where a multimethod's hierarchy is: nil for the global one, the namespace and the name of a var,
+  or true for any other reference, whose changes cannot be seen."
+  [^MultiFn multimethod]
+  (let [holder (.-hierarchy multimethod)]
+    (cond
+      (identical? #'clojure.core/global-hierarchy holder) nil
+      (and (var? holder) (.-ns ^Var holder) (not (.isDynamic ^Var holder)))
+      [(namespace (symbol holder)) (name (symbol holder))]
+
+      :else true)))
 
 (defn methods-for
   "The method for a described dispatch value, which `known` holds. If it is empty, all the methods."
@@ -66,3 +78,15 @@
            (isa? real-class (:on-interface protocol)) (own-method real-class simple)
            :else (some-> (get (extension protocol real-class) (keyword simple))
                          globals/describe))))]))
+
+(defn implementations
+  "The descriptions of a protocol's method in those of the classes that have their own, and in each
+  extension."
+  [^AFunction method classes]
+  (let [cache (.-__methodImplCache method)
+        {:keys [impls on-interface]} (.-protocol cache)
+        simple (name (.-methodk cache))]
+    (concat (for [^Class c classes
+                  :when (and (isa? c on-interface) (not (.isInterface c)))]
+              (or (own-method c simple) [:helper "unfollowed" Object]))
+            (map globals/describe (keep (keyword simple) (vals impls))))))

@@ -209,4 +209,8 @@
            (and (trusted? home) (or (not (fn? root)) (some (meta found) [:protocol :inline])))
            (Descriptions/byClass root)
 
+           ;; So too for a protocol's method, if the object has its own.
+           (and (:protocol (meta found)) (not (and (fn? root) (dispatch-kind root))))
+           [:helper "unfollowed" Object]
+
            :else (or (factory found simple root) (describe root)))]))))

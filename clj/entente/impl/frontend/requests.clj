@@ -72,6 +72,8 @@
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
 (def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
 (def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
+(def ^:private implementations (lazy/resolved 'entente.impl.frontend.dispatch/implementations))
+(def ^:private hierarchy (lazy/resolved 'entente.impl.frontend.dispatch/hierarchy))
 
 (defn dispatch-state
   "All that decides which method a multimethod chooses."
@@ -107,6 +109,8 @@
     :own-methods (globals/own-methods a)
     :own-method (@own-method a b)
     :implementation (@implementation a b c)
+    :implementations (@implementations a b)
+    :hierarchy (@hierarchy a)
     :monitor (monitor-index job assumed [a b c d])
     :source (.describe ^Source a)
     :class (ClassFacts/describe a)

@@ -52,13 +52,18 @@
          :pairs (linking/pair-cache)))
 
 (defn- observed
-  "A proof holds only until the first fault, so a protocol that may have one is watched whole."
-  [protocol]
-  (cond-> protocol (monitored? protocol) (dissoc :plan :residual)))
+  "A proof holds only until the first fault. So if one protocol may have a fault, all are watched
+  whole."
+  [protocols]
+  (if (some monitored? protocols)
+    (mapv #(dissoc % :plan :residual) protocols)
+    protocols))
 
 (defn- protocols-in [mode protocols]
-  (let [adapt (case mode :enforce identity :observe observed :off #(assoc % :plan {}))]
-    (mapv (comp prepare-protocol adapt) protocols)))
+  (mapv prepare-protocol (case mode
+                           :enforce protocols
+                           :observe (observed protocols)
+                           :off (mapv #(assoc % :plan {}) protocols))))
 
 (defn prepare
   "The config, with the work done that all of its runs would repeat."

@@ -19,6 +19,7 @@
    [entente.impl.spec.service :as service]
    [entente.impl.spec.sort :as sort])
   (:import
+   (entente.impl.bridge StructuralKey)
    (entente.impl.spec.node Node Protocol)
    (entente.impl.spec.sort Bound)))
 
@@ -67,6 +68,12 @@
     (Node. (.-op message) (.-from message) (.-to message) (f (.-sort message)) nil nil nil nil
            (.-place message))))
 
+(defn decided
+  "The values that decide a body, with a key that tells them apart as the monitor does. That goes
+  further than `=`, since the order of a map or the class of a number may decide too."
+  [values]
+  [values (StructuralKey. values nil)])
+
 (defn- branches
   "A bind whose payload decides its body, as a choice with a branch for each known value."
   [scope ^Node bind ^Node decide known]
@@ -79,12 +86,12 @@
                    (node/bind (with-sort message #(sort/branch % details)) body (.-place bind))))
         own (get known site #{})]
     (node/group :alt
-                (conj (mapv (fn [found]
-                              (branch #(= found %)
+                (conj (mapv (fn [[found :as known]]
+                              (branch #(= known %)
                                       #(service/with-context {:after %}
                                          (node/call (.-build ^Node ((.-build bind) %)) found
                                                     (.-place bind)))))
-                            (sort-by pr-str own))
+                            (sort-by (comp pr-str first) own))
                       ;; An analysis that meets one more value is done again.
                       (branch #(not (own %)) (constantly (if (empty? known) any-body node/end)))))))
 

@@ -17,9 +17,9 @@ import java.util.List;
  * arguments share one body.
  *
  * <p>Unlike {@code =}, it compares closures by their code and captured values, tells collections
- * apart by type and order, and ends on infinite seqs. For example, two results of {@code (fn [x] (<
- * x n))} are alike if their {@code n} is, and {@code [1]} is unlike {@code (1)}. Where it gives up
- * it says "different", which costs only a cache miss.
+ * apart by type, order and metadata, and ends on infinite seqs. For example, two results of {@code
+ * (fn [x] (< x n))} are alike if their {@code n} is, and {@code [1]} is unlike {@code (1)}. Where
+ * it gives up it says "different", which costs only a cache miss.
  */
 public final class StructuralKey {
   /** A value that is as good as another of its class with like content. */
@@ -183,7 +183,7 @@ public final class StructuralKey {
         }
         return true;
       } else if (a instanceof IPersistentCollection) {
-        return alikeItems(a, b, depth - 1);
+        return alikeItems(a, b, depth - 1) && alike(RT.meta(a), RT.meta(b), depth - 1);
       } else if (a instanceof Wrapper) {
         return alike(((Wrapper) a).content(), ((Wrapper) b).content(), depth - 1);
       }

@@ -1,0 +1,117 @@
+(ns entente.frontend.analysis.lost-code-test
+  "Calls that reach other code than they seem to: the body's own that has become unknown, or that of
+  a var or a hierarchy which has been changed."
+  (:require
+   [clojure.test :refer [are deftest is testing]]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.spec :as s]
+   [entente.test :as et]))
+
+(defn blocks [] (a/<!! (a/chan)))
+
+(defn unknown [] (read-string (System/getProperty "entente.test.unset" "{}")))
+
+(defprotocol Component
+  (stop [this]))
+
+(defrecord Poller []
+  Component
+  (stop [_] (blocks)))
+
+(defrecord Quiet []
+  Component
+  (stop [_] :stopped))
+
+(defprotocol Sink
+  (emit [this]))
+
+(extend-protocol Sink
+  Object
+  (emit [_] (blocks)))
+
+(defn- doubts [report]
+  (set (map :kind (concat (:findings report) (:assumptions report)))))
+
+(deftest a-function-in-an-atom-is-followed-if-it-may-wait
+  (are [body] (= #{:deadlock} (doubts (g/check [] body)))
+    (let [f (atom blocks)] (@f))
+    (let [f (volatile! nil)] (vreset! f blocks) (@f))
+    (let [hooks (atom [])] (swap! hooks conj #(blocks)) (doseq [f @hooks] (f)))
+    (stop @(atom (->Poller)))
+    (stop @(atom (reify Component (stop [_] (blocks)))))))
+
+(deftest the-bodys-own-code-is-not-taken-to-come-from-outside
+  (are [body] (= #{:unfollowed-code} (doubts (g/check [] body)))
+    ((:f (merge {:f blocks} (unknown))))
+    (stop (merge (->Poller) (unknown)))
+    (emit (java.util.ArrayList.))
+    ((requiring-resolve `blocks)))
+  (testing "unless none of it waits"
+    (are [body] (et/proved? (g/check [] body))
+      ((:f (merge {:f inc} (unknown))) 1)
+      (stop (merge (->Quiet) (unknown))))))
+
+(defmacro ^:private verdict-on-sending
+  "The verdict on a session that sends this value where :yes is expected."
+  [value]
+  `(:verdict (g/check [k# (s/-->> :yes "a" "b")]
+               (a/>!! (k# "a" "b") ~value)
+               (a/<!! (k# "a" "b")))))
+
+(deftest a-redefined-method-does-not-replace-an-objects-own
+  (with-redefs [stop (constantly :yes)]
+    (is (= :stopped (stop (->Quiet))))
+    (is (= :cast (verdict-on-sending (stop (->Quiet))))))
+  (is (= #{[:deadlock :possible]}
+         (set (map (juxt :kind :certainty)
+                   (:findings (g/check [] (with-redefs [stop (constantly :yes)]
+                                            (when (= :stopped (stop (->Quiet))) (blocks))))))))))
+
+(def kinds (make-hierarchy))
+(def kinds-in-atom (atom (make-hierarchy)))
+(def other-kinds (derive (make-hierarchy) ::child ::parent))
+
+(defmulti by-var identity :hierarchy #'kinds)
+(defmulti by-atom identity :hierarchy kinds-in-atom)
+
+(doseq [^clojure.lang.MultiFn multimethod [by-var by-atom]]
+  (.addMethod multimethod :default (fn [_] :yes))
+  (.addMethod multimethod ::parent (fn [_] :no)))
+
+(deftest a-hierarchy-may-be-replaced-whole
+  (is (= :proved (verdict-on-sending (by-var ::child))))
+  (is (= :cast (verdict-on-sending (with-redefs [kinds other-kinds] (by-var ::child)))))
+  (is (= :cast (verdict-on-sending (do (reset! kinds-in-atom other-kinds) (by-atom ::child))))))
+
+(def answer :yes)
+(def settings [#'answer])
+
+(deftest a-var-may-be-set-where-the-code-does-not-name-it
+  (are [change] (= :cast (verdict-on-sending (do change answer)))
+    (doseq [setting settings] (alter-var-root setting (constantly :no)))
+    (intern (namespace `answer) 'answer :no)
+    (alter-var-root (resolve `answer) (constantly :no))))
+
+(g/defn send-all [k & messages]
+  (doseq [message messages]
+    (a/>!! (k "a" "b") message)
+    (a/<!! (k "a" "b"))))
+
+(s/defsession ::rows []
+  (s/* (s/bind [m (s/-->> map? "a" "b")]
+         (s/cat-every [field (keys (:fields m))] (s/-->> field "a" "b")))))
+
+(s/defsession ::flagged []
+  (s/* (s/bind [m (s/-->> map? "a" "b")]
+         (s/if (:urgent (meta m)) (s/-->> :now "a" "b") (s/-->> :later "a" "b")))))
+
+(deftest equal-payloads-may-decide-different-bodies
+  (are [one two verdict]
+       (= verdict (:verdict (g/check [k ::rows]
+                              (send-all k {:fields {:x 1 :y 2}} :x :y)
+                              (send-all k {:fields {:y 2 :x 1}} one two))))
+       :y :x :proved
+       :x :y :rejected)
+  (is (= :cast (:verdict (g/check [k ::flagged] (send-all k (with-meta {} {:urgent 1}) :later)))))
+  (is (nil? (g/session [k ::flagged] (send-all k {} :later (with-meta {} {:urgent 1}) :now)))))

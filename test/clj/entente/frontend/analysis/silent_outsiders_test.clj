@@ -1,0 +1,76 @@
+(ns entente.frontend.analysis.silent-outsiders-test
+  "A session may end while a process waits for an outsider. A proof must not change that, and the
+  checker must not count on what that process would do next."
+  (:require
+   [clojure.core.async :as core]
+   [clojure.test :refer [are deftest is testing]]
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.spec :as s]))
+
+(def never (a/chan))
+(def plain-never (core/chan))
+
+(def wait-unseen
+  "It has no source, as if it were typed at the REPL."
+  (eval `(fn [] (a/<!! never))))
+
+(s/defsession ::stream []
+  (s/* (s/--> Long "a" "b"))
+  (s/close "a" "b"))
+
+(g/defn stream-beside [k watch]
+  (let [out (k "a" "b")]
+    (watch out)
+    (a/go (a/>! out 1) (a/close! out))
+    [(a/<!! out) (a/<!! out)]))
+
+(deftest a-session-ends-without-a-watcher-that-holds-its-channel
+  (are [watch] (= [1 nil] (g/session [k ::stream] {:timeout 60000} (stream-beside k watch)))
+    #(a/go (a/<! never) (a/close! %))
+    #(a/go (a/<! plain-never) (a/close! %))
+    #(a/take! never (fn [_] (a/close! %)))
+    #(a/thread (wait-unseen) (a/close! %))
+    #(let [signal (a/chan)]
+       (java.util.List/of signal)
+       (a/go (a/<! signal) (a/close! %)))))
+
+(deftest what-a-watcher-may-never-do-rejects-nothing
+  (are [wait] (= [:cast #{:possible}]
+                 ((juxt :verdict #(set (map :certainty (:findings %))))
+                  (g/check [k (s/--> Long "a" "b")]
+                    (a/thread wait (a/close! (k "a" "b")))
+                    (a/go (a/>! (k "a" "b") 1))
+                    (a/<!! (k "a" "b")))))
+    (a/<!! never)
+    (wait-unseen))
+  (testing "but a fault that needs no outsider does"
+    (is (= :rejected (:verdict (g/check [k (s/--> Long "a" "b")]
+                                 (a/go (a/<! never) (a/close! (k "a" "b")))
+                                 (a/go (a/>! (k "a" "b") "one"))
+                                 (a/<!! (k "a" "b"))))))))
+
+(deftest a-process-that-the-protocol-needs-keeps-its-checks-left-out
+  (is (= {["a" "b"] :off}
+         (:plan (g/check [k (s/-->> :ready "a" "b")]
+                  (a/go (a/<! never) (a/>! (k "a" "b") :ready) (a/<! (k "a" "b")))
+                  nil)))))
+
+(deftest an-unread-message-is-a-fault-with-checks-left-out-too
+  (is (= :entente/incomplete
+         (try (g/session [k (s/cat (s/any) (s/alt (s/--> Long "c" "d")
+                                                  (s/cat (s/--> Long "c" "e") (s/* (s/any)))))]
+                (a/>!! (a/link (a/chan 1) "a" "b" k) 1)
+                (let [c (if (read-string "true") (k "c" "d") (k "c" "e"))]
+                  (a/go (a/>! c 1))
+                  (a/<!! c)))
+              (catch clojure.lang.ExceptionInfo e (:reason (ex-data e)))))))
+
+(deftest a-fault-in-one-observed-protocol-may-cause-one-in-another
+  (let [faults (atom 0)]
+    (g/session [k (s/--> Long "a" "b") j (s/--> Long "a" "b")]
+      {:on-violation (fn [_] (swap! faults inc))}
+      (a/go (a/>! (k "a" "b") (read-string "oops")))
+      (a/go (a/>! (j "a" "b") (a/<! (k "a" "b"))))
+      (a/<!! (j "a" "b")))
+    (is (= 2 @faults))))
