@@ -36,6 +36,8 @@ struct Job {
     elide: bool,
     /// The result should have the whole program, for people to read.
     wants_program: bool,
+    /// No one needs the sites, if there is nothing to report.
+    wants_only_plan: bool,
 }
 
 pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Result<Datum> {
@@ -81,6 +83,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
         reduce: flag("reduce?"),
         elide: flag("elide?"),
         wants_program: flag("explained?"),
+        wants_only_plan: flag("only-plan?"),
     };
     result::describe(attempts::best(world, &job)?, &job)
 }

@@ -278,7 +278,16 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         attempt.automata.machine.notes.assumptions.extend(assumed);
         escapes.clear();
     }
+    let notes = &attempt.automata.machine.notes;
+    let needs_no_sites = job.wants_only_plan
+        && attempt.is_flawless()
+        && notes.assumptions.is_empty()
+        && unexplored.is_empty();
+    if let Some((report, _)) = attempt.checked.as_mut().filter(|_| needs_no_sites) {
+        report.sites.clear();
+    }
     let (automata, machine) = (&attempt.automata, &attempt.automata.machine);
+    let sites = automata.sites.iter().filter(|_| !needs_no_sites);
     let (world, notes) = (machine.world, &machine.notes);
     let wants_model = job.wants_program && job.premises.entry.is_none();
     let unchecked = || Datum::map([("complete", false.into()), ("states", Datum::Int(0))]);
@@ -303,14 +312,14 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
     let throws = notes.throws.iter();
     let actors = attempt.actors().into_iter();
     let [payloads, channels] = attempt.describe_tables(wants_model);
-    Ok(Datum::map([
+    Ok(Datum::sparse_map([
         (
             "checked",
             attempt.report().map_or_else(unchecked, Datum::of),
         ),
         ("program", program.into()),
         ("residuals", Datum::List(residuals?)),
-        ("sites", Datum::list(automata.sites.iter().map(operation))),
+        ("sites", Datum::list(sites.map(operation))),
         ("links", Datum::list(machine.links.iter().map(Datum::of))),
         ("channels", channels),
         ("payloads", payloads),

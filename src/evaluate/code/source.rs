@@ -1,7 +1,7 @@
 //! Reads the forms that `FormWriter.java` writes. That class describes the format.
 
 use super::form::{Form, Kind, Meaning, Meta, Name, Var};
-use crate::evaluate::host::Datum;
+use crate::evaluate::host::{Class, Datum};
 use crate::evaluate::value::Value;
 
 const LEAF: i64 = -1;
@@ -15,47 +15,74 @@ const ADAPTS: i64 = 2;
 const HAS_OTHER: i64 = 4;
 const HAS_POSITION: i64 = 8;
 
+const NOTHING: i64 = 0;
+const VAR: i64 = 1;
+const MACRO: i64 = 2;
+const TYPE: i64 = 3;
+const CONSTRUCTOR: i64 = 4;
+const MEMBER: i64 = 5;
+
 struct Reader<'a> {
     /// A leaf with no metadata is the same form wherever it stands.
     literals: Vec<Form>,
     symbols: Vec<Form>,
-    tags: &'a [Datum],
+    texts: &'a [Datum],
     numbers: std::slice::Iter<'a, i64>,
 }
 
-fn meaning(meaning: &Datum, literals: &[Value]) -> Meaning {
-    let literal = |index: &Datum| literals[index.int() as usize].clone();
-    let class = || (literal(meaning.at(1)).as_class()).expect("a symbol names a class");
-    match meaning.at(0).text() {
-        "class" => Meaning::Class(class()),
-        "constructor" => Meaning::Constructor(class()),
-        "member" => Meaning::Member(class(), meaning.at(2).text().into()),
-        kind => Meaning::Var(Var {
-            is_macro: kind == "macro",
-            name: Name::new(meaning.at(1).text(), meaning.at(2).text()),
-            tag: meaning.at(3).some().map(|tag| tag.text().into()),
-            inlined: meaning.at(4).some().map(literal),
-        }),
-    }
-}
-
-pub fn read_source(literals: &[Value], symbols: &Datum, tags: &Datum, form: &Datum) -> Form {
-    let symbol = |entry: &Datum| match entry {
-        Datum::Text(text) => Form::symbol(text, Meaning::Nothing),
-        _ => Form::symbol(entry.at(0).text(), meaning(entry.at(1), literals)),
-    };
-    Reader {
+pub fn read_source(literals: &[Value], texts: &Datum, symbols: &Datum, form: &Datum) -> Form {
+    let mut reader = Reader {
         literals: literals.iter().cloned().map(Form::constant).collect(),
-        symbols: symbols.items().iter().map(symbol).collect(),
-        tags: tags.items(),
-        numbers: form.numbers().iter(),
+        symbols: Vec::new(),
+        texts: texts.items(),
+        numbers: symbols.numbers().iter(),
+    };
+    while reader.numbers.len() > 0 {
+        let symbol = Form::symbol(reader.text(), reader.meaning());
+        reader.symbols.push(symbol);
     }
-    .form()
+    reader.numbers = form.numbers().iter();
+    reader.form()
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn number(&mut self) -> i64 {
         *self.numbers.next().expect("the form is whole")
+    }
+
+    /// A negative number stands for none.
+    fn optional<T: TryFrom<i64>>(&mut self) -> Option<T> {
+        self.number().try_into().ok()
+    }
+
+    fn text(&mut self) -> &'a str {
+        self.texts[self.number() as usize].text()
+    }
+
+    fn literal(&mut self) -> Option<Value> {
+        let at: usize = self.optional()?;
+        self.literals[at].as_constant().cloned()
+    }
+
+    fn class(&mut self) -> Class {
+        let class = self.literal().and_then(|literal| literal.as_class());
+        class.expect("a symbol names a class")
+    }
+
+    fn meaning(&mut self) -> Meaning {
+        match self.number() {
+            NOTHING => Meaning::Nothing,
+            TYPE => Meaning::Class(self.class()),
+            CONSTRUCTOR => Meaning::Constructor(self.class()),
+            MEMBER => Meaning::Member(self.class(), self.text().into()),
+            kind @ (VAR | MACRO) => Meaning::Var(Var {
+                is_macro: kind == MACRO,
+                name: Name::new(self.text(), self.text()),
+                tag: (self.optional()).map(|at: usize| self.texts[at].text().into()),
+                inlined: self.literal(),
+            }),
+            other => Datum::Int(other).unexpected("the kind of a symbol"),
+        }
     }
 
     fn leaf(&self, number: i64) -> &Form {
@@ -68,18 +95,12 @@ impl Reader<'_> {
 
     fn meta(&mut self) -> Meta {
         let flags = self.number();
-        let mut position = || {
-            (flags & HAS_POSITION != 0)
-                .then(|| self.number())?
-                .try_into()
-                .ok()
-        };
+        let mut position = || (flags & HAS_POSITION != 0).then(|| self.optional())?;
         let (line, column) = (position(), position());
-        let tag = (flags & HAS_TAG != 0).then(|| self.number());
         Meta {
             line,
             column,
-            tag: tag.map(|index| self.tags[index as usize].text().into()),
+            tag: (flags & HAS_TAG != 0).then(|| self.text().into()),
             adapts: flags & ADAPTS != 0,
             extra: (flags & HAS_OTHER != 0).then(|| self.form()),
         }

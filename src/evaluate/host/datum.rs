@@ -59,6 +59,13 @@ impl Datum {
         Self::Map(entries.map(|(key, value)| (key.to_owned(), value)).into())
     }
 
+    /// A map without the entries that are nil, false or empty, all of which Clojure reads as nil.
+    pub fn sparse_map<const N: usize>(entries: [(&str, Self); N]) -> Self {
+        let has_content = |(_, it): &(_, Self)| it.is_truthy() && *it != Self::List(Vec::new());
+        let entries = entries.into_iter().filter(has_content);
+        Self::Map(entries.map(|(key, it)| (key.to_owned(), it)).collect())
+    }
+
     /// The same data as the value's JSON.
     pub fn of(value: &impl serde::Serialize) -> Self {
         serde_json::to_value(value)

@@ -166,7 +166,7 @@ impl World<'_> {
     }
 
     /// The host has made sure that this is the real function of that name.
-    fn library_function(&self, namespace: &str, name: &str) -> Value {
+    pub(super) fn library_function(&self, namespace: &str, name: &str) -> Value {
         let library = match (Library::of(namespace), namespace, name) {
             (Some(Library::Core), _, "await") => {
                 return Value::function(Library::Model, "unfollowed");

@@ -102,10 +102,17 @@ impl<'h> World<'h> {
             let answer = self
                 .host
                 .ask("var", [var.namespace.as_str(), &var.name].map(Datum::from));
-            answer.some().map(|answer| VarRoot {
-                witness: answer.at(0).object(),
-                is_function: answer.at(1).is_truthy(),
-                value: self.value(answer.at(2)),
+            answer.some().map(|answer| match *answer {
+                Datum::Object(witness) => VarRoot {
+                    witness,
+                    is_function: true,
+                    value: self.library_function(&var.namespace, &var.name),
+                },
+                _ => VarRoot {
+                    witness: answer.at(0).object(),
+                    is_function: answer.at(1).is_truthy(),
+                    value: self.value(answer.at(2)),
+                },
             })
         })
     }
@@ -115,7 +122,7 @@ impl<'h> World<'h> {
         self.sources.get_or(source, |_| {
             let answer = self.host.ask("source", [Datum::Object(source)]);
             let literals = self.values(answer.get("literals").items());
-            let [outer, symbols, tags, form] =
+            let [outer, texts, symbols, form] =
                 [0, 1, 2, 3].map(|index| answer.get("code").at(index));
             let unit = Unit {
                 file: answer.get("file").clone(),
@@ -124,7 +131,7 @@ impl<'h> World<'h> {
                 ..Unit::default()
             };
             let outer: Vec<_> = outer.items().iter().map(Datum::text).collect();
-            let form = read_source(&literals, symbols, tags, form);
+            let form = read_source(&literals, texts, symbols, form);
             self.code.lower(&self.classes, unit, &form, &outer)
         })
     }

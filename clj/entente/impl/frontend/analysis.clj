@@ -100,11 +100,16 @@
       ;; Counting knows no keys.
       (follow (assoc-in job [:opts :count] false) (mapv whole outlines protocols)))))
 
-(defn- most-exact [job protocols]
-  (let [{:keys [checked lost-service? met-budget?] :as whole} (with-services job protocols)]
-    (if (and (:complete checked) (not lost-service?))
-      whole
-      (with-outlines (assoc job :brief? met-budget?) protocols))))
+(defn- most-exact
+  "What is proved of a service is settled only afterwards, so its sites are always needed."
+  [job protocols]
+  (if (not-any? #(and (not (map? %)) (automaton/features %)) protocols)
+    (follow job (checker/outlines protocols {}))
+    (let [job (dissoc job :only-plan?)
+          {:keys [checked lost-service? met-budget?] :as whole} (with-services job protocols)]
+      (if (and (:complete checked) (not lost-service?))
+        whole
+        (with-outlines (assoc job :brief? met-budget?) protocols)))))
 
 (defn analyse
   "Analyses a job, which is a map:
@@ -122,9 +127,10 @@
       :body-only?     whether to follow no loaded code, but only the body and g/defns
       :brief?         whether to use a quarter of the budget, as another analysis has used it up
       :explained?     whether people will read the report, as they do that of g/check
+      :only-plan?     whether to leave out the sites if there is nothing to report
 
   A site is a map of its :mark and its :origin, which is the call in the source. The result has the
-  :job, and:
+  :job, and each of these unless it is empty or false:
 
       :checked           the checker's report, which refers to things by id
       :sites :links      a vector each, of what those ids stand for
@@ -150,7 +156,7 @@
       :main-sites        for each finding, the id of the site at which the body then is
       :growth            if the budget ran out, the site that made the states so many, and its :kind
       :met-budget?       whether any attempt ran out, even if the one that stands did not
-      :vars              a map from each var that was read to the value that it had
+      :vars              a pair of each var that was read and the value that it had
       :read-data?        whether the evaluator read a var that holds no function
       :buffers           a map from [protocol from to] to the buffer that was assumed
       :new-monitors      the monitors that the body makes, and that the job lacks
@@ -162,7 +168,7 @@
            :job job
            :checked (checker/for-run-time protocols outlines links checked)
            :unexplored (into (vec (:unexplored result)) (may-use-via result))
-           :vars (into {} (map vec) (:vars result)))))
+           :vars (mapv vec (:vars result)))))
 
 (defn returns
   "The descriptions of what a described function may return for described arguments, or nil if that

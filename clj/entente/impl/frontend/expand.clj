@@ -9,7 +9,7 @@
    [entente.impl.frontend.forms :as forms :refer [like]]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord Var)))
+   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord ISeq Var)))
 
 (set! *warn-on-reflection* true)
 
@@ -171,12 +171,21 @@
     (or (plain-name? x) (and (vector? names) (every? plain-name? names)))))
 
 (defn- surely-conforms?
-  "True for a `let` or a `fn` with only plain patterns. Checking those against their specs would
-  take longer than expanding them, and most macros expand to some."
-  [macro [_ bindings]]
-  (cond
-    (identical? #'let macro) (and (pairs? bindings) (every? plain-pattern? (take-nth 2 bindings)))
-    (identical? #'fn macro) (and (vector? bindings) (every? plain-pattern? bindings))))
+  "True for a `let`, a `fn` or their kin with only plain patterns. Checking those against their
+  specs would take longer than expanding them, and most macros expand to some."
+  [macro form]
+  (let [bindings (second form)]
+    (when (vector? bindings)
+      (cond
+        (identical? #'let macro)
+        (and (pairs? bindings)
+             (reduce-kv (fn [_ index x] (or (odd? index) (plain-pattern? x) (reduced false)))
+                        true
+                        bindings))
+
+        (identical? #'fn macro) (every? plain-pattern? bindings)
+        (identical? #'when-let macro) (and (== 2 (count bindings))
+                                           (plain-pattern? (nth bindings 0)))))))
 
 (defn- check-specs! [env macro form]
   (when-not (or (:compiled? env) (surely-conforms? macro form))
@@ -203,6 +212,9 @@
                            keeps-hint? (inherit form :tag)))
     expansion))
 
+(defn- in? [^String home ^Var found]
+  (.equals home (.getName (.-name (.-ns found)))))
+
 (defn- as-compiler
   "Calls a macro or an :inline function. One that walks code, or calls `macroexpand`, finds the
   locals in the compiler's var. The method around them must not come to close over ours."
@@ -217,9 +229,13 @@
 (defn- apply-macro
   "A macro that fails stays as it is, for the compiler to report."
   [env macro form]
-  (let [expansion (try
+  (let [args (cons form (cons (:locals env) (rest form)))
+        expansion (try
                     (check-specs! env macro form)
-                    (as-compiler env macro (list* form (:locals env) (rest form)))
+                    ;; No macro of clojure.core reads the compiler's vars.
+                    (if (in? "clojure.core" macro)
+                      (.applyTo ^Var macro args)
+                      (as-compiler env macro args))
                     (catch Exception _ form)
                     (catch AssertionError _ form))]
     (if (and (seq? expansion) (not (identical? expansion form)))
@@ -237,20 +253,24 @@
     (indexed-role env form)
     (expand env form)))
 
-(defn- expand-call [env [head & args :as form]]
-  (cond
-    (:plain? env) (like form (expand-all env form))
+(defn- has-only-leaves? [^ISeq form]
+  (or (nil? form)
+      (and (not (instance? IPersistentCollection (.first form))) (recur (.next form)))))
 
-    (and args (or (string? head) (and (keyword? head) (role/declared? head))))
-    (indexed-role env form)
+(defn- expand-call [env form]
+  (let [head (first form)]
+    (cond
+      (and (or (string? head) (and (keyword? head) (role/declared? head)))
+           (next form)
+           (not (:plain? env)))
+      (indexed-role env form)
 
-    (contains? (:sessions env) head)
-    (like form (cons head (mapv #(expand-role env %) args)))
+      (has-only-leaves? form) form
 
-    :else (like form (expand-all env form))))
+      (contains? (:sessions env) head)
+      (like form (cons head (mapv #(expand-role env %) (rest form))))
 
-(defn- in? [^String home ^Var found]
-  (.equals home (.getName (.-name (.-ns found)))))
+      :else (like form (expand-all env form)))))
 
 (defn- vouched [env ^Var found form]
   (if (and (:private env) found (in? "entente.async" found) (channel-makers (.-sym found)))
@@ -266,7 +286,7 @@
                  (assoc env :direct? true)
 
                  (cond-> env (= "clojure.core.async" (namespace named)) (dissoc :direct?)))]
-    (like form (cons (with-meta named (select-keys env [:line :direct?]))
+    (like form (cons (with-meta named {:line (:line env) :direct? (:direct? env) ::expanded? true})
                      (expand-all inside (rest form))))))
 
 (defn- apply-inline
@@ -340,6 +360,11 @@
     (map? form) (expand-literal env form (mapv #(expand-all env %) form))
     (or (vector? form) (set? form)) (expand-literal env form (expand-all env form))
     :else form))
+
+(defn expanded?
+  "True for the call of a macro that has stayed in an expansion, and whose parts are expanded."
+  [form]
+  (::expanded? (meta (first form))))
 
 (defn expand-body
   "Expands `body` as one `do` form in which `params` are locals too."

@@ -7,7 +7,7 @@
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang AFunction IRecord IType MultiFn Namespace Symbol Var)
+   (clojure.lang AFunction Fn IRecord IType MultiFn Namespace Symbol Var)
    (entente.impl.frontend ClassFacts Descriptions Wire$Opaque)
    (entente.impl.runtime.sessions StandIns)
    (java.lang.reflect Field Modifier)
@@ -185,32 +185,38 @@
                (.contains (.getName (class f)) (str "$" (munge simple) "__")))
       [:helper (if (= "->" prefix) "factory" "map->record") c])))
 
+(defn- function? [x]
+  (or (instance? Fn x) (instance? MultiFn x)))
+
 (defn var-named ^Var [home simple]
   (some-> (Namespace/find (Symbol/intern nil home)) (.findInternedVar (Symbol/intern nil simple))))
 
+(defn- describe-root [^Var found home simple root]
+  (cond
+    (not (.hasRoot found)) anything
+    ;; Such as a lock, of which nothing matters but which one it is.
+    (or (= Object (class root)) (node/protocol? root)) [:object (Wire$Opaque. root)]
+    (not (function? root)) (describe root)
+    ;; Such as print-method, or the methods of core.async's protocols. A call that the compiler has
+    ;; inlined does not see a new root.
+    (and (trusted? home) (or (not (fn? root)) (some (meta found) [:protocol :inline])))
+    (Descriptions/byClass root)
+
+    ;; So too for a protocol's method, if the object has its own.
+    (and (:protocol (meta found)) (not (and (fn? root) (dispatch-kind root))))
+    [:helper "unfollowed" Object]
+
+    :else (or (factory found simple root) (describe root))))
+
 (defn describe-var
   "Gives nil for a var that does not exist, or that is dynamic and has no function in force. Else it
-  gives an array of the var and its root, whether that is a function, and the root's description."
+  gives a witness, which is an array of the var and its root. For the real function of a library
+  that is all. Any other comes in a vector, with whether the root is a function and its description."
   [home simple]
   (when-let [found (var-named home simple)]
     (let [root (.getRawRoot found)
-          function? (or (fn? root) (instance? MultiFn root))]
-      (when (or (not (.isDynamic found)) (and function? (not (thread-bound? found))))
-        [(object-array [found root])
-         function?
-         (cond
-           (not (.hasRoot found)) anything
-           ;; Such as a lock, of which nothing matters but which one it is.
-           (or (= Object (class root)) (node/protocol? root)) [:object (Wire$Opaque. root)]
-           (not function?) (describe root)
-           (library-fn? home simple root) [:function home simple]
-           ;; Such as print-method, or the methods of core.async's protocols. A call that the
-           ;; compiler has inlined does not see a new root.
-           (and (trusted? home) (or (not (fn? root)) (some (meta found) [:protocol :inline])))
-           (Descriptions/byClass root)
-
-           ;; So too for a protocol's method, if the object has its own.
-           (and (:protocol (meta found)) (not (and (fn? root) (dispatch-kind root))))
-           [:helper "unfollowed" Object]
-
-           :else (or (factory found simple root) (describe root)))]))))
+          witness (object-array [found root])]
+      (cond
+        (and (.isDynamic found) (or (not (function? root)) (thread-bound? found))) nil
+        (and (function? root) (library-fn? home simple root)) witness
+        :else [witness (function? root) (describe-root found home simple root)]))))

@@ -84,7 +84,9 @@
     :else (forms/map-parts hide-plain-blocks form)))
 
 (defn- compiled [form env body]
-  (let [expanded (expand/expand-body {:locals env :plain? true :direct? true} [] body)
+  (let [expanded (if (expand/expanded? form)
+                   (cons 'do body)
+                   (expand/expand-body {:locals env :plain? true :direct? true} [] body))
         ;; Each level of nested go blocks would otherwise pass on all the locals of the one before.
         used (select-keys env (mentioned expanded))
         ;; The compiler reads each outer local through a one-shot fn, so that it can be cleared.

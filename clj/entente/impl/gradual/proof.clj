@@ -66,7 +66,7 @@
           (:rejected (:checked wary)) analysed
 
           (:unknown-code? analysed)
-          (assoc wary :rests-on-vars? true :vars (merge (:vars analysed) (:vars wary)))
+          (assoc wary :rests-on-vars? true :vars (into (:vars analysed) (:vars wary)))
 
           :else (assoc analysed :rests-on-vars? true)))
       (assoc analysed :rests-on-vars? (and (not fails?) (:read-data? analysed))))))
@@ -147,7 +147,7 @@
   (let [{:keys [source automata opts captured]} job
         {:keys [budget elide] counts? :count} opts
         buffer (if (fn? (:buffer opts)) ::by-pair (:buffer opts))
-        users-vars (globals/users-vars (keys vars))]
+        users-vars (globals/users-vars (mapv first vars))]
     (fn [other locals]
       (and (or (nil? other) (map? other))
            (same-methods? multimethods)
@@ -167,15 +167,14 @@
   (some #(report/elided? analysed %) (range (count (:automata job)))))
 
 (defn- awaited-places
-  "The places that start the processes which may act on a protocol. It is nil if every protocol
-  keeps its whole monitor. For a process that no macro starts, the place is nil."
-  [{:keys [actors] :as analysed}]
-  (when (elides? analysed)
-    (into #{}
-          (map (fn [{:keys [block? file line]}]
-                 (when block?
-                   (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
-          actors)))
+  "The places that start the processes which may act on a protocol. For a process that no macro
+  starts, the place is nil."
+  [{:keys [actors]}]
+  (into #{}
+        (map (fn [{:keys [block? file line]}]
+               (when block?
+                 (str (wording/file-name (or file "NO_SOURCE_PATH")) ":" line))))
+        actors))
 
 (defn- private-after-faults
   "A delay of whether no more channels escape when the
@@ -208,22 +207,24 @@
              :captured (describe-locals source captured by-class?)
              :automata automata
              :opts opts
-             :session? true}
-        {:keys [multimethods] :as analysed} (analyse job)
+             :session? true
+             :only-plan? true}
+        {:keys [multimethods vars] :as analysed} (analyse job)
+        elides? (elides? analysed)
         summary (when-not (report/flawless? analysed) (report/report analysed))
         closed? (and (:complete? summary true) (not (:unknown-code? analysed)))]
     (merge {:automata automata
-            :vars (vec (:vars analysed))
+            :vars vars
             :fits? (fits analysed (not-empty (map some? captured)) by-class?)
             :config (session/prepare
                       {:place (.place source)
                        :closed? closed?
-                       :vars (when (elides? analysed) (vec (:vars analysed)))
-                       :same-methods? (when (and multimethods (elides? analysed))
+                       :vars (when elides? vars)
+                       :same-methods? (when (and multimethods elides?)
                                         #(same-methods? multimethods))
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
-                       :awaited (awaited-places analysed)
+                       :awaited (when elides? (awaited-places analysed))
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected (:verdict summary))
              (rejection summary analysed)))))

@@ -66,10 +66,12 @@
                            :off (mapv #(assoc % :plan {}) protocols))))
 
 (defn prepare
-  "The config, with the work done that all of its runs would repeat."
+  "The config, made to keep the work that all of its runs in one mode would repeat."
   [{:keys [protocols] :as config}]
-  (assoc config :by-mode (into {} (map (fn [mode] [mode (protocols-in mode protocols)]))
-                               [:enforce :observe :off])))
+  (let [in-mode #(delay (protocols-in % protocols))]
+    (assoc config :by-mode {:enforce (in-mode :enforce)
+                            :observe (in-mode :observe)
+                            :off (in-mode :off)})))
 
 (defn- with-monitor [{:keys [automaton residual counters] :as protocol}]
   (if (:monitored? protocol)
@@ -84,7 +86,7 @@
   [config body parent]
   (let [{:keys [opts closed? awaited by-mode]} config
         mode (or (:mode config) (draw-mode opts))
-        protocols (or (get by-mode mode) (protocols-in mode (:protocols config)))
+        protocols (or (force (get by-mode mode)) (protocols-in mode (:protocols config)))
         scope (supervisor/open config mode opts (mapv with-monitor protocols))
         ks (reduce-kv #(conj %1 (linking/channel-source %3 (nth protocols %2) opts))
                       []

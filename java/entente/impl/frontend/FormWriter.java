@@ -21,7 +21,6 @@ import clojure.lang.Var;
 import entente.impl.bridge.IntList;
 import java.math.BigDecimal;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -35,6 +34,11 @@ import java.util.Set;
  * number: twice a literal's position in its table, or twice a symbol's position and one more. Any
  * other starts with its kind and its flags. Then come its line and column, its tag and its other
  * metadata if the flags say so, and last its leaf, or else the count of its parts and each part.
+ *
+ * <p>A symbol is a run of numbers too: its text, its kind, and then what that kind needs. A var has
+ * its namespace, name and tag, and the literal that is written in its place. A class or a
+ * constructor has the class's literal, and a member has that and its name. Each text is a position
+ * in a table, and -1 stands for none.
  */
 final class FormWriter {
   private static final int LEAF = -1;
@@ -48,7 +52,14 @@ final class FormWriter {
   private static final int HAS_OTHER = 4;
   private static final int HAS_POSITION = 8;
 
-  private static final int NO_POSITION = -1;
+  private static final int NOTHING = 0;
+  private static final int VAR = 1;
+  private static final int MACRO = 2;
+  private static final int TYPE = 3;
+  private static final int CONSTRUCTOR = 4;
+  private static final int MEMBER = 5;
+
+  private static final int NONE = -1;
 
   // A literal that the wire cannot carry is one of [:printed edn], [:class n] and [:instance n].
   static final Keyword PRINTED = Keyword.intern("printed");
@@ -69,18 +80,18 @@ final class FormWriter {
   };
 
   final IntList code = new IntList();
-  final List<String> tags = new ArrayList<>();
+  final IntList symbols = new IntList();
+  final List<String> texts = new ArrayList<>();
   final List<Object> literals = new ArrayList<>();
   final List<Object> classes = new ArrayList<>();
-
-  /** For each symbol its text, or [text meaning] if it names a var, a class or a member. */
-  final List<Object> symbols = new ArrayList<>();
 
   /** Each var that a symbol names, with the first such symbol. */
   final Map<Var, Symbol> vars = new LinkedHashMap<>();
 
   private final Map<Object, Integer> literalPositions = new HashMap<>();
-  private final Map<Symbol, Integer> symbolPositions = new HashMap<>();
+  private final Map<Symbol, Integer> symbolPositions = new HashMap<>(256);
+  private final Map<String, Integer> textPositions = new HashMap<>(256);
+  private final Namespace home = (Namespace) RT.CURRENT_NS.deref();
 
   Set<Symbol> mentioned() {
     return symbolPositions.keySet();
@@ -169,8 +180,7 @@ final class FormWriter {
     code.add(kind).add(flags | HAS_POSITION);
     code.add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));
     if (tag != null) {
-      code.add(tags.size());
-      tags.add(tagText(tag));
+      code.add(text(tagText(tag)));
     }
     if (other.count() > 0) {
       form(other);
@@ -179,7 +189,7 @@ final class FormWriter {
 
   private static int position(Object number) {
     boolean isWhole = number instanceof Integer || number instanceof Long;
-    return isWhole ? ((Number) number).intValue() : NO_POSITION;
+    return isWhole ? ((Number) number).intValue() : NONE;
   }
 
   private static String tagText(Object tag) {
@@ -193,38 +203,53 @@ final class FormWriter {
         && !((Class<?>) type).isAssignableFrom(AFunction.class);
   }
 
-  private static Object resolve(Symbol symbol) {
+  private Object resolve(Symbol symbol) {
     try {
-      return Compiler.maybeResolveIn((Namespace) RT.CURRENT_NS.deref(), symbol);
+      return Compiler.maybeResolveIn(home, symbol);
     } catch (Exception | LinkageError unknown) {
       return null;
     }
   }
 
+  private int text(String text) {
+    if (text == null) {
+      return NONE;
+    }
+    Integer known = textPositions.putIfAbsent(text, texts.size());
+    if (known == null) {
+      texts.add(text);
+    }
+    return known == null ? texts.size() - 1 : known;
+  }
+
   private int symbol(Symbol symbol) {
     Integer position = symbolPositions.get(symbol);
     if (position == null) {
-      position = symbols.size();
+      position = symbolPositions.size();
       symbolPositions.put(symbol, position);
-      Object meaning = meaning(symbol);
-      symbols.add(meaning == null ? symbol.toString() : Arrays.asList(symbol.toString(), meaning));
+      symbols.add(text(symbol.toString()));
+      meaning(symbol);
     }
     return position;
   }
 
-  private Object meaning(Symbol symbol) {
+  private void meaning(Symbol symbol) {
     Object found = resolve(symbol);
     if (found instanceof Var && ((Var) found).ns != null) {
       Var var = (Var) found;
       vars.putIfAbsent(var, symbol);
-      Object inlined = RT.booleanCast(RT.get(var.meta(), CONST)) ? literal(var.get()) : null;
-      String kind = var.isMacro() ? "macro" : "var";
-      return Descriptions.tagged(
-          kind, var.ns.toString(), var.sym.getName(), tagText(var.getTag()), inlined);
+      symbols.add(var.isMacro() ? MACRO : VAR);
+      symbols.add(text(var.ns.toString())).add(text(var.sym.getName()));
+      symbols.add(text(tagText(var.getTag())));
+      symbols.add(RT.booleanCast(RT.get(var.meta(), CONST)) ? literal(var.get()) : NONE);
+    } else if (found instanceof Class) {
+      symbols.add(TYPE).add(literal(found));
+    } else {
+      member(symbol);
     }
-    if (found instanceof Class) {
-      return Descriptions.tagged("class", literal(found));
-    }
+  }
+
+  private void member(Symbol symbol) {
     String name = symbol.getName();
     String owner = symbol.getNamespace();
     boolean constructs =
@@ -233,8 +258,13 @@ final class FormWriter {
       owner = name.substring(0, name.length() - 1);
     }
     Object type = owner == null ? null : resolve(Symbol.intern(owner));
-    String kind = constructs ? "constructor" : "member";
-    return type instanceof Class ? Descriptions.tagged(kind, literal(type), name) : null;
+    if (!(type instanceof Class)) {
+      symbols.add(NOTHING);
+    } else if (constructs) {
+      symbols.add(CONSTRUCTOR).add(literal(type));
+    } else {
+      symbols.add(MEMBER).add(literal(type)).add(text(name));
+    }
   }
 
   private void literalForm(Object value) {

@@ -17,7 +17,7 @@ import java.util.Set;
  * strings and a vector of classes. The evaluator lowers it each time that it is checked.
  *
  * <p>Its bytes are two data. The first, for this side, is [file line in-protocol literals]. The
- * second, for the evaluator, is [outer-locals symbols tags form].
+ * second, for the evaluator, is [outer-locals texts symbols form].
  */
 public final class Source {
   /** A class file's string may have 65,535 bytes. */
@@ -57,7 +57,8 @@ public final class Source {
     }
     Wire wire = new Wire();
     byte[] header = wire.write(RT.vector(file, line, used, writer.literals));
-    byte[] code = wire.write(RT.vector(names, writer.symbols, writer.tags, writer.code.toArray()));
+    byte[] code =
+        wire.write(RT.vector(names, writer.texts, writer.symbols.toArray(), writer.code.toArray()));
     byte[] whole = Arrays.copyOf(header, header.length + code.length);
     System.arraycopy(code, 0, whole, header.length, code.length);
     String text = Base64.getEncoder().encodeToString(whole);
