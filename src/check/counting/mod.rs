@@ -49,6 +49,8 @@ use super::transition::fault::Fault;
 pub struct Suspects {
     /// Each is a [`Fault::Doubt`].
     pub doubts: BTreeSet<Fault>,
+    /// The main process may end while another waits for an outsider.
+    pub leaves_waiting: bool,
     /// The findings that a site may have. A process that may wait for ever is a deadlock here.
     findings: BTreeSet<(FindingKind, Option<SiteId>)>,
 }

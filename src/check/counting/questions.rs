@@ -14,7 +14,9 @@ use super::order::Tally;
 use super::outline::{Gate, Move};
 use super::termination::patient_states;
 use crate::check::arithmetic::{Case, Sum};
-use crate::check::format::program::{Branch, Buffer, ChannelId, Filling, LocalId, Offer, Op};
+use crate::check::format::program::{
+    Branch, Buffer, ChannelId, Filling, LocalId, Offer, Op, Program,
+};
 use crate::check::format::report::FindingKind;
 use crate::check::model::Model;
 
@@ -105,6 +107,7 @@ impl<'a> Equations<'a> {
         let tally = Tally::new(model, self);
         let mut suspects = Suspects {
             doubts: &tally.doubts(self) | &self.net.outline.payload_doubts,
+            leaves_waiting: self.may_leave_waiting(&model.program),
             ..Suspects::default()
         };
         let mut note = |kind, site| _ = suspects.findings.insert((kind, site));
@@ -152,6 +155,32 @@ impl<'a> Equations<'a> {
             }
         }
         suspects
+    }
+
+    /// Whether a session's main process may have ended while another waits for an outsider.
+    fn may_leave_waiting(&mut self, program: &Program) -> bool {
+        let (outline, tables) = (self.net.outline, self.tables);
+        let is_outside = |branch: &Branch| match branch.offer.channel() {
+            Some(channel) => (outline.traffic.get(&channel)).is_some_and(|it| it.may_escape),
+            None => branch.offer == Offer::OutsideWait,
+        };
+        let ends = |branch: &Branch| matches!(branch.offer, Offer::Wait | Offer::Default);
+        let mut waiting = Vec::from_iter(outline.steps.keys().copied());
+        waiting.retain(|&state| {
+            let branches = tables.op(state).branches();
+            branches.iter().any(is_outside) && !branches.iter().any(ends)
+        });
+        if waiting.is_empty() || !(program.session && program.leaves_parked) {
+            return false;
+        }
+        let children = tables.states.iter().filter_map(|it| match it.op {
+            Op::Spawn { child, .. } => Some(child),
+            _ => None,
+        });
+        let (main, others) = (tables.reached([program.main]), tables.reached(children));
+        let at_main = main.difference(&others).map(|&it| self.all_in(it));
+        let ended = self.solver.none(at_main.sum());
+        (waiting.into_iter()).any(|state| self.may_be_in(state, vec![ended.clone()]))
     }
 
     fn finding_at(&mut self, state: LocalId) -> Option<FindingKind> {

@@ -6,6 +6,8 @@
 //! Every id is a position in one of the [`Tables`]. A host may append to them during a check, but
 //! never changes an entry.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub type SiteId = u32;
@@ -403,6 +405,17 @@ impl Op {
 }
 
 impl Tables {
+    /// These states, and all that a process or its children can reach from them.
+    pub fn reached(&self, starts: impl IntoIterator<Item = LocalId>) -> BTreeSet<LocalId> {
+        let (mut seen, mut pending) = (BTreeSet::new(), Vec::from_iter(starts));
+        while let Some(state) = pending.pop() {
+            if seen.insert(state) {
+                self.op(state).successors(&mut pending);
+            }
+        }
+        seen
+    }
+
     pub fn op(&self, state: LocalId) -> &Op {
         &self.states[state as usize].op
     }

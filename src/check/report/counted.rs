@@ -25,6 +25,7 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
         report.limit = (!report.complete)
             .then(|| refusal("it leaves a fault open that small sizes do not show"));
         report.sites_hold = !report.complete;
+        report.leaves_waiting |= proof.suspects.leaves_waiting;
         report.growth = None;
         report.states += proof.places;
         report.least_sizes.clone_from(&proof.least_sizes);
@@ -82,7 +83,9 @@ fn mode(model: &Model, report: &Report, link: LinkId) -> Mode {
     let is_sound = report.complete && report.findings.is_empty() && model.program.elide;
     if !is_sound || checked.clone().any(|other| other == link) {
         Mode::Check
-    } else if checked.any(|other| tables.protocol_of(other) == tables.protocol_of(link)) {
+    } else if report.leaves_waiting
+        || checked.any(|other| tables.protocol_of(other) == tables.protocol_of(link))
+    {
         Mode::Track
     } else {
         Mode::Off

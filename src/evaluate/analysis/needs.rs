@@ -91,7 +91,8 @@ pub fn doubt_leaks(attempt: &mut Attempt) {
 
 /// A session may leave a process behind in code that was not followed, before it meets its fault.
 pub fn doubt_after_unseen_waits(attempt: &mut Attempt) {
-    let may_leave = attempt.has(Flags::CHILD_WAITS_UNSEEN);
+    let may_leave =
+        attempt.has(Flags::CHILD_WAITS_UNSEEN) && attempt.automata.machine.premises.is_session;
     if let Some((report, _)) = attempt.checked.as_mut().filter(|_| may_leave) {
         report.rejected = false;
         (report.findings.iter_mut()).for_each(|it| it.certainty = Certainty::Possible);

@@ -10,9 +10,9 @@ use crate::evaluate::code::{At, Instruction, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
 use crate::evaluate::machine::{
-    Assumption, Branch, Effect, Escape, Flags, Offer, Site, Stop, Surroundings, Thing, Why,
+    Assumption, Effect, Escape, Flags, Site, Stop, Surroundings, Thing, Why,
 };
-use crate::evaluate::value::{GroupId, Traits, Value};
+use crate::evaluate::value::{GroupId, Value};
 use crate::{Result, json};
 
 fn as_json(document: &impl serde::Serialize) -> Result<Datum> {
@@ -176,26 +176,11 @@ impl Attempt<'_> {
     /// True if the session may end while a process waits for an outsider. Only a monitor could then
     /// tell whether the session must wait for that process.
     fn may_leave_actor(&self) -> bool {
-        if self.has(Flags::CHILD_WAITS_UNSEEN) || self.report().is_some_and(|it| it.leaves_waiting)
-        {
-            return true;
-        }
-        // Counting does not look for such an end.
-        let counts = self.automata.machine.premises.counts;
-        let escaped = self.escaped_channels();
-        let is_outside = |branch: &Branch| {
-            let own = branch.port.as_own_channel();
-            matches!(branch.offer, Offer::Wait(_)) || own.is_some_and(|it| escaped.contains(&it.id))
-        };
-        let ends = |branch: &Branch| {
-            matches!(branch.offer, Offer::Default(_)) || branch.port.has(Traits::TIMEOUT)
-        };
-        self.stops().filter(|stop| !stop.is_main).any(|stop| {
-            let waits = matches!(&stop.effect, Effect::Select { branches, .. }
-                if branches.iter().any(is_outside) && !branches.iter().any(ends));
-            // The code that a process hands a channel to may wait in that process too.
-            !stop.escaping.is_empty() || (waits && counts)
-        })
+        // The code that a process hands a channel to may wait in that process too.
+        let hands_over = |stop: &Stop| !stop.is_main && !stop.escaping.is_empty();
+        self.has(Flags::CHILD_WAITS_UNSEEN)
+            || self.report().is_some_and(|it| it.leaves_waiting)
+            || self.stops().any(hands_over)
     }
 
     pub fn describe_growth(&self) -> Option<Datum> {

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::desugar::{always_recurs, may_recur};
+use super::desugar::{always_recurs, may_recur, parks};
 use super::emit::{Emitter, Env, Loop, Scope, helper};
 use super::form::Form;
 use super::instruction::{INTERFACES, Op, Operand, Pc, Register};
@@ -52,9 +52,13 @@ impl Emitter<'_> {
     fn branches(&mut self, env: &Env, branches: Vec<(Pc, Form)>) -> Option<Operand> {
         let (result, end) = (self.register(), self.label());
         let mut gives = None;
+        let may_leave = env.in_parking_loop && branches.iter().any(|it| may_recur(&it.1));
+        let mut leaving = env.clone();
+        leaving.in_parking_loop = env.tail.as_ref().is_some_and(|it| it.in_parking_loop);
         for (label, form) in branches {
             self.place(label);
-            if let Some(value) = self.lower(env, &form) {
+            let leaves = may_leave && !may_recur(&form);
+            if let Some(value) = self.lower(if leaves { &leaving } else { env }, &form) {
                 self.leave(env, result, value, end);
                 gives = Some(Operand::Register(result));
             }
@@ -80,7 +84,10 @@ impl Emitter<'_> {
         let default = default
             .unwrap_or_else(|| template("(throw (new java.lang.IllegalArgumentException))", []));
         let testing = deciding(env, pairs.clone().map(|pair| &pair[1]).chain([&default]));
-        let value = self.value(&testing, &form.part(1));
+        let mut value = self.value(&testing, &form.part(1));
+        if form.meta().confuses_go && env.is_rewritten(form) {
+            value = self.unknown_call(&testing, form, vec![value]);
+        }
         let (mut clauses, mut branches) = (Vec::new(), Vec::new());
         for pair in pairs {
             let label = self.label();
@@ -94,13 +101,14 @@ impl Emitter<'_> {
         self.branches(env, branches)
     }
 
-    /// Lowers `body` as the target of a `recur` to `names`, which start as `initial`.
+    /// Lowers `body` as the target of a `recur` to `names`, which start as `initial`. `parks` is
+    /// true for a loop that parks.
     fn loop_body(
         &mut self,
         env: &Env,
         names: &[&Form],
         initial: Vec<Operand>,
-        body: &[Form],
+        (body, parks): (&[Form], bool),
     ) -> Option<Operand> {
         let variables: Vec<_> = names.iter().map(|_| self.register()).collect();
         let head = self.label();
@@ -116,7 +124,12 @@ impl Emitter<'_> {
         );
         self.place(head);
         let mut env = self.with_variables(env, names, &variables);
-        env.tail = Some(Rc::new(Loop { head, variables }));
+        env.tail = Some(Rc::new(Loop {
+            head,
+            variables,
+            in_parking_loop: env.in_parking_loop,
+        }));
+        env.in_parking_loop |= parks && body.last().is_some_and(may_recur);
         (env.exit, env.written.is_test) = (None, false);
         self.body(&env, body)
     }
@@ -143,7 +156,7 @@ impl Emitter<'_> {
             names.push(&pair[0]);
             initial.push(value);
         }
-        self.loop_body(env, &names, initial, form.parts_from(2))
+        self.loop_body(env, &names, initial, (form.parts_from(2), parks(form)))
     }
 
     pub(super) fn recur(&mut self, env: &Env, form: &Form) -> Option<Operand> {
@@ -264,7 +277,7 @@ impl Emitter<'_> {
     fn arity(&mut self, env: &Env, names: &[Option<&str>], parts: &[Form]) -> Rc<Arity> {
         let mut env = env.for_value();
         (env.handler, env.exit) = (None, None);
-        env.written.is_verbatim = false;
+        (env.written.is_verbatim, env.in_parking_loop) = (false, false);
         let is_go = std::mem::take(&mut env.starts_go);
         for (index, name) in names.iter().enumerate() {
             if let Some(name) = name {
@@ -282,7 +295,7 @@ impl Emitter<'_> {
         let body = parts.get(1..).unwrap_or_default();
         let value = if body.last().is_some_and(may_recur) {
             let initial = parameters.iter().copied().map(Operand::Register).collect();
-            self.loop_body(&env, &names, initial, body)
+            self.loop_body(&env, &names, initial, (body, false))
         } else {
             let env = self.with_variables(&env, &names, &parameters);
             self.body(&env, body)

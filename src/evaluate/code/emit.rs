@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::desugar::{is_constant, parks};
 use super::form::{Form, Meaning, Symbol};
 use super::instruction::{Instruction, Op, Operand, Pc, Register, Written};
 use super::{Tables, Unit, UnitId};
@@ -22,6 +23,8 @@ struct Local {
 pub struct Loop {
     pub head: Pc,
     pub variables: Vec<Register>,
+    /// [`Env::in_parking_loop`] for the loop form itself.
+    pub in_parking_loop: bool,
 }
 
 /// What a form inherits from the forms around it.
@@ -33,6 +36,9 @@ pub struct Env {
     pub tail: Option<Rc<Loop>>,
     /// The next function is the body of a go block.
     pub starts_go: bool,
+    /// The form is in a loop that parks, and not on its way out. core.async's compiler takes such a
+    /// form apart, as it does one that parks itself.
+    pub in_parking_loop: bool,
     /// What a call here would say of itself.
     pub written: Written,
 }
@@ -83,6 +89,11 @@ impl Env {
             Meaning::Class(class) => Some(*class),
             _ => None,
         }
+    }
+
+    /// Whether core.async's compiler takes this form apart, and so may change what it means.
+    pub fn is_rewritten(&self, form: &Form) -> bool {
+        parks(form) || (self.in_parking_loop && !self.written.is_verbatim && !is_constant(form))
     }
 
     /// The environment for a form in which a go block cannot park.

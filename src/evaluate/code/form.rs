@@ -61,6 +61,8 @@ pub struct Meta {
     pub tag: Option<String>,
     /// The hint names a functional interface, so a function that is bound to it gets wrapped.
     pub adapts: bool,
+    /// It is a `case` whose branch core.async's compiler would choose wrongly.
+    pub confuses_go: bool,
     /// The metadata that the value gets at run time.
     pub extra: Option<Form>,
 }

@@ -76,7 +76,12 @@ impl Emitter<'_> {
         self.compute(env, Op::Call, vec![helper("convert"), conversion, value])
     }
 
-    fn unknown_call(&mut self, env: &Env, form: &Form, mut operands: Vec<Operand>) -> Operand {
+    pub(super) fn unknown_call(
+        &mut self,
+        env: &Env,
+        form: &Form,
+        mut operands: Vec<Operand>,
+    ) -> Operand {
         operands.insert(0, Operand::Constant(Value::something()));
         self.compute_at(&env.for_value(), form, Op::Call, operands)
     }
@@ -173,8 +178,8 @@ impl Emitter<'_> {
 
     fn collection(&mut self, env: &Env, form: &Form, literal: Literal) -> Operand {
         self.depth += 1;
-        let (literal, operands) = if literal == Literal::Map && desugar::parks(form) {
-            // A go block that parks in a literal evaluates its keys first.
+        let (literal, operands) = if literal == Literal::Map && env.is_rewritten(form) {
+            // A go block then evaluates the keys first, and calls `hash-map`.
             let mut every_other = |start| {
                 let forms = form.parts_from(start).iter().step_by(2);
                 forms.map(|part| self.value(env, part)).collect::<Vec<_>>()

@@ -14,6 +14,7 @@ const HAS_TAG: i64 = 1;
 const ADAPTS: i64 = 2;
 const HAS_OTHER: i64 = 4;
 const HAS_POSITION: i64 = 8;
+const CONFUSES_GO: i64 = 16;
 
 const NOTHING: i64 = 0;
 const VAR: i64 = 1;
@@ -102,6 +103,7 @@ impl<'a> Reader<'a> {
             column,
             tag: (flags & HAS_TAG != 0).then(|| self.text().into()),
             adapts: flags & ADAPTS != 0,
+            confuses_go: flags & CONFUSES_GO != 0,
             extra: (flags & HAS_OTHER != 0).then(|| self.form()),
         }
     }

@@ -3,7 +3,9 @@
 
 use super::Outcome;
 use crate::evaluate::host::{Class, Classes};
-use crate::evaluate::value::{Aliases, Collection, MAX_SIZE, Shape, Tag, Types, Unknown, Value};
+use crate::evaluate::value::{
+    Aliases, Collection, MAX_SIZE, Shape, Tag, Traits, Types, Unknown, Value,
+};
 use crate::evaluate::value::{join, join_all};
 
 /// A collection this small is tried for each of its items.
@@ -325,7 +327,12 @@ fn assoc_entries(classes: &Classes, map: &Unknown, pairs: &[Value]) -> Option<Va
 
 /// A round robin over channels is usually written with `cycle`.
 fn on_cycle(name: &str, arguments: &[Value]) -> Option<Value> {
-    let endless = |round| Value::boxed(Tag::Cycle, Value::vector(round));
+    // A walk of the cycle may throw if one of its source may.
+    let shape = match arguments.iter().any(|it| it.has(Traits::LAZY_SEQ)) {
+        true => Shape::LazySeq,
+        false => Shape::Vector,
+    };
+    let endless = |round| Value::boxed(Tag::Cycle, Value::collection(shape, round));
     let items = |cycle: &Value, skipped: usize, count: Option<usize>| match cycle {
         Value::Boxed(boxed) if boxed.tag == Tag::Cycle => {
             let round = boxed.content.parts();

@@ -11,7 +11,7 @@ use super::{Machine, Purpose};
 use crate::evaluate::code::Arity;
 use crate::evaluate::host::Class;
 use crate::evaluate::library::Outcome;
-use crate::evaluate::value::{Closure, Function, Library, Shape, Traits, Value};
+use crate::evaluate::value::{ChannelKind, Closure, Function, Library, Shape, Traits, Value};
 
 /// How deep a model may call itself before its callers are folded.
 const MODEL_DEPTH: usize = 64;
@@ -50,9 +50,20 @@ impl Machine<'_> {
         self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
     }
 
+    /// True if a report would list the value's escape. It lists none for the cell of an atom.
+    pub(super) fn shows_escape(value: &Value) -> bool {
+        let mut shows = false;
+        value.visit(Traits::CHANNEL, &mut |part| match part {
+            Value::Channel(channel) => shows |= channel.kind != ChannelKind::Cell,
+            Value::Session(_) => shows = true,
+            _ => {}
+        });
+        shows
+    }
+
     /// True if a function among these values may wait, and no escape of a channel would say so.
     pub(super) fn may_wait_unseen(&mut self, values: &[Value]) -> bool {
-        !values.iter().any(|value| value.has(Traits::CHANNEL)) && self.may_wait(values)
+        !values.iter().any(Self::shows_escape) && self.may_wait(values)
     }
 
     /// Calls a function for the current instruction.

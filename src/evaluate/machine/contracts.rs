@@ -43,8 +43,9 @@ impl Machine<'_> {
     }
 
     /// `methods` has each method's name and then its function.
-    pub(super) fn note_reify(&self, methods: &[Value]) {
+    pub(super) fn note_reify(&mut self, methods: &[Value]) {
         for name in methods.iter().filter_map(Value::as_keyword) {
+            self.notes.reified.insert(name.to_owned());
             self.world.classes.suspects.add(name, None);
         }
     }

@@ -4,6 +4,7 @@
 //! it leads to.
 
 use super::calls::Arguments;
+use super::lost_code::Callee;
 use super::notes::{Assumption, Flags};
 use super::state::State;
 use super::{Following, Machine};
@@ -240,7 +241,7 @@ impl Machine<'_> {
         {
             self.assume(&state, Assumption::UnfollowedCode);
         } else {
-            self.note_outside_call(&state, None);
+            self.note_outside_call(&state, Callee::Function);
         }
         self.call_unknown(state, object, arguments);
     }
@@ -277,7 +278,7 @@ impl Machine<'_> {
             }
             // An object that came from outside is like a function that did.
             (None, None) if is_from_outside => {
-                self.note_outside_call(&state, method.subject);
+                self.note_outside_call(&state, Callee::Method(name.into(), method.subject));
                 return self.call_unknown(state, &Value::something(), arguments);
             }
             (None, _) => Value::function(Library::Model, "unfollowed"),

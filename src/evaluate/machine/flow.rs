@@ -234,6 +234,7 @@ impl Machine<'_> {
         if !values.iter().all(Value::is_constant) {
             // Whoever puts on a channel runs its transducer, with all that that holds.
             let values = [values, &self.transducers_in(values)].concat();
+            self.note_lost_seqs(state, &values);
             let things = self.notes.lose(&values, state.site(), why);
             state.escaping.extend(things);
         }
@@ -298,10 +299,12 @@ impl Machine<'_> {
         why: Why,
     ) {
         // These are the reasons for which the caller's own thread may run a function among them.
-        if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode)
-            && self.may_wait_unseen(values)
-        {
-            self.assume(&state, Assumption::UnfollowedCode);
+        if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode) {
+            if self.may_wait_unseen(values) {
+                self.assume(&state, Assumption::UnfollowedCode);
+            } else if self.premises.is_session && !state.is_main && self.may_wait(values) {
+                self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
+            }
         }
         self.notes.loose_calls.extend(state.site().origin);
         self.apply_outcome(
@@ -318,6 +321,7 @@ impl Machine<'_> {
     pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
         self.lose(state, &outcome.lost, why);
         if outcome.runs_code {
+            self.note_arguments(state, &outcome.lost);
             self.notes.flags |= Flags::UNKNOWN_CODE;
         }
         if outcome.may_throw {

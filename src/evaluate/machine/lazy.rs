@@ -7,6 +7,7 @@ use super::notes::Why;
 use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
+use crate::evaluate::host::Class;
 use crate::evaluate::value::{Collection, Library, Shape, Tag, Traits, Value};
 
 /// How many equal lazy seqs with effects a process may hold.
@@ -116,6 +117,22 @@ fn chunks(items: &Collection) -> Vec<Value> {
 }
 
 impl Machine<'_> {
+    /// A walk of a lazy seq among these values may throw, and the seq then ends where it threw. One
+    /// that holds channels keeps its items, so that a `finally` can still be seen to close them.
+    pub(super) fn may_throw_in_walk(&mut self, state: &State, values: &[Value]) {
+        if self.handlers(state).is_empty() {
+            return self.may_throw(state, Class::THROWABLE);
+        }
+        let mut thrown = state.clone();
+        for seq in values {
+            if seq.has(Traits::LAZY_SEQ) && !seq.has(Traits::CHANNEL | Traits::LAZY) {
+                self.lose(&mut thrown, std::slice::from_ref(seq), Why::LostInData);
+                thrown.map_values(|value| replace(value, seq, &seq.forgotten()));
+            }
+        }
+        self.may_throw(&thrown, Class::THROWABLE);
+    }
+
     pub(super) fn call_on_lazy(&mut self, state: State, name: &str, arguments: &[Value]) {
         match (name, arguments) {
             ("cons", [item, more]) => self.give_built(

@@ -6,8 +6,9 @@
 use super::Machine;
 use super::notes::{Assumption, Flags};
 use super::state::{Site, State};
-use crate::evaluate::host::{Datum, Handle};
-use crate::evaluate::value::Value;
+use crate::evaluate::code::{Instruction, Operand};
+use crate::evaluate::host::{Class, Datum, Handle};
+use crate::evaluate::value::{Library, Traits, Value};
 
 /// The functions of clojure.core that give a var which the code does not name.
 pub(super) const VAR_FINDERS: &[&str] = &["find-var", "ns-resolve", "requiring-resolve", "resolve"];
@@ -17,28 +18,83 @@ pub(super) const VAR_FINDERS: &[&str] = &["find-var", "ns-resolve", "requiring-r
 pub struct OutsideCall {
     site: Site,
     is_main: bool,
-    /// The protocol's method, if it is the call of one.
-    method: Option<Handle>,
+    callee: Callee,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Callee {
+    Function,
+    /// An argument of unknown code, which may call it.
+    Argument,
+    /// A method by its Java name, with the protocol's function if it is called through one.
+    Method(String, Option<Handle>),
+}
+
+fn names_channel_operation(here: &Instruction) -> bool {
+    let mut names = here.operands.iter().filter_map(Operand::function_name);
+    names.any(|(library, _)| library.is_async())
 }
 
 impl Machine<'_> {
-    pub(super) fn note_outside_call(&mut self, state: &State, method: Option<Handle>) {
+    pub(super) fn note_outside_call(&mut self, state: &State, callee: Callee) {
         if !self.run.is_hypothetical {
             self.notes.outside_calls.insert(OutsideCall {
                 site: state.site(),
                 is_main: state.is_main,
-                method,
+                callee,
             });
         }
     }
 
-    /// Whether a method may wait for an object whose class the analysis has met, or for one that
-    /// the protocol is extended to.
-    fn method_may_wait(&mut self, method: Handle) -> bool {
+    /// Unknown code has been given these values.
+    pub(super) fn note_arguments(&mut self, state: &State, values: &[Value]) {
+        let classes = &self.world.classes;
+        if (values.iter()).any(|it| it.is_unknown() && classes.may_be(it, Class::FUNCTION)) {
+            self.note_outside_call(state, Callee::Argument);
+        }
+    }
+
+    /// Any process may walk a lazy seq that has become unknown, and no call shows where.
+    pub(super) fn note_lost_seqs(&mut self, state: &State, values: &[Value]) {
+        let mut seqs = values.iter().filter(|it| it.has(Traits::LAZY));
+        if seqs.any(|it| !Self::shows_escape(it) && self.uses_channel(std::slice::from_ref(it))) {
+            self.assume(state, Assumption::UnfollowedCode);
+            self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
+        }
+    }
+
+    fn object_uses_channel(&self, object: Handle) -> bool {
+        (self.world.ask("uses-channel", [Datum::Object(object)])).is_truthy()
+    }
+
+    /// Whether the functions in these values may use a channel. Most functions call `deref` or
+    /// dispatch somewhere, so that alone does not count.
+    fn uses_channel(&mut self, values: &[Value]) -> bool {
+        let uses = |machine: &Self, function: &Value| match function {
+            Value::Closure(closure) => {
+                (machine.world.code).any_instruction(closure.group, names_channel_operation)
+            }
+            Value::Function(known) => match function.name_in(Library::Model) {
+                Some("loaded" | "multimethod" | "protocol-method") => {
+                    (known.subject).is_none_or(|it| machine.object_uses_channel(it))
+                }
+                name => known.library.is_async() || name == Some("unfollowed"),
+            },
+            _ => false,
+        };
+        self.find_among(values, false, uses) != Some(false)
+    }
+
+    /// Whether a method may use a channel for an object whose class the analysis has met, or for
+    /// one that its protocol is extended to.
+    fn method_uses_channel(&self, name: &str, function: Option<Handle>) -> bool {
+        let has_method = |class: &Class| {
+            let own = self.world.ask("own-methods", [Datum::Object(class.0)]);
+            own.items().iter().any(|it| it.text() == name)
+        };
         let met = self.world.classes.suspects.classes_met().into_iter();
-        let met = Datum::list(met.map(|class| Datum::Object(class.0)));
-        let found = (self.world).ask("implementations", [Datum::Object(method), met]);
-        self.may_wait(&self.world.values(found.items()))
+        let mut owners = met.filter(has_method).map(|it| it.0).chain(function);
+        owners.any(|it| self.object_uses_channel(it))
     }
 
     /// Adds an assumption for each outside call that may reach code which waits. One process may
@@ -49,10 +105,21 @@ impl Machine<'_> {
             return;
         }
         let blurred: Vec<Value> = self.notes.blurred.iter().cloned().collect();
-        let has_lost_wait = self.may_wait(&blurred);
-        let finds_vars = self.notes.flags.contains(Flags::FINDS_VARS);
+        let has_lost_wait = self.uses_channel(&blurred);
+        let roots = (self.notes.named_vars.iter()).filter_map(|var| self.world.var(var));
+        let roots: Vec<Value> = roots.map(|root| root.value).collect();
+        let may_call_var =
+            self.notes.flags.contains(Flags::FINDS_VARS) || self.uses_channel(&roots);
         for call in calls {
-            if has_lost_wait || (call.method).map_or(finds_vars, |it| self.method_may_wait(it)) {
+            let may_wait = match &call.callee {
+                Callee::Function => has_lost_wait || may_call_var,
+                Callee::Argument => has_lost_wait,
+                Callee::Method(name, function) => {
+                    (has_lost_wait && self.notes.reified.contains(name))
+                        || self.method_uses_channel(name, *function)
+                }
+            };
+            if may_wait {
                 self.notes.flags |= Flags::CALLS_LOST_CODE;
                 self.assume_at(call.site, call.is_main, Assumption::UnfollowedCode);
             }

@@ -58,7 +58,7 @@ bitflags::bitflags! {
         const MUTATES = 1 << 18;
         /// A session's value holds channels.
         const GIVES_CHANNELS = 1 << 19;
-        /// A session's process, other than its body, calls unfollowed code that may wait.
+        /// A process other than the body may wait in code that is not followed.
         const CHILD_WAITS_UNSEEN = 1 << 20;
         /// The body may look a var up by its name, as `resolve` does.
         const FINDS_VARS = 1 << 21;
@@ -131,8 +131,12 @@ pub struct Notes {
     pub assumptions: IndexSet<(Site, Assumption)>,
     /// The code that outsiders may run, with the mark that it was under.
     pub lost_code: IndexSet<(GroupId, Option<Mark>)>,
-    /// The functions that went into unknown data, from which the body may get them back.
+    /// The functions that went into unknown data or code, from which the body may get them back.
     pub(super) blurred: IndexSet<Value>,
+    /// The vars that the code has as objects, which may go into unknown data too.
+    pub(super) named_vars: IndexSet<Rc<Name>>,
+    /// The names of the methods that a `reify` has.
+    pub(super) reified: FxHashSet<String>,
     pub(super) outside_calls: IndexSet<OutsideCall>,
     /// The operations on channels that are not known.
     pub loose_sites: IndexSet<(Site, Operation)>,
@@ -186,7 +190,7 @@ impl Notes {
         let mut things = BTreeSet::new();
         for value in values {
             self.share_buffers(value);
-            if matches!(why, Why::LostInData | Why::Widened) {
+            if matches!(why, Why::LostInData | Why::UnknownCode | Why::Widened) {
                 add_functions(&mut self.blurred, value);
             }
             value.visit(Traits::TRACKED, &mut |part| match part {

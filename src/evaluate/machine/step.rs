@@ -106,7 +106,7 @@ impl Machine<'_> {
             }
         }
         if values.iter().any(|value| value.has(Traits::LAZY_SEQ)) && may_walk(&here.op, &values) {
-            self.may_throw(&state, Class::THROWABLE);
+            self.may_throw_in_walk(&state, &values);
         }
         match &here.op {
             Op::Move => self.give(state, values.swap_remove(0)),

@@ -22,6 +22,8 @@ impl Machine<'_> {
             self.note_use_of(&var.name, var.name.starts_with("aset"));
             if var.name == "intern" {
                 self.notes.flags |= Flags::SETS_ANY_VAR;
+            } else if VAR_FINDERS.contains(&var.name.as_str()) {
+                self.notes.flags |= Flags::FINDS_VARS;
             }
         }
         let mut value = Value::anything();
@@ -50,8 +52,8 @@ impl Machine<'_> {
         if is_mutation {
             self.notes.flags |= Flags::MUTATES;
         }
-        if VAR_FINDERS.contains(&name) {
-            self.notes.flags |= Flags::FINDS_VARS;
+        if matches!(name, "alterRoot" | "bindRoot") {
+            self.notes.flags |= Flags::SETS_ANY_VAR;
         }
     }
 
@@ -82,7 +84,9 @@ impl Machine<'_> {
     pub(super) fn name_var(&mut self, state: State, namespace: &Value, simple: &Value) {
         let [namespace, name] = [namespace, simple].map(|it| it.as_keyword().unwrap_or_default());
         self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
-        let place = self.place_of(&Name::new(namespace, name));
+        let var = Name::new(namespace, name);
+        let place = self.place_of(&var);
+        self.notes.named_vars.insert(var);
         self.give(
             state,
             Value::boxed(Tag::Model("var".into()), place.unwrap_or_default()),
@@ -116,6 +120,16 @@ impl Machine<'_> {
     pub fn find_reachable(
         &mut self,
         values: &[Value],
+        found: impl FnMut(&Self, &Value) -> bool,
+    ) -> Option<bool> {
+        self.find_among(values, true, found)
+    }
+
+    /// The same, but it looks into the source of a loaded function only if it `opens` those.
+    pub(super) fn find_among(
+        &mut self,
+        values: &[Value],
+        opens: bool,
         mut found: impl FnMut(&Self, &Value) -> bool,
     ) -> Option<bool> {
         let mut reached = IndexSet::default();
@@ -130,7 +144,7 @@ impl Machine<'_> {
                 return Some(true);
             }
             let Value::Closure(closure) = function else {
-                let opened = self.is_waiting_code(function).then(|| self.open(function));
+                let opened = (opens && self.is_waiting_code(function)).then(|| self.open(function));
                 add_functions(&mut reached, &opened.flatten().unwrap_or_default());
                 continue;
             };

@@ -5,6 +5,7 @@
 
 use super::Machine;
 use super::calls::Arguments;
+use super::lost_code::Callee;
 use super::notes::{Assumption, Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{Handlers, Member, MemberKind};
@@ -149,6 +150,9 @@ impl Machine<'_> {
             if let Some((function, arguments)) = self.own_call(&member.name, arguments) {
                 return self.invoke(state, &function, &arguments, Arguments::Computed);
             }
+            if arguments.first().is_some_and(Value::is_unknown) {
+                self.note_outside_call(&state, Callee::Method(member.name.to_string(), None));
+            }
         }
         let gets_future = matches!(arguments, [target] if member.name == "get"
             && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
@@ -166,6 +170,7 @@ impl Machine<'_> {
         // Java may call a function that it is given on the same thread, as `computeIfAbsent` does.
         if outcome.runs_code && self.may_wait_unseen(&outcome.lost) {
             self.assume(&state, Assumption::OutsideWait);
+            self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
         self.apply_outcome(state, outcome, Why::Interop);
     }

@@ -252,6 +252,7 @@ impl Value {
 
     pub fn boxed(tag: Tag, content: Self) -> Self {
         let own = match tag {
+            Tag::Cycle if content.has(Traits::LAZY_SEQ) => Traits::OPAQUE | Traits::LAZY_SEQ,
             Tag::Buffer(_) => Traits::OPAQUE | Traits::BUFFER,
             Tag::Bag { is_open: true, .. } | Tag::Walk => Traits::OPAQUE | Traits::COUNTER,
             _ => Traits::OPAQUE,

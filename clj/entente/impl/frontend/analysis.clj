@@ -82,10 +82,11 @@
   ;; Reduction and counting take it that an action may go ahead of any with which it shares no role.
   ;; An action in a decided body may not go ahead of the payload.
   (let [in-order (update job :opts assoc :count nil :reduce false)
-        result (decisions/refined #(follow (if (seq %) in-order job)
-                                           (checker/outlines protocols %)))]
-    (cond-> (assoc result :unseen-via? (boolean (some (comp :via automaton/features)
-                                                      (:automata job))))
+        features (into #{} (mapcat automaton/features) protocols)
+        knowing #(follow (if (seq %) in-order job) (checker/outlines protocols %))
+        ;; The evaluator keeps no metadata, so it cannot tell what that decides.
+        result (if (:metadata features) (knowing {}) (decisions/refined knowing))]
+    (cond-> (assoc result :unseen-via? (contains? features :via))
       (not (:exact? result)) (update :outlines checker/inexact-if-decided protocols))))
 
 (defn- with-services
@@ -103,7 +104,7 @@
 (defn- most-exact
   "What is proved of a service is settled only afterwards, so its sites are always needed."
   [job protocols]
-  (if (not-any? #(and (not (map? %)) (automaton/features %)) protocols)
+  (if (or (:permissive? job) (not-any? automaton/features protocols))
     (follow job (checker/outlines protocols {}))
     (let [job (dissoc job :only-plan?)
           {:keys [checked lost-service? met-budget?] :as whole} (with-services job protocols)]

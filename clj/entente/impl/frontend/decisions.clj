@@ -8,7 +8,6 @@
    [entente.impl.spec.outline :as outline]
    [entente.impl.spec.sort :as sort])
   (:import
-   (clojure.lang IObj IPersistentMap)
    (entente.impl.frontend PureCall)
    (entente.impl.spec.sort Bound)))
 
@@ -35,32 +34,6 @@
         :else (into [tag] @inner)))
     description))
 
-(def ^:private unknown-metadata
-  "The evaluator keeps no metadata, so looking into this throws. It answers only what printing asks,
-  which is its count and its :type."
-  (let [refuse #(throw (IllegalStateException. "The metadata is not known."))]
-    (reify IPersistentMap
-      (valAt [_ k] (when-not (= :type k) (refuse)))
-      (valAt [_ k default] (if (= :type k) default (refuse)))
-      (assoc [_ _ _] (refuse))
-      (assocEx [_ _ _] (refuse))
-      (cons [_ _] (refuse))
-      (containsKey [_ _] (refuse))
-      (count [_] 0)
-      (empty [_] (refuse))
-      (entryAt [_ _] (refuse))
-      (equiv [_ _] (refuse))
-      (iterator [_] (refuse))
-      (seq [_] (refuse))
-      (without [_ _] (refuse)))))
-
-(defn- with-unknown-metadata [value]
-  (cond-> value
-    (and (associative? value) (not (map-entry? value)))
-    (as-> whole (reduce-kv #(assoc %1 %2 (with-unknown-metadata %3)) whole whole))
-
-    (and (coll? value) (instance? IObj value)) (with-meta unknown-metadata)))
-
 (defn- plain-data? [value]
   (every? (some-fn nil? boolean? number? string? keyword? map? vector? set?)
           (tree-seq (some-fn map? vector? set?) seq value)))
@@ -70,8 +43,7 @@
   shows is noted in the volatile `assumed`: its values under :decided, or else :undecided?."
   [assumed {:keys [builds? site takes? values]} description]
   (let [found (try
-                (let [payload (with-unknown-metadata (PureCall/real (with-unknowns description)))]
-                  (sort/value-of values (object-array [payload])))
+                (sort/value-of values (object-array [(PureCall/real (with-unknowns description))]))
                 (catch RuntimeException _ nil))]
     (if (and found (plain-data? found) (builds? found))
       (do (vswap! assumed update-in [:decided site] (fnil conj #{}) (outline/decided found))

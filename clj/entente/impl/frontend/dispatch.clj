@@ -78,15 +78,3 @@
            (isa? real-class (:on-interface protocol)) (own-method real-class simple)
            :else (some-> (get (extension protocol real-class) (keyword simple))
                          globals/describe))))]))
-
-(defn implementations
-  "The descriptions of a protocol's method in those of the classes that have their own, and in each
-  extension."
-  [^AFunction method classes]
-  (let [cache (.-__methodImplCache method)
-        {:keys [impls on-interface]} (.-protocol cache)
-        simple (name (.-methodk cache))]
-    (concat (for [^Class c classes
-                  :when (and (isa? c on-interface) (not (.isInterface c)))]
-              (or (own-method c simple) [:helper "unfollowed" Object]))
-            (map globals/describe (keep (keyword simple) (vals impls))))))

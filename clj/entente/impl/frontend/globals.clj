@@ -191,6 +191,13 @@
 (defn var-named ^Var [home simple]
   (some-> (Namespace/find (Symbol/intern nil home)) (.findInternedVar (Symbol/intern nil simple))))
 
+(defn- own-method?
+  "True if the var of a protocol's method still holds that method."
+  [^Var found root]
+  (when-let [cache (when (instance? AFunction root) (.-__methodImplCache ^AFunction root))]
+    (and (identical? (:protocol (meta found)) (:var (.-protocol cache)))
+         (= (name (.-sym found)) (name (.-methodk cache))))))
+
 (defn- describe-root [^Var found home simple root]
   (cond
     (not (.hasRoot found)) anything
@@ -203,7 +210,7 @@
     (Descriptions/byClass root)
 
     ;; So too for a protocol's method, if the object has its own.
-    (and (:protocol (meta found)) (not (and (fn? root) (dispatch-kind root))))
+    (and (:protocol (meta found)) (not (own-method? found root)))
     [:helper "unfollowed" Object]
 
     :else (or (factory found simple root) (describe root))))

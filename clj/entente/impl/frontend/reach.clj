@@ -7,7 +7,7 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.lang IProxy)
+   (clojure.lang AFunction IProxy MultiFn)
    (entente.impl.frontend Descriptions)
    (java.lang.reflect Method)))
 
@@ -35,7 +35,15 @@
             :else (some-> (globals/var-named a b) .getRawRoot functions-in))
     nil))
 
-(defn- leads-to [sought? x]
+(defn- known-methods
+  "The functions that a multimethod has, or that a protocol's method is extended with."
+  [f]
+  (if (instance? MultiFn f)
+    (cons (.-dispatchFn ^MultiFn f) (vals (methods f)))
+    (let [cache (.-__methodImplCache ^AFunction f)]
+      (keep (keyword (name (.-methodk cache))) (vals (:impls (.-protocol cache)))))))
+
+(defn- leads-to [sought? dispatch x]
   (if (class? x)
     (let [class-name (.getName ^Class x)
           [home simple] (str/split class-name #"\$")]
@@ -46,25 +54,32 @@
         (class-files/references x) (mapcat #(through x sought? %) (class-files/references x))
         :else [:found]))
     (if (globals/dispatch-kind x)
-      [:found]
+      (dispatch x)
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
 (defn- reached
-  "The set of functions and classes that calling f may run, or nil if `may-reach?` holds."
-  [f names]
+  "The set of functions and classes that calling f may run, or nil if `may-reach?` holds.
+  `dispatch` gives what a multimethod or a protocol's method leads to."
+  [f names dispatch]
   (let [sought? (set names)]
     (loop [seen #{} [x & more :as todo] [f]]
       (cond
         (empty? todo) seen
         (or (= :found x) (< (long max-reach) (count seen))) nil
         (seen x) (recur seen more)
-        :else (recur (conj seen x) (into more (leads-to sought? x)))))))
+        :else (recur (conj seen x) (into more (leads-to sought? dispatch x)))))))
 
 (defn may-reach?
   "True if f may use a channel, or call something in `names`. That has the names of Java methods and
   of functions in clojure.core, and the qualified names of other vars."
   [f names]
-  (nil? (reached f names)))
+  (nil? (reached f names (constantly [:found]))))
+
+(defn uses-channel?
+  "True if a function, or a method of a class, may use a channel. Unlike `may-reach?`, this takes
+  the methods of other objects to use none."
+  [x]
+  (nil? (reached x nil #(mapcat functions-in (known-methods %)))))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."
@@ -114,7 +129,7 @@
   objects may come from: the names of the functions of clojure.core that it calls, and the
   descriptions of the objects that it makes or reads."
   [f names]
-  (when-let [seen (reached f names)]
+  (when-let [seen (reached f names (constantly [:found]))]
     (let [classes (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen)]
       [(into [] (comp (mapcat core-functions) (distinct)) classes)
        (into [] (comp cat (distinct))

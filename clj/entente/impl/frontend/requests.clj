@@ -66,13 +66,13 @@
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
+(def ^:private uses-channel? (lazy/resolved 'entente.impl.frontend.reach/uses-channel?))
 (def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
 (def ^:private methods-for (lazy/resolved 'entente.impl.frontend.dispatch/methods-for))
 (def ^:private own-method (lazy/resolved 'entente.impl.frontend.dispatch/own-method))
 (def ^:private implementation (lazy/resolved 'entente.impl.frontend.dispatch/implementation))
-(def ^:private implementations (lazy/resolved 'entente.impl.frontend.dispatch/implementations))
 (def ^:private hierarchy (lazy/resolved 'entente.impl.frontend.dispatch/hierarchy))
 
 (defn dispatch-state
@@ -101,6 +101,7 @@
   (case kind
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
+    :uses-channel (@uses-channel? a)
     :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)
@@ -109,7 +110,6 @@
     :own-methods (globals/own-methods a)
     :own-method (@own-method a b)
     :implementation (@implementation a b c)
-    :implementations (@implementations a b)
     :hierarchy (@hierarchy a)
     :monitor (monitor-index job assumed [a b c d])
     :source (.describe ^Source a)

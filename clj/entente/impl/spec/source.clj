@@ -82,6 +82,13 @@
                     [sym found]))))
         (symbols form)))
 
+(defn reads-metadata?
+  "Whether a form names `meta` or calls `type`."
+  [locals form]
+  (some #(or (= #'meta (var-named locals %))
+             (and (seq? %) (= #'type (var-named locals (first %)))))
+        (tree-seq coll? seq form)))
+
 (defn with-snapshot
   "Wraps code so that it sees each of the vars with the value that the scope read."
   [scope vars code]

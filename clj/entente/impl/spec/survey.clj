@@ -140,5 +140,5 @@
                  false)))
     (cond
       (not @found) nil
-      computed service-forms
+      computed (into service-forms (filter #{:metadata}) written)
       :else written)))

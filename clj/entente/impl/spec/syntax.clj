@@ -321,7 +321,9 @@
                :vars (vec (vals vars))
                :roles (vec roles)
                :calls (vec calls)
-               :features features
+               :features (cond-> features
+                           (source/reads-metadata? (:locals ctx) [forms hidden])
+                           (-> set (conj :metadata)))
                :puts puts
                :unbuffered? (not may-buffer?)
                :history? (reads-history? ctx forms)

@@ -141,7 +141,7 @@ public final class StructuralKey {
         }
         return hash;
       } else if (value instanceof IPersistentCollection) {
-        return hashItems(value, depth - 1);
+        return hashItems(value, depth - 1) + hash(RT.meta(value), depth - 1);
       } else if (value instanceof Wrapper) {
         return ((Wrapper) value).contentHash();
       }

@@ -22,6 +22,7 @@ import entente.impl.bridge.IntList;
 import java.math.BigDecimal;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -51,6 +52,7 @@ final class FormWriter {
   private static final int ADAPTS = 2;
   private static final int HAS_OTHER = 4;
   private static final int HAS_POSITION = 8;
+  private static final int CONFUSES_GO = 16;
 
   private static final int NOTHING = 0;
   private static final int VAR = 1;
@@ -131,7 +133,7 @@ final class FormWriter {
     }
     boolean isReify = REIFY.equals(parts.first());
     boolean isCase = CASE.equals(parts.first());
-    start(LIST, form, isReify || FN.equals(parts.first()));
+    start(LIST, form, isReify || FN.equals(parts.first()), isCase && confusesGo(parts));
     code.add(RT.count(form));
     for (int index = 0; parts != null; parts = parts.next(), index++) {
       if (isCase && index >= 2 && index % 2 == 0 && parts.next() != null) {
@@ -151,9 +153,34 @@ final class FormWriter {
     return new Cons(RT.meta(method), name, RT.next(method));
   }
 
+  /**
+   * core.async's compiler misreads a case in which a constant is a list, or in which two have the
+   * same hash code, as nil, 0 and "" do. Clojure uses no hash codes if all are ints.
+   */
+  private static boolean confusesGo(ISeq form) {
+    Set<Integer> hashes = new HashSet<>();
+    boolean collides = false;
+    boolean areInts = true;
+    for (ISeq pair = RT.next(form.next()); RT.next(pair) != null; pair = pair.next().next()) {
+      for (ISeq each = choices(pair.first()); each != null; each = each.next()) {
+        Object constant = each.first();
+        if (constant instanceof ISeq) {
+          return true;
+        }
+        collides |= !hashes.add(Util.hash(constant));
+        areInts &= constant instanceof Long && (Long) constant == ((Long) constant).intValue();
+      }
+    }
+    return collides && !areInts;
+  }
+
+  private static ISeq choices(Object test) {
+    return test instanceof ISeq ? RT.seq(test) : RT.cons(test, null);
+  }
+
   /** A test is not evaluated, and a list stands for each of its items. */
   private void caseTest(Object test) {
-    ISeq choices = test instanceof ISeq ? RT.seq(test) : RT.cons(test, null);
+    ISeq choices = choices(test);
     start(VECTOR, null, false);
     code.add(RT.count(choices));
     for (; choices != null; choices = choices.next()) {
@@ -161,11 +188,16 @@ final class FormWriter {
     }
   }
 
-  /** Writes the kind of a form and its metadata. */
   private void start(int kind, Object form, boolean reachesValue) {
+    start(kind, form, reachesValue, false);
+  }
+
+  /** Writes the kind of a form and its metadata. */
+  private void start(int kind, Object form, boolean reachesValue, boolean confusesGo) {
     IPersistentMap metadata = RT.meta(form);
+    int flags = confusesGo ? CONFUSES_GO : 0;
     if (metadata == null) {
-      code.add(kind).add(0);
+      code.add(kind).add(flags);
       return;
     }
     Object tag = metadata.valAt(TAG);
@@ -175,7 +207,7 @@ final class FormWriter {
     for (int index = 0; index < COMPILER_KEYS.length && other.count() > 0; index++) {
       other = other.without(COMPILER_KEYS[index]);
     }
-    int flags =
+    flags |=
         (tag == null ? 0 : HAS_TAG) | (adapts ? ADAPTS : 0) | (other.count() > 0 ? HAS_OTHER : 0);
     code.add(kind).add(flags | HAS_POSITION);
     code.add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));

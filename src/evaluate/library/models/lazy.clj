@@ -30,7 +30,9 @@
         (try
           (m/realised xs (f (m/recipe xs)))
           (catch java.lang.Throwable e
-            (m/escape :lazy xs)
+            (let [recipe (m/recipe xs)]
+              (m/realised xs (m/anything))
+              (m/escape :lazy recipe))
             (throw e)))
         :else (m/realised xs (f (m/recipe xs)))))
 

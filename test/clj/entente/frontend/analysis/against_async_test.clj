@@ -38,9 +38,18 @@
                     :when (not (libraries/allowed-on-core-async? program outcome))]
                 [:core.async outcome])))))
 
+(def ^:private timeouts
+  "Programs that run at once may get the same timeout, and one could take the other's message."
+  (Object.))
+
+(defn- ruled-out-alone [program]
+  (if (some #{'a/timeout} (flatten program))
+    (locking timeouts (ruled-out program))
+    (ruled-out program)))
+
 (defn- assert-allowed [programs]
   ;; Given a chunked seq, pmap would start 32 threads at once.
-  (doseq [[program faults] (map vector programs (pmap ruled-out (apply list programs)))]
+  (doseq [[program faults] (map vector programs (pmap ruled-out-alone (apply list programs)))]
     (is (= [] faults) (pr-str program))))
 
 (deftest the-checker-allows-every-real-outcome

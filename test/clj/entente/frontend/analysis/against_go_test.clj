@@ -67,6 +67,31 @@
     (is (= (when (= :not-rewritten (evaluated form)) [:parking-outside-go]) (seq kinds))
         (pr-str form))))
 
+(def ^:private rewritten
+  "Forms whose value depends on which of their parts core.async's compiler takes apart."
+  '[(loop [n 1] (if (pos? n) (recur (dec (long (take)))) (keys {:name n :age n})))
+    (loop [n 1 m nil] (if (pos? n) (recur (dec (long (take))) {:name n :age n}) (keys m)))
+    (loop [n 1 m nil] (if (pos? n) (recur (dec (long (take))) {:name 1 :age 2}) (keys m)))
+    (loop [n 1] (let [m {:name n :age n}] (if (pos? n) (recur (dec (long (take)))) (keys m))))
+    (loop [n 1 m nil] (if (pos? n) (recur (dec n) {:name n :age n}) (keys m)))
+    (loop [n (take) m nil] (if (pos? n) (recur (dec n) {:name n :age n}) (keys m)))
+    (loop [n 1 m nil] (case n 1 (recur (dec (long (take))) m) (keys {:name n :age n})))
+    (loop [n 1 m nil] (if (pos? n) (recur (dec (long (take))) (#(do {:name n :age n}))) (keys m)))
+    (loop [n 1 m nil]
+      (if (pos? n)
+        (recur (dec (long (take))) (loop [i 1] (if (pos? i) (recur 0) {:name n :age n})))
+        (keys m)))
+    (case (do (take) nil) nil (some? (take)) 0 :zero :other)
+    (case (take) ((1 2)) (some? (take)) :other)])
+
+(deftest the-checker-allows-what-a-rewritten-form-gives
+  (doseq [place rewritten
+          library ["core" "a"]
+          :let [form (program library place)
+                stuck-if-real `(when (= '~(evaluated form) ~form) (a/<!! (a/chan)))]]
+    (is (= [:deadlock] (map :kind (:findings (evaluated `(g/check [] ~stuck-if-real)))))
+        (pr-str form))))
+
 (deftest a-take-in-metadata-proves-nothing
   (is (= :cast (:verdict (g/check [] (let [c (a/chan)]
                                        (a/go ^{:one (a/<! c)} [1])

@@ -2,6 +2,7 @@
   "Calls that reach other code than they seem to: the body's own that has become unknown, or that of
   a var or a hierarchy which has been changed."
   (:require
+   [clojure.data.json :as json]
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
@@ -9,6 +10,9 @@
    [entente.test :as et]))
 
 (defn blocks [] (a/<!! (a/chan)))
+
+(def outside (a/chan))
+(def kinds-in-atom (atom (make-hierarchy)))
 
 (defn unknown [] (read-string (System/getProperty "entente.test.unset" "{}")))
 
@@ -22,6 +26,10 @@
 (defrecord Quiet []
   Component
   (stop [_] :stopped))
+
+(defrecord Connection []
+  java.io.Closeable
+  (close [_] (blocks)))
 
 (defprotocol Sink
   (emit [this]))
@@ -46,10 +54,18 @@
     ((:f (merge {:f blocks} (unknown))))
     (stop (merge (->Poller) (unknown)))
     (emit (java.util.ArrayList.))
-    ((requiring-resolve `blocks)))
+    ((requiring-resolve `blocks))
+    ((:f (merge {:f #'blocks} (unknown))))
+    (swap! (atom (->Poller)) stop)
+    (with-open [^java.io.Closeable connection (merge (->Connection) (unknown))] connection)
+    (sort-by (:f (merge {:f (fn [_] (blocks))} (unknown))) [1 2])
+    (let [events (repeatedly #(a/<!! outside))] (a/<!! (a/thread (first events)))))
   (testing "unless none of it waits"
     (are [body] (et/proved? (g/check [] body))
       ((:f (merge {:f inc} (unknown))) 1)
+      ((:f (merge {:f #(println @kinds-in-atom)} (unknown))))
+      ((unknown) (.resolve (java.net.URI. "a") "b"))
+      (json/write-str {:n (unknown)})
       (stop (merge (->Quiet) (unknown))))))
 
 (defmacro ^:private verdict-on-sending
@@ -63,13 +79,14 @@
   (with-redefs [stop (constantly :yes)]
     (is (= :stopped (stop (->Quiet))))
     (is (= :cast (verdict-on-sending (stop (->Quiet))))))
+  (with-redefs [stop emit]
+    (is (= :cast (verdict-on-sending (stop (->Quiet))))))
   (is (= #{[:deadlock :possible]}
          (set (map (juxt :kind :certainty)
                    (:findings (g/check [] (with-redefs [stop (constantly :yes)]
                                             (when (= :stopped (stop (->Quiet))) (blocks))))))))))
 
 (def kinds (make-hierarchy))
-(def kinds-in-atom (atom (make-hierarchy)))
 (def other-kinds (derive (make-hierarchy) ::child ::parent))
 
 (defmulti by-var identity :hierarchy #'kinds)
@@ -90,8 +107,23 @@
 (deftest a-var-may-be-set-where-the-code-does-not-name-it
   (are [change] (= :cast (verdict-on-sending (do change answer)))
     (doseq [setting settings] (alter-var-root setting (constantly :no)))
+    (.bindRoot ^clojure.lang.Var (first settings) :no)
     (intern (namespace `answer) 'answer :no)
     (alter-var-root (resolve `answer) (constantly :no))))
+
+(defn valid [x]
+  (if (neg? x) (throw (ex-info "It is negative." {})) x))
+
+(deftest a-lazy-seq-ends-where-it-has-thrown
+  (are [value] (= :cast (verdict-on-sending value))
+    (let [xs (map #(Long/parseLong %) ["a"])]
+      (try (doall xs) (catch Exception _ nil))
+      (if (seq xs) :yes :no))
+    (let [xs (map valid [1 -1])]
+      (try (doall xs) (catch Exception _ nil))
+      (try (doall xs) :no (catch Exception _ :yes)))
+    (let [ports (cycle (map #(Long/parseLong %) (list "80" "http")))]
+      (try (nth ports 1) :yes (catch NumberFormatException _ :no)))))
 
 (g/defn send-all [k & messages]
   (doseq [message messages]

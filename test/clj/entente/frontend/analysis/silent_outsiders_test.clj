@@ -31,6 +31,8 @@
     #(a/go (a/<! plain-never) (a/close! %))
     #(a/take! never (fn [_] (a/close! %)))
     #(a/thread (wait-unseen) (a/close! %))
+    #(let [signal (delay (a/<!! never))] (a/thread @signal (a/close! %)))
+    #(let [wait (memoize a/<!!)] (a/thread (wait never) (a/close! %)))
     #(let [signal (a/chan)]
        (java.util.List/of signal)
        (a/go (a/<! signal) (a/close! %)))))
@@ -55,6 +57,16 @@
          (:plan (g/check [k (s/-->> :ready "a" "b")]
                   (a/go (a/<! never) (a/>! (k "a" "b") :ready) (a/<! (k "a" "b")))
                   nil)))))
+
+(g/defn gather [k workers takes]
+  (dotimes [_ workers] (a/go (a/<! never) (a/>! (k "a" "b") 1)))
+  (dotimes [_ takes] (a/<!! (k "a" "b"))))
+
+(deftest counting-tells-whether-the-body-waits-for-its-workers
+  (is (= {["a" "b"] :off} (:plan (g/check [k (s/* (s/--> Long "a" "b"))] (gather k 100 100)))))
+  (is (= {["a" "b"] :check}
+         (:plan (g/check [k (s/* (s/--> Long "a" "b"))]
+                  (dotimes [_ 100] (a/go (a/<! never) (a/close! (k "a" "b")))))))))
 
 (deftest an-unread-message-is-a-fault-with-checks-left-out-too
   (is (= :entente/incomplete

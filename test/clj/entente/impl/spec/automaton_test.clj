@@ -126,3 +126,8 @@
   (doseq [k [::direct ::by-call ::by-var ::by-function ::by-lookup ::by-computed-name ::by-graph
              ::by-argument]]
     (is (automaton/buffered? (automaton k) "a" "b") (str k))))
+
+(deftest metadata-sets-keys-apart
+  (let [key-of #(entente.impl.bridge.StructuralKey. (with-meta {:op :ping} {:trace %}) nil)]
+    (is (= (key-of 1) (key-of 1)))
+    (is (= 100 (count (set (map (comp hash key-of) (range 100))))))))
