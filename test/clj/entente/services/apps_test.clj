@@ -8,6 +8,7 @@
    [entente.async :as a]
    [entente.gradual :as g]
    [entente.recorded-cases :as cases]
+   [entente.reports :refer [kinds]]
    [entente.services.support :as it]))
 
 (defn- load-apps!
@@ -92,9 +93,6 @@
                (monitored.chat.ws/on-text connection# "hello")
                (monitored.chat.ws/on-close connection#))
              (monitored.app.sys/stop hub#)))))
-
-(defn- kinds [report]
-  (set (map :kind (:findings report))))
 
 (deftest the-order-of-the-job-service-is-proved
   (when-let [folder (cases/file "apps")]

@@ -6,10 +6,8 @@
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.reports :refer [kinds]]
    [entente.test :as et]))
-
-(defn- kinds [report]
-  (set (map :kind (:findings report))))
 
 (g/defn first-published [realise]
   (let [in (a/chan)

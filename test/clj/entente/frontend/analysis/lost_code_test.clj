@@ -6,6 +6,7 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.reports :refer [findings]]
    [entente.spec :as s]
    [entente.test :as et]))
 
@@ -82,9 +83,8 @@
   (with-redefs [stop emit]
     (is (= :cast (verdict-on-sending (stop (->Quiet))))))
   (is (= #{[:deadlock :possible]}
-         (set (map (juxt :kind :certainty)
-                   (:findings (g/check [] (with-redefs [stop (constantly :yes)]
-                                            (when (= :stopped (stop (->Quiet))) (blocks))))))))))
+         (findings (g/check [] (with-redefs [stop (constantly :yes)]
+                                 (when (= :stopped (stop (->Quiet))) (blocks))))))))
 
 (def kinds (make-hierarchy))
 (def other-kinds (derive (make-hierarchy) ::child ::parent))

@@ -5,6 +5,7 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.reports :refer [kinds]]
    [entente.spec :as s]))
 
 (set! *warn-on-reflection* true)
@@ -14,9 +15,6 @@
 
 (defn- proved? [report]
   (and (= :proved (:verdict report)) (contains? report :sizes)))
-
-(defn- kinds [report]
-  (set (map :kind (:findings report))))
 
 (defn- short-traces? [report]
   (every? #(< (count (:trace %)) 20) (:findings report)))

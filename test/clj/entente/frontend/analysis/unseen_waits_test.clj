@@ -6,6 +6,7 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.reports :refer [findings]]
    [entente.spec :as s]
    [entente.test :as et])
   (:import
@@ -14,9 +15,6 @@
 
 (defn- assumed [report]
   (map :kind (:assumptions report)))
-
-(defn- findings [report]
-  (set (map (juxt :kind :certainty) (:findings report))))
 
 (g/defn relay-by-callback [register]
   (let [c (a/chan) d (a/chan)]
