@@ -19,11 +19,6 @@ pub fn parks(form: &Form) -> bool {
     }
 }
 
-/// True for a constant, or a literal collection of constants.
-pub fn is_constant(form: &Form) -> bool {
-    !form.is_list() && form.as_symbol().is_none() && form.parts().iter().all(is_constant)
-}
-
 /// True if the form has a `recur` to the function or loop around it.
 pub fn may_recur(form: &Form) -> bool {
     match form.head() {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::desugar::{is_constant, parks};
+use super::desugar::parks;
 use super::form::{Form, Meaning, Symbol};
 use super::instruction::{Instruction, Op, Operand, Pc, Register, Written};
 use super::{Tables, Unit, UnitId};
@@ -51,6 +51,8 @@ pub struct Scope {
     pub captures: Vec<(Register, Operand)>,
     pub code: Vec<Instruction>,
     pub labels: Vec<Pc>,
+    /// The names that a `let` has bound in a go block, where that `let` parks.
+    pub parked_names: Vec<String>,
 }
 
 pub struct Emitter<'c> {
@@ -93,7 +95,18 @@ impl Env {
 
     /// Whether core.async's compiler takes this form apart, and so may change what it means.
     pub fn is_rewritten(&self, form: &Form) -> bool {
-        parks(form) || (self.in_parking_loop && !self.written.is_verbatim && !is_constant(form))
+        parks(form)
+            || (self.in_parking_loop && !self.written.is_verbatim && !self.is_constant(form))
+    }
+
+    /// True for a constant, or a literal collection of constants.
+    fn is_constant(&self, form: &Form) -> bool {
+        match self.meaning(form) {
+            Some(Meaning::Class(_)) => true,
+            Some(Meaning::Var(var)) => var.inlined.is_some(),
+            _ if form.is_list() || form.as_symbol().is_some() => false,
+            _ => form.parts().iter().all(|part| self.is_constant(part)),
+        }
     }
 
     /// The environment for a form in which a go block cannot park.

@@ -101,6 +101,8 @@ impl Emitter<'_> {
     fn symbol(&mut self, env: &Env, form: &Form, name: &str) -> Operand {
         if let Some(local) = self.local(env, name) {
             return local;
+        } else if self.may_be_hidden(env, form) {
+            return self.compute(env, Op::Call, vec![helper("anything")]);
         }
         match env.meaning(form).unwrap_or(&Meaning::Nothing) {
             Meaning::Function(function) => Operand::Constant(function.clone()),
@@ -133,7 +135,15 @@ impl Emitter<'_> {
         name: &str,
         arguments: &[Form],
     ) -> Operand {
-        let (name, operands) = (name.to_owned(), self.values(env, arguments));
+        let (name, operands) = match arguments {
+            // A go block evaluates the target last, and takes `.-name` for `.name`.
+            [target, given @ ..] if kind == MemberKind::Instance && env.is_rewritten(form) => {
+                let mut operands = self.values(env, given);
+                operands.insert(0, self.value(env, target));
+                (name.trim_start_matches('-').to_owned(), operands)
+            }
+            _ => (name.to_owned(), self.values(env, arguments)),
+        };
         self.compute_at(env, form, Op::Interop(Member { kind, name }), operands)
     }
 
@@ -209,6 +219,25 @@ impl Emitter<'_> {
         env
     }
 
+    /// Notes the names of a `let` that parks, if they hide a var.
+    fn note_parked_names(&mut self, env: &Env, form: &Form) {
+        let names = form.part(1);
+        let names = names.parts().iter().step_by(2).filter_map(Form::as_symbol);
+        let mut hiding = names
+            .filter(|it| matches!(it.meaning, Meaning::Var(_)))
+            .peekable();
+        if hiding.peek().is_some() && !env.in_parking_loop && desugar::parks(form) {
+            (self.scope().parked_names).extend(hiding.map(|it| it.text.clone()));
+        }
+    }
+
+    /// core.async's compiler puts the locals of a stretch of a go block in one `let`. So one may
+    /// still hide a var after its own `let` has ended.
+    fn may_be_hidden(&self, env: &Env, form: &Form) -> bool {
+        let mut names = self.scopes.iter().flat_map(|scope| &scope.parked_names);
+        names.any(|name| form.text() == Some(name)) && env.meaning(form).is_some()
+    }
+
     /// `def`, `set!` or `var`.
     fn assignment(&mut self, env: &Env, form: &Form) -> Operand {
         let target = form.part(1);
@@ -242,6 +271,7 @@ impl Emitter<'_> {
             "letfn*" => return self.letfn(env, form),
             "let*" => {
                 let env = self.bindings(env, &form.part(1));
+                self.note_parked_names(&env, form);
                 return self.body(&env, form.parts_from(2));
             }
             "fn*" => {
@@ -304,6 +334,10 @@ impl Emitter<'_> {
     }
 
     fn invocation(&mut self, env: &Env, form: &Form) -> Option<Operand> {
+        if self.may_be_hidden(env, &form.part(0)) {
+            let operands = self.values(env, form.parts_from(1));
+            return Some(self.unknown_call(env, form, operands));
+        }
         if let Some(simpler) = desugar::simplify(env, form) {
             return self.lower(env, &simpler);
         }

@@ -322,6 +322,9 @@ impl Machine<'_> {
         {
             self.notes.flags |= Flags::CHANNELS_IN_ATOMS;
         }
+        if matches!(name, "sort" | "sort-by" | "swap!" | "swap-vals!") {
+            self.note_arguments(&state, arguments);
+        }
         if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
             let lazy = arguments
                 .iter()

@@ -235,12 +235,18 @@ impl Machine<'_> {
             }
             _ => false,
         };
+        let is_library = match state.instruction().operands.first() {
+            Some(Operand::Var(var)) if Library::of(&var.namespace).is_some() => {
+                self.var_values.get(var) == Some(object)
+            }
+            _ => false,
+        };
         if is_changed_var
             || object.inside("var").is_some()
             || self.exact_class(object).is_some_and(is_clojure)
         {
             self.assume(&state, Assumption::UnfollowedCode);
-        } else {
+        } else if !is_library {
             self.note_outside_call(&state, Callee::Function);
         }
         self.call_unknown(state, object, arguments);
@@ -278,7 +284,8 @@ impl Machine<'_> {
             }
             // An object that came from outside is like a function that did.
             (None, None) if is_from_outside => {
-                self.note_outside_call(&state, Callee::Method(name.into(), method.subject));
+                let callee = Callee::Method(target.forgotten(), name.into(), method.subject);
+                self.note_outside_call(&state, callee);
                 return self.call_unknown(state, &Value::something(), arguments);
             }
             (None, _) => Value::function(Library::Model, "unfollowed"),

@@ -300,11 +300,13 @@ impl Machine<'_> {
     ) {
         // These are the reasons for which the caller's own thread may run a function among them.
         if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode) {
-            if self.may_wait_unseen(values) {
-                self.assume(&state, Assumption::UnfollowedCode);
-            } else if self.premises.is_session && !state.is_main && self.may_wait(values) {
-                self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
+            if self.may_wait_unseen(values) && !self.run.is_hypothetical {
+                (self.notes.assumptions).insert((state.site(), Assumption::UnfollowedCode));
             }
+            if !state.is_main {
+                self.note_hidden_waits(values);
+            }
+            self.note_arguments(&state, values);
         }
         self.notes.loose_calls.extend(state.site().origin);
         self.apply_outcome(
@@ -321,7 +323,6 @@ impl Machine<'_> {
     pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
         self.lose(state, &outcome.lost, why);
         if outcome.runs_code {
-            self.note_arguments(state, &outcome.lost);
             self.notes.flags |= Flags::UNKNOWN_CODE;
         }
         if outcome.may_throw {

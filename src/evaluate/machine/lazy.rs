@@ -3,7 +3,7 @@
 
 use super::callers::Caller;
 use super::endings::Endings;
-use super::notes::Why;
+use super::notes::{Flags, Why};
 use super::state::{Effect, Frame, State};
 use super::{Machine, Purpose, Run};
 use crate::evaluate::code::{Op, Operand};
@@ -120,8 +120,8 @@ impl Machine<'_> {
     /// A walk of a lazy seq among these values may throw, and the seq then ends where it threw. One
     /// that holds channels keeps its items, so that a `finally` can still be seen to close them.
     pub(super) fn may_throw_in_walk(&mut self, state: &State, values: &[Value]) {
-        if self.handlers(state).is_empty() {
-            return self.may_throw(state, Class::THROWABLE);
+        if self.handlers(state).is_empty() || !self.notes.flags.contains(Flags::LAZY_THROWS) {
+            return self.assume_throw(state, Class::THROWABLE);
         }
         let mut thrown = state.clone();
         for seq in values {
@@ -130,7 +130,7 @@ impl Machine<'_> {
                 thrown.map_values(|value| replace(value, seq, &seq.forgotten()));
             }
         }
-        self.may_throw(&thrown, Class::THROWABLE);
+        self.assume_throw(&thrown, Class::THROWABLE);
     }
 
     pub(super) fn call_on_lazy(&mut self, state: State, name: &str, arguments: &[Value]) {

@@ -26,13 +26,27 @@ pub(super) enum Callee {
     Function,
     /// An argument of unknown code, which may call it.
     Argument,
-    /// A method by its Java name, with the protocol's function if it is called through one.
-    Method(String, Option<Handle>),
+    /// A target and its method's Java name, with the protocol's function if it is called by one.
+    Method(Value, String, Option<Handle>),
 }
 
-fn names_channel_operation(here: &Instruction) -> bool {
-    let mut names = here.operands.iter().filter_map(Operand::function_name);
-    names.any(|(library, _)| library.is_async())
+/// The usual functions of core.async that return at once.
+const PROMPT: &[&str] = &[
+    "chan",
+    "close!",
+    "offer!",
+    "poll!",
+    "promise-chan",
+    "put!",
+    "timeout",
+];
+
+fn is_channel_wait((library, name): (Library, &str)) -> bool {
+    library.is_async() && !PROMPT.contains(&name)
+}
+
+fn names_channel_wait(here: &Instruction) -> bool {
+    (here.operands.iter().filter_map(Operand::function_name)).any(is_channel_wait)
 }
 
 impl Machine<'_> {
@@ -57,44 +71,62 @@ impl Machine<'_> {
     /// Any process may walk a lazy seq that has become unknown, and no call shows where.
     pub(super) fn note_lost_seqs(&mut self, state: &State, values: &[Value]) {
         let mut seqs = values.iter().filter(|it| it.has(Traits::LAZY));
-        if seqs.any(|it| !Self::shows_escape(it) && self.uses_channel(std::slice::from_ref(it))) {
+        if seqs.any(|it| !Self::shows_escape(it) && self.waits_on_channel(std::slice::from_ref(it)))
+        {
             self.assume(state, Assumption::UnfollowedCode);
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
 
-    fn object_uses_channel(&self, object: Handle) -> bool {
-        (self.world.ask("uses-channel", [Datum::Object(object)])).is_truthy()
+    /// A session's process, other than its body, may run the functions in these values unseen.
+    pub(super) fn note_hidden_waits(&mut self, values: &[Value]) {
+        if self.premises.is_session && self.waits_on_channel(values) {
+            self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
+        }
     }
 
-    /// Whether the functions in these values may use a channel. Most functions call `deref` or
+    fn object_waits_on_channel(&self, object: Handle) -> bool {
+        let prompt = Datum::list(PROMPT.iter().copied());
+        (self
+            .world
+            .ask("waits-on-channel", [Datum::Object(object), prompt]))
+        .is_truthy()
+    }
+
+    /// Whether the functions in these values may wait on a channel. Most functions call `deref` or
     /// dispatch somewhere, so that alone does not count.
-    fn uses_channel(&mut self, values: &[Value]) -> bool {
+    fn waits_on_channel(&mut self, values: &[Value]) -> bool {
         let uses = |machine: &Self, function: &Value| match function {
             Value::Closure(closure) => {
-                (machine.world.code).any_instruction(closure.group, names_channel_operation)
+                (machine.world.code).any_instruction(closure.group, names_channel_wait)
             }
             Value::Function(known) => match function.name_in(Library::Model) {
                 Some("loaded" | "multimethod" | "protocol-method") => {
-                    (known.subject).is_none_or(|it| machine.object_uses_channel(it))
+                    (known.subject).is_none_or(|it| machine.object_waits_on_channel(it))
                 }
-                name => known.library.is_async() || name == Some("unfollowed"),
+                name => is_channel_wait((known.library, &known.name)) || name == Some("unfollowed"),
             },
             _ => false,
         };
         self.find_among(values, false, uses) != Some(false)
     }
 
-    /// Whether a method may use a channel for an object whose class the analysis has met, or for
+    /// Whether a method may wait on a channel for an object whose class the analysis has met, or for
     /// one that its protocol is extended to.
-    fn method_uses_channel(&self, name: &str, function: Option<Handle>) -> bool {
+    fn method_waits_on_channel(
+        &self,
+        target: &Value,
+        name: &str,
+        function: Option<Handle>,
+    ) -> bool {
         let has_method = |class: &Class| {
             let own = self.world.ask("own-methods", [Datum::Object(class.0)]);
             own.items().iter().any(|it| it.text() == name)
+                && self.world.classes.may_be(target, *class)
         };
         let met = self.world.classes.suspects.classes_met().into_iter();
         let mut owners = met.filter(has_method).map(|it| it.0).chain(function);
-        owners.any(|it| self.object_uses_channel(it))
+        owners.any(|it| self.object_waits_on_channel(it))
     }
 
     /// Adds an assumption for each outside call that may reach code which waits. One process may
@@ -105,18 +137,18 @@ impl Machine<'_> {
             return;
         }
         let blurred: Vec<Value> = self.notes.blurred.iter().cloned().collect();
-        let has_lost_wait = self.uses_channel(&blurred);
+        let has_lost_wait = self.waits_on_channel(&blurred);
         let roots = (self.notes.named_vars.iter()).filter_map(|var| self.world.var(var));
         let roots: Vec<Value> = roots.map(|root| root.value).collect();
         let may_call_var =
-            self.notes.flags.contains(Flags::FINDS_VARS) || self.uses_channel(&roots);
+            self.notes.flags.contains(Flags::FINDS_VARS) || self.waits_on_channel(&roots);
         for call in calls {
             let may_wait = match &call.callee {
                 Callee::Function => has_lost_wait || may_call_var,
                 Callee::Argument => has_lost_wait,
-                Callee::Method(name, function) => {
+                Callee::Method(target, name, function) => {
                     (has_lost_wait && self.notes.reified.contains(name))
-                        || self.method_uses_channel(name, *function)
+                        || self.method_waits_on_channel(target, name, *function)
                 }
             };
             if may_wait {

@@ -66,6 +66,8 @@ bitflags::bitflags! {
         const CALLS_LOST_CODE = 1 << 22;
         /// The body may set a var that is not known.
         const SETS_ANY_VAR = 1 << 23;
+        /// A lazy seq was computed at once, though a walk of the real one may throw.
+        const LAZY_THROWS = 1 << 24;
     }
 }
 

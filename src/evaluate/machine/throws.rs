@@ -21,6 +21,14 @@ impl Machine<'_> {
 
     /// Within a `try`, the current instruction may throw an instance of `class`.
     pub(super) fn may_throw(&mut self, state: &State, class: Class) {
+        if self.run.is_hypothetical {
+            self.notes.flags |= Flags::LAZY_THROWS;
+        }
+        self.assume_throw(state, class);
+    }
+
+    /// The same, where the exception would be that of a lazy seq which was made earlier.
+    pub(super) fn assume_throw(&mut self, state: &State, class: Class) {
         if !self.handlers(state).is_empty() && !self.premises.no_assumed_throws {
             self.notes.flags |= Flags::ASSUMED_THROWS;
             let thrown = Unknown {

@@ -150,8 +150,9 @@ impl Machine<'_> {
             if let Some((function, arguments)) = self.own_call(&member.name, arguments) {
                 return self.invoke(state, &function, &arguments, Arguments::Computed);
             }
-            if arguments.first().is_some_and(Value::is_unknown) {
-                self.note_outside_call(&state, Callee::Method(member.name.to_string(), None));
+            if let Some(target) = arguments.first().filter(|it| it.is_unknown()) {
+                let callee = Callee::Method(target.forgotten(), member.name.clone(), None);
+                self.note_outside_call(&state, callee);
             }
         }
         let gets_future = matches!(arguments, [target] if member.name == "get"
@@ -170,7 +171,7 @@ impl Machine<'_> {
         // Java may call a function that it is given on the same thread, as `computeIfAbsent` does.
         if outcome.runs_code && self.may_wait_unseen(&outcome.lost) {
             self.assume(&state, Assumption::OutsideWait);
-            self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
+            self.note_hidden_waits(&outcome.lost);
         }
         self.apply_outcome(state, outcome, Why::Interop);
     }

@@ -24,12 +24,13 @@
 
 (defn- through
   "The functions and classes that one reference in a class leads to, or [:found]."
-  [c sought? [kind a b]]
+  [c {:keys [sought? harmless]} [kind a b]]
   (case kind
     "method" (when (sought? a) [:found])
     "class" [(class-files/named-in c a)]
     "var" (cond
-            (or (globals/asynchronous? a) (and (= "clojure.core" a) (sought? b))) [:found]
+            (globals/asynchronous? a) (when-not (contains? harmless b) [:found])
+            (and (= "clojure.core" a) (sought? b)) [:found]
             (sought? (str a "/" b)) [:found]
             (globals/trusted? a) nil
             :else (some-> (globals/var-named a b) .getRawRoot functions-in))
@@ -43,43 +44,43 @@
     (let [cache (.-__methodImplCache ^AFunction f)]
       (keep (keyword (name (.-methodk cache))) (vals (:impls (.-protocol cache)))))))
 
-(defn- leads-to [sought? dispatch x]
+(defn- leads-to [search x]
   (if (class? x)
     (let [class-name (.getName ^Class x)
           [home simple] (str/split class-name #"\$")]
       (cond
         (globals/leaf? class-name)
-        (through x sought? ["var" home (Compiler/demunge (str simple))])
+        (through x search ["var" home (Compiler/demunge (str simple))])
 
-        (class-files/references x) (mapcat #(through x sought? %) (class-files/references x))
+        (class-files/references x) (mapcat #(through x search %) (class-files/references x))
         :else [:found]))
     (if (globals/dispatch-kind x)
-      (dispatch x)
+      (if (:known-methods? search) (mapcat functions-in (known-methods x)) [:found])
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
 (defn- reached
-  "The set of functions and classes that calling f may run, or nil if `may-reach?` holds.
-  `dispatch` gives what a multimethod or a protocol's method leads to."
-  [f names dispatch]
-  (let [sought? (set names)]
-    (loop [seen #{} [x & more :as todo] [f]]
-      (cond
-        (empty? todo) seen
-        (or (= :found x) (< (long max-reach) (count seen))) nil
-        (seen x) (recur seen more)
-        :else (recur (conj seen x) (into more (leads-to sought? dispatch x)))))))
+  "The set of functions and classes that calling f may run, or nil if the search finds something. It
+  finds the names in the set :sought?, any function of core.async that is not :harmless, and any
+  dispatch, unless it keeps to the :known-methods?."
+  [f search]
+  (loop [seen #{} [x & more :as todo] [f]]
+    (cond
+      (empty? todo) seen
+      (or (= :found x) (< (long max-reach) (count seen))) nil
+      (seen x) (recur seen more)
+      :else (recur (conj seen x) (into more (leads-to search x))))))
 
 (defn may-reach?
   "True if f may use a channel, or call something in `names`. That has the names of Java methods and
   of functions in clojure.core, and the qualified names of other vars."
   [f names]
-  (nil? (reached f names (constantly [:found]))))
+  (nil? (reached f {:sought? (set names)})))
 
-(defn uses-channel?
-  "True if a function, or a method of a class, may use a channel. Unlike `may-reach?`, this takes
-  the methods of other objects to use none."
-  [x]
-  (nil? (reached x nil #(mapcat functions-in (known-methods %)))))
+(defn waits-on-channel?
+  "True if a function, or a method of a class, may call any function of core.async but the `prompt`
+  ones. Unlike `may-reach?`, this takes the methods of other objects to call none."
+  [x prompt]
+  (nil? (reached x {:sought? #{} :harmless (set prompt) :known-methods? true})))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."
@@ -129,7 +130,7 @@
   objects may come from: the names of the functions of clojure.core that it calls, and the
   descriptions of the objects that it makes or reads."
   [f names]
-  (when-let [seen (reached f names (constantly [:found]))]
+  (when-let [seen (reached f {:sought? (set names)})]
     (let [classes (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen)]
       [(into [] (comp (mapcat core-functions) (distinct)) classes)
        (into [] (comp cat (distinct))

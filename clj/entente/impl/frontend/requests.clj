@@ -66,7 +66,7 @@
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
-(def ^:private uses-channel? (lazy/resolved 'entente.impl.frontend.reach/uses-channel?))
+(def ^:private waits-on-channel? (lazy/resolved 'entente.impl.frontend.reach/waits-on-channel?))
 (def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
@@ -101,7 +101,7 @@
   (case kind
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
-    :uses-channel (@uses-channel? a)
+    :waits-on-channel (@waits-on-channel? a b)
     :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)

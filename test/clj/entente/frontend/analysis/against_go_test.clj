@@ -12,6 +12,10 @@
 
 (defrecord Box [content])
 
+(defrecord Batch [size])
+
+(def status :done)
+
 (def ^:private places
   "Forms in which (take) stands for a take of the number 1."
   '[(let [x (take)] x)
@@ -81,6 +85,10 @@
       (if (pos? n)
         (recur (dec (long (take))) (loop [i 1] (if (pos? i) (recur 0) {:name n :age n})))
         (keys m)))
+    (loop [n 1 m nil] (if (pos? n) (recur (dec (long (take))) {:name String :age Long}) (keys m)))
+    (let [seen (volatile! nil)] (.equals ^Object (vreset! seen [(take)]) (vreset! seen 2)) @seen)
+    (do (let [status (take)] (str status)) status)
+    (.-size (do (take) (identity (->Batch 7))))
     (case (do (take) nil) nil (some? (take)) 0 :zero :other)
     (case (take) ((1 2)) (some? (take)) :other)])
 

@@ -66,6 +66,9 @@
       ((:f (merge {:f inc} (unknown))) 1)
       ((:f (merge {:f #(println @kinds-in-atom)} (unknown))))
       ((unknown) (.resolve (java.net.URI. "a") "b"))
+      ((:f (merge {:f #(a/put! outside 1)} (unknown))))
+      (do (->Connection) (with-open [reader (java.io.StringReader. "a")] reader))
+      (some? (resolve `blocks))
       (json/write-str {:n (unknown)})
       (stop (merge (->Quiet) (unknown))))))
 
@@ -124,6 +127,11 @@
       (try (doall xs) :no (catch Exception _ :yes)))
     (let [ports (cycle (map #(Long/parseLong %) (list "80" "http")))]
       (try (nth ports 1) :yes (catch NumberFormatException _ :no)))))
+
+(deftest a-lazy-seq-that-cannot-throw-stays-known
+  (is (= :proved (verdict-on-sending (let [ids (map inc [1 2])]
+                                       (try (println (count ids)) (catch Exception _ nil))
+                                       (if (seq ids) :yes :no))))))
 
 (g/defn send-all [k & messages]
   (doseq [message messages]

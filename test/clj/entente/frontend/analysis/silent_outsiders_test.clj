@@ -58,6 +58,13 @@
                   (a/go (a/<! never) (a/>! (k "a" "b") :ready) (a/<! (k "a" "b")))
                   nil)))))
 
+(deftest a-task-that-waits-on-no-channel-keeps-the-checks-left-out
+  (is (= {["a" "b"] :off}
+         (:plan (g/check [k (s/--> Long "a" "b")]
+                  (let [counter (atom 0)] (.start (Thread. #(println @counter))))
+                  (a/go (a/>! (k "a" "b") 1))
+                  (a/<!! (k "a" "b")))))))
+
 (g/defn gather [k workers takes]
   (dotimes [_ workers] (a/go (a/<! never) (a/>! (k "a" "b") 1)))
   (dotimes [_ takes] (a/<!! (k "a" "b"))))
