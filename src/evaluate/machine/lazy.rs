@@ -127,7 +127,11 @@ impl Machine<'_> {
         for seq in values {
             if seq.has(Traits::LAZY_SEQ) && !seq.has(Traits::CHANNEL | Traits::LAZY) {
                 self.lose(&mut thrown, std::slice::from_ref(seq), Why::LostInData);
-                thrown.map_values(|value| replace(value, seq, &seq.forgotten()));
+                self.pay_for_search(&thrown, Traits::all());
+                thrown.map_values(|value| match value.holds(seq) {
+                    true => replace(value, seq, &seq.forgotten()),
+                    false => value.clone(),
+                });
             }
         }
         self.assume_throw(&thrown, Class::THROWABLE);
