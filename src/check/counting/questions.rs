@@ -180,7 +180,7 @@ impl<'a> Equations<'a> {
         let (main, others) = (tables.reached([program.main]), tables.reached(children));
         let at_main = main.difference(&others).map(|&it| self.all_in(it));
         let ended = self.solver.none(at_main.sum());
-        (waiting.into_iter()).any(|state| self.may_be_in(state, vec![ended.clone()]))
+        (waiting.into_iter()).any(|state| self.may_be_in(state, vec![ended]))
     }
 
     fn finding_at(&mut self, state: LocalId) -> Option<FindingKind> {

@@ -306,7 +306,7 @@ pub enum Offer {
     /// A wait that ends only when nothing else can happen. Only the evaluator makes one.
     #[serde(rename = "wait", skip_deserializing)]
     LateWait,
-    /// A wait that is not known to be a timeout, and so may never end. Only the evaluator makes one.
+    /// A wait that may never end, since it need not be a timeout. Only the evaluator makes one.
     #[serde(rename = "wait", skip_deserializing)]
     OutsideWait,
     Default,

@@ -60,7 +60,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Unknown code has been given these values.
+    /// Notes that unknown code has been given these values.
     pub(super) fn note_arguments(&mut self, state: &State, values: &[Value]) {
         let classes = &self.world.classes;
         if (values.iter()).any(|it| it.is_unknown() && classes.may_be(it, Class::FUNCTION)) {
@@ -78,7 +78,7 @@ impl Machine<'_> {
         }
     }
 
-    /// A session's process, other than its body, may run the functions in these values unseen.
+    /// Notes that a session's process, other than its body, may run these values' functions unseen.
     pub(super) fn note_hidden_waits(&mut self, values: &[Value]) {
         if self.premises.is_session && self.waits_on_channel(values) {
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
@@ -87,10 +87,8 @@ impl Machine<'_> {
 
     fn object_waits_on_channel(&self, object: Handle) -> bool {
         let prompt = Datum::list(PROMPT.iter().copied());
-        (self
-            .world
-            .ask("waits-on-channel", [Datum::Object(object), prompt]))
-        .is_truthy()
+        let question = [Datum::Object(object), prompt];
+        self.world.ask("waits-on-channel", question).is_truthy()
     }
 
     /// Whether the functions in these values may wait on a channel. Most functions call `deref` or
@@ -111,8 +109,8 @@ impl Machine<'_> {
         self.find_among(values, false, uses) != Some(false)
     }
 
-    /// Whether a method may wait on a channel for an object whose class the analysis has met, or for
-    /// one that its protocol is extended to.
+    /// Whether a method may wait on a channel for an object whose class the analysis has met, or
+    /// for one that its protocol is extended to.
     fn method_waits_on_channel(
         &self,
         target: &Value,

@@ -218,7 +218,8 @@
 (defn describe-var
   "Gives nil for a var that does not exist, or that is dynamic and has no function in force. Else it
   gives a witness, which is an array of the var and its root. For the real function of a library
-  that is all. Any other comes in a vector, with whether the root is a function and its description."
+  that is all. Any other comes in a vector, with whether the root is a function, and with the root's
+  description."
   [home simple]
   (when-let [found (var-named home simple)]
     (let [root (.getRawRoot found)
