@@ -329,7 +329,10 @@ impl Machine<'_> {
             let lazy = arguments
                 .iter()
                 .filter(|argument| argument.has(Traits::LAZY));
-            self.lose(&mut state, &lazy.cloned().collect::<Vec<_>>(), Why::Lazy);
+            let lazy: Vec<_> = lazy.cloned().collect();
+            // `=` realises a lazy seq even to compare it with a scalar.
+            outcome.may_throw |= outcome.test.is_some() && !lazy.is_empty();
+            self.lose(&mut state, &lazy, Why::Lazy);
         }
         let here = state.instruction();
         let test = outcome

@@ -1,6 +1,6 @@
 (ns entente.frontend.analysis.lost-code-test
-  "Calls that reach other code than they seem to: the body's own that has become unknown, or that of
-  a var or a hierarchy which has been changed."
+  "Code that runs where it is not seen: the body's own that has become unknown, that of a var or a
+  hierarchy which has been changed, and that of a lazy seq."
   (:require
    [clojure.data.json :as json]
    [clojure.test :refer [are deftest is testing]]
@@ -127,6 +127,13 @@
       (try (doall xs) :no (catch Exception _ :yes)))
     (let [ports (cycle (map #(Long/parseLong %) (list "80" "http")))]
       (try (nth ports 1) :yes (catch NumberFormatException _ :no)))))
+
+(deftest comparing-a-lazy-seq-with-a-scalar-realises-it
+  (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))
+    (= "n" (map inc [1 "s"]))
+    (= (map inc [1 "s"]) :k)
+    (not= 1 (map inc [1 "s"]))
+    (= 1 1 (map inc [1 "s"]))))
 
 (deftest a-lazy-seq-that-cannot-throw-stays-known
   (is (= :proved (verdict-on-sending (let [ids (map inc [1 2])]
