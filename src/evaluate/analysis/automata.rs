@@ -84,6 +84,16 @@ fn channels_and_protocols(mut things: Vec<Thing>) -> (Vec<u32>, Vec<u32>) {
     (channels, protocols)
 }
 
+/// A branch whose other edges the checker has yet to ask for.
+fn branch_to(to: Option<LocalId>, offer: format::Offer) -> format::Branch {
+    format::Branch {
+        offer,
+        to,
+        closed: None,
+        on: Vec::new(),
+    }
+}
+
 impl<'w> Automata<'w> {
     pub fn new(machine: Machine<'w>, budget: Budget, if_cut_short: Budget) -> Self {
         Self {
@@ -189,12 +199,7 @@ impl<'w> Automata<'w> {
             Offer::Wait(_) => format::Offer::OutsideWait,
             Offer::Default(_) => format::Offer::Default,
         };
-        format::Branch {
-            offer,
-            to: None,
-            closed: None,
-            on: Vec::new(),
-        }
+        branch_to(None, offer)
     }
 
     fn describe_stop(&mut self, stop: &Stop) -> Option<Op> {
@@ -215,18 +220,10 @@ impl<'w> Automata<'w> {
             Effect::End => Op::End,
             Effect::Abort => Op::Abort,
             Effect::New(_) => Op::New { slots: Vec::new() },
-            Effect::Failing => {
-                let waiting = format::Branch {
-                    offer: format::Offer::Wait,
-                    to: None,
-                    closed: None,
-                    on: Vec::new(),
-                };
-                Op::Select {
-                    site: None,
-                    branches: vec![waiting],
-                }
-            }
+            Effect::Failing => Op::Select {
+                site: None,
+                branches: vec![branch_to(None, format::Offer::Wait)],
+            },
             Effect::Select { site, branches, .. } => Op::Select {
                 site: self.site_id(*site),
                 branches: branches
@@ -258,13 +255,8 @@ impl<'w> Automata<'w> {
             }
             Effect::Warn(site) => {
                 let stops = self.machine.resume_warned(stop.state.as_ref()?);
-                let (offer, to) = (format::Offer::Default, Some(self.choice_id(stops)?));
-                let branches = vec![format::Branch {
-                    offer,
-                    to,
-                    closed: None,
-                    on: Vec::new(),
-                }];
+                let to = Some(self.choice_id(stops)?);
+                let branches = vec![branch_to(to, format::Offer::Default)];
                 Op::Select {
                     site: self.site_id(Some(*site)),
                     branches,

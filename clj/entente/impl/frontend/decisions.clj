@@ -46,8 +46,9 @@
                 (sort/value-of values (object-array [(PureCall/real (with-unknowns description))]))
                 (catch RuntimeException _ nil))]
     (if (and found (plain-data? found) (builds? found))
-      (do (vswap! assumed update-in [:decided site] (fnil conj #{}) (outline/decided found))
-          (takes? (outline/decided found)))
+      (let [decided (outline/decided found)]
+        (vswap! assumed update-in [:decided site] (fnil conj #{}) decided)
+        (takes? decided))
       (do (vswap! assumed assoc :undecided? true)
           nil))))
 

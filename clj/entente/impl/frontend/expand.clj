@@ -177,12 +177,8 @@
   (let [bindings (second form)]
     (when (vector? bindings)
       (cond
-        (identical? #'let macro)
-        (and (pairs? bindings)
-             (reduce-kv (fn [_ index x] (or (odd? index) (plain-pattern? x) (reduced false)))
-                        true
-                        bindings))
-
+        (identical? #'let macro) (and (pairs? bindings)
+                                      (every? plain-pattern? (take-nth 2 bindings)))
         (identical? #'fn macro) (every? plain-pattern? bindings)
         (identical? #'when-let macro) (and (== 2 (count bindings))
                                            (plain-pattern? (nth bindings 0)))))))

@@ -7,7 +7,7 @@
    [entente.impl.spec.node :as node]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang AFunction Fn IRecord IType MultiFn Namespace Symbol Var)
+   (clojure.lang AFunction IRecord IType MultiFn Namespace Symbol Var)
    (entente.impl.frontend ClassFacts Descriptions Wire$Opaque)
    (entente.impl.runtime.sessions StandIns)
    (java.lang.reflect Field Modifier)
@@ -186,7 +186,7 @@
       [:helper (if (= "->" prefix) "factory" "map->record") c])))
 
 (defn- function? [x]
-  (or (instance? Fn x) (instance? MultiFn x)))
+  (or (fn? x) (instance? MultiFn x)))
 
 (defn var-named ^Var [home simple]
   (some-> (Namespace/find (Symbol/intern nil home)) (.findInternedVar (Symbol/intern nil simple))))

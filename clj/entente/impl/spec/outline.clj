@@ -86,8 +86,8 @@
                    (node/bind (with-sort message #(sort/branch % details)) body (.-place bind))))
         own (get known site #{})]
     (node/group :alt
-                (conj (mapv (fn [[found :as known]]
-                              (branch #(= known %)
+                (conj (mapv (fn [[found :as choice]]
+                              (branch #(= choice %)
                                       #(service/with-context {:after %}
                                          (node/call (.-build ^Node ((.-build bind) %)) found
                                                     (.-place bind)))))
