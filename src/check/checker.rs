@@ -348,6 +348,7 @@ impl Checker {
                     false => RunOutcome::Clean,
                 };
                 self.model.reached.leaves_waiting |= !search.complete;
+                self.model.reached.needs_outsider |= !search.complete;
                 self.plan = Some(Plan::new(&self.model, verdict));
             }
         }
@@ -398,6 +399,7 @@ impl Checker {
             sites_hold: false,
             lost_service: !model.has_followed_services(!findings.is_empty()),
             leaves_waiting: model.reached.leaves_waiting,
+            needs_outsider: model.reached.needs_outsider,
             rejected: search.complete && search.best_outcome == RunOutcome::Rejecting,
             sites,
             findings,

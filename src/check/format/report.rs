@@ -20,6 +20,9 @@ pub struct Report {
     /// The session may end while a process waits for an outsider.
     #[serde(skip)]
     pub leaves_waiting: bool,
+    /// A protocol may be unfinished at a point where only outsiders could move a process.
+    #[serde(skip)]
+    pub needs_outsider: bool,
     /// A description of that limit.
     pub limit: Option<String>,
     /// What made the states so many, if a limit was met.

@@ -54,6 +54,8 @@ pub struct Reached {
     pub waits_for_outsider: bool,
     /// The session may end while a process waits for an outsider.
     pub leaves_waiting: bool,
+    /// A protocol may be unfinished at a point where only outsiders could move a process.
+    pub needs_outsider: bool,
 }
 
 /// A select that was waiting to put on some channels when they closed.

@@ -21,11 +21,13 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
         // Where the real sizes overflow, an operation throws that would wait at small ones.
         let is_alike = !(proof.least_sizes.is_empty() && proof.suspects.has_overflow());
         (report.findings).retain(|it| is_alike && proof.suspects.allow(it));
-        report.complete = proof.suspects.are_shown_by(&report.findings);
+        report.complete = proof.suspects.are_shown_by(&report.findings)
+            && (proof.suspects.doubts.iter()).all(|it| is_shown(it, &report));
         report.limit = (!report.complete)
             .then(|| refusal("it leaves a fault open that small sizes do not show"));
         report.sites_hold = !report.complete;
         report.leaves_waiting |= proof.suspects.leaves_waiting;
+        report.needs_outsider |= proof.suspects.leaves_waiting;
         report.growth = None;
         report.states += proof.places;
         report.least_sizes.clone_from(&proof.least_sizes);
@@ -46,6 +48,13 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
         })
         .collect();
     report
+}
+
+/// Whether the search at small sizes has a doubt at the same place. If not, it may have missed a
+/// violation there.
+fn is_shown(doubt: &Fault, small: &Report) -> bool {
+    let mut doubted = small.sites.iter().filter(|it| it.doubt.is_some());
+    doubted.any(|it| matches!(*doubt, Fault::Doubt(site, link, _) if (it.site, it.link) == (site, Some(link))))
 }
 
 fn sites(model: &Model, proof: &Proof, traced: Vec<SiteReport>) -> Vec<SiteReport> {

@@ -79,10 +79,13 @@ pub fn judge_silence(
     for (protocol, monitor) in model.monitors.iter_mut().enumerate() {
         let accepts = monitor.accepts(global.monitor_states[protocol]);
         if !model.requests.relay(protocol as ProtocolId, accepts)? {
+            model.reached.needs_outsider = true;
             return Ok(());
         }
     }
     model.reached.leaves_waiting = true;
+    let mut channels = global.channels().iter();
+    model.reached.needs_outsider |= channels.any(|it| model.orphan_in(global, it.0).is_some());
     let outcome = RunOutcome::Clean.after(global, &model.program);
     effects.outcome = effects.outcome.max(outcome);
     Ok(())

@@ -216,6 +216,16 @@ impl<'w> Automata<'w> {
                 to,
             });
         }
+        if stop.waits_first {
+            let to = self.local_id(Local::Stop(Stop {
+                waits_first: false,
+                ..stop.clone()
+            }))?;
+            return Some(Op::Select {
+                site: None,
+                branches: vec![branch_to(Some(to), format::Offer::OutsideWait)],
+            });
+        }
         Some(match &stop.effect {
             Effect::End => Op::End,
             Effect::Abort => Op::Abort,

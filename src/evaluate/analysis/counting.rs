@@ -13,7 +13,7 @@ use crate::evaluate::machine::{Flags, Following, Limits, Why};
 const MAX_SEARCHED_POOL: i64 = 16;
 
 impl Attempt<'_> {
-    fn findings(&self) -> impl Iterator<Item = &Finding> {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.report()
             .into_iter()
             .flat_map(|report| &report.findings)

@@ -69,6 +69,7 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
                 ..Surroundings::default()
             }),
             unknown_data: flag("unknown-data?"),
+            unknown_code_waits: flag("unknown-code-waits?"),
             assigned: world
                 .code
                 .unit(world.code.group(body).unit)

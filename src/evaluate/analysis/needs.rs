@@ -89,14 +89,33 @@ pub fn doubt_leaks(attempt: &mut Attempt) {
     }
 }
 
+/// Whether a session may end well by leaving a process behind in a function from outside.
+fn may_pass_if_outside_code_waits(attempt: &mut Attempt, job: &Job) -> Result<bool> {
+    let is_certain = |it: &Finding| it.certainty == Certainty::Always;
+    let has_certain = |it: &Attempt| it.findings().any(is_certain);
+    if !attempt.has(Flags::CHILD_CALLS_OUTSIDE) || !has_certain(attempt) {
+        return Ok(false);
+    }
+    let premises = Premises {
+        unknown_code_waits: true,
+        ..attempt.automata.machine.premises.clone()
+    };
+    let other = vary(attempt, job, premises)?;
+    attempt.met_budget |= !other.is_complete();
+    let may_leave = other.report().is_some_and(|it| it.leaves_waiting);
+    Ok(!other.is_complete() || (may_leave && !has_certain(&other)))
+}
+
 /// A session may leave a process behind in code that was not followed, before it meets its fault.
-pub fn doubt_after_unseen_waits(attempt: &mut Attempt) {
-    let may_leave =
-        attempt.has(Flags::CHILD_WAITS_UNSEEN) && attempt.automata.machine.premises.is_session;
+pub fn doubt_after_unseen_waits(attempt: &mut Attempt, job: &Job) -> Result<()> {
+    let may_leave = job.premises.is_session
+        && (attempt.has(Flags::CHILD_WAITS_UNSEEN)
+            || may_pass_if_outside_code_waits(attempt, job)?);
     if let Some((report, _)) = attempt.checked.as_mut().filter(|_| may_leave) {
         report.rejected = false;
         (report.findings.iter_mut()).for_each(|it| it.certainty = Certainty::Possible);
     }
+    Ok(())
 }
 
 /// For each finding, a list of keywords.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::attempts::Attempt;
 use super::automata::{Local, held};
 use super::{Job, needs};
-use crate::check::format::report::Cause;
+use crate::check::format::report::{Cause, FindingKind};
 use crate::evaluate::code::{At, Instruction, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
@@ -183,6 +183,15 @@ impl Attempt<'_> {
             || self.stops().any(hands_over)
     }
 
+    /// True if no process can leave a protocol unfinished by waiting for ever.
+    fn needs_no_outsider(&self) -> bool {
+        self.automata.machine.premises.unknown_code_waits
+            && self
+                .report()
+                .is_some_and(|it| it.complete && !it.needs_outsider)
+            && self.findings().all(|it| it.kind != FindingKind::Deadlock)
+    }
+
     pub fn describe_growth(&self) -> Option<Datum> {
         let (growth, automata) = (self.report()?.growth?, &self.automata);
         let (kind, site, count) = match growth.cause {
@@ -255,7 +264,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
         needs::drop_guesses(&mut attempt, gave_up_channels);
     }
     needs::doubt_leaks(&mut attempt);
-    needs::doubt_after_unseen_waits(&mut attempt);
+    needs::doubt_after_unseen_waits(&mut attempt, job)?;
     // This may read more vars, so it comes before the notes are taken.
     let unexplored = attempt.unexplored(job, &escapes);
     if let Some(sites) = attempt.outside_waits(&escapes) {
@@ -351,6 +360,7 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             attempt.automata.machine.premises.changes_dispatch.into(),
         ),
         ("may-leave-actor?", attempt.may_leave_actor().into()),
+        ("needs-no-outsider?", attempt.needs_no_outsider().into()),
         (
             "vars",
             Datum::list(notes.vars.values().map(|root| Datum::Object(root.witness))),

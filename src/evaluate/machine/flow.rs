@@ -159,6 +159,7 @@ impl Machine<'_> {
             state,
             is_main,
             escaping,
+            waits_first: false,
             effect,
         });
     }
@@ -183,7 +184,7 @@ impl Machine<'_> {
 
     pub(super) fn assume_at(&mut self, site: Site, is_main: bool, assumption: Assumption) {
         self.notes.assumptions.insert((site, assumption));
-        if self.premises.is_session && !is_main && assumption == Assumption::UnfollowedCode {
+        if !is_main && assumption == Assumption::UnfollowedCode {
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
@@ -323,7 +324,7 @@ impl Machine<'_> {
     pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
         self.lose(state, &outcome.lost, why);
         if outcome.runs_code {
-            self.notes.flags |= Flags::UNKNOWN_CODE;
+            self.notes.run_unknown_code();
         }
         if outcome.may_throw {
             self.may_throw(state, Class::THROWABLE);

@@ -26,6 +26,8 @@ pub(super) enum Callee {
     Function,
     /// An argument of unknown code, which may call it.
     Argument,
+    /// The body of a delay, which a var may hold.
+    Delay,
     /// A target and its method's Java name, with the protocol's function if it is called by one.
     Method(Value, String, Option<Handle>),
 }
@@ -127,6 +129,16 @@ impl Machine<'_> {
         owners.any(|it| self.object_waits_on_channel(it))
     }
 
+    pub(super) fn may_be_delay(&self, value: &Value) -> bool {
+        value.is_unknown() && self.world.classes.may_be(value, Class::DELAY)
+    }
+
+    /// Whether a var that was read holds a delay which has yet to run, and may wait on a channel.
+    fn has_waiting_delay(&self) -> bool {
+        (self.notes.vars.values())
+            .any(|it| self.may_be_delay(&it.value) && self.object_waits_on_channel(it.witness))
+    }
+
     /// Adds an assumption for each outside call that may reach code which waits. One process may
     /// lose that code after another has made the call, so this comes once all are evaluated.
     pub fn review_outside_calls(&mut self) {
@@ -141,9 +153,15 @@ impl Machine<'_> {
         let may_call_var =
             self.notes.flags.contains(Flags::FINDS_VARS) || self.waits_on_channel(&roots);
         for call in calls {
+            if !call.is_main
+                && matches!(call.callee, Callee::Function | Callee::Method(.., Some(_)))
+            {
+                self.notes.flags |= Flags::CHILD_CALLS_OUTSIDE;
+            }
             let may_wait = match &call.callee {
                 Callee::Function => has_lost_wait || may_call_var,
                 Callee::Argument => has_lost_wait,
+                Callee::Delay => self.has_waiting_delay(),
                 Callee::Method(target, name, function) => {
                     (has_lost_wait && self.notes.reified.contains(name))
                         || self.method_waits_on_channel(target, name, *function)

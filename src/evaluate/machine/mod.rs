@@ -96,6 +96,8 @@ pub struct Premises {
     pub late_timeouts: bool,
     /// An alts never picks a channel from outside if it has another port. So too for this.
     pub quiet_outsiders: bool,
+    /// A process other than the body may wait for an outsider wherever it runs unknown code.
+    pub unknown_code_waits: bool,
     /// Set if the body calls an entry point of a project.
     pub entry: Option<Surroundings>,
     /// The caller may use the channels in the body's value.
@@ -242,7 +244,18 @@ impl<'w> Machine<'w> {
 
     /// The stops that a process can reach silently, once `start` has set it going.
     fn settle(&mut self, start: impl FnOnce(&mut Self)) -> Option<IndexSet<Stop>> {
-        self.perform(Run::default(), start).map(|run| run.stops)
+        self.notes.flags -= Flags::UNKNOWN_CODE_SINCE_STOP;
+        let stops = self.perform(Run::default(), start)?.stops;
+        let may_wait = self.premises.unknown_code_waits
+            && self.notes.flags.contains(Flags::UNKNOWN_CODE_SINCE_STOP);
+        let after_wait = |stop: Stop| Stop {
+            waits_first: !stop.is_main,
+            ..stop
+        };
+        Some(match may_wait {
+            true => stops.into_iter().map(after_wait).collect(),
+            false => stops,
+        })
     }
 
     /// The first state of a process that calls the closure `function`, which must fit `arguments`.

@@ -79,7 +79,7 @@ impl Machine<'_> {
     ) {
         self.notes.loose_sites.insert((state.site(), operation));
         self.assume(&state, Assumption::OutsideChannel);
-        if self.premises.is_session && !state.is_main {
+        if !state.is_main {
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
         self.call_unfollowed(state, values, result, Why::UnknownChannel);

@@ -76,6 +76,8 @@ pub struct Stop {
     pub is_main: bool,
     /// The checker hands these to outsiders first.
     pub escaping: BTreeSet<Thing>,
+    /// It gets to the effect only if an outsider ends a wait in unknown code.
+    pub waits_first: bool,
     pub effect: Effect,
 }
 

@@ -76,6 +76,9 @@ impl Machine<'_> {
                 if matches!((name, arguments), ("deref", [place]) if !never_waits(place)) {
                     self.assume(&state, Assumption::OutsideWait);
                 }
+                if matches!((name, arguments), ("deref" | "force", [it]) if self.may_be_delay(it)) {
+                    self.note_outside_call(&state, Callee::Delay);
+                }
                 self.call_unknown(state, &Value::something(), arguments);
             }
         }

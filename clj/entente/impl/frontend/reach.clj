@@ -7,7 +7,7 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.lang AFunction IProxy MultiFn)
+   (clojure.lang AFunction Delay IProxy MultiFn)
    (entente.impl.frontend Descriptions)
    (java.lang.reflect Method)))
 
@@ -76,11 +76,19 @@
   [f names]
   (nil? (reached f {:sought? (set names)})))
 
+(defn- unrun-body
+  "The function of a delay that has yet to run. `realized?` would wait for one that is running."
+  [x]
+  (when (delay? x)
+    (globals/field-value x (.getDeclaredField Delay "fn"))))
+
 (defn waits-on-channel?
-  "True if a function, or a method of a class, may call any function of core.async but the `prompt`
-  ones. Unlike `may-reach?`, this takes the methods of other objects to call none."
+  "True if a function, a method of a class, or a delay in a var's witness may call any function of
+  core.async but the `prompt` ones. Unlike `may-reach?`, this takes the methods of other objects to
+  call none."
   [x prompt]
-  (nil? (reached x {:sought? #{} :harmless (set prompt) :known-methods? true})))
+  (when-let [code (if (.isArray (class x)) (unrun-body (second x)) x)]
+    (nil? (reached code {:sought? #{} :harmless (set prompt) :known-methods? true}))))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."

@@ -185,6 +185,14 @@
     (delay (let [permissive (analysis/analyse (assoc job :permissive? true))]
              (and (:complete (:checked permissive)) (every? known (places permissive)))))))
 
+(defn- ends-at-outside-waits
+  "A delay of whether the protocols may end wherever the session comes to rest, if unknown code may
+  wait for ever."
+  [job]
+  (delay (or-else #(:needs-no-outsider? (analysis/analyse (-> (assoc job :unknown-code-waits? true)
+                                                              (assoc-in [:opts :count] false))))
+                  (constantly false))))
+
 (def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))
 
 (defn- rests-on-loaded-code?
@@ -225,6 +233,8 @@
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
                        :awaited (when elides? (awaited-places analysed))
+                       :ends-at-outside-waits (when (and elides? (:unknown-code? analysed))
+                                                (ends-at-outside-waits job))
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected (:verdict summary))
              (rejection summary analysed)))))

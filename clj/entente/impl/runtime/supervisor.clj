@@ -115,6 +115,7 @@
     (log/warn! [:long-wait (session-place scope)]
                (failure/long-wait-text (snapshot-of scope guards) seconds)))
   (staysPrivateAfterFaults [_] (boolean (force (:private-after-faults (.config scope) true))))
+  (mayEndAtEveryOutsideWait [_] (boolean (force (:ends-at-outside-waits (.config scope)))))
   (finished [_]
     (count-finish)
     (warn-of-changes! scope)

@@ -244,14 +244,16 @@ final class FormWriter {
   }
 
   private int text(String text) {
-    if (text == null) {
-      return NONE;
-    }
-    Integer known = textPositions.putIfAbsent(text, texts.size());
+    return text == null ? NONE : position(text, texts, textPositions);
+  }
+
+  /** The position of an entry in a table, to which it is added if it is new. */
+  private static <T> int position(T entry, List<T> table, Map<T, Integer> positions) {
+    Integer known = positions.putIfAbsent(entry, table.size());
     if (known == null) {
-      texts.add(text);
+      table.add(entry);
     }
-    return known == null ? texts.size() - 1 : known;
+    return known == null ? table.size() - 1 : known;
   }
 
   private int symbol(Symbol symbol) {
@@ -304,12 +306,7 @@ final class FormWriter {
   }
 
   private int literal(Object value) {
-    Object entry = entry(value);
-    Integer known = literalPositions.putIfAbsent(entry, literals.size());
-    if (known == null) {
-      literals.add(entry);
-    }
-    return known == null ? literals.size() - 1 : known;
+    return position(entry(value), literals, literalPositions);
   }
 
   /** Of a constant that EDN cannot carry, only the class is kept. */

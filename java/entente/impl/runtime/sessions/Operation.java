@@ -388,9 +388,10 @@ public final class Operation implements Party {
     if (mayBeLeftOnForeignPort()) {
       session.processes.onForeignPorts.incrementAndGet();
     }
-    if (weight != 0) {
-      session.processWaits(weight);
+    if (weight == 0 && onUnlinkedPorts && !process.isBody()) {
+      session.noteAwaitedOutsideWait();
     }
+    session.processWaits(weight);
     if (session.isStopped() && thread == null) {
       abort();
     }

@@ -47,6 +47,9 @@ public final class Scope {
     /** True if the checker finds no new way for a channel to escape when no commit is refused. */
     boolean staysPrivateAfterFaults();
 
+    /** True if the checker finds that nothing is owed wherever only outsiders could act. */
+    boolean mayEndAtEveryOutsideWait();
+
     /** Called once, as the scope stops or its session ends. */
     void finished();
 
@@ -100,6 +103,9 @@ public final class Scope {
   private volatile boolean hasServices;
   private volatile boolean hasFaults;
   private volatile boolean hasCrashed;
+
+  /** Null until a process that the session awaits has waited for an outsider. */
+  private volatile UnseenWaits unseenWaits;
 
   /** The first exception in a process, in a mode that does not stop at it. */
   private volatile ExceptionInfo crash;
@@ -313,9 +319,20 @@ public final class Scope {
 
   /** A process has begun to wait, or has ended, which takes this much off the counts. */
   void processWaits(long weight) {
-    long counts = processes.change(-weight);
-    if (ProcessTable.noneBusy(counts) || ProcessTable.noneUnblocked(counts)) {
-      standstill.examine(counts);
+    if (weight != 0) {
+      long counts = processes.change(-weight);
+      if (ProcessTable.noneBusy(counts) || ProcessTable.noneUnblocked(counts)) {
+        standstill.examine(counts);
+      }
+    }
+    if (unseenWaits != null && bodyDone) {
+      unseenWaits.lookSoon();
+    }
+  }
+
+  void noteAwaitedOutsideWait() {
+    if (unseenWaits == null) {
+      unseenWaits = new UnseenWaits(this, standstill);
     }
   }
 

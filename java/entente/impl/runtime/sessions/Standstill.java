@@ -3,6 +3,7 @@ package entente.impl.runtime.sessions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Predicate;
 
 /** Decides what it means that all of a session's processes wait: its end, a deadlock or neither. */
 final class Standstill {
@@ -61,8 +62,13 @@ final class Standstill {
 
   /** Calls {@code then} soon, if every process waits and none of them for a timeout. */
   void ifStranded(Runnable then) {
+    ifStranded(waits -> true, then);
+  }
+
+  /** The same, if the waits also pass a test. */
+  void ifStranded(Predicate<List<Operation>> test, Runnable then) {
     List<Operation> waits = waits();
-    if (waits != null && !scope.owner().anyTimeout(waits)) {
+    if (waits != null && test.test(waits) && !scope.owner().anyTimeout(waits)) {
       ifStillWaiting(waits, TIMEOUT_MILLISECONDS, then);
     }
   }

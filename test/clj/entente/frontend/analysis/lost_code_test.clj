@@ -1,13 +1,12 @@
 (ns entente.frontend.analysis.lost-code-test
-  "Code that runs where it is not seen: the body's own that has become unknown, that of a var or a
-  hierarchy which has been changed, and that of a lazy seq."
+  "Code that runs where it is not seen: the body's own that has become unknown, and that of a var
+  or a hierarchy which has been changed."
   (:require
    [clojure.data.json :as json]
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.reports :refer [findings]]
-   [entente.spec :as s]
+   [entente.reports :refer [findings verdict-on-sending]]
    [entente.test :as et]))
 
 (defn blocks [] (a/<!! (a/chan)))
@@ -72,12 +71,13 @@
       (json/write-str {:n (unknown)})
       (stop (merge (->Quiet) (unknown))))))
 
-(defmacro ^:private verdict-on-sending
-  "The verdict on a session that sends this value where :yes is expected."
-  [value]
-  `(:verdict (g/check [k# (s/-->> :yes "a" "b")]
-               (a/>!! (k# "a" "b") ~value)
-               (a/<!! (k# "a" "b")))))
+(def waiting-delay (delay (blocks)))
+(def quiet-delay (delay (unknown)))
+
+(deftest a-vars-delay-may-wait
+  (is (= #{:unfollowed-code} (doubts (g/check [] @waiting-delay))))
+  (is (= #{:unfollowed-code} (doubts (g/check [] (force waiting-delay)))))
+  (is (et/proved? (g/check [] @quiet-delay))))
 
 (deftest a-redefined-method-does-not-replace-an-objects-own
   (with-redefs [stop (constantly :yes)]
@@ -113,52 +113,3 @@
     (.bindRoot ^clojure.lang.Var (first settings) :no)
     (intern (namespace `answer) 'answer :no)
     (alter-var-root (resolve `answer) (constantly :no))))
-
-(defn valid [x]
-  (if (neg? x) (throw (ex-info "It is negative." {})) x))
-
-(deftest a-lazy-seq-ends-where-it-has-thrown
-  (are [value] (= :cast (verdict-on-sending value))
-    (let [xs (map #(Long/parseLong %) ["a"])]
-      (try (doall xs) (catch Exception _ nil))
-      (if (seq xs) :yes :no))
-    (let [xs (map valid [1 -1])]
-      (try (doall xs) (catch Exception _ nil))
-      (try (doall xs) :no (catch Exception _ :yes)))
-    (let [ports (cycle (map #(Long/parseLong %) (list "80" "http")))]
-      (try (nth ports 1) :yes (catch NumberFormatException _ :no)))))
-
-(deftest comparing-a-lazy-seq-with-a-scalar-realises-it
-  (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))
-    (= "n" (map inc [1 "s"]))
-    (= (map inc [1 "s"]) :k)
-    (not= 1 (map inc [1 "s"]))
-    (= 1 1 (map inc [1 "s"]))))
-
-(deftest a-lazy-seq-that-cannot-throw-stays-known
-  (is (= :proved (verdict-on-sending (let [ids (map inc [1 2])]
-                                       (try (println (count ids)) (catch Exception _ nil))
-                                       (if (seq ids) :yes :no))))))
-
-(g/defn send-all [k & messages]
-  (doseq [message messages]
-    (a/>!! (k "a" "b") message)
-    (a/<!! (k "a" "b"))))
-
-(s/defsession ::rows []
-  (s/* (s/bind [m (s/-->> map? "a" "b")]
-         (s/cat-every [field (keys (:fields m))] (s/-->> field "a" "b")))))
-
-(s/defsession ::flagged []
-  (s/* (s/bind [m (s/-->> map? "a" "b")]
-         (s/if (:urgent (meta m)) (s/-->> :now "a" "b") (s/-->> :later "a" "b")))))
-
-(deftest equal-payloads-may-decide-different-bodies
-  (are [one two verdict]
-       (= verdict (:verdict (g/check [k ::rows]
-                              (send-all k {:fields {:x 1 :y 2}} :x :y)
-                              (send-all k {:fields {:y 2 :x 1}} one two))))
-       :y :x :proved
-       :x :y :rejected)
-  (is (= :cast (:verdict (g/check [k ::flagged] (send-all k (with-meta {} {:urgent 1}) :later)))))
-  (is (nil? (g/session [k ::flagged] (send-all k {} :later (with-meta {} {:urgent 1}) :now)))))

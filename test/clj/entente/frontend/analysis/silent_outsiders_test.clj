@@ -6,6 +6,7 @@
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
+   [entente.impl.runtime.session :as session]
    [entente.spec :as s]))
 
 (def never (a/chan))
@@ -51,6 +52,32 @@
                                  (a/go (a/<! never) (a/close! (k "a" "b")))
                                  (a/go (a/>! (k "a" "b") "one"))
                                  (a/<!! (k "a" "b"))))))))
+
+(defprotocol Stoppable (await-stop [system]))
+(defrecord Server [stop] Stoppable (await-stop [_] (a/<!! stop)))
+(def system (atom (->Server never)))
+
+(defn- stream-until [wait]
+  (g/session [k ::stream] {:timeout 60000}
+    (stream-beside k #(a/thread (wait) (a/close! %)))))
+
+(deftest a-session-ends-without-a-watcher-that-waits-in-code-from-outside
+  (is (= [1 nil] (stream-until #(a/<!! never))))
+  (is (= [1 nil] @(g/start [k ::stream] {:timeout 60000}
+                    (stream-beside k #(a/thread (await-stop @system) (a/close! %))))))
+  (testing "and is not rejected for what the watcher would do next"
+    (is (= 1 (g/session [k (s/--> Long "a" "b")] {:timeout 60000}
+               (a/thread (await-stop @system) (a/close! (k "a" "b")))
+               (a/go (a/>! (k "a" "b") 1))
+               (a/<!! (k "a" "b")))))))
+
+(defn- close-after [wait]
+  (g/start [k (s/close "a" "b")]
+    (a/thread (wait) (a/close! (k "a" "b")))
+    (session/current-config)))
+
+(deftest a-wait-from-outside-does-not-end-a-session-that-needs-the-waiter
+  (is (false? (boolean @(:ends-at-outside-waits @(close-after (constantly nil)))))))
 
 (deftest a-process-that-the-protocol-needs-keeps-its-checks-left-out
   (is (= {["a" "b"] :off}

@@ -6,7 +6,8 @@
    [entente.async :as a]
    [entente.gradual :as g]
    [entente.reports :refer [kinds]]
-   [entente.spec :as s]))
+   [entente.spec :as s]
+   [entente.test :as et]))
 
 (set! *warn-on-reflection* true)
 
@@ -258,3 +259,12 @@
   (is (proved? (g/check [] (let [c (a/chan) n (setting)]
                              (dotimes [i n] (.start (Thread. #(a/>!! c i))))
                              (dotimes [_ n] (a/<!! c)))))))
+
+(deftest a-violation-that-small-sizes-do-not-show-is-not-passed-over
+  (is (not (et/no-findings?
+             (g/check [k (s/-->> :few "a" "b")] {:count true}
+               (let [c (a/chan)]
+                 (a/thread (run! (fn [_] (a/>!! c :tick)) (range 100)) (a/close! c))
+                 (a/>!! (k "a" "b") (loop [left '(1 2 3)]
+                                      (cond (a/<!! c) (recur (next left)) left :few :else :many)))
+                 (a/<!! (k "a" "b"))))))))
