@@ -253,8 +253,10 @@ pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     };
     let uncounted = counted.as_ref().and_then(|it| it.report()?.limit.clone());
     let counted = counted.filter(Attempt::is_of_use);
+    let is_best =
+        |it: &Attempt| it.is_flawless() && !(first.is_complete() && first.gaps().0 < it.gaps().0);
     let counted = match counted {
-        Some(counted) if counted.is_flawless() || job.count.is_some() => return Ok(counted),
+        Some(counted) if is_best(&counted) || job.count.is_some() => return Ok(counted),
         other => other,
     };
     if first.has(Flags::LARGE) {

@@ -55,15 +55,22 @@ impl Emitter<'_> {
         let may_leave = env.in_parking_loop && branches.iter().any(|it| may_recur(&it.1));
         let mut leaving = env.clone();
         leaving.in_parking_loop = env.tail.as_ref().is_some_and(|it| it.in_parking_loop);
-        for (label, form) in branches {
-            self.place(label);
-            let leaves = may_leave && !may_recur(&form);
-            if let Some(value) = self.lower(if leaves { &leaving } else { env }, &form) {
+        let start_stretch = |emitter: &mut Self, label| {
+            emitter.place(label);
+            let names = &mut emitter.scope().parked_names;
+            if !names.is_empty() && branches.iter().any(|it| parks(&it.1)) {
+                names.clear();
+            }
+        };
+        for (label, form) in &branches {
+            start_stretch(self, *label);
+            let leaves = may_leave && !may_recur(form);
+            if let Some(value) = self.lower(if leaves { &leaving } else { env }, form) {
                 self.leave(env, result, value, end);
                 gives = Some(Operand::Register(result));
             }
         }
-        self.place(end);
+        start_stretch(self, end);
         gives
     }
 

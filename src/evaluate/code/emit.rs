@@ -51,7 +51,7 @@ pub struct Scope {
     pub captures: Vec<(Register, Operand)>,
     pub code: Vec<Instruction>,
     pub labels: Vec<Pc>,
-    /// The names that a `let` has bound in a go block, where that `let` parks.
+    /// The names that a `let` has bound in this stretch of a go block, where that `let` parks.
     pub parked_names: Vec<String>,
 }
 

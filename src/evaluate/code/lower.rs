@@ -101,9 +101,15 @@ impl Emitter<'_> {
     fn symbol(&mut self, env: &Env, form: &Form, name: &str) -> Operand {
         if let Some(local) = self.local(env, name) {
             return local;
-        } else if self.may_be_hidden(env, form) {
-            return self.compute(env, Op::Call, vec![helper("anything")]);
         }
+        let value = self.global(env, form);
+        match self.may_be_hidden(env, form) {
+            true => self.compute(env, Op::Call, vec![helper("or-anything"), value]),
+            false => value,
+        }
+    }
+
+    fn global(&mut self, env: &Env, form: &Form) -> Operand {
         match env.meaning(form).unwrap_or(&Meaning::Nothing) {
             Meaning::Function(function) => Operand::Constant(function.clone()),
             Meaning::Class(class) => Operand::Constant(Value::class(*class)),
@@ -232,7 +238,8 @@ impl Emitter<'_> {
     }
 
     /// core.async's compiler puts the locals of a stretch of a go block in one `let`. So one may
-    /// still hide a var after its own `let` has ended.
+    /// still hide a var after its own `let` has ended, until the block parks or takes a branch that
+    /// does.
     fn may_be_hidden(&self, env: &Env, form: &Form) -> bool {
         let mut names = self.scopes.iter().flat_map(|scope| &scope.parked_names);
         names.any(|name| form.text() == Some(name)) && env.meaning(form).is_some()
@@ -271,8 +278,9 @@ impl Emitter<'_> {
             "letfn*" => return self.letfn(env, form),
             "let*" => {
                 let env = self.bindings(env, &form.part(1));
+                let value = self.body(&env, form.parts_from(2));
                 self.note_parked_names(&env, form);
-                return self.body(&env, form.parts_from(2));
+                return value;
             }
             "fn*" => {
                 let closure = self.closure(env, &[], std::slice::from_ref(form));
@@ -335,8 +343,8 @@ impl Emitter<'_> {
 
     fn invocation(&mut self, env: &Env, form: &Form) -> Option<Operand> {
         if self.may_be_hidden(env, &form.part(0)) {
-            let operands = self.values(env, form.parts_from(1));
-            return Some(self.unknown_call(env, form, operands));
+            let operands = self.values(env, form.parts());
+            return Some(self.compute_at(&env.for_value(), form, Op::Call, operands));
         }
         if let Some(simpler) = desugar::simplify(env, form) {
             return self.lower(env, &simpler);
@@ -393,6 +401,10 @@ impl Emitter<'_> {
         let mut env = env.clone();
         env.written.roles = desugar::roles(&form.part(1)).filter(|_| !is_select);
         let value = self.compute_at(&env, form, Op::Call, operands);
+        if matches!(meaning.function_name(), Some((library, "<!" | ">!" | "alts!")) if library.is_async())
+        {
+            self.scope().parked_names.clear();
+        }
         Some(match meaning {
             Meaning::Var(var) => self.hinted(&env, &var.tag, value),
             _ => value,

@@ -308,6 +308,14 @@ impl Machine<'_> {
             {
                 self.throw_surely(state, Class::THROWABLE);
             }
+            Library::Strings
+                if matches!(name, "escape" | "replace" | "replace-first")
+                    && (arguments.last())
+                        .is_some_and(|it| self.world.classes.may_be(it, Class::FUNCTION)) =>
+            {
+                let result = self.string_result(name, arguments);
+                self.call_unfollowed(state, arguments, result, Why::UnknownCode);
+            }
             Library::Strings => {
                 let outcome = Outcome {
                     runs_code: arguments

@@ -236,6 +236,7 @@ impl Machine<'_> {
             // Whoever puts on a channel runs its transducer, with all that that holds.
             let values = [values, &self.transducers_in(values)].concat();
             self.note_lost_seqs(state, &values);
+            self.note_lost_throws(state, &values, why);
             let things = self.notes.lose(&values, state.site(), why);
             state.escaping.extend(things);
         }

@@ -189,6 +189,9 @@ impl Machine<'_> {
                     .expect("a model names a reason");
                 self.call_unfollowed(state, values, Value::anything(), why);
             }
+            ("or-anything", [value]) => {
+                self.fork(state, [value.clone(), Value::anything()], Self::give)
+            }
             ("callable", [function]) => {
                 if !world.classes.is_surely(function, &[Class::CALLABLE]) {
                     self.may_throw(&state, Class::CLASS_CAST);

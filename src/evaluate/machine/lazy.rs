@@ -250,6 +250,9 @@ impl Machine<'_> {
         };
         let run = self.perform(run, |machine| machine.proceed(start));
         run.is_some_and(|run| {
+            if run.stops.iter().any(|stop| stop.effect == Effect::Failing) {
+                self.notes.flags |= Flags::KEPT_THROWING_SEQ;
+            }
             run.stops.iter().all(|stop| stop.effect == Effect::End)
                 && run.endings.is_some_and(Endings::all_can_stop)
         })

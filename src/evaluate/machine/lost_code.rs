@@ -4,9 +4,9 @@
 //! an atom, or merged with unknown data, comes back as an unknown too, and its code may wait.
 
 use super::Machine;
-use super::notes::{Assumption, Flags};
+use super::notes::{Assumption, Flags, Why};
 use super::state::{Site, State};
-use crate::evaluate::code::{Instruction, Operand};
+use crate::evaluate::code::{Instruction, Op, Operand};
 use crate::evaluate::host::{Class, Datum, Handle};
 use crate::evaluate::value::{Library, Traits, Value};
 
@@ -43,12 +43,21 @@ const PROMPT: &[&str] = &[
     "timeout",
 ];
 
-fn is_channel_wait((library, name): (Library, &str)) -> bool {
-    library.is_async() && !PROMPT.contains(&name)
+/// The function of clojure.core and the Java methods that are seldom used except to wait. Most
+/// functions call `deref` or `join` somewhere, so those alone do not count.
+const SIGNS_OF_WAITING: &[&str] = &["acquire", "await", "promise"];
+
+/// The methods by which Java calls a function.
+const CALLING_METHODS: &[&str] = &["applyTo", "call", "compare", "invoke", "run"];
+
+fn is_wait((library, name): (Library, &str)) -> bool {
+    (library.is_async() && !PROMPT.contains(&name))
+        || (library == Library::Core && SIGNS_OF_WAITING.contains(&name))
 }
 
-fn names_channel_wait(here: &Instruction) -> bool {
-    (here.operands.iter().filter_map(Operand::function_name)).any(is_channel_wait)
+fn names_wait(here: &Instruction) -> bool {
+    matches!(&here.op, Op::Interop(member) if SIGNS_OF_WAITING.contains(&member.name.as_str()))
+        || (here.operands.iter().filter_map(Operand::function_name)).any(is_wait)
 }
 
 impl Machine<'_> {
@@ -73,52 +82,59 @@ impl Machine<'_> {
     /// Any process may walk a lazy seq that has become unknown, and no call shows where.
     pub(super) fn note_lost_seqs(&mut self, state: &State, values: &[Value]) {
         let mut seqs = values.iter().filter(|it| it.has(Traits::LAZY));
-        if seqs.any(|it| !Self::shows_escape(it) && self.waits_on_channel(std::slice::from_ref(it)))
-        {
+        if seqs.any(|it| !Self::shows_escape(it) && self.shows_wait(std::slice::from_ref(it))) {
             self.assume(state, Assumption::UnfollowedCode);
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
 
+    /// A process that walks a lost lazy seq may die of its exception, and leave others waiting. A
+    /// session would fail then, which no proof rules out.
+    pub(super) fn note_lost_throws(&mut self, state: &State, values: &[Value], why: Why) {
+        if self.notes.flags.contains(Flags::KEPT_THROWING_SEQ)
+            && !self.premises.is_session
+            && (!state.is_main || why == Why::Widened || self.premises.counts)
+            && (why == Why::Lazy || values.iter().any(|it| it.has(Traits::LAZY)))
+        {
+            self.assume(state, Assumption::UnfollowedCode);
+        }
+    }
+
     /// Notes that a session's process, other than its body, may run these values' functions unseen.
     pub(super) fn note_hidden_waits(&mut self, values: &[Value]) {
-        if self.premises.is_session && self.waits_on_channel(values) {
+        if self.premises.is_session && self.shows_wait(values) {
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
 
-    fn object_waits_on_channel(&self, object: Handle) -> bool {
+    fn object_shows_wait(&self, object: Handle) -> bool {
         let prompt = Datum::list(PROMPT.iter().copied());
-        let question = [Datum::Object(object), prompt];
-        self.world.ask("waits-on-channel", question).is_truthy()
+        let signs = Datum::list(SIGNS_OF_WAITING.iter().copied());
+        let question = [Datum::Object(object), prompt, signs];
+        self.world.ask("shows-wait", question).is_truthy()
     }
 
-    /// Whether the functions in these values may wait on a channel. Most functions call `deref` or
-    /// dispatch somewhere, so that alone does not count.
-    fn waits_on_channel(&mut self, values: &[Value]) -> bool {
+    /// Whether the functions in these values show a sign of waiting. `may_wait` is true of far more,
+    /// since it counts every `deref` and every dispatch.
+    fn shows_wait(&mut self, values: &[Value]) -> bool {
         let uses = |machine: &Self, function: &Value| match function {
             Value::Closure(closure) => {
-                (machine.world.code).any_instruction(closure.group, names_channel_wait)
+                (machine.world.code).any_instruction(closure.group, names_wait)
             }
             Value::Function(known) => match function.name_in(Library::Model) {
                 Some("loaded" | "multimethod" | "protocol-method") => {
-                    (known.subject).is_none_or(|it| machine.object_waits_on_channel(it))
+                    (known.subject).is_none_or(|it| machine.object_shows_wait(it))
                 }
-                name => is_channel_wait((known.library, &known.name)) || name == Some("unfollowed"),
+                name => is_wait((known.library, &known.name)) || name == Some("unfollowed"),
             },
             _ => false,
         };
         self.find_among(values, false, uses) != Some(false)
     }
 
-    /// Whether a method may wait on a channel for an object whose class the analysis has met, or
+    /// Whether a method shows a sign of waiting for an object whose class the analysis has met, or
     /// for one that its protocol is extended to.
-    fn method_waits_on_channel(
-        &self,
-        target: &Value,
-        name: &str,
-        function: Option<Handle>,
-    ) -> bool {
+    fn method_shows_wait(&self, target: &Value, name: &str, function: Option<Handle>) -> bool {
         let has_method = |class: &Class| {
             let own = self.world.ask("own-methods", [Datum::Object(class.0)]);
             own.items().iter().any(|it| it.text() == name)
@@ -126,17 +142,17 @@ impl Machine<'_> {
         };
         let met = self.world.classes.suspects.classes_met().into_iter();
         let mut owners = met.filter(has_method).map(|it| it.0).chain(function);
-        owners.any(|it| self.object_waits_on_channel(it))
+        owners.any(|it| self.object_shows_wait(it))
     }
 
     pub(super) fn may_be_delay(&self, value: &Value) -> bool {
         value.is_unknown() && self.world.classes.may_be(value, Class::DELAY)
     }
 
-    /// Whether a var that was read holds a delay which has yet to run, and may wait on a channel.
+    /// Whether a var that was read holds a delay which has yet to run, and may wait.
     fn has_waiting_delay(&self) -> bool {
         (self.notes.vars.values())
-            .any(|it| self.may_be_delay(&it.value) && self.object_waits_on_channel(it.witness))
+            .any(|it| self.may_be_delay(&it.value) && self.object_shows_wait(it.witness))
     }
 
     /// Adds an assumption for each outside call that may reach code which waits. One process may
@@ -147,11 +163,10 @@ impl Machine<'_> {
             return;
         }
         let blurred: Vec<Value> = self.notes.blurred.iter().cloned().collect();
-        let has_lost_wait = self.waits_on_channel(&blurred);
+        let has_lost_wait = self.shows_wait(&blurred);
         let roots = (self.notes.named_vars.iter()).filter_map(|var| self.world.var(var));
         let roots: Vec<Value> = roots.map(|root| root.value).collect();
-        let may_call_var =
-            self.notes.flags.contains(Flags::FINDS_VARS) || self.waits_on_channel(&roots);
+        let may_call_var = self.notes.flags.contains(Flags::FINDS_VARS) || self.shows_wait(&roots);
         for call in calls {
             if !call.is_main
                 && matches!(call.callee, Callee::Function | Callee::Method(.., Some(_)))
@@ -163,8 +178,10 @@ impl Machine<'_> {
                 Callee::Argument => has_lost_wait,
                 Callee::Delay => self.has_waiting_delay(),
                 Callee::Method(target, name, function) => {
-                    (has_lost_wait && self.notes.reified.contains(name))
-                        || self.method_waits_on_channel(target, name, *function)
+                    let calls_function = CALLING_METHODS.contains(&name.as_str())
+                        && self.world.classes.may_be(target, Class::FUNCTION);
+                    (has_lost_wait && (calls_function || self.notes.reified.contains(name)))
+                        || self.method_shows_wait(target, name, *function)
                 }
             };
             if may_wait {

@@ -72,6 +72,8 @@ bitflags::bitflags! {
         const UNKNOWN_CODE_SINCE_STOP = 1 << 25;
         /// A process other than the body calls a function, or a protocol's method, from outside.
         const CHILD_CALLS_OUTSIDE = 1 << 26;
+        /// A lazy seq was not computed at once, because it may throw.
+        const KEPT_THROWING_SEQ = 1 << 27;
     }
 }
 

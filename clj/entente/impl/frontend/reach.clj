@@ -82,13 +82,13 @@
   (when (delay? x)
     (globals/field-value x (.getDeclaredField Delay "fn"))))
 
-(defn waits-on-channel?
-  "True if a function, a method of a class, or a delay in a var's witness may call any function of
-  core.async but the `prompt` ones. Unlike `may-reach?`, this takes the methods of other objects to
-  call none."
-  [x prompt]
+(defn shows-wait?
+  "True if a function, a method of a class, or a delay in a var's witness may call something in
+  `names`, or any function of core.async but the `prompt` ones. Unlike `may-reach?`, this takes the
+  methods of other objects to call none."
+  [x prompt names]
   (when-let [code (if (.isArray (class x)) (unrun-body (second x)) x)]
-    (nil? (reached code {:sought? #{} :harmless (set prompt) :known-methods? true}))))
+    (nil? (reached code {:sought? (set names) :harmless (set prompt) :known-methods? true}))))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."

@@ -66,7 +66,7 @@
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
-(def ^:private waits-on-channel? (lazy/resolved 'entente.impl.frontend.reach/waits-on-channel?))
+(def ^:private shows-wait? (lazy/resolved 'entente.impl.frontend.reach/shows-wait?))
 (def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
@@ -101,7 +101,7 @@
   (case kind
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
-    :waits-on-channel (@waits-on-channel? a b)
+    :shows-wait (@shows-wait? a b c)
     :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)

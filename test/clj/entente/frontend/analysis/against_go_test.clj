@@ -6,7 +6,8 @@
    [clojure.string :as str]
    [clojure.test :refer [deftest is]]
    [entente.async :as a]
-   [entente.gradual :as g]))
+   [entente.gradual :as g]
+   [entente.reports :refer [kinds verdict-on-sending]]))
 
 (def ^:dynamic *level* 0)
 
@@ -67,8 +68,8 @@
   (doseq [place places
           library ["core" "a"]
           :let [form (program library place)
-                kinds (map :kind (:findings (evaluated `(g/check [] ~form))))]]
-    (is (= (when (= :not-rewritten (evaluated form)) [:parking-outside-go]) (seq kinds))
+                found (map :kind (:findings (evaluated `(g/check [] ~form))))]]
+    (is (= (when (= :not-rewritten (evaluated form)) [:parking-outside-go]) (seq found))
         (pr-str form))))
 
 (def ^:private rewritten
@@ -88,6 +89,11 @@
     (loop [n 1 m nil] (if (pos? n) (recur (dec (long (take))) {:name String :age Long}) (keys m)))
     (let [seen (volatile! nil)] (.equals ^Object (vreset! seen [(take)]) (vreset! seen 2)) @seen)
     (do (let [status (take)] (str status)) status)
+    (do (let [status (take)] (str status)) (if (pos? 1) status 1))
+    (do (let [status (take)] (str status)) (if (pos? 1) status (take)))
+    (do (let [status (take)] (take) (str status)) status)
+    (do (let [status (take)] (str status)) [status (take) status])
+    (do (let [name (do (take) str)] (name 1)) (name :x))
     (.-size (do (take) (identity (->Batch 7))))
     (case (do (take) nil) nil (some? (take)) 0 :zero :other)
     (case (take) ((1 2)) (some? (take)) :other)])
@@ -99,6 +105,23 @@
                 stuck-if-real `(when (= '~(evaluated form) ~form) (a/<!! (a/chan)))]]
     (is (= [:deadlock] (map :kind (:findings (evaluated `(g/check [] ~stuck-if-real)))))
         (pr-str form))))
+
+(defn reply [] (a/<!! (a/chan)))
+
+(deftest a-name-that-a-local-may-hide-may-still-be-the-var
+  (is (= #{:deadlock}
+         (kinds (g/check [] (a/<!! (a/go (let [reply (a/<! (a/go 1))] reply)
+                                         (a/<! (a/thread (reply))))))))))
+
+(deftest a-local-hides-nothing-in-another-stretch-of-its-block
+  (is (= :proved (verdict-on-sending
+                   (a/<!! (a/go (let [keyword (a/<! (a/go 1))] (str keyword))
+                                (a/<! (a/go 2))
+                                (keyword "yes"))))))
+  (is (= :proved (verdict-on-sending
+                   (a/<!! (a/go (if (read-string "true")
+                                  (let [keyword (a/<! (a/go :yes))] keyword)
+                                  (keyword "yes"))))))))
 
 (deftest a-take-in-metadata-proves-nothing
   (is (= :cast (:verdict (g/check [] (let [c (a/chan)]

@@ -2,7 +2,10 @@
   "A lazy seq may throw wherever it is realised, and is not the same afterwards."
   (:require
    [clojure.test :refer [are deftest is]]
-   [entente.reports :refer [verdict-on-sending]]))
+   [entente.async :as a]
+   [entente.gradual :as g]
+   [entente.reports :refer [verdict-on-sending]]
+   [entente.test :as et]))
 
 (defn valid [x]
   (if (neg? x) (throw (ex-info "It is negative." {})) x))
@@ -17,6 +20,16 @@
       (try (doall xs) :no (catch Exception _ :yes)))
     (let [ports (cycle (map #(Long/parseLong %) (list "80" "http")))]
       (try (nth ports 1) :yes (catch NumberFormatException _ :no)))))
+
+(def rows (atom [1 -1]))
+
+(deftest a-process-may-die-in-a-lazy-seq-that-is-not-followed
+  (are [produce] (not (et/no-findings? (g/check [] (let [c (a/chan)]
+                                                     produce
+                                                     (a/<!! (a/into [] c))))))
+    (a/onto-chan! c (map valid [1 -1]))
+    (a/go (doseq [x (map valid @rows)] (a/>! c x)) (a/close! c)))
+  (is (et/proved? (g/check [] (a/<!! (a/into [] (a/to-chan! (map valid [1 2]))))))))
 
 (deftest comparing-a-lazy-seq-with-a-scalar-realises-it
   (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))

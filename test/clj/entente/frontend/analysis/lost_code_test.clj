@@ -3,6 +3,7 @@
   or a hierarchy which has been changed."
   (:require
    [clojure.data.json :as json]
+   [clojure.string :as str]
    [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.gradual :as g]
@@ -10,6 +11,8 @@
    [entente.test :as et]))
 
 (defn blocks [] (a/<!! (a/chan)))
+
+(defn awaits-latch [] (.await (java.util.concurrent.CountDownLatch. 1)))
 
 (def outside (a/chan))
 (def kinds-in-atom (atom (make-hierarchy)))
@@ -59,6 +62,10 @@
     (swap! (atom (->Poller)) stop)
     (with-open [^java.io.Closeable connection (merge (->Connection) (unknown))] connection)
     (sort-by (:f (merge {:f (fn [_] (blocks))} (unknown))) [1 2])
+    ((:f (merge {:f #(deref (promise))} (unknown))))
+    ((:f (merge {:f awaits-latch} (unknown))))
+    (.run ^Runnable (:f (merge {:f blocks} (unknown))))
+    (str/replace "a" #"a" (fn [_] (blocks)))
     (let [events (repeatedly #(a/<!! outside))] (a/<!! (a/thread (first events)))))
   (testing "unless none of it waits"
     (are [body] (et/proved? (g/check [] body))
@@ -67,6 +74,7 @@
       ((unknown) (.resolve (java.net.URI. "a") "b"))
       ((:f (merge {:f #(a/put! outside 1)} (unknown))))
       (do (->Connection) (with-open [reader (java.io.StringReader. "a")] reader))
+      (str/replace "a" #"a" str/upper-case)
       (some? (resolve `blocks))
       (json/write-str {:n (unknown)})
       (stop (merge (->Quiet) (unknown))))))
