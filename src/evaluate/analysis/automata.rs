@@ -11,7 +11,7 @@ use crate::check::format::program::{
 use crate::evaluate::code::{Mark, Operation};
 use crate::evaluate::host::Class;
 use crate::evaluate::machine::{
-    Branch, ChannelInfo, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stop, Thing,
+    Branch, ChannelInfo, ChannelKey, Effect, IndexSet, Machine, Offer, Site, Stalling, Stop, Thing,
 };
 use crate::evaluate::value::{ChannelKind, Traits, Value};
 
@@ -91,6 +91,13 @@ fn branch_to(to: Option<LocalId>, offer: format::Offer) -> format::Branch {
         to,
         closed: None,
         on: Vec::new(),
+    }
+}
+
+fn wait_for_outsider(to: LocalId) -> Op {
+    Op::Select {
+        site: None,
+        branches: vec![branch_to(Some(to), format::Offer::OutsideWait)],
     }
 }
 
@@ -221,10 +228,7 @@ impl<'w> Automata<'w> {
                 waits_first: false,
                 ..stop.clone()
             }))?;
-            return Some(Op::Select {
-                site: None,
-                branches: vec![branch_to(Some(to), format::Offer::OutsideWait)],
-            });
+            return Some(wait_for_outsider(to));
         }
         Some(match &stop.effect {
             Effect::End => Op::End,
@@ -295,6 +299,11 @@ impl<'w> Automata<'w> {
             };
             let op = match &*local {
                 Local::Stop(stop) => self.describe_stop(stop)?,
+                Local::Choice(ids)
+                    if ids.is_empty() && self.machine.premises.stalling != Stalling::None =>
+                {
+                    wait_for_outsider(id as LocalId)
+                }
                 Local::Choice(ids) if ids.is_empty() => Op::Choice {
                     to: vec![id as LocalId],
                 },

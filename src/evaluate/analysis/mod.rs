@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use super::host::Datum;
 use super::library::World;
-use super::machine::{Following, Premises, Surroundings};
+use super::machine::{Following, Premises, Stalling, Surroundings};
 use super::value::{GroupId, Value};
 use crate::Result;
 use crate::protocol::Protocol;
@@ -69,7 +69,12 @@ pub fn analyse(world: &World, protocols: Vec<Arc<Protocol>>, job: &Datum) -> Res
                 ..Surroundings::default()
             }),
             unknown_data: flag("unknown-data?"),
-            unknown_code_waits: flag("unknown-code-waits?"),
+            stalling: job
+                .get("stalled-lines")
+                .some()
+                .map_or(Stalling::None, |lines| {
+                    Stalling::Lines(lines.items().iter().map(|it| it.int() as u32).collect())
+                }),
             assigned: world
                 .code
                 .unit(world.code.group(body).unit)

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::check::format::report::{Certainty, Finding, FindingKind};
 use crate::evaluate::code::Operation;
 use crate::evaluate::host::Datum;
-use crate::evaluate::machine::{Flags, IndexSet, Premises, Site};
+use crate::evaluate::machine::{Flags, IndexSet, Premises, Site, Stalling};
 use crate::evaluate::value::ChannelKind;
 
 /// What makes a finding the same one in another attempt.
@@ -97,7 +97,7 @@ fn may_pass_if_outside_code_waits(attempt: &mut Attempt, job: &Job) -> Result<bo
         return Ok(false);
     }
     let premises = Premises {
-        unknown_code_waits: true,
+        stalling: Stalling::All,
         ..attempt.automata.machine.premises.clone()
     };
     let other = vary(attempt, job, premises)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::attempts::Attempt;
 use super::automata::{Local, held};
 use super::{Job, needs};
-use crate::check::format::report::{Cause, FindingKind};
+use crate::check::format::report::{Cause, FindingKind, Report};
 use crate::evaluate::code::{At, Instruction, Operation};
 use crate::evaluate::host::Datum;
 use crate::evaluate::library::World;
@@ -29,10 +29,7 @@ fn describe_origin(world: &World, at: At) -> Datum {
         ("column", written.column.into()),
         ("root", arity.unit.into()),
         ("site", written.site.into()),
-        (
-            "block?",
-            matches!(here.async_callee(), Some("go" | "thread" | "io-thread")).into(),
-        ),
+        ("block?", here.starts_block().into()),
     ])
 }
 
@@ -183,12 +180,10 @@ impl Attempt<'_> {
             || self.stops().any(hands_over)
     }
 
-    /// True if no process can leave a protocol unfinished by waiting for ever.
+    /// True if the session may end wherever it comes to rest with a process waiting for ever.
     fn needs_no_outsider(&self) -> bool {
-        self.automata.machine.premises.unknown_code_waits
-            && self
-                .report()
-                .is_some_and(|it| it.complete && !it.needs_outsider)
+        let is_done = |it: &Report| it.complete && it.leaves_waiting && !it.needs_outsider;
+        self.report().is_some_and(is_done)
             && self.findings().all(|it| it.kind != FindingKind::Deadlock)
     }
 

@@ -255,6 +255,10 @@ impl Instruction {
         library.is_async().then_some(name)
     }
 
+    pub fn starts_block(&self) -> bool {
+        matches!(self.async_callee(), Some("go" | "thread" | "io-thread"))
+    }
+
     /// It is a call such as `(.await latch)`.
     pub fn is_java_wait(&self) -> bool {
         matches!(&self.op, Op::Interop(Member { kind: MemberKind::Instance, name })

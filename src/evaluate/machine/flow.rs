@@ -141,6 +141,7 @@ impl Machine<'_> {
             }
         }
         let (is_main, escaping) = (state.is_main, std::mem::take(&mut state.escaping));
+        let waits_first = state.may_stall;
         let goes_on = !matches!(effect, Effect::End | Effect::Failing);
         state.taken = None;
         state.is_warned = matches!(effect, Effect::Warn(_));
@@ -159,7 +160,7 @@ impl Machine<'_> {
             state,
             is_main,
             escaping,
-            waits_first: false,
+            waits_first,
             effect,
         });
     }
@@ -325,7 +326,7 @@ impl Machine<'_> {
     pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
         self.lose(state, &outcome.lost, why);
         if outcome.runs_code {
-            self.notes.run_unknown_code();
+            self.notes.flags |= Flags::UNKNOWN_CODE;
         }
         if outcome.may_throw {
             self.may_throw(state, Class::THROWABLE);

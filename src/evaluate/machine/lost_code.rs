@@ -28,6 +28,8 @@ pub(super) enum Callee {
     Argument,
     /// The body of a delay, which a var may hold.
     Delay,
+    /// A lost lazy seq of the body's own, which may throw.
+    ThrowingSeq,
     /// A target and its method's Java name, with the protocol's function if it is called by one.
     Method(Value, String, Option<Handle>),
 }
@@ -93,10 +95,9 @@ impl Machine<'_> {
     pub(super) fn note_lost_throws(&mut self, state: &State, values: &[Value], why: Why) {
         if self.notes.flags.contains(Flags::KEPT_THROWING_SEQ)
             && !self.premises.is_session
-            && (!state.is_main || why == Why::Widened || self.premises.counts)
             && (why == Why::Lazy || values.iter().any(|it| it.has(Traits::LAZY)))
         {
-            self.assume(state, Assumption::UnfollowedCode);
+            self.note_outside_call(state, Callee::ThrowingSeq);
         }
     }
 
@@ -173,9 +174,10 @@ impl Machine<'_> {
             {
                 self.notes.flags |= Flags::CHILD_CALLS_OUTSIDE;
             }
-            let may_wait = match &call.callee {
+            let is_unsafe = match &call.callee {
                 Callee::Function => has_lost_wait || may_call_var,
                 Callee::Argument => has_lost_wait,
+                Callee::ThrowingSeq => !self.notes.spawns.is_empty(),
                 Callee::Delay => self.has_waiting_delay(),
                 Callee::Method(target, name, function) => {
                     let calls_function = CALLING_METHODS.contains(&name.as_str())
@@ -184,7 +186,7 @@ impl Machine<'_> {
                         || self.method_shows_wait(target, name, *function)
                 }
             };
-            if may_wait {
+            if is_unsafe {
                 self.notes.flags |= Flags::CALLS_LOST_CODE;
                 self.assume_at(call.site, call.is_main, Assumption::UnfollowedCode);
             }

@@ -71,6 +71,17 @@ pub enum Following {
     All,
 }
 
+/// Which processes, apart from the body, may wait for an outsider before any of their effects. It
+/// stands for a wait in unknown code, which even an `=` may run.
+#[derive(Clone, Default, PartialEq)]
+pub enum Stalling {
+    #[default]
+    None,
+    /// The go blocks and threads that are written on these lines, and every other kind of process.
+    Lines(Vec<u32>),
+    All,
+}
+
 /// What one attempt takes for granted.
 #[derive(Clone, Default, PartialEq)]
 pub struct Premises {
@@ -96,8 +107,7 @@ pub struct Premises {
     pub late_timeouts: bool,
     /// An alts never picks a channel from outside if it has another port. So too for this.
     pub quiet_outsiders: bool,
-    /// A process other than the body may wait for an outsider wherever it runs unknown code.
-    pub unknown_code_waits: bool,
+    pub stalling: Stalling,
     /// Set if the body calls an entry point of a project.
     pub entry: Option<Surroundings>,
     /// The caller may use the channels in the body's value.
@@ -244,18 +254,7 @@ impl<'w> Machine<'w> {
 
     /// The stops that a process can reach silently, once `start` has set it going.
     fn settle(&mut self, start: impl FnOnce(&mut Self)) -> Option<IndexSet<Stop>> {
-        self.notes.flags -= Flags::UNKNOWN_CODE_SINCE_STOP;
-        let stops = self.perform(Run::default(), start)?.stops;
-        let may_wait = self.premises.unknown_code_waits
-            && self.notes.flags.contains(Flags::UNKNOWN_CODE_SINCE_STOP);
-        let after_wait = |stop: Stop| Stop {
-            waits_first: !stop.is_main,
-            ..stop
-        };
-        Some(match may_wait {
-            true => stops.into_iter().map(after_wait).collect(),
-            false => stops,
-        })
+        self.perform(Run::default(), start).map(|run| run.stops)
     }
 
     /// The first state of a process that calls the closure `function`, which must fit `arguments`.
@@ -298,6 +297,7 @@ impl<'w> Machine<'w> {
     ) -> Option<IndexSet<Stop>> {
         let mut state = self.first_state(&self.helper("run"), std::slice::from_ref(function), site);
         (state.result, state.is_go) = (result.clone(), is_go);
+        state.may_stall = self.may_stall(site);
         self.settle(|machine| machine.proceed(state))
     }
 

@@ -68,12 +68,10 @@ bitflags::bitflags! {
         const SETS_ANY_VAR = 1 << 23;
         /// A lazy seq was computed at once, though a walk of the real one may throw.
         const LAZY_THROWS = 1 << 24;
-        /// The process that is being evaluated may have run unknown code since its last stop.
-        const UNKNOWN_CODE_SINCE_STOP = 1 << 25;
         /// A process other than the body calls a function, or a protocol's method, from outside.
-        const CHILD_CALLS_OUTSIDE = 1 << 26;
+        const CHILD_CALLS_OUTSIDE = 1 << 25;
         /// A lazy seq was not computed at once, because it may throw.
-        const KEPT_THROWING_SEQ = 1 << 27;
+        const KEPT_THROWING_SEQ = 1 << 26;
     }
 }
 
@@ -186,10 +184,6 @@ impl Notes {
         !seen.contains(value)
     }
 
-    pub(super) fn run_unknown_code(&mut self) {
-        self.flags |= Flags::UNKNOWN_CODE | Flags::UNKNOWN_CODE_SINCE_STOP;
-    }
-
     /// Notes that any buffer object in the value may come to serve more than one channel.
     pub(super) fn share_buffers(&mut self, value: &Value) {
         if value.has(Traits::BUFFER) {
@@ -215,7 +209,7 @@ impl Notes {
                 Value::Session(protocol) => _ = things.insert(Thing::Protocol(*protocol)),
                 Value::Closure(closure) => _ = self.lost_code.insert((closure.group, site.mark)),
                 Value::Lazy(_) => {
-                    self.run_unknown_code();
+                    self.flags |= Flags::UNKNOWN_CODE;
                     why = Why::Lazy;
                 }
                 _ => {}

@@ -2,9 +2,9 @@
 
 use super::callers::Caller;
 use super::notes::{Flags, Why};
-use super::state::{Effect, Frame, State};
-use super::{MAX_WAITING, Machine, Purpose};
-use crate::evaluate::code::Operation;
+use super::state::{Effect, Frame, Site, State};
+use super::{MAX_WAITING, Machine, Purpose, Stalling};
+use crate::evaluate::code::{At, Operation};
 use crate::evaluate::value::{ChannelKind, Traits, Value};
 
 impl Machine<'_> {
@@ -79,6 +79,20 @@ impl Machine<'_> {
         );
     }
 
+    pub(super) fn may_stall(&self, spawn: Site) -> bool {
+        let line_of_block = |at: At| {
+            let here = &self.world.code.arity(at.arity).code[at.pc as usize];
+            here.written.as_ref().filter(|_| here.starts_block())?.line
+        };
+        match &self.premises.stalling {
+            Stalling::None => false,
+            Stalling::Lines(lines) => {
+                (spawn.origin.and_then(line_of_block)).is_none_or(|it| lines.contains(&it))
+            }
+            Stalling::All => true,
+        }
+    }
+
     /// An escape conflicts with every other step, which spoils the reduction. So the first hope is
     /// that all goes well without the caller, as it does when the body gives a stopped component.
     fn give_to_caller(&mut self, state: &mut State, value: Value) {
@@ -114,7 +128,7 @@ impl Machine<'_> {
             };
             let mut delivering =
                 self.first_state(&self.helper(model), &[state.result.clone(), value], site);
-            delivering.escaping = state.escaping;
+            (delivering.escaping, delivering.may_stall) = (state.escaping, state.may_stall);
             self.proceed(delivering);
         }
     }

@@ -58,6 +58,8 @@ pub struct Process {
     pub is_warned: bool,
     /// It has slept since its last channel operation.
     pub has_slept: bool,
+    /// `Premises::stalling` names it.
+    pub may_stall: bool,
     /// The message that its last effect took, and where.
     pub taken: Option<(Value, Site)>,
     /// The locks that it holds, once for each time that it has taken them.
@@ -287,6 +289,7 @@ impl Process {
             is_go: false,
             is_warned: false,
             has_slept: false,
+            may_stall: false,
             locks: Vec::new(),
             taken: None,
             escaping: BTreeSet::new(),

@@ -246,10 +246,6 @@ impl Machine<'_> {
     }
 
     pub(super) fn apply_summary(&mut self, state: State, summary: &Summary) {
-        // A summary does not say whether it is the one that ran the unknown code.
-        if self.notes.flags.contains(Flags::UNKNOWN_CODE) {
-            self.notes.run_unknown_code();
-        }
         for thrown in &summary.thrown {
             let mut throwing = state.clone();
             if !summary.returned.is_empty() {

@@ -123,7 +123,7 @@
       :session?       whether it runs as a session
       :permissive?    whether to let every commit pass, as an observed session does
       :unknown-data?  whether to treat a var that holds no function as unknown
-      :unknown-code-waits?  whether a process other than the body may wait for ever in unknown code
+      :stalled-lines  the lines of the go blocks and threads that may wait for ever at any step
       :closed-channels  for the call of an entry point, the top-level channels that some code closes
       :count          for such a call, what an argument that is a count is taken to be
       :body-only?     whether to follow no loaded code, but only the body and g/defns
@@ -153,7 +153,7 @@
       :unknown-code?     whether code may run that was not followed
       :actors            the origins that start a process which may act on a protocol
       :may-leave-actor?  whether a process may wait for ever for an outsider, its part done
-      :needs-no-outsider?  with :unknown-code-waits?, whether no such wait can leave anything owed
+      :needs-no-outsider?  whether it may end wherever it comes to rest with a process waiting
       :top-level         for an entry point, the sites that use a top-level :channel, and their :op
       :guessed-count?    for an entry point, whether it used the job's :count
       :main-sites        for each finding, the id of the site at which the body then is

@@ -185,13 +185,16 @@
     (delay (let [permissive (analysis/analyse (assoc job :permissive? true))]
              (and (:complete (:checked permissive)) (every? known (places permissive)))))))
 
-(defn- ends-at-outside-waits
-  "A delay of whether the protocols may end wherever the session comes to rest, if unknown code may
-  wait for ever."
+(defn- may-leave
+  "Gives a test of a set of places. It tells whether the protocols may end wherever the session
+  comes to rest, if the processes that start there may wait for ever at any step."
   [job]
-  (delay (or-else #(:needs-no-outsider? (analysis/analyse (-> (assoc job :unknown-code-waits? true)
-                                                              (assoc-in [:opts :count] false))))
-                  (constantly false))))
+  (let [line #(some->> % (re-find #"\d+$") parse-long)
+        job (assoc-in job [:opts :count] false)]
+    (memoize (fn [places]
+               (or-else #(:needs-no-outsider?
+                           (analysis/analyse (assoc job :stalled-lines (into [] (keep line) places))))
+                        (constantly false))))))
 
 (def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))
 
@@ -233,8 +236,7 @@
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
                        :awaited (when elides? (awaited-places analysed))
-                       :ends-at-outside-waits (when (and elides? (:unknown-code? analysed))
-                                                (ends-at-outside-waits job))
+                       :may-leave? (when (and elides? (:unknown-code? analysed)) (may-leave job))
                        :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
            (when (= :rejected (:verdict summary))
              (rejection summary analysed)))))

@@ -9,7 +9,7 @@
     :vars       the vars, with their values, on which leaving out checks rests
     :same-methods?  if it rests on multimethods too, a test of whether they are unchanged
     :awaited    the places at which processes start that may act on an unmonitored protocol
-    :ends-at-outside-waits  a delay: whether nothing is owed if those wait for ever in unknown code
+    :may-leave?  if they run unknown code, a test of whether it may end while some places wait
     :protocols  for each k, its :automaton, and what a proof has established:
       :plan      {[from to] :check, :track or :off}, absent pairs being :off; nil checks all
       :residual  the monitor to run in place of the full one

@@ -14,7 +14,7 @@
   (:import
    (clojure.lang Var)
    (entente.impl.runtime.monitors MonitorGuard)
-   (entente.impl.runtime.sessions Clock Mode Scope Scope$Owner StandIns)
+   (entente.impl.runtime.sessions Clock Mode Proc Scope Scope$Owner StandIns)
    (java.lang.ref Cleaner)
    (java.util.concurrent Future)
    (java.util.concurrent.atomic AtomicBoolean)))
@@ -115,7 +115,9 @@
     (log/warn! [:long-wait (session-place scope)]
                (failure/long-wait-text (snapshot-of scope guards) seconds)))
   (staysPrivateAfterFaults [_] (boolean (force (:private-after-faults (.config scope) true))))
-  (mayEndAtEveryOutsideWait [_] (boolean (force (:ends-at-outside-waits (.config scope)))))
+  (mayWaitUnseen [_] (some? (:may-leave? (.config scope))))
+  (mayLeave [_ processes]
+    (boolean ((:may-leave? (.config scope)) (into #{} (map #(.-place ^Proc %)) processes))))
   (finished [_]
     (count-finish)
     (warn-of-changes! scope)

@@ -47,8 +47,11 @@ public final class Scope {
     /** True if the checker finds no new way for a channel to escape when no commit is refused. */
     boolean staysPrivateAfterFaults();
 
-    /** True if the checker finds that nothing is owed wherever only outsiders could act. */
-    boolean mayEndAtEveryOutsideWait();
+    /** True if checks are left out, and a process may run code that the checker has not seen. */
+    boolean mayWaitUnseen();
+
+    /** True if the checker finds that nothing is owed, wherever these last processes wait. */
+    boolean mayLeave(List<Proc> processes);
 
     /** Called once, as the scope stops or its session ends. */
     void finished();
@@ -407,6 +410,10 @@ public final class Scope {
     if (!loggedStuck.getAndSet(true)) {
       owner.logStuck(process, failure());
     }
+  }
+
+  boolean hasFaults() {
+    return hasFaults;
   }
 
   boolean hasReportedFailure() {

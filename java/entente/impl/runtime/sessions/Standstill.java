@@ -68,7 +68,7 @@ final class Standstill {
   /** The same, if the waits also pass a test. */
   void ifStranded(Predicate<List<Operation>> test, Runnable then) {
     List<Operation> waits = waits();
-    if (waits != null && test.test(waits) && !scope.owner().anyTimeout(waits)) {
+    if (waits != null && !scope.owner().anyTimeout(waits) && test.test(waits)) {
       ifStillWaiting(waits, TIMEOUT_MILLISECONDS, then);
     }
   }

@@ -35,15 +35,18 @@ final class UnseenWaits {
     return before;
   }
 
-  /** If the answer can never be yes, this stays pending and so does not run again. */
+  /** Where the answer can never be yes, this stays pending and so does not run again. */
   private void look() {
-    if (!scope.isStopped() && !scope.hasEnded() && scope.owner().mayEndAtEveryOutsideWait()) {
+    if (!scope.isStopped() && !scope.hasEnded() && scope.owner().mayWaitUnseen()) {
       setPending(false);
-      standstill.ifStranded(UnseenWaits::areUnlinked, scope::end);
+      standstill.ifStranded(this::mayLeave, scope::end);
     }
   }
 
-  private static boolean areUnlinked(List<Operation> waits) {
-    return waits.stream().allMatch(Operation::isOnUnlinkedPorts);
+  /** The checker has not explored what an observed session does after a fault. */
+  private boolean mayLeave(List<Operation> waits) {
+    return !scope.hasFaults()
+        && waits.stream().allMatch(Operation::isOnUnlinkedPorts)
+        && scope.owner().mayLeave(scope.processes());
   }
 }

@@ -28,6 +28,7 @@
                                                      produce
                                                      (a/<!! (a/into [] c))))))
     (a/onto-chan! c (map valid [1 -1]))
+    (a/onto-chan! c (partition-all 2 (map valid [1 -1])))
     (a/go (doseq [x (map valid @rows)] (a/>! c x)) (a/close! c)))
   (is (et/proved? (g/check [] (a/<!! (a/into [] (a/to-chan! (map valid [1 2]))))))))
 

@@ -71,13 +71,22 @@
                (a/go (a/>! (k "a" "b") 1))
                (a/<!! (k "a" "b")))))))
 
-(defn- close-after [wait]
-  (g/start [k (s/close "a" "b")]
-    (a/thread (wait) (a/close! (k "a" "b")))
-    (session/current-config)))
+(defmacro ^:private may-leave?
+  "Whether a session with this body may end while all its processes wait."
+  [& body]
+  `(let [config# (promise)
+         running# (fn [~'wait ~'items]
+                    (g/start [~'k (s/close "a" "b")]
+                      (deliver config# (session/current-config))
+                      ~@body))]
+     (with-open [^java.io.Closeable _# (running# #(a/<!! never) (lazy-seq (a/<!! never)))]
+       (boolean ((:may-leave? @config#) (:awaited @config#))))))
 
 (deftest a-wait-from-outside-does-not-end-a-session-that-needs-the-waiter
-  (is (false? (boolean @(:ends-at-outside-waits @(close-after (constantly nil)))))))
+  (is (true? (may-leave? (a/close! (k "a" "b")) (a/thread (wait) (a/close! (k "a" "b"))))))
+  (is (false? (may-leave? (a/thread (wait) (a/close! (k "a" "b"))))))
+  (is (false? (may-leave? (a/thread (wait)) (a/thread (= :none items) (a/close! (k "a" "b"))))))
+  (is (false? (may-leave? (a/thread (while true (wait))) (a/thread (wait) (a/close! (k "a" "b")))))))
 
 (deftest a-process-that-the-protocol-needs-keeps-its-checks-left-out
   (is (= {["a" "b"] :off}
