@@ -53,8 +53,10 @@ pub fn report(model: &Model, proof: Option<&Proof>, small: Option<Report>) -> Re
 /// Whether the search at small sizes has a doubt at the same place. If not, it may have missed a
 /// violation there.
 fn is_shown(doubt: &Fault, small: &Report) -> bool {
-    let mut doubted = small.sites.iter().filter(|it| it.doubt.is_some());
-    doubted.any(|it| matches!(*doubt, Fault::Doubt(site, link, _) if (it.site, it.link) == (site, Some(link))))
+    let Fault::Doubt(site, link, _) = *doubt else {
+        return false;
+    };
+    (small.sites.iter()).any(|it| it.doubt.is_some() && it.site == site && it.link == Some(link))
 }
 
 fn sites(model: &Model, proof: &Proof, traced: Vec<SiteReport>) -> Vec<SiteReport> {

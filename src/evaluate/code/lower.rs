@@ -401,8 +401,10 @@ impl Emitter<'_> {
         let mut env = env.clone();
         env.written.roles = desugar::roles(&form.part(1)).filter(|_| !is_select);
         let value = self.compute_at(&env, form, Op::Call, operands);
-        if matches!(meaning.function_name(), Some((library, "<!" | ">!" | "alts!")) if library.is_async())
-        {
+        let is_park = |(library, name): (Library, _)| {
+            library.is_async() && matches!(name, "<!" | ">!" | "alts!")
+        };
+        if meaning.function_name().is_some_and(is_park) {
             self.scope().parked_names.clear();
         }
         Some(match meaning {

@@ -303,6 +303,8 @@ impl Machine<'_> {
     ) {
         // These are the reasons for which the caller's own thread may run a function among them.
         if matches!(why, Why::Lazy | Why::LostInData | Why::UnknownCode) {
+            // Any `deref` counts here, which is too weak a sign to keep a monitor for. So this does
+            // not go through `assume`, and `note_hidden_waits` decides on a stronger one.
             if self.may_wait_unseen(values) && !self.run.is_hypothetical {
                 (self.notes.assumptions).insert((state.site(), Assumption::UnfollowedCode));
             }

@@ -115,8 +115,8 @@ impl Machine<'_> {
         self.world.ask("shows-wait", question).is_truthy()
     }
 
-    /// Whether the functions in these values show a sign of waiting. `may_wait` is true of far more,
-    /// since it counts every `deref` and every dispatch.
+    /// Whether the functions in these values show a sign of waiting. `may_wait` is true of far
+    /// more, since it counts every `deref` and every dispatch.
     fn shows_wait(&mut self, values: &[Value]) -> bool {
         let uses = |machine: &Self, function: &Value| match function {
             Value::Closure(closure) => {

@@ -190,10 +190,10 @@
   comes to rest, if the processes that start there may wait for ever at any step."
   [job]
   (let [line #(some->> % (re-find #"\d+$") parse-long)
-        job (assoc-in job [:opts :count] false)]
+        stalled #(-> (assoc job :stalled-lines (into [] (keep line) %))
+                     (assoc-in [:opts :count] false))]
     (memoize (fn [places]
-               (or-else #(:needs-no-outsider?
-                           (analysis/analyse (assoc job :stalled-lines (into [] (keep line) places))))
+               (or-else #(:needs-no-outsider? (analysis/analyse (stalled places)))
                         (constantly false))))))
 
 (def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))

@@ -86,7 +86,8 @@
   (is (true? (may-leave? (a/close! (k "a" "b")) (a/thread (wait) (a/close! (k "a" "b"))))))
   (is (false? (may-leave? (a/thread (wait) (a/close! (k "a" "b"))))))
   (is (false? (may-leave? (a/thread (wait)) (a/thread (= :none items) (a/close! (k "a" "b"))))))
-  (is (false? (may-leave? (a/thread (while true (wait))) (a/thread (wait) (a/close! (k "a" "b")))))))
+  (is (false? (may-leave? (a/thread (while true (wait)))
+                          (a/thread (wait) (a/close! (k "a" "b")))))))
 
 (deftest a-process-that-the-protocol-needs-keeps-its-checks-left-out
   (is (= {["a" "b"] :off}
