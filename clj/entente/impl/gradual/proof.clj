@@ -19,10 +19,12 @@
    [entente.impl.gradual.report :as report]
    [entente.impl.runtime.log :as log]
    [entente.impl.runtime.session :as session]
+   [entente.impl.spec.automaton :as automaton]
    [entente.impl.support.lazy :as lazy]
    [entente.impl.support.wording :as wording])
   (:import
-   (entente.impl.frontend Descriptions Source)))
+   (entente.impl.frontend Descriptions Source)
+   (entente.impl.runtime.sessions StandIns)))
 
 (set! *warn-on-reflection* true)
 
@@ -166,6 +168,11 @@
 (defn- elides? [{:keys [job] :as analysed}]
   (some #(report/elided? analysed %) (range (count (:automata job)))))
 
+(defn- misses-actions?
+  "True if the protocol's monitor, if it has one, cannot tell by itself whether it may end."
+  [{:keys [plan residual]}]
+  (and plan (or residual (empty? plan) (some #(identical? :off %) (vals plan)))))
+
 (defn- awaited-places
   "The places that start the processes which may act on a protocol. For a process that no macro
   starts, the place is nil."
@@ -185,16 +192,28 @@
     (delay (let [permissive (analysis/analyse (assoc job :permissive? true))]
              (and (:complete (:checked permissive)) (every? known (places permissive)))))))
 
+(defn- rests-on-same?
+  "True if a later analysis has read nothing that the first did not, or that has changed since."
+  [first-one later]
+  (let [roots (into {} (:vars first-one))]
+    (and (every? (fn [[read root]] (StandIns/areSame root (get roots read ::unread))) (:vars later))
+         (= (:multimethods first-one) (:multimethods later)))))
+
 (defn- may-leave
   "Gives a test of a set of places. It tells whether the protocols may end wherever the session
-  comes to rest, if the processes that start there may wait for ever at any step."
-  [job]
-  (let [line #(some->> % (re-find #"\d+$") parse-long)
-        stalled #(-> (assoc job :stalled-lines (into [] (keep line) %))
-                     (assoc-in [:opts :count] false))]
-    (memoize (fn [places]
-               (or-else #(:needs-no-outsider? (analysis/analyse (stalled places)))
-                        (constantly false))))))
+  comes to rest, if the processes that start there may wait for ever at any step. There is no test
+  if an outsider, a key or a payload may decide what is owed."
+  [job analysed]
+  (when (and (empty? (:escapes analysed)) (not-any? automaton/features (:automata job)))
+    (let [line #(some->> % (re-find #"\d+$") parse-long)
+          stalled #(-> (assoc job :stalled-lines (into [] (keep line) %))
+                       (assoc-in [:opts :count] false))]
+      (memoize (fn [places]
+                 (or-else #(let [later (analysis/analyse (stalled places))]
+                             (and (:needs-no-outsider? later)
+                                  (empty? (:escapes later))
+                                  (rests-on-same? analysed later)))
+                          (constantly false)))))))
 
 (def ^:private rejection-text (lazy/resolved 'entente.impl.gradual.explain/rejection))
 
@@ -223,7 +242,9 @@
         {:keys [multimethods vars] :as analysed} (analyse job)
         elides? (elides? analysed)
         summary (when-not (report/flawless? analysed) (report/report analysed))
-        closed? (and (:complete? summary true) (not (:unknown-code? analysed)))]
+        closed? (and (:complete? summary true) (not (:unknown-code? analysed)))
+        protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))
+        awaits? (some misses-actions? protocols)]
     (merge {:automata automata
             :vars vars
             :fits? (fits analysed (not-empty (map some? captured)) by-class?)
@@ -235,9 +256,10 @@
                                         #(same-methods? multimethods))
                        :private-after-faults (private-after-faults job analysed)
                        :private (when-not closed? (set (:private-makers analysed)))
-                       :awaited (when elides? (awaited-places analysed))
-                       :may-leave? (when (and elides? (:unknown-code? analysed)) (may-leave job))
-                       :protocols (vec (map-indexed #(protocol-config analysed %1 %2) automata))})}
+                       :awaited (when awaits? (awaited-places analysed))
+                       :may-leave? (when (and awaits? (:unknown-code? analysed))
+                                     (may-leave job analysed))
+                       :protocols protocols})}
            (when (= :rejected (:verdict summary))
              (rejection summary analysed)))))
 

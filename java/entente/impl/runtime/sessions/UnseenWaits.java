@@ -47,6 +47,7 @@ final class UnseenWaits {
   private boolean mayLeave(List<Operation> waits) {
     return !scope.hasFaults()
         && waits.stream().allMatch(Operation::isOnUnlinkedPorts)
+        && scope.owner().mayEnd()
         && scope.owner().mayLeave(scope.processes());
   }
 }

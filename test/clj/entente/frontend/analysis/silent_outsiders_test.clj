@@ -80,7 +80,8 @@
                       (deliver config# (session/current-config))
                       ~@body))]
      (with-open [^java.io.Closeable _# (running# #(a/<!! never) (lazy-seq (a/<!! never)))]
-       (boolean ((:may-leave? @config#) (:awaited @config#))))))
+       (boolean (when-let [test# (:may-leave? @config#)]
+                  (test# (:awaited @config#)))))))
 
 (deftest a-wait-from-outside-does-not-end-a-session-that-needs-the-waiter
   (is (true? (may-leave? (a/close! (k "a" "b")) (a/thread (wait) (a/close! (k "a" "b"))))))
@@ -88,6 +89,31 @@
   (is (false? (may-leave? (a/thread (wait)) (a/thread (= :none items) (a/close! (k "a" "b"))))))
   (is (false? (may-leave? (a/thread (while true (wait)))
                           (a/thread (wait) (a/close! (k "a" "b")))))))
+
+(deftest a-session-with-an-escaped-channel-is-not-left-on-the-checkers-word
+  (is (false? (may-leave? (a/close! (k "a" "b"))
+                          (a/thread (wait) (a/close! (k "a" "b")))
+                          (java.util.List/of (a/chan))))))
+
+(deftest a-monitor-that-sees-every-action-decides-by-itself
+  (let [run (fn [wait]
+              (g/session [k (s/per-key [_ :id] (s/-->> map? "a" "b"))] {:timeout 60000}
+                (a/>!! (k "a" "b") (read-string "{:id 1}"))
+                (a/thread (wait) (a/close! (k "a" "b")))
+                (a/<!! (k "a" "b"))))]
+    (is (= {:id 1} (run #(a/<!! never))))))
+
+(defn finish [c] (a/close! c))
+
+(deftest a-later-check-of-other-code-does-not-end-a-session
+  (let [start (fn [wait]
+                (g/start [k (s/close "a" "b")]
+                  (finish (k "a" "b"))
+                  (a/thread (wait) (a/close! (k "a" "b")))
+                  (session/current-config)))
+        {:keys [may-leave? awaited]} @(start (constantly nil))]
+    (is (not (with-redefs [finish (fn [c] (a/close! c))] (may-leave? awaited))))
+    (is (may-leave? (conj awaited nil)))))
 
 (deftest a-process-that-the-protocol-needs-keeps-its-checks-left-out
   (is (= {["a" "b"] :off}
