@@ -46,6 +46,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn call_unknown(&mut self, state: State, function: &Value, arguments: &[Value]) {
+        self.note_throwing_arguments(&state, arguments);
         let values = [std::slice::from_ref(function), arguments].concat();
         self.call_unfollowed(state, &values, Value::anything(), Why::UnknownCode);
     }
@@ -313,6 +314,7 @@ impl Machine<'_> {
                     && (arguments.last())
                         .is_some_and(|it| self.world.classes.may_be(it, Class::FUNCTION)) =>
             {
+                self.note_throwing_arguments(&state, arguments);
                 let result = self.string_result(name, arguments);
                 self.call_unfollowed(state, arguments, result, Why::UnknownCode);
             }

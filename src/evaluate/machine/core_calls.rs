@@ -324,6 +324,7 @@ impl Machine<'_> {
         }
         if matches!(name, "sort" | "sort-by" | "swap!" | "swap-vals!") {
             self.note_arguments(&state, arguments);
+            self.note_throwing_arguments(&state, arguments);
         }
         if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
             let lazy = arguments

@@ -246,7 +246,10 @@ impl Machine<'_> {
             || self.exact_class(object).is_some_and(is_clojure)
         {
             self.assume(&state, Assumption::UnfollowedCode);
-        } else if !is_library {
+        } else if is_library {
+            // It is no unknown that may hide a function of the body's.
+            return self.call_unknown(state, &Value::Nil, arguments);
+        } else {
             self.note_outside_call(&state, Callee::Function);
         }
         self.call_unknown(state, object, arguments);

@@ -324,11 +324,18 @@ impl Machine<'_> {
         );
     }
 
+    pub(super) fn note_unknown_code(&mut self, state: &State) {
+        self.notes.flags |= Flags::UNKNOWN_CODE;
+        if !state.is_main {
+            self.notes.flags |= Flags::CHILD_CALLS_OUTSIDE;
+        }
+    }
+
     /// Does what an outcome says besides giving its values.
     pub(super) fn take_risks(&mut self, state: &mut State, outcome: &Outcome, why: Why) {
         self.lose(state, &outcome.lost, why);
         if outcome.runs_code {
-            self.notes.flags |= Flags::UNKNOWN_CODE;
+            self.note_unknown_code(state);
         }
         if outcome.may_throw {
             self.may_throw(state, Class::THROWABLE);

@@ -187,6 +187,7 @@ impl Machine<'_> {
             ("escape", [why, values @ ..]) => {
                 let why = serde_json::from_value(why.as_keyword().into())
                     .expect("a model names a reason");
+                self.note_throwing_arguments(&state, values);
                 self.call_unfollowed(state, values, Value::anything(), why);
             }
             ("or-anything", [value]) => {

@@ -29,6 +29,7 @@ mod notes;
 mod premises;
 mod processes;
 mod select;
+mod signs;
 mod state;
 mod step;
 mod summary;

@@ -68,7 +68,7 @@ bitflags::bitflags! {
         const SETS_ANY_VAR = 1 << 23;
         /// A lazy seq was computed at once, though a walk of the real one may throw.
         const LAZY_THROWS = 1 << 24;
-        /// A process other than the body calls a function, or a protocol's method, from outside.
+        /// A process other than the body runs unknown code, such as a lazy seq from outside.
         const CHILD_CALLS_OUTSIDE = 1 << 25;
         /// A lazy seq was not computed at once, because it may throw.
         const KEPT_THROWING_SEQ = 1 << 26;

@@ -224,7 +224,7 @@ impl Machine<'_> {
         choices.extend(rest.map(|known| (otherwise, known)));
         if tested[0].has(Traits::RUNS_CODE) {
             self.may_throw(&state, Class::THROWABLE);
-            self.notes.flags |= Flags::UNKNOWN_CODE;
+            self.note_unknown_code(&state);
         }
         if tested[0].has(Traits::LAZY) {
             self.lose(&mut state, tested, Why::Lazy);

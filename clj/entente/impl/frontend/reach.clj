@@ -7,7 +7,7 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.lang AFunction Delay IProxy MultiFn)
+   (clojure.lang AFunction Delay IBlockingDeref IDeref IProxy MultiFn)
    (entente.impl.frontend Descriptions)
    (java.lang.reflect Method)))
 
@@ -29,7 +29,7 @@
     "method" (when (sought? a) [:found])
     "class" [(class-files/named-in c a)]
     "var" (cond
-            (globals/asynchronous? a) (when-not (contains? harmless b) [:found])
+            (globals/asynchronous? a) (when-not (and harmless (harmless b)) [:found])
             (and (= "clojure.core" a) (sought? b)) [:found]
             (sought? (str a "/" b)) [:found]
             (globals/trusted? a) nil
@@ -44,6 +44,20 @@
     (let [cache (.-__methodImplCache ^AFunction f)]
       (keep (keyword (name (.-methodk cache))) (vals (:impls (.-protocol cache)))))))
 
+(defn- reads-atoms?
+  "True if a class names a var that holds an atom or the like, and none with a promise or a future."
+  [c]
+  (let [held (for [[kind a b] (class-files/references c)
+                   :when (and (= "var" kind) (not (globals/trusted? a)))]
+               (some-> (globals/var-named a b) .getRawRoot))]
+    (and (some #(instance? IDeref %) held) (not-any? #(instance? IBlockingDeref %) held))))
+
+(defn- search-in
+  "The search as it goes on in one class. A :lenient? one takes a deref there to read its atoms."
+  [c {:keys [lenient? sought?] :as search}]
+  (cond-> search
+    (and lenient? (sought? "deref") (reads-atoms? c)) (update :sought? disj "deref")))
+
 (defn- leads-to [search x]
   (if (class? x)
     (let [class-name (.getName ^Class x)
@@ -52,16 +66,18 @@
         (globals/leaf? class-name)
         (through x search ["var" home (Compiler/demunge (str simple))])
 
-        (class-files/references x) (mapcat #(through x search %) (class-files/references x))
+        (class-files/references x)
+        (mapcat (partial through x (search-in x search)) (class-files/references x))
+
         :else [:found]))
     (if (globals/dispatch-kind x)
-      (if (:known-methods? search) (mapcat functions-in (known-methods x)) [:found])
+      (if (:lenient? search) (mapcat functions-in (known-methods x)) [:found])
       (cons (class x) (mapcat functions-in (globals/captured-values x))))))
 
 (defn- reached
   "The set of functions and classes that calling f may run, or nil if the search finds something. It
   finds the names in the set :sought?, any function of core.async that is not :harmless, and any
-  dispatch, unless it keeps to the :known-methods?."
+  dispatch, unless it is :lenient? and so keeps to the known methods."
   [f search]
   (loop [seen #{} [x & more :as todo] [f]]
     (cond
@@ -88,7 +104,10 @@
   methods of other objects to call none."
   [x prompt names]
   (when-let [code (if (.isArray (class x)) (unrun-body (second x)) x)]
-    (nil? (reached code {:sought? (set names) :harmless (set prompt) :known-methods? true}))))
+    (nil? (reached code {:sought? (set names) :harmless (set prompt) :lenient? true}))))
+
+(defn- users-classes [seen]
+  (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."
@@ -119,6 +138,15 @@
             [(Descriptions/byClass (.getRawRoot held))])
     nil))
 
+(defn makes-exception?
+  "True if a function, or one that it calls, makes an exception, or if there is too much to search."
+  [f]
+  (let [makes? (fn [c [kind a]] (and (= "new" kind) (isa? (made-class c a) Throwable)))
+        seen (reached f {:sought? #{"ex-info"} :harmless any? :lenient? true})]
+    (or (nil? seen)
+        (boolean (some (fn [c] (some #(makes? c %) (class-files/references c)))
+                       (users-classes seen))))))
+
 (defn- core-functions
   "The names of the functions of clojure.core that a class calls, even inlined or directly linked."
   [c]
@@ -139,7 +167,7 @@
   descriptions of the objects that it makes or reads."
   [f names]
   (when-let [seen (reached f {:sought? (set names)})]
-    (let [classes (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen)]
+    (let [classes (users-classes seen)]
       [(into [] (comp (mapcat core-functions) (distinct)) classes)
        (into [] (comp cat (distinct))
              (concat (for [c classes reference (class-files/references c)]

@@ -32,6 +32,23 @@
     (a/go (doseq [x (map valid @rows)] (a/>! c x)) (a/close! c)))
   (is (et/proved? (g/check [] (a/<!! (a/into [] (a/to-chan! (map valid [1 2]))))))))
 
+(defn positive [x] {:pre [(pos? x)]} x)
+
+(defn doubled [x] (* 2 x))
+
+(deftest a-process-may-die-in-a-function-that-it-gives-away
+  (are [verdict value] (= verdict (:verdict (g/check [] (let [c (a/chan)]
+                                                          (a/thread (a/>!! c (vec value)))
+                                                          (a/<!! c)))))
+    :cast (partition-by valid [1 -1])
+    :cast (sort-by positive [1 -1])
+    :cast (reductions #(+ %1 (valid %2)) [1 -1])
+    :cast (sequence (map #(if (neg? %) (throw (IllegalStateException.)) %)) [1 -1])
+    :cast [((memoize valid) -1)]
+    :proved (partition-by doubled [1 -1])
+    :proved (partition-by #(try (assert (pos? %)) (catch AssertionError _ :bad)) [1 -1])
+    :proved (sequence (take 1) [1 -1])))
+
 (deftest comparing-a-lazy-seq-with-a-scalar-realises-it
   (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))
     (= "n" (map inc [1 "s"]))

@@ -8,6 +8,7 @@
    [entente.async :as a]
    [entente.gradual :as g]
    [entente.reports :refer [findings verdict-on-sending]]
+   [entente.spec :as s]
    [entente.test :as et]))
 
 (defn blocks [] (a/<!! (a/chan)))
@@ -79,12 +80,34 @@
       (json/write-str {:n (unknown)})
       (stop (merge (->Quiet) (unknown))))))
 
+(def ready (promise))
+
+(defn awaits-ready [] @ready)
+(defn reads-atom [] @kinds-in-atom)
+
+(deftest lost-code-may-wait-for-a-promise-that-it-did-not-make
+  (are [f] (and (seq (doubts (g/check [] (@(atom f)))))
+                (seq (doubts (g/check [] ((:f (merge {:f f} (unknown)))))))
+                (seq (doubts (g/check [k (s/end)] (@(atom f))))))
+    #(deref ready)
+    #(deref (:ready (unknown)))
+    #(deref (:ready @kinds-in-atom))
+    awaits-ready
+    (partial deref ready)
+    (let [own (promise)] #(deref own)))
+  (are [f] (et/proved? (g/check [] ((:f (merge {:f f} (unknown))))))
+    reads-atom
+    #(deliver ready true)
+    (take 2)))
+
 (def waiting-delay (delay (blocks)))
-(def quiet-delay (delay (unknown)))
+(def promised-delay (delay @ready))
+(def quiet-delay (delay (merge @kinds-in-atom (unknown))))
 
 (deftest a-vars-delay-may-wait
   (is (= #{:unfollowed-code} (doubts (g/check [] @waiting-delay))))
   (is (= #{:unfollowed-code} (doubts (g/check [] (force waiting-delay)))))
+  (is (= #{:outside-wait} (doubts (g/check [] @promised-delay))))
   (is (et/proved? (g/check [] @quiet-delay))))
 
 (deftest a-redefined-method-does-not-replace-an-objects-own

@@ -71,6 +71,20 @@
                (a/go (a/>! (k "a" "b") 1))
                (a/<!! (k "a" "b")))))))
 
+(deftest a-watcher-may-wait-in-any-code-from-outside
+  (let [wait (fn [_] (a/<!! never))
+        items (lazy-seq (wait 1))
+        later (delay (wait 2))]
+    (are [waiting] (= :cast (:verdict (g/check [k (s/--> Long "a" "b")]
+                                        (a/thread waiting (a/close! (k "a" "b")))
+                                        (a/go (a/>! (k "a" "b") 1))
+                                        (a/<!! (k "a" "b")))))
+      (first items)
+      (force later)
+      (swap! (atom 1) wait)
+      (sort-by wait [1 2])
+      (.invoke ^clojure.lang.IFn wait 1))))
+
 (defmacro ^:private may-leave?
   "Whether a session with this body may end while all its processes wait."
   [& body]
