@@ -21,6 +21,9 @@ use crate::evaluate::value::{ChannelKind, Library, Value};
 /// A first attempt in which one place starts more processes than this makes way for counting.
 const SPAWNS_BEFORE_COUNTING: usize = 6;
 
+/// A unit of the prover's work takes about as long as this many of a search.
+const COUNTING_COST: usize = 2;
+
 pub struct Attempt<'w> {
     pub automata: Automata<'w>,
     pub checked: Option<(Report, Checker)>,
@@ -166,8 +169,7 @@ impl<'w> Attempts<'_, 'w> {
             let mut automata = Automata::new(machine, budget.within(self.left), if_cut_short);
             let checked = automata.explore(self.job)?;
             automata.machine.review_outside_calls();
-            // A unit of the prover's work takes about twice as long as one of a search.
-            let work = automata.work * (1 + usize::from(premises.counts));
+            let work = automata.work * if premises.counts { COUNTING_COST } else { 1 };
             self.left.spend(work, automata.machine.steps_taken());
             let found = Attempt {
                 automata,
@@ -230,9 +232,10 @@ pub fn vary<'w>(found: &Attempt<'w>, job: &Job, premises: Premises) -> Result<At
 
 pub fn best<'w>(world: &'w World, job: &Job) -> Result<Attempt<'w>> {
     let (whole, quarter) = (Budget::of(job.budget), Budget::of(job.budget).quarter());
+    // The extra is for counting, so that its failure does not starve the search.
     let left = Budget {
-        work: whole.work + quarter.work,
-        steps: whole.steps + quarter.steps,
+        work: whole.work + quarter.work * COUNTING_COST,
+        steps: whole.steps + quarter.steps * COUNTING_COST,
         ..whole
     };
     let mut attempts = Attempts {

@@ -122,3 +122,30 @@
                              (a/<!! c)))]
     (is (nil? (:exhausted? report)))
     (is (= [:deadlock] (map :kind (:findings report))))))
+
+(def shutdown (a/chan))
+
+(defmacro ^:private unless-shut-down [operation]
+  `(let [[value# port#] (a/alts! [~operation shutdown])]
+     (if (= port# shutdown) (throw (ex-info "It was shut down." {})) value#)))
+
+(defmacro ^:private go-safely [& body]
+  `(a/go (try ~@body (catch Exception e# e#))))
+
+(defn- send-doubles [out xs]
+  (go-safely
+    (when-first [x xs]
+      (unless-shut-down [out (unless-shut-down
+                               (go-safely [x (unless-shut-down (go-safely (* 2 x)))]))])
+      (unless-shut-down (send-doubles out (rest xs))))))
+
+(defn- collect-doubles [xs]
+  (let [out (a/chan)
+        done (send-doubles out xs)]
+    (a/go (try (unless-shut-down done) (catch Exception e (a/>! out e)) (finally (a/close! out))))
+    (a/go (unless-shut-down (a/into [] out)))))
+
+(deftest a-count-that-runs-out-does-not-starve-the-search
+  (let [exhausted? #(:exhausted? (g/check [] % (a/<!! (collect-doubles [0 1]))))]
+    (is (not (exhausted? {:budget 20000 :count false})))
+    (is (not (exhausted? {:budget 20000})))))
