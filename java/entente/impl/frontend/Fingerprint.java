@@ -104,8 +104,8 @@ public final class Fingerprint {
       } else if (setsConstants && instruction.opcode == Opcodes.PUTSTATIC) {
         // A keyword's call site goes into two fields.
         if (!tokens.isEmpty()) {
-          boolean isLong = GoBlockTokens.isBoxedLong(tokens);
-          constant = isLong ? tokens.get(0) : "constant " + digest(tokens);
+          String known = GoBlockTokens.constant(tokens);
+          constant = known != null ? known : "constant " + digest(tokens);
         }
         fields.put(instruction.text(1), constant);
         tokens.clear();
@@ -197,26 +197,34 @@ public final class Fingerprint {
   /** Leaves out a binding that only gives another name to something, and tells whether it did. */
   private boolean leavesOut(Local bound) {
     String last = last();
-    int count = 0;
-    if (variables.rank(bound) == null) {
-      boolean isReader =
-          last.startsWith(GoBlockTokens.READER) && GoBlockTokens.isReaderName(bound.name);
-      if (variables.isConstant(bound) && (isReader || last.startsWith("$"))) {
-        locals.put(bound, last);
-        count = 1;
+    boolean isValue = GoBlockTokens.isValueName(bound.name);
+    boolean isRanked = variables.rank(bound) != null;
+    int count = variables.isConstant(bound) ? GoBlockTokens.read(tokens) : 0;
+    String alias = null;
+    if (count > 0) {
+      alias = GoBlockTokens.VALUE + tokens.get(tokens.size() - count);
+      if (isValue) {
+        uncopied.add(alias);
       }
-    } else if (GoBlockTokens.read(tokens) > 0) {
-      count = GoBlockTokens.read(tokens);
-      outerLocals.put(bound.name, GoBlockTokens.VALUE + tokens.get(tokens.size() - count));
-      uncopied.add(outerLocals.get(bound.name));
-    } else if (uncopied.remove(last)) {
-      outerLocals.put(bound.name, last);
+    } else if ((isValue && uncopied.remove(last)) || (!isRanked && isCopy(bound, last))) {
+      alias = last;
       count = 1;
-    } else {
+    } else if (isRanked) {
       count = GoBlockTokens.load(tokens);
+    }
+    if (alias != null && isRanked) {
+      outerLocals.put(bound.name, alias);
+    } else if (alias != null) {
+      locals.put(bound, alias);
     }
     drop(count);
     return count > 0;
+  }
+
+  private boolean isCopy(Local bound, String source) {
+    boolean isReader =
+        source.startsWith(GoBlockTokens.READER) && GoBlockTokens.isReaderName(bound.name);
+    return variables.isConstant(bound) && (isReader || source.startsWith("$"));
   }
 
   /** Replaces `new`, `dup` and the constructor's arguments with one token. */

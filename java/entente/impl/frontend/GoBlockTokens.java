@@ -18,6 +18,11 @@ final class GoBlockTokens {
   static final String READER = "reader ";
   static final String LONG = "long ";
 
+  /** The function that stores a value in the array, as a var and when it is directly linked. */
+  private static final String SETTER = "setter";
+
+  private static final String LINKED_SETTER = "$aset_object ";
+
   private static final Pattern VALUE_NAME = Pattern.compile("inst_\\d+");
   private static final Pattern STATE_NAME = Pattern.compile("state(arr)?_\\d+");
   private static final Pattern READER_NAME = Pattern.compile("G__\\d+");
@@ -61,11 +66,16 @@ final class GoBlockTokens {
     return call.startsWith(Opcodes.INVOKEINTERFACE + " ") ? TOKENS_FOR_VAR : 0;
   }
 
-  /** True if these tokens make a constant that is a Long. */
-  static boolean isBoxedLong(List<String> tokens) {
-    return tokens.size() == 2
-        && tokens.get(0).startsWith(LONG)
-        && tokens.get(1).contains(":java/lang/Long 7:valueOf ");
+  /** The token for the constant that these tokens make, if it is a Long or the setter, or null. */
+  static String constant(List<String> tokens) {
+    if (tokens.size() < 2) {
+      return null;
+    }
+    if (tokens.get(0).contains(":clojure.core.async.") && tokens.get(1).contains(":aset-object ")) {
+      return SETTER;
+    }
+    boolean isLong = tokens.size() == 2 && tokens.get(0).startsWith(LONG);
+    return isLong && tokens.get(1).contains(":java/lang/Long 7:valueOf ") ? tokens.get(0) : null;
   }
 
   /** How many of the last tokens load a value from the array. */
@@ -85,8 +95,13 @@ final class GoBlockTokens {
         if (isOurs) {
           return value + 1;
         }
-        if (fromEnd(tokens, value + 2).startsWith(STATE)) {
-          return value + 2 + tokensForCallee(fromEnd(tokens, call));
+        // A put has the same arguments, with the number of the next block for the place.
+        int count = value + 2 + tokensForCallee(fromEnd(tokens, call));
+        boolean sets =
+            fromEnd(tokens, count).equals(Opcodes.GETSTATIC + " " + SETTER)
+                || fromEnd(tokens, call).contains(LINKED_SETTER);
+        if (sets && fromEnd(tokens, value + 2).startsWith(STATE)) {
+          return count;
         }
       }
     }

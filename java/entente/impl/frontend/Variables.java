@@ -1,6 +1,7 @@
 package entente.impl.frontend;
 
 import clojure.asm.Opcodes;
+import clojure.asm.Type;
 import entente.impl.frontend.Bytecode.Instruction;
 import entente.impl.frontend.Bytecode.Local;
 import java.util.ArrayList;
@@ -26,7 +27,7 @@ final class Variables {
     Set<String> numbered = new TreeSet<>(byNumber);
     for (Local local : method.locals) {
       bySlot.computeIfAbsent(local.slot, slot -> new ArrayList<>()).add(local);
-      if (GoBlockTokens.isValueName(local.name)) {
+      if (GoBlockTokens.isValueName(local.name) && mayLoad(local)) {
         numbered.add(local.name);
       }
     }
@@ -36,6 +37,17 @@ final class Variables {
         reassigned.add(inScope(index));
       }
     }
+  }
+
+  /**
+   * True if a call with two arguments gives the local its value, as a load from a go block's array
+   * does. Only such a value is known by name. A block in another also binds the outer one's names.
+   */
+  private boolean mayLoad(Local local) {
+    Instruction source = code.get(Math.max(0, local.start - 2));
+    boolean isCall =
+        source.opcode == Opcodes.INVOKEINTERFACE || source.opcode == Opcodes.INVOKESTATIC;
+    return isCall && Type.getArgumentTypes(source.text(2)).length == 2;
   }
 
   private List<Local> sharingSlot(int index) {
@@ -76,7 +88,7 @@ final class Variables {
     return !reassigned.contains(local);
   }
 
-  /** For one of a go block's values, its position among them all, and else null. */
+  /** For a value that may pass through a go block's array, its position among those, or null. */
   Integer rank(Local local) {
     return ranks.get(local.name);
   }

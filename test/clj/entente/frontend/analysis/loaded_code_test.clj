@@ -2,39 +2,14 @@
   "A plain function is followed only while its file says what was loaded, and no proof outlives the
   code that it read."
   (:require
-   [clojure.java.io :as io]
    [clojure.string :as str]
    [clojure.test :refer [deftest is testing]]
    [entente.async :as a]
+   [entente.frontend.analysis.sample-files :refer [follows? load-buffer! new-file save!]]
    [entente.gradual :as g]
    [entente.impl.frontend.loaded-code :as loaded-code]
    [entente.runtime.support :refer [reason thrown]]
-   [entente.spec :as s])
-  (:import
-   (java.io File StringReader)))
-
-(defn- new-file
-  "Gives a map of a new :file, its namespace's :home, and a function that gives its :text."
-  []
-  (let [home (gensym "loaded-code-sample")]
-    {:file (doto (File/createTempFile "sample" ".clj") .deleteOnExit)
-     :home home
-     :text #(str "(ns " home " (:require [entente.async :as a] [clojure.core.async :as plain]))\n"
-                 %)}))
-
-(defn- save! [{:keys [file text]} code]
-  (spit file (text code)))
-
-(defn- load-buffer!
-  "Loads the code under the file's name, as an editor does with a buffer."
-  [{:keys [file text]} code]
-  (Compiler/load (StringReader. (text code)) (str file) (.getName (io/file file))))
-
-(defn- follows?
-  "Loads one text while the file has another, and tells whether `f` is then followed."
-  [loaded saved]
-  (let [sample (doto (new-file) (save! saved) (load-buffer! loaded))]
-    (some? (loaded-code/code-of (class @(ns-resolve (:home sample) 'f)) nil))))
+   [entente.spec :as s]))
 
 (def ^:private edits
   "Each has a function with a mark, and two texts for the mark that make it do different things."
@@ -54,6 +29,7 @@
    ["(defn f [c] (assert (every? #(? %) c)))" "odd?" "even?"]
    ["(defn f [c d] (a/thread (a/>!! ?)))" "c d" "d c"]
    ["(defn f [c d] (GO/go (GO/>! ? 1)))" "c" "d"]
+   ["(defn f [c d] (GO/go (GO/alt! c 1 d (GO/>! c ?))))" "c" "d"]
    ["(defn f [c d] (GO/go (let [x (GO/<! c) y (GO/<! d)] (GO/>! c ?))))" "x" "y"]
    ["(defn f [c d] (GO/go-loop [x c y d n 0] (GO/<! x) (recur ? (inc n))))" "x y" "y x"]
    ["(defn f [c] (GO/go (try (GO/<! c) (catch ? _ nil))))" "Exception" "Error"]
