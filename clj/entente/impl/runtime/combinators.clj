@@ -45,7 +45,10 @@
   [xform ex-handler value]
   (let [unhandled (volatile! nil)
         enforced? (some-> (.session (Context/current)) .mode (identical? Mode/ENFORCE))
-        handler (or ex-handler (when enforced? (fn [thrown] (vreset! unhandled thrown) nil)))
+        handler (or ex-handler
+                    (if enforced?
+                      (fn [thrown] (vreset! unhandled thrown) nil)
+                      (fn [thrown] (Context/survived thrown) (channel/report-uncaught thrown))))
         outputs (channel/chan 1 xform handler)]
     (put!! outputs value)
     (plain/close! outputs)
@@ -84,7 +87,7 @@
 (defn pipeline
   "Like pipe, through the transducer xf, which n threads apply to each value on
   its own. Outputs keep the order of the inputs. ex-handler is as for chan;
-  without one, an exception in xf fails the session, if there is one. Returns a
+  without one, an exception in xf is a fault of the session, if any. Returns a
   channel that closes when all is done."
   ([n out xf in] (pipeline n out xf in true nil))
   ([n out xf in close?] (pipeline n out xf in close? nil))

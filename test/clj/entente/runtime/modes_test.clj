@@ -61,6 +61,18 @@
     (is (= 1 (count (support/logged (fn [_] (is (= "bad" (attempt :observe))))))))
     (is (= "bad" (attempt :off)))))
 
+(deftest observing-reports-what-would-fail-a-pipeline
+  (let [cause (Exception. "boom")
+        run #(session [k (s/end)] %
+               (let [out (a/chan)]
+                 (a/pipeline 1 out (map (fn [x] (if (= 2 x) (throw cause) x))) (a/to-chan! [1 2 3]))
+                 (a/<!! (a/into [] out))))]
+    (is (= [cause cause]
+           (support/uncaught
+             (fn [_]
+               (is (= [[1 3] [:entente/process-failed]] (reports run)))
+               (is (= [[1 3] []] (reports {:mode :off} run)))))))))
+
 (deftest observing-leaves-exceptions-as-they-are
   (let [cause (Exception. "boom")]
     (is (= [cause [:entente/process-failed]] (reports #(session [k ::letter] % (throw cause)))))

@@ -69,6 +69,15 @@ public final class Context extends Deferred {
     }
   }
 
+  /** Tells the session of an exception that is a fault, though its process goes on. */
+  public static void survived(Throwable thrown) {
+    Context context = CURRENT.get();
+    Scope session = context.session();
+    if (session != null && !session.hasEnded()) {
+      session.crash(context.process, thrown, RuntimeCalls.nanoTime());
+    }
+  }
+
   /** Called as a go block enters or leaves a catch or finally, which its stack would not show. */
   public static void cleaningUp(boolean entering) {
     Proc process = CURRENT.get().process;
