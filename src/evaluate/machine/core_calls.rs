@@ -54,6 +54,11 @@ const INSPECTING: &[&str] = &[
     "printf",
 ];
 
+/// These call no function, and do not throw on what an atom that is used with them usually holds.
+const SAFE_CHANGES: &[&str] = &[
+    "assoc", "assoc-in", "conj", "dec", "disj", "dissoc", "inc", "merge", "not",
+];
+
 /// True if a consumer with these first arguments may throw before it has walked all of its last.
 fn may_refuse_an_item(name: &str, others: &[Value]) -> bool {
     match (name, others) {
@@ -241,8 +246,12 @@ impl Machine<'_> {
                     .any(|it| is(collection, it))
             }
             ("reset!", [atom, _]) => is(atom, Class::ATOM),
-            ("swap!", [atom, change, ..]) => {
-                is(atom, Class::ATOM) && change.name_in(Library::Core).is_some()
+            ("swap!", [atom, change, more @ ..]) if is(atom, Class::ATOM) => {
+                match change.name_in(Library::Core) {
+                    Some("+" | "-") => more.iter().all(|it| is(it, Class::NUMBER)),
+                    Some(change) => SAFE_CHANGES.contains(&change),
+                    None => false,
+                }
             }
             ("get", _) => true,
             _ => false,
@@ -324,7 +333,10 @@ impl Machine<'_> {
         }
         if matches!(name, "sort" | "sort-by" | "swap!" | "swap-vals!") {
             self.note_arguments(&state, arguments);
-            self.note_throwing_arguments(&state, arguments);
+            // These call the function at once, and the body's own exception strands no caller.
+            if !state.is_main {
+                self.note_throwing_arguments(&state, arguments);
+            }
         }
         if !outcome.ran && (outcome.test.is_none() || matches!(name, "=" | "not=")) {
             let lazy = arguments

@@ -77,7 +77,7 @@ impl Machine<'_> {
         }
     }
 
-    /// The same goes for a function that makes an exception, if code that is not followed gets it.
+    /// The same goes for a function that throws, if code that is not followed gets it.
     pub(super) fn note_throwing_arguments(&mut self, state: &State, arguments: &[Value]) {
         if !self.premises.is_session && self.shows_throw(arguments) {
             self.note_outside_call(state, Callee::Throwing);

@@ -39,7 +39,9 @@ impl Signs {
     }
 
     fn show_in(self, here: &Instruction) -> bool {
-        matches!(&here.op, Op::Interop(member) if self.names().contains(&member.name.as_str()))
+        // The method `deref` is what `vswap!` calls.
+        let is_method = |name: &str| self == Self::Strong && self.names().contains(&name);
+        matches!(&here.op, Op::Interop(member) if is_method(&member.name))
             || (here.operands.iter().filter_map(Operand::function_name)).any(|it| self.include(it))
     }
 }
@@ -94,16 +96,18 @@ impl Machine<'_> {
         self.world.ask("shows-wait", question).is_truthy()
     }
 
-    /// Whether a function in these values makes an exception, which it will most likely throw.
+    /// Whether a function in these values makes an exception and throws.
     pub(super) fn shows_throw(&mut self, values: &[Value]) -> bool {
         let throws = |machine: &Self, function: &Value| match function {
             Value::Closure(closure) => {
                 let code = &machine.world.code;
+                let is_throw = |here: &Instruction| matches!(here.op, Op::Throw { .. });
                 !code.group(closure.group).is_model
+                    && code.any_instruction(closure.group, is_throw)
                     && code.any_instruction(closure.group, |here| machine.makes_exception(here))
             }
             Value::Function(known) if function.name_in(Library::Model) == Some("loaded") => {
-                let ask = |it| machine.world.ask("makes-exception", [Datum::Object(it)]);
+                let ask = |it| machine.world.ask("shows-throw", [Datum::Object(it)]);
                 known.subject.is_some_and(|it| ask(it).is_truthy())
             }
             _ => false,
@@ -117,7 +121,11 @@ impl Machine<'_> {
             Op::Interop(Member {
                 kind: MemberKind::Constructor(class),
                 ..
-            }) => self.world.classes.extends(class, Class::THROWABLE),
+            }) => {
+                // That of a `case` with no default is for what its author holds impossible.
+                let is_no_match = class == Class::ILLEGAL_ARGUMENT && here.operands.is_empty();
+                !is_no_match && self.world.classes.extends(class, Class::THROWABLE)
+            }
             _ => (here.operands.iter().filter_map(Operand::function_name))
                 .any(|it| it == (Library::Core, "ex-info")),
         };

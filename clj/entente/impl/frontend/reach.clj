@@ -24,9 +24,11 @@
 
 (defn- through
   "The functions and classes that one reference in a class leads to, or [:found]."
-  [c {:keys [sought? harmless]} [kind a b]]
+  [c {:keys [sought? harmless lenient?]} [kind a b]]
   (case kind
-    "method" (when (sought? a) [:found])
+    ;; The method `deref` is what `vswap!` calls.
+    "method" (when (and (sought? a) (not (and lenient? (= "deref" a)))) [:found])
+    "throw" (when (sought? kind) [:found])
     "class" [(class-files/named-in c a)]
     "var" (cond
             (globals/asynchronous? a) (when-not (and harmless (harmless b)) [:found])
@@ -106,8 +108,10 @@
   (when-let [code (if (.isArray (class x)) (unrun-body (second x)) x)]
     (nil? (reached code {:sought? (set names) :harmless (set prompt) :lenient? true}))))
 
-(defn- users-classes [seen]
-  (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen))
+(defn shows-throw?
+  "True if a function, or one that it calls, has a `throw`, or if there is too much to search."
+  [f]
+  (nil? (reached f {:sought? #{"throw"} :harmless any? :lenient? true})))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."
@@ -138,15 +142,6 @@
             [(Descriptions/byClass (.getRawRoot held))])
     nil))
 
-(defn makes-exception?
-  "True if a function, or one that it calls, makes an exception, or if there is too much to search."
-  [f]
-  (let [makes? (fn [c [kind a]] (and (= "new" kind) (isa? (made-class c a) Throwable)))
-        seen (reached f {:sought? #{"ex-info"} :harmless any? :lenient? true})]
-    (or (nil? seen)
-        (boolean (some (fn [c] (some #(makes? c %) (class-files/references c)))
-                       (users-classes seen))))))
-
 (defn- core-functions
   "The names of the functions of clojure.core that a class calls, even inlined or directly linked."
   [c]
@@ -167,7 +162,7 @@
   descriptions of the objects that it makes or reads."
   [f names]
   (when-let [seen (reached f {:sought? (set names)})]
-    (let [classes (users-classes seen)]
+    (let [classes (filter #(and (class? %) (not (globals/leaf? (.getName ^Class %)))) seen)]
       [(into [] (comp (mapcat core-functions) (distinct)) classes)
        (into [] (comp cat (distinct))
              (concat (for [c classes reference (class-files/references c)]

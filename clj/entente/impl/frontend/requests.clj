@@ -67,7 +67,7 @@
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
 (def ^:private shows-wait? (lazy/resolved 'entente.impl.frontend.reach/shows-wait?))
-(def ^:private makes-exception? (lazy/resolved 'entente.impl.frontend.reach/makes-exception?))
+(def ^:private shows-throw? (lazy/resolved 'entente.impl.frontend.reach/shows-throw?))
 (def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
@@ -103,7 +103,7 @@
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
     :shows-wait (@shows-wait? a b c)
-    :makes-exception (@makes-exception? a)
+    :shows-throw (@shows-throw? a)
     :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)

@@ -126,8 +126,9 @@
          " channel, or a session's k, " what ". To follow it, " remedy ".")))
 
 (def ^:private assumption-texts
-  {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait. Code is "
-                         "followed if a file has it as it was loaded, or if g/defn defined it.")
+  {:unfollowed-code (str "calls Clojure code that was not followed, and that may wait, or run a "
+                         "function or a lazy seq that throws. Your own code is followed if a file "
+                         "has it as it was loaded, or if g/defn defined it.")
    :outside-channel "waits on a channel from outside, which is taken to be ready in the end."
    :outside-wait (str "may wait for a promise, future, latch or lock, or in a callback. The wait is"
                       " taken to end.")})

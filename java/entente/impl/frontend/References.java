@@ -26,6 +26,10 @@ public final class References extends MethodVisitor {
 
   private String latest;
 
+  // These tell what the next throw is.
+  private boolean hasCastThrowable;
+  private boolean isInNoMatch;
+
   private References(Set<List<String>> found) {
     super(Opcodes.ASM6);
     this.found = found;
@@ -34,8 +38,8 @@ public final class References extends MethodVisitor {
   /**
    * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
    * function that it is linked to, ["new" name] for any object that it makes, ["array" name] for a
-   * call that makes or changes an array, or ["method" name] for a call with no arguments or on a
-   * var or a multimethod.
+   * call that makes or changes an array, ["method" name] for a call with no arguments or on a var
+   * or a multimethod, or ["throw"] for any but that of a `case` or a `condp` with no default.
    */
   public static Set<List<String>> of(byte[] classFile) {
     Set<List<String>> found = new HashSet<>();
@@ -55,10 +59,24 @@ public final class References extends MethodVisitor {
   public void visitLdcInsn(Object value) {
     earlier = latest;
     latest = value.toString();
+    isInNoMatch |= latest.equals("No matching clause: ");
+  }
+
+  @Override
+  public void visitInsn(int opcode) {
+    if (opcode == Opcodes.ATHROW) {
+      // Clojure casts what a `throw` is given, and not what a `finally` passes on.
+      if (hasCastThrowable && !isInNoMatch) {
+        found.add(List.of("throw"));
+      }
+      hasCastThrowable = false;
+      isInNoMatch = false;
+    }
   }
 
   @Override
   public void visitTypeInsn(int opcode, String type) {
+    hasCastThrowable |= opcode == Opcodes.CHECKCAST && type.equals("java/lang/Throwable");
     if (opcode == Opcodes.NEW && Bytecode.isClosure(type)) {
       addClass(type);
     }

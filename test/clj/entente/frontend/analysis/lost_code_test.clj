@@ -98,6 +98,7 @@
   (are [f] (et/proved? (g/check [] ((:f (merge {:f f} (unknown))))))
     reads-atom
     #(deliver ready true)
+    (let [total (volatile! 0)] #(vswap! total inc))
     (take 2)))
 
 (def waiting-delay (delay (blocks)))

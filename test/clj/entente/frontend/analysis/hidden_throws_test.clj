@@ -1,10 +1,10 @@
-(ns entente.frontend.analysis.lazy-throws-test
-  "A lazy seq may throw wherever it is realised, and is not the same afterwards."
+(ns entente.frontend.analysis.hidden-throws-test
+  "Exceptions that arise out of sight: in a lazy seq, or in a function that is given to another."
   (:require
    [clojure.test :refer [are deftest is]]
    [entente.async :as a]
    [entente.gradual :as g]
-   [entente.reports :refer [verdict-on-sending]]
+   [entente.reports :refer [findings verdict-on-sending]]
    [entente.test :as et]))
 
 (defn valid [x]
@@ -36,6 +36,8 @@
 
 (defn doubled [x] (* 2 x))
 
+(defn sign [x] (try (case (long x) 1 :plus -1 :minus) (finally (flush))))
+
 (deftest a-process-may-die-in-a-function-that-it-gives-away
   (are [verdict value] (= verdict (:verdict (g/check [] (let [c (a/chan)]
                                                           (a/thread (a/>!! c (vec value)))
@@ -46,8 +48,26 @@
     :cast (sequence (map #(if (neg? %) (throw (IllegalStateException.)) %)) [1 -1])
     :cast [((memoize valid) -1)]
     :proved (partition-by doubled [1 -1])
+    :proved (partition-by sign [1 -1])
+    :proved (partition-by #(case (long %) 1 :plus -1 :minus) [1 -1])
+    :proved (partition-by #(ex-info "It is only a value." {:x %}) [1 -1])
     :proved (partition-by #(try (assert (pos? %)) (catch AssertionError _ :bad)) [1 -1])
     :proved (sequence (take 1) [1 -1])))
+
+(def stock (atom {:lamps 0}))
+
+(deftest a-swap-may-throw-unless-its-function-is-simple
+  (are [change expected] (= expected (findings (g/check [] (let [reply (a/chan 1)]
+                                                             (try change
+                                                                  (a/>!! reply :done)
+                                                                  (catch Exception _ nil))
+                                                             (a/<!! reply)))))
+    (swap! stock update :lamps positive) #{[:deadlock :possible]}
+    (swap! stock update :chairs inc) #{[:deadlock :possible]}
+    (swap! rows pop) #{[:deadlock :possible]}
+    (swap! (atom 0) + (:chairs @stock)) #{[:deadlock :possible]}
+    (swap! stock assoc :chairs 1) #{}
+    (swap! (atom 0) + 2) #{}))
 
 (deftest comparing-a-lazy-seq-with-a-scalar-realises-it
   (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))
