@@ -10,8 +10,10 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeSet;
 import java.util.UUID;
 import java.util.regex.Pattern;
@@ -50,7 +52,10 @@ public final class Fingerprint {
   /** A go block reads each outer local into one value, and copies that into a second. */
   private final Map<String, String> outerLocals = new HashMap<>();
 
-  private final List<String> uncopied = new ArrayList<>();
+  /** The first value of each such pair. */
+  private final Set<Local> readings = new HashSet<>();
+
+  private Local lastLoaded;
   private Variables variables;
   private int bindings;
 
@@ -93,12 +98,13 @@ public final class Fingerprint {
   }
 
   private List<String> read(Bytecode.Method method, boolean setsConstants) {
-    variables = new Variables(method);
+    variables = new Variables(method, GoBlockTokens.isInMachine(own.name));
     String constant = "";
     for (int index = 0; index < method.code.size(); index++) {
       Instruction instruction = method.code.get(index);
       if (instruction.isLoad()) {
-        tokens.add(local(variables.inScope(index), instruction.slot()));
+        lastLoaded = variables.inScope(index);
+        tokens.add(local(lastLoaded, instruction.slot()));
       } else if (instruction.isStore()) {
         store(instruction, index);
       } else if (setsConstants && instruction.opcode == Opcodes.PUTSTATIC) {
@@ -134,10 +140,9 @@ public final class Fingerprint {
     } else if (isOwn && opcode == Opcodes.GETFIELD && endsWith(local(null, 0))) {
       drop(1);
       tokens.add(fields.getOrDefault(instruction.text(1), "$field " + instruction.text(1)));
-    } else if (isOwn && opcode == Opcodes.PUTFIELD && endsWith(local(null, 0), NIL)) {
-      drop(2); // This clears a captured local after its last use.
     } else if (isOfClosure && opcode == Opcodes.PUTFIELD) {
-      drop(2); // letfn gives a function the same locals again, once they all exist.
+      // This clears a captured local after its last use, or letfn gives the same one again.
+      drop(2);
     } else if (isOfClosure && opcode == Opcodes.INVOKESPECIAL) {
       makeClosure(instruction);
     } else if (isPop && last().startsWith("$")) {
@@ -154,7 +159,7 @@ public final class Fingerprint {
       String numbered = GoBlockTokens.VALUE + depth + "." + variables.rank(local);
       return outerLocals.getOrDefault(local.name, numbered);
     }
-    if (local != null && GoBlockTokens.isStateName(local.name)) {
+    if (slot == 1 && GoBlockTokens.isMachine(own.name) && local != null && local.start == 0) {
       return GoBlockTokens.STATE + depth;
     }
     String bySlot = unnamed.getOrDefault(slot, "$parameter" + depth + "." + slot);
@@ -197,16 +202,14 @@ public final class Fingerprint {
   /** Leaves out a binding that only gives another name to something, and tells whether it did. */
   private boolean leavesOut(Local bound) {
     String last = last();
-    boolean isValue = GoBlockTokens.isValueName(bound.name);
     boolean isRanked = variables.rank(bound) != null;
     int count = variables.isConstant(bound) ? GoBlockTokens.read(tokens) : 0;
     String alias = null;
     if (count > 0) {
-      alias = GoBlockTokens.VALUE + tokens.get(tokens.size() - count);
-      if (isValue) {
-        uncopied.add(alias);
-      }
-    } else if ((isValue && uncopied.remove(last)) || (!isRanked && isCopy(bound, last))) {
+      // This includes the cast that a type hint makes.
+      alias = GoBlockTokens.VALUE + tokens.subList(tokens.size() - count, tokens.size());
+      readings.add(bound);
+    } else if (isRanked ? copiesReading(last) : isCopy(bound, last)) {
       alias = last;
       count = 1;
     } else if (isRanked) {
@@ -219,6 +222,10 @@ public final class Fingerprint {
     }
     drop(count);
     return count > 0;
+  }
+
+  private boolean copiesReading(String source) {
+    return readings.contains(lastLoaded) && source.equals(local(lastLoaded, lastLoaded.slot));
   }
 
   private boolean isCopy(Local bound, String source) {
@@ -243,13 +250,15 @@ public final class Fingerprint {
 
   private String token(Instruction instruction) {
     StringBuilder token = new StringBuilder().append(instruction.opcode);
+    // A directly linked function is told by its class alone, which may have a closure's name.
+    boolean isLinkedCall = instruction.opcode == Opcodes.INVOKESTATIC;
     for (Object operand : instruction.operands) {
       String text = String.valueOf(operand);
       if (operand instanceof Label) {
         text = labels.computeIfAbsent(operand, label -> labels.size()).toString();
       } else if (instruction.opcode == Opcodes.LDC) {
         text = NUMBERED.matcher(text).replaceAll("");
-      } else if (text.equals(own.name) || Bytecode.isClosure(text)) {
+      } else if (text.equals(own.name) || (Bytecode.isClosure(text) && !isLinkedCall)) {
         text = "generated";
       }
       // With its length, no constant can pass for several tokens.

@@ -23,8 +23,8 @@ final class GoBlockTokens {
 
   private static final String LINKED_SETTER = "$aset_object ";
 
-  private static final Pattern VALUE_NAME = Pattern.compile("inst_\\d+");
-  private static final Pattern STATE_NAME = Pattern.compile("state(arr)?_\\d+");
+  private static final Pattern VALUE_NAME = Pattern.compile("inst_\\d{3,}");
+  private static final Pattern MACHINE = Pattern.compile("\\$state_machine__\\d+__auto__\\w*$");
   private static final Pattern READER_NAME = Pattern.compile("G__\\d+");
   private static final Pattern CAST = Pattern.compile("184 15:clojure/lang/RT \\d+:\\w+Cast ");
 
@@ -44,8 +44,14 @@ final class GoBlockTokens {
     return VALUE_NAME.matcher(name).matches();
   }
 
-  static boolean isStateName(String name) {
-    return STATE_NAME.matcher(name).matches();
+  /** True for the class of a go block's state machine, whose parameter is the array. */
+  static boolean isMachine(String className) {
+    return MACHINE.matcher(className).find();
+  }
+
+  /** True for that class and for the closures in it. */
+  static boolean isInMachine(String className) {
+    return className.contains("$state_machine__");
   }
 
   static boolean isReaderName(String name) {

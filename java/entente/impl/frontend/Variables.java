@@ -20,14 +20,14 @@ final class Variables {
   private final Set<Local> reassigned = new HashSet<>();
   private final Map<String, Integer> ranks = new HashMap<>();
 
-  Variables(Bytecode.Method method) {
+  Variables(Bytecode.Method method, boolean isInGoBlock) {
     code = method.code;
     Comparator<String> byNumber =
         Comparator.comparingInt(String::length).thenComparing(Comparator.naturalOrder());
     Set<String> numbered = new TreeSet<>(byNumber);
     for (Local local : method.locals) {
       bySlot.computeIfAbsent(local.slot, slot -> new ArrayList<>()).add(local);
-      if (GoBlockTokens.isValueName(local.name) && mayLoad(local)) {
+      if (isInGoBlock && GoBlockTokens.isValueName(local.name) && mayLoad(local)) {
         numbered.add(local.name);
       }
     }
@@ -80,7 +80,23 @@ final class Variables {
         && code.get(index - 1).opcode == Opcodes.ACONST_NULL
         && code.get(index - 2).isLoad()
         && code.get(index - 2).slot() == code.get(index).slot()
-        && boundAt(index) == null;
+        && boundAt(index) == null
+        && !isRecurWithNil(index);
+  }
+
+  /** Where locals are not cleared, `(recur b nil)` looks as if it cleared the loop's variable b. */
+  private boolean isRecurWithNil(int index) {
+    int next = index + 1;
+    while (code.get(next).isStore() && code.get(next).slot() != code.get(index).slot()) {
+      next++;
+    }
+    Local local = inScope(index);
+    if (local == null || code.get(next).opcode != Opcodes.GOTO) {
+      return false;
+    }
+    Object target = code.get(next).operands.get(0);
+    return code.subList(local.start, index).stream()
+        .anyMatch(it -> it.opcode == Bytecode.LABEL && it.operands.get(0) == target);
   }
 
   /** False for the variable of a loop. */

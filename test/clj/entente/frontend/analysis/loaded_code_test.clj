@@ -3,7 +3,7 @@
   code that it read."
   (:require
    [clojure.string :as str]
-   [clojure.test :refer [deftest is testing]]
+   [clojure.test :refer [are deftest is testing]]
    [entente.async :as a]
    [entente.frontend.analysis.sample-files :refer [follows? load-buffer! new-file save!]]
    [entente.gradual :as g]
@@ -27,11 +27,20 @@
    ["(defn f [c] (case (a/<!! c) ? 1 2))" ":x" ":y"]
    ["(defn f [c] (for [[x y] (a/<!! c)] ?))" "x" "y"]
    ["(defn f [c] (assert (every? #(? %) c)))" "odd?" "even?"]
+   ["(defn f [state-200 state-404] (a/<!! ?))" "state-200" "state-404"]
+   ["(defn f [c] (let [inst-100 (vector c 1) x inst-100 inst-100 (vector c 2)] [x inst-100 ?]))"
+    "x" "inst-100"]
+   ["(defn f [state-200 state-404] (GO/go (GO/<! ?)))" "state-200" "state-404"]
+   ["(defn f [{:keys [ ? n]} c] (GO/go (GO/<! c) n))" "^long" ""]
+   ["(defn f [{:keys [ ? n]} c] (GO/go (GO/<! c) n))" "^long" "^double"]
    ["(defn f [c d] (a/thread (a/>!! ?)))" "c d" "d c"]
    ["(defn f [c d] (GO/go (GO/>! ? 1)))" "c" "d"]
    ["(defn f [c d] (GO/go (GO/alt! c 1 d (GO/>! c ?))))" "c" "d"]
    ["(defn f [c d] (GO/go (let [x (GO/<! c) y (GO/<! d)] (GO/>! c ?))))" "x" "y"]
    ["(defn f [c d] (GO/go-loop [x c y d n 0] (GO/<! x) (recur ? (inc n))))" "x y" "y x"]
+   ["(defn f [c d] (let [x c] (GO/go-loop [y x] (GO/>! ?) (recur d))))" "x y" "y x"]
+   ["(defn f [c d] (GO/go (GO/go-loop [x (GO/thread (GO/go (GO/<! ?)))] (GO/<! x) (recur x))))"
+    "c" "d"]
    ["(defn f [c] (GO/go (try (GO/<! c) (catch ? _ nil))))" "Exception" "Error"]
    [(str "(defn f [{:keys [b c d e g h i]} [j k] ^long n]"
          " (GO/go (GO/<! b) (GO/go (GO/>! ? (map #(+ n % c d) [e g h i])))))")
@@ -45,6 +54,15 @@
                                  choices)]]
     (is (follows? one one) one)
     (is (not (follows? one other)) other)))
+
+(deftest an-edit-shows-under-any-compiler-options
+  (are [options code one other] (binding [*compiler-options* options]
+                                  (and (follows? (format code one) (format code one))
+                                       (not (follows? (format code one) (format code other)))))
+    {:direct-linking true} "(defn f [cs] (%s cs))" "first" "last"
+    {:direct-linking true} "(defn f [c d] (plain/go (plain/alt! c 1 d (plain/>! c %s))))" "c" "d"
+    {:disable-locals-clearing true}
+    "(defn f [x] (loop [a nil b x] (if a %s (recur b nil))))" "b" "x"))
 
 (deftest an-edit-elsewhere-in-the-file-does-not-matter
   (let [code "(defn f [c] (a/<!! c))"]
