@@ -42,7 +42,7 @@ pub fn beside(walk: &mut Walk<'_>, per_key: Term, started: Edges) -> Edges {
 
 /// Puts the deadline back around what is left of its body, unless that may stop.
 pub fn still_within(walk: &mut Walk<'_>, within: Within, mut edges: Edges) -> Walked<Edges> {
-    if may_stop(walk, within.body)? {
+    if !within.expired && may_stop(walk, within.body)? {
         return Ok(edges);
     }
     let clock = match within.clock {

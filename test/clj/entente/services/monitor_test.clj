@@ -67,6 +67,13 @@
     (is (nil? (after-deadline :cancel)))
     (is (= :entente/timeout (:reason (after-deadline :done))))))
 
+(deftest a-late-branch-stays-late-where-its-body-may-stop
+  (let [[begin row other] (map #(s/-->> % "a" "b") [:begin :row :other])
+        monitor (a/monitor (s/alt (s/within 1 begin (s/* row)) (s/cat begin other)))]
+    (Thread/sleep 3)
+    (pass! (monitor "a" "b") :begin)
+    (is (= :entente/timeout (:reason (fault (pass! (monitor "a" "b") :row)))))))
+
 (deftest a-bad-key-or-channel-is-named
   (let [put #(fault (a/>!! (second (start %1)) %2))
         job #(put jobs {:id 1 :type :add :reply %})]
