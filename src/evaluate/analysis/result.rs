@@ -354,6 +354,10 @@ pub fn describe(mut attempt: Attempt, job: &Job) -> Result<Datum> {
             "changes-dispatch?",
             attempt.automata.machine.premises.changes_dispatch.into(),
         ),
+        (
+            "has-metadata?",
+            world.classes.suspects.has_metadata.get().into(),
+        ),
         ("may-leave-actor?", attempt.may_leave_actor().into()),
         ("needs-no-outsider?", attempt.needs_no_outsider().into()),
         (

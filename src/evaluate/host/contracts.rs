@@ -5,7 +5,7 @@
 //! `toString`. From then on it trusts no value that may be that object, and the attempt starts
 //! again. So it does not matter how the object travels, or whether the evaluator loses sight of it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashSet;
 
@@ -60,6 +60,9 @@ impl Contract {
 pub struct Suspects {
     found: RefCell<Vec<(Contract, Option<Class>)>>,
     met: RefCell<FxHashSet<Class>>,
+    /// Some known data has metadata, which its value does not show. No model reads that, but a
+    /// protocol may.
+    pub has_metadata: Cell<bool>,
 }
 
 impl Suspects {

@@ -131,6 +131,10 @@ impl World<'_> {
                 rest[1].items().iter().for_each(add);
                 self.value_among(&rest[2], tokens)
             }
+            "with-meta" => {
+                self.classes.suspects.has_metadata.set(true);
+                self.value_among(&rest[0], tokens)
+            }
             "unknown" => {
                 let types: Types = rest[0].items().iter().map(class).collect();
                 types.iter().for_each(|class| self.classes.meet(class));

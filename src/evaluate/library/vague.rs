@@ -125,6 +125,7 @@ pub fn call(classes: &Classes, name: &str, arguments: &[Value]) -> Option<Outcom
             Some(Outcome::risky(x.forgotten()).losing(arguments))
         }
         ("with-meta", [x, _]) if !may_be_range(classes, x) => {
+            classes.suspects.has_metadata.set(true);
             Some(Outcome::risky(x.clone()).losing(&arguments[1..]))
         }
         ("seq", [seq @ Value::Unknown(unknown)]) if unknown.filled => {

@@ -83,9 +83,8 @@
   ;; An action in a decided body may not go ahead of the payload.
   (let [in-order (update job :opts assoc :count nil :reduce false)
         features (into #{} (mapcat automaton/features) protocols)
-        knowing #(follow (if (seq %) in-order job) (checker/outlines protocols %))
-        ;; The evaluator keeps no metadata, so it cannot tell what that decides.
-        result (if (:metadata features) (knowing {}) (decisions/refined knowing))]
+        result (decisions/refined
+                 #(follow (if (seq %) in-order job) (checker/outlines protocols %)))]
     (cond-> (assoc result :unseen-via? (contains? features :via))
       (not (:exact? result)) (update :outlines checker/inexact-if-decided protocols))))
 
@@ -167,7 +166,7 @@
   [{:keys [automata permissive?] :as job}]
   (let [protocols (if permissive? (mapv (constantly allows-all) automata) automata)
         {:keys [checked links outlines] :as result} (most-exact job protocols)]
-    (assoc (dissoc result :decided :exact? :lost-service? :outlines :undecided?)
+    (assoc (dissoc result :decided :exact? :has-metadata? :lost-service? :outlines :undecided?)
            :job job
            :checked (checker/for-run-time protocols outlines links checked)
            :unexplored (into (vec (:unexplored result)) (may-use-via result))

@@ -52,6 +52,11 @@
       (do (vswap! assumed assoc :undecided? true)
           nil))))
 
+(defn- may-hide-metadata?
+  "The evaluator keeps no metadata. So if it has met any, a collection may decide by what it hides."
+  [{:keys [decided has-metadata?]}]
+  (and has-metadata? (some coll? (mapcat first (mapcat val decided)))))
+
 (def ^:private max-values 32)
 (def ^:private max-rounds 8)
 
@@ -64,6 +69,7 @@
       (let [all (merge-with into known decided)]
         (cond
           (or undecided?
+              (may-hide-metadata? result)
               (<= (long max-rounds) round)
               (< (long max-values) (count (mapcat val all))))
           coarse

@@ -27,7 +27,7 @@
 ;;   :roles          [keyword place] for each role keyword in it
 ;;   :calls          [keyword arity place] for each call in it
 ;;   :features       the set of the forms of services in it, with :decide if a payload decides a
-;;                   body, :computed if a function gives a part, and :metadata if it reads some
+;;                   body, and :computed if a function gives a part
 ;;   :puts           [:sync or :send, from, to] for each message whose roles are written out
 ;;   :unbuffered?    whether it surely has no buffered put, other than in its :calls
 ;;   :history?       whether it reads &hist

@@ -82,13 +82,6 @@
                     [sym found]))))
         (symbols form)))
 
-(defn reads-metadata?
-  "Whether a form names `meta` or `type`, other than as one of the :keys of a pattern."
-  [locals form]
-  (let [parts (tree-seq coll? seq form)
-        keys-named (into #{} (mapcat #(when (and (map? %) (vector? (:keys %))) (:keys %))) parts)]
-    (some #(and (#{#'meta #'type} (var-named locals %)) (not (keys-named %))) parts)))
-
 (defn with-snapshot
   "Wraps code so that it sees each of the vars with the value that the scope read."
   [scope vars code]

@@ -140,5 +140,5 @@
                  false)))
     (cond
       (not @found) nil
-      computed (into service-forms (filter #{:metadata}) written)
+      computed service-forms
       :else written)))

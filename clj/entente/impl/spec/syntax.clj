@@ -321,9 +321,7 @@
                :vars (vec (vals vars))
                :roles (vec roles)
                :calls (vec calls)
-               :features (cond-> features
-                           (source/reads-metadata? (:locals ctx) [forms hidden])
-                           (-> set (conj :metadata)))
+               :features features
                :puts puts
                :unbuffered? (not may-buffer?)
                :history? (reads-history? ctx forms)

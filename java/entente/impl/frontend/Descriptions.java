@@ -52,6 +52,7 @@ import java.util.UUID;
  * [:code source captured...]               or [:made-by model captured...], for a closure
  * [:object object]                         one that is known only by its identity
  * [:suspect class signs description]       one that may break a contract; see host/contracts.rs
+ * [:with-meta description]                 a known map, vector or set that has metadata
  * [:token number]                          a part of a call's argument that is not data
  * </pre>
  */
@@ -225,7 +226,9 @@ public class Descriptions {
     String shape = depth < maxDepth() ? shape(value, depth) : null;
     Object collection = shape == null ? null : collection(shape, value, depth);
     if (collection != null) {
-      return collection;
+      // The reader gives every list its line, so that of a seq is left out.
+      boolean hasMetadata = !(value instanceof ISeq) && RT.count(RT.meta(value)) > 0;
+      return hasMetadata ? tagged("with-meta", collection) : collection;
     }
     abstractParts++;
     return other(value);
