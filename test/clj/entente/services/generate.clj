@@ -36,7 +36,9 @@
       :lossy [:lossy (inner)]
       :within (if (:untimed? context)
                 (inner)
-                [:within (pick random [10 25]) (pick random [(one) [:cat (one) (one)]])])
+                [:within
+                 (pick random [10 25])
+                 (pick random [(one) [:cat (one) (one)] [:cat (one) [:star (one)]]])])
       :carry [:carry (one) (part random (dec depth)
                                  (assoc context :pairs [(pick random reference/pairs)] :via? true))]
       :count (if (:via? context) (one) [:count (one) (one)]))))
