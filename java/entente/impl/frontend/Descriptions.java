@@ -81,6 +81,7 @@ public class Descriptions {
   private final IFn describeFunction;
   private int room;
   private int abstractParts;
+  private boolean marksMetadata = true;
 
   Descriptions(IFn describeFunction, int room) {
     this.describeFunction = describeFunction;
@@ -95,9 +96,10 @@ public class Descriptions {
     return new Descriptions(describeFunction, 4 * MAX_SIZE).describe(value, 0);
   }
 
-  /** Describes a value if it is wholly known data, and else gives null. */
+  /** Describes a value as if it had no metadata. Gives null unless it is wholly known data. */
   static Object ofConstant(Object value) {
     Descriptions descriptions = new Descriptions(null, 4 * MAX_SIZE);
+    descriptions.marksMetadata = false;
     Object description = descriptions.describe(value, 0);
     return descriptions.abstractParts == 0 ? description : null;
   }
@@ -228,7 +230,7 @@ public class Descriptions {
     if (collection != null) {
       // The reader gives every list its line, so that of a seq is left out.
       boolean hasMetadata = !(value instanceof ISeq) && RT.count(RT.meta(value)) > 0;
-      return hasMetadata ? tagged("with-meta", collection) : collection;
+      return hasMetadata && marksMetadata ? tagged("with-meta", collection) : collection;
     }
     abstractParts++;
     return other(value);

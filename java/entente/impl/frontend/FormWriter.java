@@ -63,7 +63,8 @@ final class FormWriter {
 
   private static final int NONE = -1;
 
-  // A literal that the wire cannot carry is one of [:printed edn], [:class n] and [:instance n].
+  // A literal that the wire cannot carry is [:printed edn has-metadata?], [:class n] or
+  // [:instance n].
   static final Keyword PRINTED = Keyword.intern("printed");
   static final Keyword CLASS = Keyword.intern("class");
   private static final Keyword INSTANCE = Keyword.intern("instance");
@@ -322,7 +323,8 @@ final class FormWriter {
     }
     String printed = printed(value);
     if (printed != null) {
-      return RT.vector(PRINTED, printed);
+      Object bare = Descriptions.ofConstant(value);
+      return RT.vector(PRINTED, printed, !Util.equiv(bare, Descriptions.of(value, null)));
     }
     // The compiler may emit these as objects of another class.
     boolean isRebuilt =

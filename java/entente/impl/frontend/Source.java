@@ -107,7 +107,9 @@ public final class Source {
     Object content = RT.second(literal);
     if (kind == FormWriter.PRINTED) {
       Object value = EdnReader.readString((String) content, PersistentArrayMap.EMPTY);
-      return Descriptions.of(value, null);
+      Object description = Descriptions.of(value, null);
+      boolean hasMetadata = RT.booleanCast(RT.third(literal));
+      return hasMetadata ? Descriptions.tagged("with-meta", description) : description;
     }
     Object type = classes.get(((Long) content).intValue());
     if (kind == FormWriter.CLASS) {

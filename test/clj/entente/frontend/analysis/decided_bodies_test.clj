@@ -37,6 +37,7 @@
     {} :proved
     ^:urgent {} :cast
     '^:urgent {} :cast
+    (first '[^:urgent {}]) :cast
     (with-meta {} {:urgent 1}) :cast
     (vary-meta {} assoc :urgent 1) :cast
     (assoc (:first held) :id 1) :cast)
