@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::desugar::{always_recurs, may_recur, parks};
 use super::emit::{Emitter, Env, Loop, Scope, helper};
 use super::form::Form;
-use super::instruction::{INTERFACES, Op, Operand, Pc, Register};
+use super::instruction::{INTERFACES, Op, Operand, Pc, Register, Throw};
 use super::lower::NIL;
 use super::prepare::{self, prepare};
 use super::reader::{call, template};
@@ -88,8 +88,8 @@ impl Emitter<'_> {
     pub(super) fn case(&mut self, env: &Env, form: &Form) -> Option<Operand> {
         let pairs = form.parts_from(2).chunks_exact(2);
         let default = pairs.remainder().first().cloned();
-        let default = default
-            .unwrap_or_else(|| template("(throw (new java.lang.IllegalArgumentException))", []));
+        let no_match = "(throw (new java.lang.IllegalArgumentException) :no-match)";
+        let default = default.unwrap_or_else(|| template(no_match, []));
         let testing = deciding(env, pairs.clone().map(|pair| &pair[1]).chain([&default]));
         let mut value = self.value(&testing, &form.part(1));
         if form.meta().confuses_go && env.is_rewritten(form) {
@@ -237,9 +237,7 @@ impl Emitter<'_> {
         self.place(otherwise);
         self.emit(
             env,
-            Op::Throw {
-                after_finally: false,
-            },
+            Op::Throw(Throw::Uncaught),
             vec![Operand::Register(thrown)],
         );
         self.place(end);
@@ -271,9 +269,7 @@ impl Emitter<'_> {
         self.values(env, cleanup);
         self.emit(
             env,
-            Op::Throw {
-                after_finally: true,
-            },
+            Op::Throw(Throw::AfterFinally),
             vec![Operand::Register(thrown)],
         );
         self.place(end);

@@ -61,9 +61,7 @@ pub enum Op {
         control: Registers,
     },
     Return,
-    Throw {
-        after_finally: bool,
-    },
+    Throw(Throw),
     /// Never runs. A throw reads it to find the clause to go to. `locked` marks that of `locking`,
     /// and `reports` that of `clojure.test/is`.
     Catch {
@@ -79,6 +77,17 @@ pub enum Op {
     Interop(Member),
     /// The first operand is the function.
     Call,
+}
+
+/// Why an instruction throws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Throw {
+    Written,
+    /// A `case` with no default has met what its author holds impossible.
+    NoMatch,
+    /// No clause of a `try` takes the exception.
+    Uncaught,
+    AfterFinally,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -259,16 +268,27 @@ impl Instruction {
         matches!(self.async_callee(), Some("go" | "thread" | "io-thread"))
     }
 
+    /// It calls a method with one of these names, and gives that no arguments.
+    fn calls_bare_method(&self, names: &[&str]) -> bool {
+        matches!(&self.op, Op::Interop(Member { kind: MemberKind::Instance, name })
+            if self.operands.len() == 1 && names.contains(&name.as_str()))
+    }
+
     /// It is a call such as `(.await latch)`.
     pub fn is_java_wait(&self) -> bool {
-        matches!(&self.op, Op::Interop(Member { kind: MemberKind::Instance, name })
-            if self.operands.len() == 1 && WAITING_METHODS.contains(&name.as_str()))
+        self.calls_bare_method(WAITING_METHODS)
+    }
+
+    /// It is `(.get x)`, which waits if x is a future.
+    pub fn may_get_future(&self) -> bool {
+        self.calls_bare_method(&["get"])
     }
 
     /// It names a function that uses channels, or waits in some other way.
     pub fn may_wait(&self) -> bool {
         let mut names = self.operands.iter().filter_map(Operand::function_name);
         self.is_java_wait()
+            || self.may_get_future()
             || names.any(|(library, name)| {
                 library.is_async()
                     || (library == Library::Core && WAITING_FUNCTIONS.contains(&name))
@@ -290,7 +310,7 @@ impl Instruction {
     /// The positions that may run next, other than by a throw.
     pub fn successors(&self, pc: Pc) -> SmallVec<[Pc; 2]> {
         match &self.op {
-            Op::Return | Op::Throw { .. } => smallvec![],
+            Op::Return | Op::Throw(_) => smallvec![],
             Op::Jump(head) | Op::Enter { head, .. } | Op::Recur { head, .. } => smallvec![*head],
             Op::Branch { otherwise } => smallvec![pc + 1, *otherwise],
             Op::Case { clauses, otherwise } => {

@@ -4,7 +4,7 @@
 use super::desugar;
 use super::emit::{Emitter, Env, helper};
 use super::form::{Form, Kind, Meaning};
-use super::instruction::{Literal, Mark, Member, MemberKind, Op, Operand};
+use super::instruction::{Literal, Mark, Member, MemberKind, Op, Operand, Throw};
 use super::reader::call;
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{Library, Value};
@@ -289,13 +289,13 @@ impl Emitter<'_> {
             "try" => self.trying(env, tail),
             "throw" => {
                 let thrown = self.value(env, &form.part(1));
-                self.emit(
-                    env,
-                    Op::Throw {
-                        after_finally: false,
-                    },
-                    vec![thrown],
-                );
+                // Only the default that `case` adds has a second part.
+                let why = if tail.len() > 1 {
+                    Throw::NoMatch
+                } else {
+                    Throw::Written
+                };
+                self.emit(env, Op::Throw(why), vec![thrown]);
                 NIL
             }
             "." => self.dot(env, form),

@@ -28,7 +28,7 @@ use rustc_hash::FxHashMap;
 pub use form::{Form, Name};
 pub use instruction::{
     At, Handlers, INTERFACES, Instruction, Literal, Mark, Member, MemberKind, Op, Operand,
-    Operation, Pc, Register, Registers, WAITING_FUNCTIONS, WAITING_METHODS,
+    Operation, Pc, Register, Registers, Throw, WAITING_FUNCTIONS, WAITING_METHODS,
 };
 pub use reader::read_all;
 pub use source::read_source;

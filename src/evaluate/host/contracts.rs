@@ -29,6 +29,8 @@ pub enum Contract {
     Vectors,
     /// The same, for a vector that was made before the body ran.
     HeldVectors,
+    /// Changing an atom calls no validator or watch, either of which may throw.
+    Atoms,
 }
 
 /// The contracts that a sign puts in doubt. A sign is the name of a method that an object defines,
@@ -45,6 +47,7 @@ fn doubted_by(sign: &str) -> &'static [Contract] {
         ":boolean-copy" => &[Contract::Booleans],
         ":array" => &[Contract::Vectors],
         ":held-array" => &[Contract::Vectors, Contract::HeldVectors],
+        ":watched-atom" => &[Contract::Atoms],
         _ => &[],
     }
 }

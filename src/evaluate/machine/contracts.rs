@@ -29,6 +29,9 @@ impl Machine<'_> {
             "sorted-map-by" => suspects.add(":sorted-by", Some(Class::ABSTRACT_MAP)),
             "aclone" | "aset" | "into-array" | "make-array" | "object-array" | "to-array"
             | "to-array-2d" | "toArray" => suspects.add(":array", None),
+            "add-watch" | "addWatch" | "set-validator!" | "setValidator" => {
+                suspects.add(":watched-atom", None)
+            }
             _ => {}
         }
     }

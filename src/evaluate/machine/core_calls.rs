@@ -5,7 +5,7 @@ use super::lazy::can_step;
 use super::notes::{Flags, Why};
 use super::state::State;
 use super::{Atoms, Machine};
-use crate::evaluate::host::Class;
+use crate::evaluate::host::{Class, Contract};
 use crate::evaluate::library::{Outcome, WAITS, exact};
 use crate::evaluate::value::{Library, Shape, Tag, Traits, Value};
 
@@ -83,6 +83,9 @@ impl Machine<'_> {
     ) {
         if let Some(value) = self.walk_known(name, arguments) {
             return self.give_built(state, value);
+        }
+        if name == "atom" && arguments.len() > 1 {
+            self.world.classes.suspects.add(":watched-atom", None);
         }
         if self.world.classes.suspects.count() > 0 {
             match self.call_on_suspect(state, name, arguments) {
@@ -225,6 +228,11 @@ impl Machine<'_> {
                 return self.invoke(state, function, &[leading, spread].concat(), source);
             }
         }
+        // The function is called at once, and the body's own exception strands no caller.
+        let given = arguments
+            .get(usize::from(state.is_main)..)
+            .unwrap_or_default();
+        self.note_throwing_arguments(&state, given);
         let makes_text = arguments.first().and_then(|it| it.name_in(Library::Core)) == Some("str");
         let result = if makes_text {
             self.applied_text(&arguments[1..])
@@ -238,6 +246,8 @@ impl Machine<'_> {
     /// not.
     fn is_safe_in_practice(&self, name: &str, arguments: &[Value]) -> bool {
         let is = |value, class| self.world.classes.is_surely(value, &[class]);
+        let suspects = &self.world.classes.suspects;
+        let is_bare_atom = |value| is(value, Class::ATOM) && !suspects.doubts(Contract::Atoms);
         match (name, arguments) {
             ("print" | "println" | "prn" | "newline" | "flush" | "str" | "pr-str", _) => true,
             ("count" | "empty?" | "seq" | "first", [collection]) => {
@@ -245,8 +255,8 @@ impl Machine<'_> {
                     .into_iter()
                     .any(|it| is(collection, it))
             }
-            ("reset!", [atom, _]) => is(atom, Class::ATOM),
-            ("swap!", [atom, change, more @ ..]) if is(atom, Class::ATOM) => {
+            ("reset!", [atom, _]) => is_bare_atom(atom),
+            ("swap!", [atom, change, more @ ..]) if is_bare_atom(atom) => {
                 match change.name_in(Library::Core) {
                     Some("+" | "-") => more.iter().all(|it| is(it, Class::NUMBER)),
                     Some(change) => SAFE_CHANGES.contains(&change),

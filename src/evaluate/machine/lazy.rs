@@ -276,7 +276,7 @@ impl Machine<'_> {
                 match (&here.op, here.operands.first()) {
                     (Op::Call, Some(Operand::Constant(callee))) => !is_harmless(callee),
                     (Op::Call, Some(Operand::Var(var))) => !is_harmless(&self.value_of(var)),
-                    (op, _) => matches!(op, Op::Call | Op::Interop(_) | Op::Throw { .. }),
+                    (op, _) => matches!(op, Op::Call | Op::Interop(_) | Op::Throw(_)),
                 }
             })
     }

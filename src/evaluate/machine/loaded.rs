@@ -44,6 +44,7 @@ impl Machine<'_> {
                 .filter(|_| self.premises.follows_vars)
                 .map(|var| Datum::Text(format!("{}/{}", var.namespace, var.name)));
             let fixed = WAITING_METHODS.iter().chain(WAITING_FUNCTIONS);
+            let fixed = fixed.chain(&["future-get"]);
             Datum::list(fixed.map(|&name| name.into()).chain(vars))
         };
         let ask =

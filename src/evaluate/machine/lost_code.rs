@@ -79,9 +79,19 @@ impl Machine<'_> {
 
     /// The same goes for a function that throws, if code that is not followed gets it.
     pub(super) fn note_throwing_arguments(&mut self, state: &State, arguments: &[Value]) {
-        if !self.premises.is_session && self.shows_throw(arguments) {
+        if self.premises.is_session {
+            return;
+        }
+        let has_var = arguments.iter().any(|it| it.inside("var").is_some());
+        if self.shows_throw(arguments) || (has_var && self.shows_throw(&self.named_roots())) {
             self.note_outside_call(state, Callee::Throwing);
         }
+    }
+
+    /// The values of the vars that the code names with `var`. A var's handle does not hold one.
+    fn named_roots(&self) -> Vec<Value> {
+        let roots = (self.notes.named_vars.iter()).filter_map(|var| self.world.var(var));
+        roots.map(|root| root.value).collect()
     }
 
     /// Notes that a session's process, other than its body, may run these values' functions unseen.
@@ -124,8 +134,7 @@ impl Machine<'_> {
     fn assume_of_calls(&mut self, calls: &mut Vec<OutsideCall>, signs: Signs, kind: Assumption) {
         let blurred: Vec<Value> = self.notes.blurred.iter().cloned().collect();
         let has_lost_wait = self.shows_wait(&blurred, signs);
-        let roots = (self.notes.named_vars.iter()).filter_map(|var| self.world.var(var));
-        let roots: Vec<Value> = roots.map(|root| root.value).collect();
+        let roots = self.named_roots();
         let may_call_var =
             self.notes.flags.contains(Flags::FINDS_VARS) || self.shows_wait(&roots, signs);
         let is_unsafe = |call: &OutsideCall| match &call.callee {

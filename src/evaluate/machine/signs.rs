@@ -1,7 +1,7 @@
 //! Looks through functions that are not run, for signs that they wait or throw.
 
 use super::Machine;
-use crate::evaluate::code::{Handlers, Instruction, Member, MemberKind, Op, Operand};
+use crate::evaluate::code::{Arity, Instruction, Member, MemberKind, Op, Operand, Throw};
 use crate::evaluate::host::{Class, Datum, Handle};
 use crate::evaluate::value::{Closure, Library, Value};
 
@@ -21,7 +21,7 @@ const PROMPT: &[&str] = &[
 pub(super) enum Signs {
     /// The function of clojure.core and the Java methods that are seldom used except to wait.
     Strong,
-    /// A `deref`, unless it evidently reads a var's atom. It seldom waits, but it may.
+    /// A `deref`, unless it evidently reads a var's atom, and the other methods that may wait.
     Weak,
 }
 
@@ -29,7 +29,14 @@ impl Signs {
     fn names(self) -> &'static [&'static str] {
         match self {
             Self::Strong => &["acquire", "await", "promise"],
-            Self::Weak => &["deref"],
+            Self::Weak => &[
+                "acquireUninterruptibly",
+                "deref",
+                "future-get",
+                "join",
+                "lock",
+                "lockInterruptibly",
+            ],
         }
     }
 
@@ -39,8 +46,10 @@ impl Signs {
     }
 
     fn show_in(self, here: &Instruction) -> bool {
-        // The method `deref` is what `vswap!` calls.
-        let is_method = |name: &str| self == Self::Strong && self.names().contains(&name);
+        let is_method = |name: &str| match self {
+            Self::Strong => self.names().contains(&name),
+            Self::Weak => here.is_java_wait() || here.may_get_future(),
+        };
         matches!(&here.op, Op::Interop(member) if is_method(&member.name))
             || (here.operands.iter().filter_map(Operand::function_name)).any(|it| self.include(it))
     }
@@ -96,15 +105,16 @@ impl Machine<'_> {
         self.world.ask("shows-wait", question).is_truthy()
     }
 
-    /// Whether a function in these values makes an exception and throws.
+    /// Whether a function in these values has a `throw` that it does not catch.
     pub(super) fn shows_throw(&mut self, values: &[Value]) -> bool {
         let throws = |machine: &Self, function: &Value| match function {
-            Value::Closure(closure) => {
-                let code = &machine.world.code;
-                let is_throw = |here: &Instruction| matches!(here.op, Op::Throw { .. });
-                !code.group(closure.group).is_model
-                    && code.any_instruction(closure.group, is_throw)
-                    && code.any_instruction(closure.group, |here| machine.makes_exception(here))
+            Value::Closure(closure) if !machine.world.code.group(closure.group).is_model => {
+                let (code, mut found) = (&machine.world.code, false);
+                code.each_instruction(closure.group, &mut |at, here| {
+                    found |= matches!(here.op, Op::Throw(Throw::Written))
+                        && !machine.is_caught(&code.arity(at.arity), at.pc as usize);
+                });
+                found
             }
             Value::Function(known) if function.name_in(Library::Model) == Some("loaded") => {
                 let ask = |it| machine.world.ask("shows-throw", [Datum::Object(it)]);
@@ -115,20 +125,29 @@ impl Machine<'_> {
         self.find_among(values, false, throws) != Some(false)
     }
 
-    /// Inside a `catch`'s `try`, the function is taken to deal with its own exception.
-    fn makes_exception(&self, here: &Instruction) -> bool {
-        let is_exception = match here.op {
-            Op::Interop(Member {
-                kind: MemberKind::Constructor(class),
-                ..
-            }) => {
-                // That of a `case` with no default is for what its author holds impossible.
-                let is_no_match = class == Class::ILLEGAL_ARGUMENT && here.operands.is_empty();
-                !is_no_match && self.world.classes.extends(class, Class::THROWABLE)
-            }
-            _ => (here.operands.iter().filter_map(Operand::function_name))
-                .any(|it| it == (Library::Core, "ex-info")),
-        };
-        is_exception && !here.handlers.contains(Handlers::CATCH)
+    /// True if a clause around the throw at `pc` surely takes its exception.
+    fn is_caught(&self, arity: &Arity, pc: usize) -> bool {
+        let (code, thrown) = (&arity.code, thrown_class(&arity.code, pc));
+        let handler = |pc: usize| code[pc].handler.map(|it| it as usize);
+        std::iter::successors(handler(pc), |&it| handler(it)).any(|it| {
+            matches!(&code[it].op, Op::Catch { clauses, .. }
+                if clauses.iter().any(|clause| self.world.classes.extends(thrown, clause.0)))
+        })
+    }
+}
+
+/// The class of what the throw at `pc` is given, as far as the instruction before it shows that.
+fn thrown_class(code: &[Instruction], pc: usize) -> Class {
+    let thrown = code[pc].operands[0].register();
+    let Some(maker) = code[..pc].last().filter(|it| it.result == thrown) else {
+        return Class::THROWABLE;
+    };
+    match maker.op {
+        Op::Interop(Member {
+            kind: MemberKind::Constructor(class),
+            ..
+        }) => class,
+        _ if maker.calls_core(&["ex-info"]) => Class::EXCEPTION_INFO,
+        _ => Class::THROWABLE,
     }
 }

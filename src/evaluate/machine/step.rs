@@ -9,7 +9,7 @@ use super::calls::Arguments;
 use super::notes::{Flags, Why};
 use super::state::State;
 use crate::evaluate::code::{
-    Instruction, Literal, MemberKind, Op, Operand, Pc, Register, Registers,
+    Instruction, Literal, MemberKind, Op, Operand, Pc, Register, Registers, Throw,
 };
 use crate::evaluate::host::Class;
 use crate::evaluate::value::{GroupId, Library, Shape, Traits, Value};
@@ -153,7 +153,7 @@ impl Machine<'_> {
                 control,
             } => self.turn_again(state, variables, values, *head, control),
             Op::Return => self.return_value(state, values.swap_remove(0)),
-            Op::Throw { after_finally } => self.throw_value(state, &values[0], *after_finally),
+            Op::Throw(why) => self.throw_value(state, &values[0], *why == Throw::AfterFinally),
             Op::Jump(_) => unreachable!("a jump has been made"),
             Op::Catch { .. } => unreachable!("no path leads to a Catch"),
             Op::Closure(group) => self.close_over(state, here, *group, values.into_vec()),

@@ -158,8 +158,10 @@ impl Machine<'_> {
                 self.note_outside_call(&state, callee);
             }
         }
-        let gets_future = matches!(arguments, [target] if member.name == "get"
-            && self.world.classes.is_surely(target, &[Class::FUTURE, Class::NIL]));
+        // An object of a known class, such as `AtomicReference`, is taken not to be a future too.
+        let suits = |it| it == Class::OBJECT || self.world.classes.extends(it, Class::FUTURE);
+        let gets_future =
+            state.instruction().may_get_future() && arguments[0].types().iter().any(suits);
         // `vswap!` expands to this call, by when a channel in its new value is already lost.
         let may_be_volatile = |it| self.world.classes.may_be(it, Class::VOLATILE);
         if member.name == "reset" && matches!(arguments, [target, _] if may_be_volatile(target)) {

@@ -7,7 +7,7 @@
   (:import
    (clojure.lang RT Var)
    (entente.impl.bridge Native)
-   (entente.impl.frontend Bytecode Fingerprint RecordingLoader References)
+   (entente.impl.frontend Bytecode Derefs Fingerprint RecordingLoader References)
    (java.lang.reflect Field Modifier)))
 
 (set! *warn-on-reflection* true)
@@ -45,6 +45,10 @@
 (def references
   "What the code of a class names, as References.java lists it, or nil if it cannot be read."
   (per-class #(some-> (or (recorded %) (from-jvm %)) References/of)))
+
+(def dereferenced-vars
+  "The names of the vars that a class gives to `deref`, or nil if it may give that anything else."
+  (per-class #(some-> (bytecode %) Derefs/ofVars)))
 
 (def ^:private constant-vars
   (per-class (fn [^Class c]

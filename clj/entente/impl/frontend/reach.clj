@@ -7,7 +7,7 @@
    [entente.impl.frontend.class-files :as class-files]
    [entente.impl.frontend.globals :as globals])
   (:import
-   (clojure.lang AFunction Delay IBlockingDeref IDeref IProxy MultiFn)
+   (clojure.lang AFunction Delay IProxy IRef MultiFn)
    (entente.impl.frontend Descriptions)
    (java.lang.reflect Method)))
 
@@ -28,7 +28,7 @@
   (case kind
     ;; The method `deref` is what `vswap!` calls.
     "method" (when (and (sought? a) (not (and lenient? (= "deref" a)))) [:found])
-    "throw" (when (sought? kind) [:found])
+    ("future-get" "throw") (when (sought? kind) [:found])
     "class" [(class-files/named-in c a)]
     "var" (cond
             (globals/asynchronous? a) (when-not (and harmless (harmless b)) [:found])
@@ -46,19 +46,28 @@
     (let [cache (.-__methodImplCache ^AFunction f)]
       (keep (keyword (name (.-methodk cache))) (vals (:impls (.-protocol cache)))))))
 
-(defn- reads-atoms?
-  "True if a class names a var that holds an atom or the like, and none with a promise or a future."
+(defn- unrun-body
+  "The function of a delay that has yet to run. `realized?` would wait for one that is running."
+  [x]
+  (when (delay? x)
+    (globals/field-value x (.getDeclaredField Delay "fn"))))
+
+(defn- reads-at-once? [x]
+  (or (instance? IRef x) (volatile? x) (and (delay? x) (not (unrun-body x)))))
+
+(defn- only-reads-atoms?
+  "True if every `deref` in a class is of a var that holds an atom or the like."
   [c]
-  (let [held (for [[kind a b] (class-files/references c)
-                   :when (and (= "var" kind) (not (globals/trusted? a)))]
-               (some-> (globals/var-named a b) .getRawRoot))]
-    (and (some #(instance? IDeref %) held) (not-any? #(instance? IBlockingDeref %) held))))
+  (when-let [names (class-files/dereferenced-vars c)]
+    (every? (fn [[home simple]]
+              (reads-at-once? (some-> (globals/var-named home simple) .getRawRoot)))
+            names)))
 
 (defn- search-in
-  "The search as it goes on in one class. A :lenient? one takes a deref there to read its atoms."
+  "The search as it goes on in one class. A :lenient? one passes over the reading of atoms."
   [c {:keys [lenient? sought?] :as search}]
   (cond-> search
-    (and lenient? (sought? "deref") (reads-atoms? c)) (update :sought? disj "deref")))
+    (and lenient? (sought? "deref") (only-reads-atoms? c)) (update :sought? disj "deref")))
 
 (defn- leads-to [search x]
   (if (class? x)
@@ -90,15 +99,9 @@
 
 (defn may-reach?
   "True if f may use a channel, or call something in `names`. That has the names of Java methods and
-  of functions in clojure.core, and the qualified names of other vars."
+  of functions in clojure.core, the qualified names of other vars, or \"future-get\"."
   [f names]
   (nil? (reached f {:sought? (set names)})))
-
-(defn- unrun-body
-  "The function of a delay that has yet to run. `realized?` would wait for one that is running."
-  [x]
-  (when (delay? x)
-    (globals/field-value x (.getDeclaredField Delay "fn"))))
 
 (defn shows-wait?
   "True if a function, a method of a class, or a delay in a var's witness may call something in

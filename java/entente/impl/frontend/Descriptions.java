@@ -2,6 +2,7 @@ package entente.impl.frontend;
 
 import clojure.lang.AFunction;
 import clojure.lang.APersistentVector;
+import clojure.lang.Atom;
 import clojure.lang.BigInt;
 import clojure.lang.IFn;
 import clojure.lang.IPersistentCollection;
@@ -119,6 +120,9 @@ public class Descriptions {
     if (value instanceof Object[]) {
       return suspect(value, List.of(":held-array"), value.getClass());
     }
+    if (value instanceof Atom && isWatched((Atom) value)) {
+      return suspect(value, List.of(":watched-atom"), Atom.class);
+    }
     Object methods = value instanceof IProxy ? ((IProxy) value).__getClojureFnMappings() : null;
     if (methods != null) {
       Class<?> type = value instanceof AFunction ? AFunction.class : value.getClass();
@@ -152,6 +156,10 @@ public class Descriptions {
   /** Deserialising makes such copies. Even one of false is truthy. */
   private static boolean isBooleanCopy(Object value) {
     return value instanceof Boolean && value != Boolean.TRUE && value != Boolean.FALSE;
+  }
+
+  private static boolean isWatched(Atom atom) {
+    return atom.getValidator() != null || atom.getWatches().count() > 0;
   }
 
   private static boolean isNarrowInteger(Object value) {

@@ -39,7 +39,8 @@ public final class References extends MethodVisitor {
    * Each is a list: ["var" namespace name], ["class" name] for a closure that the class makes or a
    * function that it is linked to, ["new" name] for any object that it makes, ["array" name] for a
    * call that makes or changes an array, ["method" name] for a call with no arguments or on a var
-   * or a multimethod, or ["throw"] for any but that of a `case` or a `condp` with no default.
+   * or a multimethod, ["future-get"] for a `get` whose target may be a future, or ["throw"] for any
+   * but that of a `case` or a `condp` with no default.
    */
   public static Set<List<String>> of(byte[] classFile) {
     Set<List<String>> found = new HashSet<>();
@@ -97,10 +98,17 @@ public final class References extends MethodVisitor {
     } else if (opcode == Opcodes.INVOKESTATIC && ON_ARRAYS.contains(name)) {
       found.add(List.of("array", name));
     } else if (name.startsWith("invokeNoArgInstanceMember") && latest != null) {
-      found.add(List.of("method", latest));
+      addMethod(latest, true);
     } else if (opcode != Opcodes.INVOKESTATIC
         && (type.startsWith("()") || DEFINITIONS.contains(owner))) {
-      found.add(List.of("method", name));
+      addMethod(name, owner.contains("Future") || owner.endsWith("ForkJoinTask"));
+    }
+  }
+
+  private void addMethod(String name, boolean mayBeOfFuture) {
+    found.add(List.of("method", name));
+    if (mayBeOfFuture && name.equals("get")) {
+      found.add(List.of("future-get"));
     }
   }
 

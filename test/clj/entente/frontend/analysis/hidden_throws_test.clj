@@ -34,6 +34,8 @@
 
 (defn positive [x] {:pre [(pos? x)]} x)
 
+(defn refusal [x] (ex-info "It is refused." {:x x}))
+
 (defn doubled [x] (* 2 x))
 
 (defn sign [x] (try (case (long x) 1 :plus -1 :minus) (finally (flush))))
@@ -47,6 +49,15 @@
     :cast (reductions #(+ %1 (valid %2)) [1 -1])
     :cast (sequence (map #(if (neg? %) (throw (IllegalStateException.)) %)) [1 -1])
     :cast [((memoize valid) -1)]
+    :cast (partition-by #(when (neg? %) (throw (refusal %))) [1 -1])
+    :cast (partition-by #(when (neg? %) (throw (IllegalArgumentException.))) [1 -1])
+    :cast (partition-by #(try (assert (pos? %)) (catch Exception _ :bad)) [1 -1])
+    :cast (partition-by #(try (/ 1 %) (catch Exception e (throw e))) [1 0])
+    :cast (partition-by #'valid [1 -1])
+    :cast [(apply valid (rest @rows))]
+    :proved (partition-by #(try (try (throw (ex-info "No." {:x %})) (finally (flush)))
+                                (catch RuntimeException _ :bad))
+                          [1 -1])
     :proved (partition-by doubled [1 -1])
     :proved (partition-by sign [1 -1])
     :proved (partition-by #(case (long %) 1 :plus -1 :minus) [1 -1])
@@ -68,6 +79,26 @@
     (swap! (atom 0) + (:chairs @stock)) #{[:deadlock :possible]}
     (swap! stock assoc :chairs 1) #{}
     (swap! (atom 0) + 2) #{}))
+
+(def seats (atom 0 :validator #(<= 0 % 1)))
+(def watched (add-watch (atom 0) :audit (fn [_ _ _ value] (valid value))))
+
+(deftest a-validator-or-a-watch-may-throw
+  (are [change] (= #{[:deadlock :possible]}
+                   (findings (g/check [] (let [reply (a/chan 1)]
+                                           (try change
+                                                (a/>!! reply :done)
+                                                (catch Exception _ nil))
+                                           (a/<!! reply)))))
+    (swap! seats dec)
+    (reset! watched -1)
+    (swap! (atom 0 :validator zero?) inc)
+    (let [left (atom 0)] (set-validator! left zero?) (swap! left inc)))
+  (is (= #{[:deadlock :possible]}
+         (findings (g/check [] (let [refused (a/chan 1)]
+                                 (try (swap! seats dec)
+                                      (catch IllegalStateException _ (a/>!! refused true)))
+                                 (a/<!! refused)))))))
 
 (deftest comparing-a-lazy-seq-with-a-scalar-realises-it
   (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))

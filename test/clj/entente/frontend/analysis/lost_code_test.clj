@@ -83,7 +83,17 @@
 (def ready (promise))
 
 (defn awaits-ready [] @ready)
+(defn awaits-part [] @(:ready @kinds-in-atom))
+(defn counts-and-awaits [] (swap! kinds-in-atom identity) @(:ready (unknown)))
+(defn awaits-either [] @(if (unknown) (:ready (unknown)) kinds-in-atom))
+(defn awaits-all [] (mapv deref @kinds-in-atom))
+(defn gets-result [] (.get ^java.util.concurrent.Future (unknown)))
+(defn joins [] (.join ^Thread (unknown)))
 (defn reads-atom [] @kinds-in-atom)
+(defn reads-reference [] (.get ^java.util.concurrent.atomic.AtomicReference (unknown)))
+
+(def awaits-part-directly
+  (binding [*compiler-options* {:direct-linking true}] (eval `(fn [] @(:ready @kinds-in-atom)))))
 
 (deftest lost-code-may-wait-for-a-promise-that-it-did-not-make
   (are [f] (and (seq (doubts (g/check [] (@(atom f)))))
@@ -92,23 +102,44 @@
     #(deref ready)
     #(deref (:ready (unknown)))
     #(deref (:ready @kinds-in-atom))
+    #(.get ^java.util.concurrent.Future (unknown))
+    #(.join ^Thread (unknown))
     awaits-ready
+    awaits-part
+    awaits-part-directly
+    counts-and-awaits
+    awaits-either
+    awaits-all
+    gets-result
+    joins
     (partial deref ready)
     (let [own (promise)] #(deref own)))
   (are [f] (et/proved? (g/check [] ((:f (merge {:f f} (unknown))))))
     reads-atom
+    reads-reference
     #(deliver ready true)
     (let [total (volatile! 0)] #(vswap! total inc))
     (take 2)))
 
+(def latest (java.util.concurrent.atomic.AtomicReference.))
+
+(deftest get-waits-if-its-target-may-be-a-future
+  (is (= #{:outside-wait} (doubts (g/check [] (.get (unknown))))))
+  (is (= #{:outside-wait} (doubts (g/check [] (gets-result)))))
+  (is (= #{:outside-wait} (doubts (g/check [k (s/end)] (.get (future (unknown)))))))
+  (is (et/proved? (g/check [] (.get latest))))
+  (is (et/proved? (g/check [] (.get (unknown) 1 java.util.concurrent.TimeUnit/SECONDS)))))
+
 (def waiting-delay (delay (blocks)))
 (def promised-delay (delay @ready))
+(def partly-promised-delay (delay @(:ready @kinds-in-atom)))
 (def quiet-delay (delay (merge @kinds-in-atom (unknown))))
 
 (deftest a-vars-delay-may-wait
   (is (= #{:unfollowed-code} (doubts (g/check [] @waiting-delay))))
   (is (= #{:unfollowed-code} (doubts (g/check [] (force waiting-delay)))))
   (is (= #{:outside-wait} (doubts (g/check [] @promised-delay))))
+  (is (= #{:outside-wait} (doubts (g/check [] @partly-promised-delay))))
   (is (et/proved? (g/check [] @quiet-delay))))
 
 (deftest a-redefined-method-does-not-replace-an-objects-own
