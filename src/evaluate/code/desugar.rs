@@ -19,6 +19,18 @@ pub fn parks(form: &Form) -> bool {
     }
 }
 
+/// The function that `Class/.method` stands for. Every method that waits takes only its target, so
+/// any other call may be unknown code.
+pub fn method_value(method: &str) -> Form {
+    template(
+        "(fn* ([target] (. target %1)) ([target & more] (%2 target more)))",
+        [
+            &Form::symbol(method, Meaning::Nothing),
+            &Form::constant(Value::something()),
+        ],
+    )
+}
+
 /// True if the form has a `recur` to the function or loop around it.
 pub fn may_recur(form: &Form) -> bool {
     match form.head() {

@@ -63,6 +63,8 @@ pub struct Meta {
     pub adapts: bool,
     /// It is a `case` whose branch core.async's compiler would choose wrongly.
     pub confuses_go: bool,
+    /// It is `(.get x)`, and a hint shows that x is no future.
+    pub gets_no_future: bool,
     /// The metadata that the value gets at run time.
     pub extra: Option<Form>,
 }

@@ -178,6 +178,8 @@ pub struct Written {
     pub is_test: bool,
     /// It is in a form that core.async's compiler leaves as it is, even in a go block.
     pub is_verbatim: bool,
+    /// See [`super::form::Meta::gets_no_future`].
+    pub gets_no_future: bool,
     /// The number of a call that makes a channel, by which the session can vouch for it.
     pub maker: Option<u32>,
     /// The roles in `(op (k ::p ::q) ...)`, to name an operation that was never reached.
@@ -282,6 +284,7 @@ impl Instruction {
     /// It is `(.get x)`, which waits if x is a future.
     pub fn may_get_future(&self) -> bool {
         self.calls_bare_method(&["get"])
+            && !self.written.as_ref().is_some_and(|it| it.gets_no_future)
     }
 
     /// It names a function that uses channels, or waits in some other way.

@@ -124,6 +124,9 @@ impl Emitter<'_> {
                     self.hinted(env, &var.tag, value)
                 }
             },
+            Meaning::Member(_, name) if name.starts_with('.') => {
+                self.closure(env, &[], &[desugar::method_value(&name[1..])])
+            }
             Meaning::Member(owner, name) => {
                 self.interop(env, form, MemberKind::StaticField(*owner), name, &[])
             }
@@ -150,7 +153,9 @@ impl Emitter<'_> {
             }
             _ => (name.to_owned(), self.values(env, arguments)),
         };
-        self.compute_at(env, form, Op::Interop(Member { kind, name }), operands)
+        let mut env = env.clone();
+        env.written.gets_no_future = form.meta().gets_no_future;
+        self.compute_at(&env, form, Op::Interop(Member { kind, name }), operands)
     }
 
     /// `(. target member argument...)` or `(. target (member argument...))`.

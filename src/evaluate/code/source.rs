@@ -15,6 +15,7 @@ const ADAPTS: i64 = 2;
 const HAS_OTHER: i64 = 4;
 const HAS_POSITION: i64 = 8;
 const CONFUSES_GO: i64 = 16;
+const GETS_NO_FUTURE: i64 = 32;
 
 const NOTHING: i64 = 0;
 const VAR: i64 = 1;
@@ -104,6 +105,7 @@ impl<'a> Reader<'a> {
             tag: (flags & HAS_TAG != 0).then(|| self.text().into()),
             adapts: flags & ADAPTS != 0,
             confuses_go: flags & CONFUSES_GO != 0,
+            gets_no_future: flags & GETS_NO_FUTURE != 0,
             extra: (flags & HAS_OTHER != 0).then(|| self.form()),
         }
     }

@@ -84,6 +84,7 @@ well_known! {
     ATOM "clojure.lang.Atom"
     VOLATILE "clojure.lang.Volatile"
     REF "clojure.lang.IRef"
+    ABSTRACT_REF "clojure.lang.ARef"
     DELAY "clojure.lang.Delay"
     FUTURE "java.util.concurrent.Future"
     REDUCED "clojure.lang.Reduced"

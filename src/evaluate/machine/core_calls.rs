@@ -84,7 +84,8 @@ impl Machine<'_> {
         if let Some(value) = self.walk_known(name, arguments) {
             return self.give_built(state, value);
         }
-        if name == "atom" && arguments.len() > 1 {
+        let may_be_validator = |it: &Value| it.as_keyword() != Some("meta");
+        if name == "atom" && arguments.iter().skip(1).step_by(2).any(may_be_validator) {
             self.world.classes.suspects.add(":watched-atom", None);
         }
         if self.world.classes.suspects.count() > 0 {
@@ -150,10 +151,10 @@ impl Machine<'_> {
                 self.give(state, boxed.content.clone())
             }
             ("deref", [place])
-                if self
-                    .world
-                    .classes
-                    .is_surely(place, &[Class::ATOM, Class::VOLATILE, Class::REDUCED]) =>
+                if self.world.classes.is_surely(
+                    place,
+                    &[Class::ABSTRACT_REF, Class::VOLATILE, Class::REDUCED],
+                ) =>
             {
                 self.give(state, Value::anything());
             }

@@ -59,7 +59,7 @@ impl Machine<'_> {
     /// Any process may walk a lazy seq that has become unknown, and no call shows where.
     pub(super) fn note_lost_seqs(&mut self, state: &State, values: &[Value]) {
         let seqs = values.iter().filter(|it| it.has(Traits::LAZY));
-        let waits = |it| self.shows_wait(std::slice::from_ref(it), Signs::Strong);
+        let waits = |it| self.shows_sign(std::slice::from_ref(it), Signs::Strong);
         if seqs.filter(|it| !Self::shows_escape(it)).any(waits) {
             self.assume(state, Assumption::UnfollowedCode);
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
@@ -83,7 +83,8 @@ impl Machine<'_> {
             return;
         }
         let has_var = arguments.iter().any(|it| it.inside("var").is_some());
-        if self.shows_throw(arguments) || (has_var && self.shows_throw(&self.named_roots())) {
+        let roots = if has_var { self.named_roots() } else { vec![] };
+        if self.shows_sign(&[arguments, &roots].concat(), Signs::Throwing) {
             self.note_outside_call(state, Callee::Throwing);
         }
     }
@@ -96,14 +97,14 @@ impl Machine<'_> {
 
     /// Notes that a session's process, other than its body, may run these values' functions unseen.
     pub(super) fn note_hidden_waits(&mut self, values: &[Value]) {
-        if self.premises.is_session && self.shows_wait(values, Signs::Strong) {
+        if self.premises.is_session && self.shows_sign(values, Signs::Strong) {
             self.notes.flags |= Flags::CHILD_WAITS_UNSEEN;
         }
     }
 
-    /// Whether a method shows a sign of waiting for an object whose class the analysis has met, or
+    /// Whether a method shows one of the signs for an object whose class the analysis has met, or
     /// for one that its protocol is extended to.
-    fn method_shows_wait(
+    fn method_shows(
         &self,
         target: &Value,
         name: &str,
@@ -117,36 +118,36 @@ impl Machine<'_> {
         };
         let met = self.world.classes.suspects.classes_met().into_iter();
         let mut owners = met.filter(has_method).map(|it| it.0).chain(function);
-        owners.any(|it| self.object_shows_wait(it, signs))
+        owners.any(|it| self.object_shows(it, signs))
     }
 
     pub(super) fn may_be_delay(&self, value: &Value) -> bool {
         value.is_unknown() && self.world.classes.may_be(value, Class::DELAY)
     }
 
-    /// Whether a var that was read holds a delay which has yet to run, and may wait.
-    fn has_waiting_delay(&self, signs: Signs) -> bool {
+    /// Whether a var that was read holds a delay which has yet to run, and shows a sign.
+    fn delay_shows(&self, signs: Signs) -> bool {
         (self.notes.vars.values())
-            .any(|it| self.may_be_delay(&it.value) && self.object_shows_wait(it.witness, signs))
+            .any(|it| self.may_be_delay(&it.value) && self.object_shows(it.witness, signs))
     }
 
     /// Takes out the calls that may reach code with one of the signs, and assumes that they return.
     fn assume_of_calls(&mut self, calls: &mut Vec<OutsideCall>, signs: Signs, kind: Assumption) {
         let blurred: Vec<Value> = self.notes.blurred.iter().cloned().collect();
-        let has_lost_wait = self.shows_wait(&blurred, signs);
+        let has_lost_code = self.shows_sign(&blurred, signs);
         let roots = self.named_roots();
         let may_call_var =
-            self.notes.flags.contains(Flags::FINDS_VARS) || self.shows_wait(&roots, signs);
+            self.notes.flags.contains(Flags::FINDS_VARS) || self.shows_sign(&roots, signs);
         let is_unsafe = |call: &OutsideCall| match &call.callee {
-            Callee::Function => has_lost_wait || may_call_var,
-            Callee::Argument => has_lost_wait,
+            Callee::Function => has_lost_code || may_call_var,
+            Callee::Argument => has_lost_code,
             Callee::Throwing => !self.notes.spawns.is_empty(),
-            Callee::Delay => self.has_waiting_delay(signs),
+            Callee::Delay => self.delay_shows(signs),
             Callee::Method(target, name, function) => {
                 let calls_function = CALLING_METHODS.contains(&name.as_str())
                     && self.world.classes.may_be(target, Class::FUNCTION);
-                (has_lost_wait && (calls_function || self.notes.reified.contains(name)))
-                    || self.method_shows_wait(target, name, *function, signs)
+                (has_lost_code && (calls_function || self.notes.reified.contains(name)))
+                    || self.method_shows(target, name, *function, signs)
             }
         };
         let (doubted, others) = calls.drain(..).partition::<Vec<_>, _>(is_unsafe);
@@ -157,13 +158,18 @@ impl Machine<'_> {
         }
     }
 
-    /// Adds an assumption for each outside call that may reach code which waits. One process may
-    /// lose that code after another has made the call, so this comes once all are evaluated.
+    /// Adds an assumption for each outside call that may reach code which waits or throws. One
+    /// process may lose that code after another has made the call, so this comes after them all.
     pub fn review_outside_calls(&mut self) {
         let mut calls = Vec::from_iter(std::mem::take(&mut self.notes.outside_calls));
         if !calls.is_empty() {
             self.assume_of_calls(&mut calls, Signs::Strong, Assumption::UnfollowedCode);
             self.assume_of_calls(&mut calls, Signs::Weak, Assumption::OutsideWait);
+        }
+        // The body's own exception strands no caller, and a session would fail.
+        calls.retain(|it| !it.is_main && it.callee != Callee::Argument);
+        if !calls.is_empty() && !self.premises.is_session && !self.notes.spawns.is_empty() {
+            self.assume_of_calls(&mut calls, Signs::Throwing, Assumption::UnfollowedCode);
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Machine;
 use crate::evaluate::code::{Arity, Instruction, Member, MemberKind, Op, Operand, Throw};
 use crate::evaluate::host::{Class, Datum, Handle};
+use crate::evaluate::library::VarRoot;
 use crate::evaluate::value::{Closure, Library, Value};
 
 /// The usual functions of core.async that return at once.
@@ -16,13 +17,15 @@ const PROMPT: &[&str] = &[
     "timeout",
 ];
 
-/// What counts as a sign of waiting, besides the other functions of core.async.
+/// What to look for. Any other function of core.async is a sign of waiting too.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Signs {
     /// The function of clojure.core and the Java methods that are seldom used except to wait.
     Strong,
     /// A `deref`, unless it evidently reads a var's atom, and the other methods that may wait.
     Weak,
+    /// A `throw` that the function does not catch on the spot.
+    Throwing,
 }
 
 impl Signs {
@@ -37,18 +40,19 @@ impl Signs {
                 "lock",
                 "lockInterruptibly",
             ],
+            Self::Throwing => &["throw"],
         }
     }
 
     fn include(self, (library, name): (Library, &str)) -> bool {
-        (library.is_async() && !PROMPT.contains(&name))
+        (self != Self::Throwing && library.is_async() && !PROMPT.contains(&name))
             || (library == Library::Core && self.names().contains(&name))
     }
 
     fn show_in(self, here: &Instruction) -> bool {
         let is_method = |name: &str| match self {
-            Self::Strong => self.names().contains(&name),
             Self::Weak => here.is_java_wait() || here.may_get_future(),
+            _ => self.names().contains(&name),
         };
         matches!(&here.op, Op::Interop(member) if is_method(&member.name))
             || (here.operands.iter().filter_map(Operand::function_name)).any(|it| self.include(it))
@@ -56,16 +60,16 @@ impl Signs {
 }
 
 impl Machine<'_> {
-    /// Whether the functions in these values show a sign of waiting. `may_wait` is true of far
-    /// more, since it counts every `put!` and every dispatch.
-    pub(super) fn shows_wait(&mut self, values: &[Value], signs: Signs) -> bool {
+    /// Whether the functions in these values show one of the signs. `may_wait` is true of far more,
+    /// since it counts every `put!` and every dispatch.
+    pub(super) fn shows_sign(&mut self, values: &[Value], signs: Signs) -> bool {
         let uses = |machine: &Self, function: &Value| match function {
-            Value::Closure(closure) => machine.closure_shows_wait(closure, signs),
+            Value::Closure(closure) => machine.closure_shows(closure, signs),
             Value::Function(known) => match function.name_in(Library::Model) {
                 Some("loaded" | "multimethod" | "protocol-method") => {
-                    (known.subject).is_none_or(|it| machine.object_shows_wait(it, signs))
+                    (known.subject).is_none_or(|it| machine.object_shows(it, signs))
                 }
-                Some("unfollowed") => true,
+                Some("unfollowed") => signs != Signs::Throwing,
                 // A `deref` that a closure only names has been judged there.
                 _ if signs == Signs::Weak && !values.contains(function) => false,
                 _ => signs.include((known.library, &known.name)),
@@ -75,54 +79,56 @@ impl Machine<'_> {
         self.find_among(values, false, uses) != Some(false)
     }
 
-    fn closure_shows_wait(&self, closure: &Closure, signs: Signs) -> bool {
+    fn closure_shows(&self, closure: &Closure, signs: Signs) -> bool {
         let code = &self.world.code;
-        // The models of transducers read volatiles of their own.
-        if signs == Signs::Weak && code.group(closure.group).is_model {
+        // The models read volatiles of their own, and throw only on bad arguments.
+        if signs != Signs::Strong && code.group(closure.group).is_model {
             return false;
+        }
+        if signs == Signs::Throwing {
+            return self.closure_shows_throw(closure);
         }
         let mut place = None;
         code.any_instruction(closure.group, |here| {
             let reads_place = matches!(&here.operands[..], [callee, Operand::Register(it)]
                 if place == Some(*it) && callee.function_name() == Some((Library::Core, "deref")));
-            place = here.result.filter(|_| self.loads_place(here));
-            !reads_place && signs.show_in(here)
+            let root = self.var_loaded_by(here);
+            let is_one_of = |classes| {
+                (root.as_ref()).is_some_and(|it| self.world.classes.is_surely(&it.value, classes))
+            };
+            place =
+                (here.result).filter(|_| is_one_of(&[Class::REF, Class::VOLATILE, Class::DELAY]));
+            let has_waiting_delay = is_one_of(&[Class::DELAY])
+                && root.is_some_and(|it| self.object_shows(it.witness, signs));
+            has_waiting_delay || (!reads_place && signs.show_in(here))
         })
     }
 
-    /// True if it reads a var that holds an atom or the like.
-    fn loads_place(&self, here: &Instruction) -> bool {
-        let (Op::Move, [Operand::Var(var)]) = (&here.op, &here.operands[..]) else {
-            return false;
-        };
-        let places = [Class::REF, Class::VOLATILE];
-        (self.world.var(var)).is_some_and(|it| self.world.classes.is_surely(&it.value, &places))
+    fn var_loaded_by(&self, here: &Instruction) -> Option<VarRoot> {
+        match (&here.op, &here.operands[..]) {
+            (Op::Move, [Operand::Var(var)]) => self.world.var(var),
+            _ => None,
+        }
     }
 
-    pub(super) fn object_shows_wait(&self, object: Handle, signs: Signs) -> bool {
-        let [prompt, names] = [PROMPT, signs.names()].map(|it| Datum::list(it.iter().copied()));
-        let question = [Datum::Object(object), prompt, names];
-        self.world.ask("shows-wait", question).is_truthy()
+    pub(super) fn object_shows(&self, object: Handle, signs: Signs) -> bool {
+        let list = |names: &[&str]| Datum::list(names.iter().copied());
+        let prompt = (signs != Signs::Throwing).then(|| list(PROMPT));
+        let question = [
+            Datum::Object(object),
+            prompt.unwrap_or_default(),
+            list(signs.names()),
+        ];
+        self.world.ask("shows-sign", question).is_truthy()
     }
 
-    /// Whether a function in these values has a `throw` that it does not catch.
-    pub(super) fn shows_throw(&mut self, values: &[Value]) -> bool {
-        let throws = |machine: &Self, function: &Value| match function {
-            Value::Closure(closure) if !machine.world.code.group(closure.group).is_model => {
-                let (code, mut found) = (&machine.world.code, false);
-                code.each_instruction(closure.group, &mut |at, here| {
-                    found |= matches!(here.op, Op::Throw(Throw::Written))
-                        && !machine.is_caught(&code.arity(at.arity), at.pc as usize);
-                });
-                found
-            }
-            Value::Function(known) if function.name_in(Library::Model) == Some("loaded") => {
-                let ask = |it| machine.world.ask("shows-throw", [Datum::Object(it)]);
-                known.subject.is_some_and(|it| ask(it).is_truthy())
-            }
-            _ => false,
-        };
-        self.find_among(values, false, throws) != Some(false)
+    fn closure_shows_throw(&self, closure: &Closure) -> bool {
+        let (code, mut found) = (&self.world.code, false);
+        code.each_instruction(closure.group, &mut |at, here| {
+            found |= matches!(here.op, Op::Throw(Throw::Written))
+                && !self.is_caught(&code.arity(at.arity), at.pc as usize);
+        });
+        found
     }
 
     /// True if a clause around the throw at `pc` surely takes its exception.

@@ -178,6 +178,9 @@ impl Machine<'_> {
             self.assume(&state, Assumption::OutsideWait);
             self.note_hidden_waits(&outcome.lost);
         }
+        if outcome.runs_code && !state.is_main {
+            self.note_throwing_arguments(&state, &outcome.lost);
+        }
         self.apply_outcome(state, outcome, Why::Interop);
     }
 }

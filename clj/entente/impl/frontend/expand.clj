@@ -9,7 +9,8 @@
    [entente.impl.frontend.forms :as forms :refer [like]]
    [entente.impl.spec.role :as role])
   (:import
-   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord ISeq Var)))
+   (clojure.lang Compiler$LocalBinding IObj IPersistentCollection IRecord ISeq Var)
+   (java.util.concurrent Future FutureTask)))
 
 (set! *warn-on-reflection* true)
 
@@ -253,6 +254,21 @@
   (or (nil? form)
       (and (not (instance? IPersistentCollection (.first form))) (recur (.next form)))))
 
+(defn- hinted-class
+  "The class that the compiler takes the target of a method call to have, if a hint names one."
+  [env [head target]]
+  (let [^Compiler$LocalBinding local (when (symbol? target) (get (:locals env) target))
+        tag (or (some-> (namespace head) symbol) (tag-of target) (some-> local .-tag))
+        found (when tag (try (resolve tag) (catch Exception _ nil)))]
+    (when (class? found) found)))
+
+(defn- mark-get
+  "Tells the evaluator of a `(.get x)` that cannot wait, since its hint is no future's."
+  [env [head :as form]]
+  (let [c (when (and (symbol? head) (= ".get" (name head))) (hinted-class env form))]
+    (cond-> form
+      (and c (not (isa? c Future)) (not (isa? FutureTask c))) (vary-meta assoc :no-future true))))
+
 (defn- expand-call [env form]
   (let [head (first form)]
     (cond
@@ -269,7 +285,7 @@
       :else (like form (expand-all env form)))))
 
 (defn- vouched [env ^Var found form]
-  (if (and (:private env) found (in? "entente.async" found) (channel-makers (.-sym found)))
+  (if (and (:private env) (in? "entente.async" found) (channel-makers (.-sym found)))
     (like form ['entente.impl.frontend.expanded/vouched (:private env) (vswap! (:makers env) inc)
                 form])
     form))
@@ -348,7 +364,8 @@
         special? (expand-special env form)
         (not (identical? expansion form)) (expand env expansion)
         (and found (.isMacro ^Var found)) (expand-macro-parts env found form)
-        (seq form) (vouched env found (expand-call env form))
+        found (vouched env found (expand-call env form))
+        (seq form) (mark-get env (expand-call env form))
         :else form))
 
     (instance? IRecord form) form

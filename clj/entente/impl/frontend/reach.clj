@@ -22,6 +22,19 @@
     (Descriptions/of value #(do (vswap! found conj %) nil))
     @found))
 
+(defn- unrun-body
+  "The function of a delay that has yet to run. `realized?` would wait for one that is running."
+  [x]
+  (when (delay? x)
+    (globals/field-value x (.getDeclaredField Delay "fn"))))
+
+(defn- held-code
+  "The functions that a var holds. A :lenient? search also takes the body of its delay."
+  [root lenient?]
+  (if-let [body (when lenient? (unrun-body root))]
+    [body]
+    (functions-in root)))
+
 (defn- through
   "The functions and classes that one reference in a class leads to, or [:found]."
   [c {:keys [sought? harmless lenient?]} [kind a b]]
@@ -35,7 +48,7 @@
             (and (= "clojure.core" a) (sought? b)) [:found]
             (sought? (str a "/" b)) [:found]
             (globals/trusted? a) nil
-            :else (some-> (globals/var-named a b) .getRawRoot functions-in))
+            :else (some-> (globals/var-named a b) .getRawRoot (held-code lenient?)))
     nil))
 
 (defn- known-methods
@@ -46,21 +59,17 @@
     (let [cache (.-__methodImplCache ^AFunction f)]
       (keep (keyword (name (.-methodk cache))) (vals (:impls (.-protocol cache)))))))
 
-(defn- unrun-body
-  "The function of a delay that has yet to run. `realized?` would wait for one that is running."
+(defn- place?
+  "A delay counts, since the search goes on in its body."
   [x]
-  (when (delay? x)
-    (globals/field-value x (.getDeclaredField Delay "fn"))))
-
-(defn- reads-at-once? [x]
-  (or (instance? IRef x) (volatile? x) (and (delay? x) (not (unrun-body x)))))
+  (or (instance? IRef x) (volatile? x) (delay? x)))
 
 (defn- only-reads-atoms?
   "True if every `deref` in a class is of a var that holds an atom or the like."
   [c]
   (when-let [names (class-files/dereferenced-vars c)]
     (every? (fn [[home simple]]
-              (reads-at-once? (some-> (globals/var-named home simple) .getRawRoot)))
+              (place? (some-> (globals/var-named home simple) .getRawRoot)))
             names)))
 
 (defn- search-in
@@ -103,18 +112,15 @@
   [f names]
   (nil? (reached f {:sought? (set names)})))
 
-(defn shows-wait?
+(defn shows-sign?
   "True if a function, a method of a class, or a delay in a var's witness may call something in
-  `names`, or any function of core.async but the `prompt` ones. Unlike `may-reach?`, this takes the
-  methods of other objects to call none."
+  `names`, which may have \"throw\" too. Given the `prompt` functions of core.async, any other of
+  those counts as well. Unlike `may-reach?`, this takes the methods of other objects to call none."
   [x prompt names]
   (when-let [code (if (.isArray (class x)) (unrun-body (second x)) x)]
-    (nil? (reached code {:sought? (set names) :harmless (set prompt) :lenient? true}))))
-
-(defn shows-throw?
-  "True if a function, or one that it calls, has a `throw`, or if there is too much to search."
-  [f]
-  (nil? (reached f {:sought? #{"throw"} :harmless any? :lenient? true})))
+    (nil? (reached code {:sought? (set names)
+                         :harmless (if prompt (set prompt) any?)
+                         :lenient? true}))))
 
 (defn- signs
   "What suggests that a new instance of the class may break a contract."

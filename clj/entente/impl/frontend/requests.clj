@@ -66,8 +66,7 @@
 
 ;; A body that calls no plain function needs none of these.
 (def ^:private may-reach? (lazy/resolved 'entente.impl.frontend.reach/may-reach?))
-(def ^:private shows-wait? (lazy/resolved 'entente.impl.frontend.reach/shows-wait?))
-(def ^:private shows-throw? (lazy/resolved 'entente.impl.frontend.reach/shows-throw?))
+(def ^:private shows-sign? (lazy/resolved 'entente.impl.frontend.reach/shows-sign?))
 (def ^:private survey (lazy/resolved 'entente.impl.frontend.reach/survey))
 (def ^:private code (lazy/resolved 'entente.impl.frontend.dispatch/code))
 (def ^:private dispatch-function (lazy/resolved 'entente.impl.frontend.dispatch/dispatch-function))
@@ -102,8 +101,7 @@
   (case kind
     :var (globals/describe-var a b)
     :may-reach (@may-reach? a b)
-    :shows-wait (@shows-wait? a b c)
-    :shows-throw (@shows-throw? a)
+    :shows-sign (@shows-sign? a b c)
     :survey (@survey a b)
     :code (@code a)
     :dispatch-function (@dispatch-function a)

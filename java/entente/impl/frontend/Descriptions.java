@@ -2,6 +2,7 @@ package entente.impl.frontend;
 
 import clojure.lang.AFunction;
 import clojure.lang.APersistentVector;
+import clojure.lang.ARef;
 import clojure.lang.Atom;
 import clojure.lang.BigInt;
 import clojure.lang.IFn;
@@ -120,8 +121,9 @@ public class Descriptions {
     if (value instanceof Object[]) {
       return suspect(value, List.of(":held-array"), value.getClass());
     }
+    // Its validator or its watches may throw, so it must not pass for a plain atom.
     if (value instanceof Atom && isWatched((Atom) value)) {
-      return suspect(value, List.of(":watched-atom"), Atom.class);
+      return some(ARef.class);
     }
     Object methods = value instanceof IProxy ? ((IProxy) value).__getClojureFnMappings() : null;
     if (methods != null) {

@@ -53,6 +53,7 @@ final class FormWriter {
   private static final int HAS_OTHER = 4;
   private static final int HAS_POSITION = 8;
   private static final int CONFUSES_GO = 16;
+  private static final int GETS_NO_FUTURE = 32;
 
   private static final int NOTHING = 0;
   private static final int VAR = 1;
@@ -76,6 +77,7 @@ final class FormWriter {
   private static final Keyword LINE = Keyword.intern("line");
   private static final Keyword COLUMN = Keyword.intern("column");
   private static final Keyword TAG = Keyword.intern("tag");
+  private static final Keyword NO_FUTURE = Keyword.intern("no-future");
   private static final Keyword CONST = Keyword.intern("const");
   private static final Keyword[] COMPILER_KEYS = {
     LINE, COLUMN, TAG, Keyword.intern("file"), Keyword.intern("end-line"),
@@ -210,6 +212,7 @@ final class FormWriter {
     }
     flags |=
         (tag == null ? 0 : HAS_TAG) | (adapts ? ADAPTS : 0) | (other.count() > 0 ? HAS_OTHER : 0);
+    flags |= metadata.containsKey(NO_FUTURE) ? GETS_NO_FUTURE : 0;
     code.add(kind).add(flags | HAS_POSITION);
     code.add(position(metadata.valAt(LINE))).add(position(metadata.valAt(COLUMN)));
     if (tag != null) {

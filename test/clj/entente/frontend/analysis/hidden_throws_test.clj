@@ -36,6 +36,15 @@
 
 (defn refusal [x] (ex-info "It is refused." {:x x}))
 
+(defprotocol Checked
+  (checked [x]))
+
+(extend-protocol Checked
+  Long
+  (checked [x] (valid x)))
+
+(def options (atom {}))
+
 (defn doubled [x] (* 2 x))
 
 (defn sign [x] (try (case (long x) 1 :plus -1 :minus) (finally (flush))))
@@ -55,6 +64,13 @@
     :cast (partition-by #(try (/ 1 %) (catch Exception e (throw e))) [1 0])
     :cast (partition-by #'valid [1 -1])
     :cast [(apply valid (rest @rows))]
+    :cast [((:check (merge {:check valid} @options)) -1)]
+    :cast (mapv checked @rows)
+    :cast (sort-by checked @rows)
+    :cast [(dosync (valid -1))]
+    :cast [(.computeIfAbsent (java.util.HashMap.) -1 valid)]
+    :proved [((:check (merge {:check doubled} @options)) -1)]
+    :proved [(dosync (doubled -1))]
     :proved (partition-by #(try (try (throw (ex-info "No." {:x %})) (finally (flush)))
                                 (catch RuntimeException _ :bad))
                           [1 -1])
@@ -66,6 +82,7 @@
     :proved (sequence (take 1) [1 -1])))
 
 (def stock (atom {:lamps 0}))
+(def watched (add-watch (atom 0) :audit (fn [_ _ _ value] (valid value))))
 
 (deftest a-swap-may-throw-unless-its-function-is-simple
   (are [change expected] (= expected (findings (g/check [] (let [reply (a/chan 1)]
@@ -78,10 +95,13 @@
     (swap! rows pop) #{[:deadlock :possible]}
     (swap! (atom 0) + (:chairs @stock)) #{[:deadlock :possible]}
     (swap! stock assoc :chairs 1) #{}
-    (swap! (atom 0) + 2) #{}))
+    (swap! (atom 0) + 2) #{}
+    (do @watched (swap! stock assoc :chairs 1)) #{})
+  (is (et/proved? (g/check [] (let [reply (a/chan 1), sold (atom 0 :meta {:unit :lamps})]
+                                (try (swap! sold inc) (a/>!! reply :done) (catch Exception _ nil))
+                                (a/<!! reply))))))
 
 (def seats (atom 0 :validator #(<= 0 % 1)))
-(def watched (add-watch (atom 0) :audit (fn [_ _ _ value] (valid value))))
 
 (deftest a-validator-or-a-watch-may-throw
   (are [change] (= #{[:deadlock :possible]}

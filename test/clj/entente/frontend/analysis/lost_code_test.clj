@@ -128,12 +128,39 @@
   (is (= #{:outside-wait} (doubts (g/check [] (gets-result)))))
   (is (= #{:outside-wait} (doubts (g/check [k (s/end)] (.get (future (unknown)))))))
   (is (et/proved? (g/check [] (.get latest))))
+  (is (et/proved? (g/check [] (.get ^java.util.Optional (unknown)))))
+  (is (et/proved? (g/check [] (let [^ThreadLocal own (unknown)] (.get own)))))
+  (let [^java.util.concurrent.atomic.AtomicLong total (identity nil)]
+    (is (et/proved? (g/check [k (s/end)] (a/go (.get total))))))
+  (is (= #{:outside-wait} (doubts (g/check [] (.get ^Object (unknown))))))
   (is (et/proved? (g/check [] (.get (unknown) 1 java.util.concurrent.TimeUnit/SECONDS)))))
+
+(when (<= 12 (:minor *clojure-version*))
+  (deftest a-method-value-waits-as-its-method-does
+    (let [check #(binding [*ns* (the-ns 'entente.frontend.analysis.lost-code-test)]
+                   (doubts (eval `(g/check [~'k (s/end)] ~%))))]
+      (are [expected body] (= expected (check 'body))
+        #{:outside-wait} (run! java.util.concurrent.CompletableFuture/.join [(unknown)])
+        #{:outside-wait} (mapv java.util.concurrent.Future/.get [(unknown)])
+        #{} (java.util.Optional/.get (unknown))
+        #{} (mapv String/.toUpperCase [(unknown)])
+        #{} (reduce String/.concat ["a" "b"])))))
 
 (def waiting-delay (delay (blocks)))
 (def promised-delay (delay @ready))
 (def partly-promised-delay (delay @(:ready @kinds-in-atom)))
 (def quiet-delay (delay (merge @kinds-in-atom (unknown))))
+
+(defn reads-quiet-delay [] @quiet-delay)
+(defn forces-promised-delay [] (force promised-delay))
+
+(deftest lost-code-waits-for-a-delay-only-if-its-body-may
+  (are [expected f] (= expected (doubts (g/check [] ((:f (merge {:f f} (unknown)))))))
+    #{} reads-quiet-delay
+    #{} #(deref quiet-delay)
+    #{:outside-wait} forces-promised-delay
+    #{:outside-wait} #(force promised-delay)
+    #{:unfollowed-code} #(deref waiting-delay)))
 
 (deftest a-vars-delay-may-wait
   (is (= #{:unfollowed-code} (doubts (g/check [] @waiting-delay))))
