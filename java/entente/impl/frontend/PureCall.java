@@ -46,6 +46,7 @@ public final class PureCall extends Descriptions {
   private boolean hasSeq;
   private boolean hasLazySeq;
   private boolean hasDouble;
+  private boolean hasSubvector;
   private boolean isInexact;
 
   private PureCall() {
@@ -59,7 +60,8 @@ public final class PureCall extends Descriptions {
     try {
       result = function.applyTo(RT.seq(call.rebuildAll(arguments, 0)));
     } catch (Exception thrown) {
-      return call.dependsOnCompiler(thrown) ? null : tagged("threw", thrown.getClass());
+      boolean isUnsure = call.dependsOnCompiler(thrown) || call.dependsOnOffset(thrown);
+      return isUnsure ? null : tagged("threw", thrown.getClass());
     }
     try {
       Object description = call.describe(result, 0);
@@ -81,6 +83,11 @@ public final class PureCall extends Descriptions {
     return (hasDouble && thrown instanceof ArithmeticException)
         || message.contains("overflow")
         || message.contains("out of range");
+  }
+
+  /** A subvector's `assoc` accepts a negative index that falls inside the vector under it. */
+  private boolean dependsOnOffset(Exception thrown) {
+    return hasSubvector && thrown instanceof IndexOutOfBoundsException;
   }
 
   private Object[] rebuildAll(List<?> descriptions, int from) {
@@ -130,6 +137,7 @@ public final class PureCall extends Descriptions {
       case "vector":
         return RT.vector(parts);
       case "subvector":
+        hasSubvector = true;
         return new APersistentVector.SubVector(null, RT.vector(parts), 0, parts.length);
       case "entry":
         return MapEntry.create(parts[0], parts[1]);

@@ -120,6 +120,13 @@
                                       (catch IllegalStateException _ (a/>!! refused true)))
                                  (a/<!! refused)))))))
 
+(deftest a-subvector-may-accept-a-negative-index
+  (is (= [1 2] (assoc (subvec [0 1 2] 1) -1 :x)))
+  (are [change] (= :cast (verdict-on-sending (try change :no (catch Exception _ :yes))))
+    (assoc (subvec [0 1 2] 1) -1 :x)
+    (assoc (subvec [0 1 2] 1) 4294967295 :x)
+    (update (subvec [0 1 2] 1) -1 vector)))
+
 (deftest comparing-a-lazy-seq-with-a-scalar-realises-it
   (are [comparison] (= :cast (verdict-on-sending (try comparison :no (catch Exception _ :yes))))
     (= "n" (map inc [1 "s"]))
