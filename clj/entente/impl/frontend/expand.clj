@@ -26,11 +26,16 @@
   '#{chan go into io-thread merge onto-chan! onto-chan!! promise-chan reduce take thread thread-call
      to-chan! to-chan!! transduce})
 
+(defn- resolved
+  "Like `resolve`, but it gives nil for a class that cannot be found."
+  [sym]
+  (try (resolve sym) (catch Exception _ nil)))
+
 (defn global
   "The var that `head` names, unless it is among `locals`."
   ^Var [locals head]
   (when (and (symbol? head) (not (contains? locals head)))
-    (let [found (try (resolve head) (catch Exception _ nil))]
+    (let [found (resolved head)]
       (when (var? found) found))))
 
 (defn- tag-of [sym]
@@ -259,7 +264,7 @@
   [env [head target]]
   (let [^Compiler$LocalBinding local (when (symbol? target) (get (:locals env) target))
         tag (or (some-> (namespace head) symbol) (tag-of target) (some-> local .-tag))
-        found (when tag (try (resolve tag) (catch Exception _ nil)))]
+        found (some-> tag resolved)]
     (when (class? found) found)))
 
 (defn- mark-get

@@ -324,9 +324,9 @@ final class FormWriter {
     if (value instanceof Class) {
       return RT.vector(CLASS, classPosition(value));
     }
-    String printed = printed(value);
+    Object bare = Descriptions.ofConstant(value);
+    String printed = bare == null ? null : printed(value, bare);
     if (printed != null) {
-      Object bare = Descriptions.ofConstant(value);
       return RT.vector(PRINTED, printed, !Util.equiv(bare, Descriptions.of(value, null)));
     }
     // The compiler may emit these as objects of another class.
@@ -345,12 +345,8 @@ final class FormWriter {
     return classes.indexOf(type);
   }
 
-  /** The EDN of a constant, if that reads back as the same, and else null. */
-  private static String printed(Object value) {
-    Object description = Descriptions.ofConstant(value);
-    if (description == null) {
-      return null;
-    }
+  /** The EDN of a constant, if that reads back with the same description, and else null. */
+  private static String printed(Object value, Object description) {
     Var.pushThreadBindings(
         RT.map(
             RT.var("clojure.core", "*print-length*"), null,
